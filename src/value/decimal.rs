@@ -7,7 +7,7 @@ use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, Signed, Zero};
 
 use super::Type;
-use super::text::{format_float, invalid};
+use super::text::invalid;
 use crate::error::{Error, Result};
 
 /// PostgreSQL's own limits, which also keep `1e999999999` from filling memory.
@@ -96,7 +96,7 @@ pub fn to_float(text: &str) -> Result<f64> {
 /// Keeps as many significant digits as the float's type is sure to hold.
 pub fn from_float(value: f64, digits: usize) -> Result<String> {
     if !value.is_finite() {
-        return Ok(format_float(value, &Type::Double));
+        return Ok(super::float::format(value, &Type::Double));
     }
     Ok(format(&number(&format!("{value:.*e}", digits - 1))?.normalized()))
 }

@@ -35,7 +35,7 @@ pub fn meaning(from: &Type, to: &Type) -> Type {
 /// A float stands for its shortest spelling, which may have more digits than a cast keeps.
 fn lossless(value: &Value, from: &Type, to: &Type) -> Result<Owned> {
     match value {
-        Value::Float(number) if to.is_decimal() => Ok(decimal::parse(&text::format_float(*number, from))?.into()),
+        Value::Float(number) if to.is_decimal() => Ok(decimal::parse(&super::float::format(*number, from))?.into()),
         _ => cast::cast(value, from, to),
     }
 }

@@ -14,6 +14,7 @@ pub mod batch;
 pub mod cast;
 pub mod decimal;
 pub mod fit;
+pub mod float;
 pub mod interval;
 pub mod order;
 pub mod text;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::interval::Interval;
-use super::{Type, Value, cast, decimal, time};
+use super::{Type, Value, cast, decimal, float, time};
 use crate::error::{Error, Result};
 
 /// Text for a message: quoted, and cut short.
@@ -34,21 +34,6 @@ pub fn show_key(columns: &[super::Column], values: &[Value]) -> String {
     )
 }
 
-/// The shortest text that reads back as the same float.
-pub fn format_float(value: f64, ty: &Type) -> String {
-    if value.is_infinite() {
-        return if value < 0.0 { "-Infinity" } else { "Infinity" }.into();
-    }
-    let (plain, scientific, most_digits) = match ty {
-        Type::Real => ((value as f32).to_string(), format!("{:e}", value as f32), 6),
-        _ => (value.to_string(), format!("{value:e}"), 15),
-    };
-    match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((digits, exponent)) if !(-4..most_digits).contains(&exponent) => format!("{digits}e{exponent:+03}"),
-        _ => plain,
-    }
-}
-
 /// NULL gives empty text.
 pub fn format<'a>(value: &'a Value, ty: &Type) -> Result<Cow<'a, str>> {
     Ok(match (value, ty) {
@@ -60,7 +45,7 @@ pub fn format<'a>(value: &'a Value, ty: &Type) -> Result<Cow<'a, str>> {
         (Value::Int(micros), Type::Timestamp) => time::format_timestamp(*micros, "")?.into(),
         (Value::Int(micros), Type::TimestampTz) => time::format_timestamp(*micros, "+00")?.into(),
         (Value::Int(value), _) => value.to_string().into(),
-        (Value::Float(value), _) => format_float(*value, ty).into(),
+        (Value::Float(value), _) => float::format(*value, ty).into(),
         (Value::Bytes(bytes), _) => format!("\\x{}", hex::encode(bytes)).into(),
     })
 }

@@ -61,8 +61,11 @@ pub fn read<'a>(value: ValueRef<'a>, ty: &Type) -> Result<Value<'a>> {
 
 /// Arithmetic in SQLite leaves 0.30000000000000004 in a column with two places, and SQLite itself shows 0.3.
 fn from_real(number: f64, scale: Option<u16>) -> Result<String> {
-    let shortest =
-        if number.is_finite() { (number + 0.0).to_string() } else { text::format_float(number, &Type::Double) };
+    let shortest = if number.is_finite() {
+        (number + 0.0).to_string()
+    } else {
+        crate::value::float::format(number, &Type::Double)
+    };
     let is_within = |text: &str| scale.is_none_or(|scale| decimal::split(text).2.len() <= scale.into());
     if is_within(&shortest) {
         return Ok(shortest);
