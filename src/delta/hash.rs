@@ -12,9 +12,11 @@ use arrow::array::RecordBatch;
 
 use super::keys::{self, Keys};
 use super::sorted::{self, Merge, Run, RunWriter, Sorter};
-use super::{Changed, missing_key, repeated_key};
+use super::{Changed, IsIntact, missing_key, repeated_key};
 use crate::error::Result;
 use crate::place::{Executor, Fragment};
+use crate::plan::catalog::TableName;
+use crate::store::Database;
 use crate::store::ledger::{Entries, Ledger};
 use crate::value::batch::Cells;
 use crate::value::{Column, Type, Value};
@@ -27,6 +29,7 @@ const MOST_SEGMENTS: usize = 16;
 const SAMPLE_KEYS: u64 = 500;
 
 pub struct Digests<'a> {
+    target: (&'a dyn Database, &'a TableName),
     entries: Entries<'a>,
     key: Vec<Column>,
     /// Oldest first; empty unless they were read.
@@ -87,6 +90,20 @@ fn scan(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executo
     database.execute(after).map(|_| total)
 }
 
+/// Oldest first.
+fn read_saved(entries: &Entries) -> Result<Vec<Run>> {
+    let mut segments = Vec::new();
+    entries.read(&mut |batch| {
+        let cells = Cells::of(&batch)?;
+        for row in 0..batch.num_rows() {
+            segments.resize_with(cells[0].get(row).int()?.clamp(0, MOST_SEGMENTS as i64) as usize + 1, Run::new);
+            segments.last_mut().map_or(Ok(()), |segment| segment.append(cells[2].get(row).bytes()?))?;
+        }
+        Ok(())
+    })?;
+    Ok(segments)
+}
+
 /// Visits each key of either side, with its new and its old value. That of a side which lacks it is empty.
 fn pair_up(
     now: Sorter,
@@ -118,20 +135,17 @@ fn pair_up(
 }
 
 impl<'a> Digests<'a> {
-    pub fn new(entries: Entries<'a>, key: Vec<Column>) -> Self {
-        Digests { entries, key, segments: Vec::new(), refreshed: None, loaded: Sorter::default(), all_updated: None }
-    }
-
-    fn read_saved(&mut self) -> Result<()> {
-        self.entries.read(&mut |batch| {
-            let cells = Cells::of(&batch)?;
-            for row in 0..batch.num_rows() {
-                self.segments
-                    .resize_with(cells[0].get(row).int()?.clamp(0, MOST_SEGMENTS as i64) as usize + 1, Run::new);
-                self.segments.last_mut().map_or(Ok(()), |segment| segment.append(cells[2].get(row).bytes()?))?;
-            }
-            Ok(())
-        })
+    pub fn new(target: (&'a dyn Database, &'a TableName), key: Vec<Column>) -> Self {
+        let entries = DIGESTS.of(target.0, target.1);
+        Digests {
+            target,
+            entries,
+            key,
+            segments: Vec::new(),
+            refreshed: None,
+            loaded: Sorter::default(),
+            all_updated: None,
+        }
     }
 
     /// Both queries give each key: one with its signature, the other with all of its entry.
@@ -139,28 +153,29 @@ impl<'a> Digests<'a> {
         &mut self,
         signatures: Option<&Fragment>,
         entries: &Fragment,
+        is_intact: IsIntact,
         executor: &Executor,
     ) -> Result<Changed> {
-        self.read_saved()?;
+        let ((database, target), mut now, mut narrowed) = (self.target, Sorter::default(), Vec::new());
+        let total;
+        (self.segments, total) = database.meanwhile(
+            |database| if is_intact(database)? { read_saved(&DIGESTS.of(database, target)) } else { Ok(vec![]) },
+            || scan(signatures.unwrap_or(entries), &self.key, &mut now, executor),
+        )?;
         if self.segments.is_empty() {
             return Ok(Changed::Everything);
         }
-        let (mut now, mut narrowed) = (Sorter::default(), Vec::new());
-        let total = match signatures {
-            None => scan(entries, &self.key, &mut now, executor)?,
-            Some(signatures) => {
-                let (mut suspects, total) = self.suspects(signatures, executor)?;
-                if !keys::is_worth_reading(suspects.len(), total, &signatures.plan) {
-                    scan(entries, &self.key, &mut now, executor)?;
-                } else if self.seem_all_changed(&mut suspects, entries, executor)? {
-                    return suspects.bare().map(Changed::Keys);
-                } else {
-                    self.read_entries(&mut suspects, entries, &mut now, executor)?;
-                    narrowed.push(suspects.run);
-                }
-                total
+        if let Some(signatures) = signatures {
+            let mut suspects = self.suspects(std::mem::take(&mut now))?;
+            if !keys::is_worth_reading(suspects.len(), total, &signatures.plan) {
+                scan(entries, &self.key, &mut now, executor)?;
+            } else if self.seem_all_changed(&mut suspects, entries, executor)? {
+                return suspects.bare().map(Changed::Keys);
+            } else {
+                self.read_entries(&mut suspects, entries, &mut now, executor)?;
+                narrowed.push(suspects.run);
             }
-        };
+        }
         let (mut changed, mut refreshed) = (RunWriter::new(), RunWriter::new());
         let (is_whole, mut updated, mut unchanged) = (narrowed.is_empty(), 0, 0);
         let before = if is_whole { &mut self.segments } else { &mut narrowed };
@@ -181,14 +196,13 @@ impl<'a> Digests<'a> {
         Keys::new(changed).map(Changed::Keys)
     }
 
-    /// The keys whose signature has changed, each with its saved entry, and the number of all keys.
-    fn suspects(&mut self, signatures: &Fragment, executor: &Executor) -> Result<(Keys, u64)> {
-        let (mut now, mut suspects) = (Sorter::default(), RunWriter::new());
-        let total = scan(signatures, &self.key, &mut now, executor)?;
+    /// The keys whose signature has changed, each with its saved entry.
+    fn suspects(&mut self, now: Sorter) -> Result<Keys> {
+        let mut suspects = RunWriter::new();
         pair_up(now, &mut self.segments, &self.key, |key, new, old| {
             if new == signature(old) { Ok(()) } else { suspects.push(key, old) }
         })?;
-        Ok((Keys::new(suspects)?, total))
+        Keys::new(suspects)
     }
 
     fn read_entries(&self, keys: &mut Keys, entries: &Fragment, into: &mut Sorter, executor: &Executor) -> Result<()> {

@@ -40,6 +40,9 @@ pub enum Changed {
     Keys(Keys),
 }
 
+/// Asks the target's database whether the table is still as the state has it.
+pub type IsIntact<'a> = &'a (dyn Fn(&dyn Database) -> Result<bool> + Sync);
+
 /// How far a target has come. It is saved with the rows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -99,7 +102,7 @@ impl<'a> Tracker<'a> {
         executor: &'a Executor<'a>,
     ) -> Self {
         let columns = key.iter().map(|position| result.plan.fields[*position].column.clone()).collect();
-        let digests = Digests::new(DIGESTS.of(target.0, target.1), columns);
+        let digests = Digests::new(target, columns);
         Tracker {
             method,
             result,
@@ -155,8 +158,11 @@ impl<'a> Tracker<'a> {
     }
 
     /// Also makes the placement's moves, as far as those keys need them. `saved` is the position, if the state can
-    /// be relied on.
-    pub fn changed(&mut self, placement: &Placement, saved: Option<&Position>) -> Result<Changed> {
+    /// be relied on while the table is intact.
+    pub fn changed(&mut self, placement: &Placement, saved: Option<&Position>, is_intact: IsIntact) -> Result<Changed> {
+        // Where the source is sure to be scanned, the target is asked meanwhile.
+        let asks_later = self.method.finder.is_none() && self.method.keeps_digests();
+        let saved = if asks_later || is_intact(self.target.0)? { saved } else { None };
         if let Some(mut keys) = self.few_named(saved.is_some()) {
             match (self.input_key(), &placement.moves[..]) {
                 _ if keys.len() == 0 => {}
@@ -186,7 +192,7 @@ impl<'a> Tracker<'a> {
                 Signatures::new(now, self.target, self.executor).changed(&self.key_columns(), saved.is_some())
             }
             (signatures, Some(entries)) if saved.is_some() => {
-                self.digests.changed(signatures.as_ref(), &entries, self.executor)
+                self.digests.changed(signatures.as_ref(), &entries, is_intact, self.executor)
             }
             _ => Ok(Changed::Everything),
         }

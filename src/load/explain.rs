@@ -107,11 +107,25 @@ impl Script<'_> {
         entries.iter().try_for_each(|query| self.read(query, note))
     }
 
+    fn create_filled(&mut self, route: &Route) -> Result<()> {
+        let (there, dialect, table) = (&route.plan.opened.name, route.database.dialect(), &route.plan.layout.table);
+        if let Some(old) = route.rebuilt() {
+            self.add(there, format!("DROP TABLE {}", dialect.table(old)), "nothing is attached to it");
+        }
+        self.add(there, route.create_filled()?, "unlike INSERT, this can run in parallel");
+        let key = route.has_late_key().then(|| statement::add_key(dialect, table));
+        key.into_iter().chain(route.after_rebuilding()).for_each(|sql| self.add(there, sql, ""));
+        Ok(())
+    }
+
     fn load(&mut self, route: &Route) -> Result<()> {
         let (plan, dialect) = (route.plan, route.database.dialect());
         let (layout, root, there) = (&plan.layout, &plan.placement.root, &plan.opened.name);
         if layout.state.is_some() && layout.existing.is_some() {
             self.checksums(route)?;
+        }
+        if route.creates_filled {
+            return self.create_filled(route);
         }
         let by_key = plan.method.remembers() && layout.state.is_some() && layout.existing.is_some();
         let (staged, is_direct) = (route.staged(by_key), route.is_direct(layout.existing.is_none()));

@@ -14,7 +14,7 @@ use super::target::TargetPlan;
 use super::{Observer, Options, Planner, TargetReport, Variables, failpoint, file};
 use crate::error::{Error, Fault, Result};
 use crate::place::{ENGINE, Executor, How, relay};
-use crate::plan::catalog::Path;
+use crate::plan::catalog::{Path, Table};
 use crate::project::datastores::{Datastores, Opened};
 use crate::project::{Flow, Hook, Mode};
 use crate::store::file::Files;
@@ -170,16 +170,16 @@ impl Runner<'_> {
         Ok(used)
     }
 
-    fn begin(&self, plan: &FlowPlan, used: &BTreeMap<Identity, Used>) -> Result<()> {
+    fn begin(&self, plan: &FlowPlan, used: &BTreeMap<Identity, Used>, rebuilt: &[&Table]) -> Result<()> {
         let read = plan.placements().flat_map(|placement| placement.tables()).map(|table| &**table);
         let tables =
             read.chain(plan.targets.iter().filter_map(|target| target.layout.existing.as_deref())).collect_vec();
         for (place, used) in used {
-            let there = tables
-                .iter()
-                .copied()
-                .filter(|table| self.datastores.get(&table.datastore).is_ok_and(|opened| opened.place == *place));
-            used.opened.database()?.begin(used.access, &there.collect_vec())?;
+            let is_there =
+                |table: &&Table| self.datastores.get(&table.datastore).is_ok_and(|opened| opened.place == *place);
+            let [tables, rebuilt] =
+                [&tables[..], rebuilt].map(|all| all.iter().copied().filter(is_there).collect_vec());
+            used.opened.database()?.begin_rebuilding(used.access, &tables, &rebuilt)?;
         }
         Ok(())
     }
@@ -236,7 +236,7 @@ impl Runner<'_> {
                 .map_err(about(target))?;
         }
         failpoint::reach("prepared");
-        self.begin(plan, &used)?;
+        self.begin(plan, &used, &tables.iter().filter_map(|(_, table)| table.route.rebuilt()).collect_vec())?;
         for check in &plan.checks {
             check.run(&Executor::new(self.datastores, self.options.memory_limit, Box::new(|_| ())))?;
         }

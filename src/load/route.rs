@@ -1,14 +1,14 @@
 //! How a target's rows reach its table. A run and `explain` follow the same route.
 
-use super::conversion;
 use super::mode::{Staged, changes};
 use super::target::TargetPlan;
+use super::{conversion, layout};
 use crate::error::{Error, Result};
 use crate::place::{Executor, Fragment, scratch_name};
 use crate::plan::catalog::Table;
 use crate::plan::{Plan, facts};
 use crate::project::Mode;
-use crate::sql::{Sql, dialect::Feature};
+use crate::sql::{Sql, dialect::Feature, statement};
 use crate::store::Database;
 use crate::value::Column;
 
@@ -24,6 +24,25 @@ pub struct Route<'a> {
     pub at_risk: Vec<usize>,
     /// The rows may go straight into the table, if it has none to compare them with.
     may_go_direct: bool,
+    /// One statement creates the table with its rows, in place of any that is there.
+    pub creates_filled: bool,
+}
+
+/// Below this, filling a table in parallel saves too little to be worth a new one.
+const MANY_ROWS: u64 = 250_000;
+
+/// Whether the table is new, or `replace` would lose nothing by making it anew.
+fn may_create(plan: &TargetPlan, database: &dyn Database) -> Result<bool> {
+    let layout = &plan.layout;
+    let is_large = facts::estimated_rows(&plan.placement.root.plan).is_some_and(|rows| rows >= MANY_ROWS);
+    if !is_large || layout.table.columns != plan.columns() || !plan.columns().iter().all(statement::can_create_filled) {
+        return Ok(false);
+    }
+    let Some(table) = &layout.existing else { return Ok(true) };
+    Ok(plan.target.mode == Mode::Replace
+        && !layout.changes_columns()
+        && table.columns.iter().all(|column| layout::is_ours(column, table, layout.state.as_ref()))
+        && database.is_bare(table)?)
 }
 
 impl<'a> Route<'a> {
@@ -49,11 +68,13 @@ impl<'a> Route<'a> {
             .map(|part| &layout.table.columns[*part])
             .eq(plan.key.iter().map(|part| &layout.columns[*part]));
         let key_is_safe = plan.key.is_empty() || plan.key_is_sure || has_same_key && dialect.has(Feature::LateKey);
-        let is_faster_staged = is_in_place && dialect.has(Feature::ParallelCreate) && facts::is_summary(&root.plan);
+        let is_faster_created = is_in_place && dialect.has(Feature::ParallelCreate);
+        let is_faster_staged = is_faster_created && facts::is_summary(&root.plan);
         let copies_rows = matches!(mode, Mode::Sync | Mode::Upsert | Mode::Replace | Mode::Append);
         let may_go_direct = copies_rows && !reads_own_target && at_risk.is_empty() && key_is_safe && !is_faster_staged;
+        let creates_filled = is_faster_created && may_go_direct && may_create(plan, database)?;
         let current = if mode == Mode::Changes { changes::current_table(plan) } else { layout.table.clone() };
-        Ok(Route { plan, database, current, is_in_place, columns, at_risk, may_go_direct })
+        Ok(Route { plan, database, current, is_in_place, columns, at_risk, may_go_direct, creates_filled })
     }
 
     pub fn is_direct(&self, is_empty: bool) -> bool {
@@ -70,10 +91,25 @@ impl<'a> Route<'a> {
             && !self.database.may_have_triggers(&table.name)?)
     }
 
+    /// The table that is dropped to be created anew.
+    pub fn rebuilt(&self) -> Option<&'a Table> {
+        self.plan.layout.existing.as_deref().filter(|_| self.creates_filled)
+    }
+
+    pub fn create_filled(&self) -> Result<String> {
+        let rows = self.converted(&self.plan.placement.root);
+        Ok(statement::create_filled(self.database.dialect(), &self.plan.layout.table, &rows.plan)?)
+    }
+
+    /// A table that is only emptied keeps the statistics that its readers are planned with.
+    pub fn after_rebuilding(&self) -> Option<String> {
+        self.rebuilt().map(|table| format!("ANALYZE {}", self.database.dialect().table(table)))
+    }
+
     /// A key is built faster once the rows are there.
     pub fn has_late_key(&self) -> bool {
         let layout = &self.plan.layout;
-        layout.existing.is_none()
+        (layout.existing.is_none() || self.creates_filled)
             && !layout.table.key.is_empty()
             && self.may_go_direct
             && self.database.dialect().has(Feature::LateKey)

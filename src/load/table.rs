@@ -1,5 +1,7 @@
 //! Loads one table, in the phases that a flow's targets go through together.
 
+use std::sync::OnceLock;
+
 use itertools::Itertools;
 
 use super::guard::{self, Loss};
@@ -14,7 +16,7 @@ use crate::place::{Executor, Fragment};
 use crate::plan::catalog::Table;
 use crate::project::Mode;
 use crate::sql::{dialect::Feature, statement};
-use crate::store::Destination;
+use crate::store::{Database, Destination};
 
 pub struct TableLoad<'a> {
     pub route: Route<'a>,
@@ -168,8 +170,12 @@ impl<'a> TableLoad<'a> {
         format!("FROM {}{}", dialect.table(table), filter.unwrap_or_default())
     }
 
+    fn counting(&self) -> String {
+        format!("SELECT count(*) {}", self.current_rows())
+    }
+
     fn count(&self) -> Result<u64> {
-        self.route.database.number(&format!("SELECT count(*) {}", self.current_rows()))
+        self.route.database.number(&self.counting())
     }
 
     fn is_empty(&self) -> Result<bool> {
@@ -193,6 +199,23 @@ impl<'a> TableLoad<'a> {
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(serde_json::to_string(&parts).unwrap_or_default().as_bytes()))
     }
 
+    fn find_changes(&mut self, is_empty: bool) -> Result<Changed> {
+        let (plan, is_trusted) = (self.route.plan, self.doubt.is_none() && !is_empty);
+        let expected = plan.layout.state.as_ref().and_then(|state| state.rows).filter(|_| is_trusted);
+        let (count, counted) = (self.counting(), OnceLock::new());
+        let is_intact = |database: &dyn Database| match expected {
+            Some(rows) => Ok(counted.get_or_init(|| database.number(&count)).clone()? == rows),
+            None => Ok(true),
+        };
+        let changed =
+            self.tracker.changed(&plan.placement, is_trusted.then_some(&self.saved_position()), &is_intact)?;
+        if let Some(counted) = counted.into_inner() {
+            self.rows_before = Some(counted?);
+            self.doubt = (self.rows_before != expected).then_some("something else has added or removed rows");
+        }
+        Ok(changed)
+    }
+
     /// Reads what may have changed, and stages it. The table's rows stay as they are.
     pub fn gather(&mut self) -> Result<()> {
         let (plan, database) = (self.route.plan, self.route.database);
@@ -200,15 +223,7 @@ impl<'a> TableLoad<'a> {
             || self.mode() == Mode::Changes && self.old_current.is_none()
             || self.is_empty()?;
         self.rows_before = (is_empty && self.mode() != Mode::Changes).then_some(0);
-        if let Some(saved) =
-            plan.layout.state.as_ref().and_then(|state| state.rows).filter(|_| self.doubt.is_none() && !is_empty)
-        {
-            self.rows_before = Some(self.count()?);
-            self.doubt = (self.rows_before != Some(saved)).then_some("something else has added or removed rows");
-        }
-        let saved = self.saved_position();
-        let mut changed =
-            self.tracker.changed(&plan.placement, (self.doubt.is_none() && !is_empty).then_some(&saved))?;
+        let mut changed = self.find_changes(is_empty)?;
         let why = self
             .doubt
             .map(String::from)
@@ -312,18 +327,26 @@ impl<'a> TableLoad<'a> {
     pub fn write(&mut self) -> Result<()> {
         let (plan, database) = (self.route.plan, self.route.database);
         let (table, dialect) = (&plan.layout.table, database.dialect());
-        if dialect.has(Feature::TransactionalDdl) {
+        if dialect.has(Feature::TransactionalDdl) && !self.route.creates_filled {
             self.alter()?;
         }
-        if self.mode() == Mode::Replace && self.rows_before != Some(0) {
+        let must_empty = self.mode() == Mode::Replace && self.rows_before != Some(0);
+        if must_empty {
             self.run.counts.deleted = *self.rows_before.insert(self.count()?);
+        }
+        if let Some(old) = self.route.rebuilt() {
+            self.route.creates_filled = database.drop_if_bare(old)?;
+        }
+        if must_empty && !self.route.creates_filled {
             self.execute(&dialect.empty(table))?;
         }
         if self.rewritten.is_some() {
             // Unlike `empty`, this keeps no reader waiting.
             self.run.counts.deleted = self.execute(&format!("DELETE FROM {}", dialect.table(table)))?;
         }
-        if self.is_direct {
+        if self.route.creates_filled {
+            self.run.counts.inserted = self.execute(&self.route.create_filled()?)?;
+        } else if self.is_direct {
             let destination = Destination { table, columns: plan.columns(), is_new: plan.layout.existing.is_none() };
             let rows = self.route.converted(&self.tracker.with_digests());
             self.run.counts.inserted =
@@ -342,7 +365,7 @@ impl<'a> TableLoad<'a> {
                 return guard::check_key(database, table).and(Err(error));
             }
         }
-        Ok(())
+        self.route.after_rebuilding().map_or(Ok(()), |sql| self.execute(&sql).map(drop))
     }
 
     pub fn write_late(&mut self) -> Result<()> {
@@ -376,7 +399,8 @@ impl<'a> TableLoad<'a> {
 
     fn save_state(&mut self) -> Result<()> {
         let (plan, database, counts) = (self.route.plan, self.route.database, self.run.counts);
-        let described = if plan.layout.changes_columns() { database.describe(&plan.layout.table.name)? } else { None };
+        let is_other = plan.layout.changes_columns() || self.route.creates_filled;
+        let described = if is_other { database.describe(&plan.layout.table.name)? } else { None };
         let table = described.as_ref().unwrap_or(&plan.layout.table);
         if self.doubt.is_some() && plan.layout.state.as_ref().is_some_and(|state| state.rows.is_some()) {
             self.tracker.drop_leftovers()?;

@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::dialect::{Dialect, Feature};
-use super::fragment::{BREAK, Binding, Sql, finish, indented, list};
+use super::fragment::{BREAK, Binding, Sql, bracketed, finish, indented, list};
 use super::{Rendered, query_into};
 use crate::plan::Plan;
 use crate::plan::catalog::{Table, TableKind};
-use crate::value::Column;
+use crate::value::{Column, Type};
 
 pub fn names(dialect: &dyn Dialect, columns: &[Column]) -> String {
     columns.iter().map(|column| dialect.quote(&column.name)).join(", ")
@@ -89,6 +89,27 @@ pub fn create_from(dialect: &dyn Dialect, table: &Table, rows: &Plan) -> Rendere
         "CREATE TEMPORARY TABLE {name} ({columns}) AS{BREAK}{}",
         query_into(dialect, rows, &table.columns)?.concat()
     ))])
+}
+
+/// Whether `create_filled` gives a column just its declaration. Some other types would take their values' collation.
+pub fn can_create_filled(column: &Column) -> bool {
+    !matches!(&column.ty, Type::Other(name) if !matches!(&**name, "json" | "jsonb"))
+}
+
+/// Creates a table, without its key, from a query in the same database. It needs `Feature::ParallelCreate`.
+pub fn create_filled(dialect: &dyn Dialect, table: &Table, rows: &Plan) -> Rendered<String> {
+    let declared = |column: &Column| {
+        let (name, column) = (dialect.quote(&column.name), dialect.declare(column, 0));
+        let value = Sql::atom(&name).cast(column.native.as_ref().map_or("", |native| &native.declaration));
+        format!("{} AS {name}", if column.ty.is_text() { value.collate("\"default\"") } else { value })
+    };
+    Ok(finish(format!(
+        "CREATE TABLE {} AS{BREAK}SELECT{}{BREAK}FROM {} AS result({})",
+        dialect.table(table),
+        list(&table.columns.iter().map(declared).collect_vec(), ","),
+        bracketed(&query_into(dialect, rows, &table.columns)?.concat()),
+        names(dialect, &table.columns)
+    )))
 }
 
 /// Statements between a target (`old`) and a scratch table of its new rows (`new`), matched by key.

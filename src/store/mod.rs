@@ -239,6 +239,11 @@ pub trait Database {
         None
     }
 
+    /// Set if another thread can use the connection.
+    fn for_another_thread(&self) -> Option<&(dyn Database + Sync)> {
+        None
+    }
+
     // Catalog
 
     /// Where a table without a schema is looked for. A new one goes in the first.
@@ -274,6 +279,16 @@ pub trait Database {
     /// Whether anything could tell a row that is deleted and inserted from one that is updated.
     fn may_have_triggers(&self, _table: &TableName) -> Result<bool> {
         Ok(true)
+    }
+
+    /// Whether dropping the table, and creating it again with its columns and key, would lose nothing but its rows.
+    fn is_bare(&self, _table: &Table) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// For a table that `begin_rebuilding` was told of. `false` if it stays, since it is not bare after all.
+    fn drop_if_bare(&self, _table: &Table) -> Result<bool> {
+        Ok(false)
     }
 
     /// Whether one statement may read a scratch table more than once.
@@ -317,7 +332,7 @@ pub trait Database {
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()>;
 
     /// `None` unless the rows have a bulk format. The last `tapped` columns are not a part of it.
-    fn read_raw(&self, _sql: &str, _columns: &[Column], _tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>> {
+    fn read_raw(&self, _plan: &Plan, _tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>> {
         Ok(None)
     }
 
@@ -359,6 +374,11 @@ pub trait Database {
     /// Starts a transaction that sees one snapshot of `tables`.
     fn begin(&self, access: Access, tables: &[&Table]) -> Result<()>;
 
+    /// The same, and keeps others from attaching anything to the tables that will be `rebuilt`.
+    fn begin_rebuilding(&self, access: Access, tables: &[&Table], _rebuilt: &[&Table]) -> Result<()> {
+        self.begin(access, tables)
+    }
+
     fn commit(&self) -> Result<()>;
 
     /// Rolls back what is not committed, and drops scratch tables and locks. On an error, close the connection.
@@ -369,6 +389,19 @@ impl dyn Database + '_ {
     pub fn read_plan(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
         let real = self.undisguised().unwrap_or(self);
         real.read(&sql::query(real.dialect(), plan)?, &plan.columns(), consumer)
+    }
+
+    /// Does `own` work here and `other` work, which must leave this connection alone, at the same time if it can.
+    pub fn meanwhile<A: Send, B>(
+        &self,
+        own: impl FnOnce(&dyn Database) -> Result<A> + Send,
+        other: impl FnOnce() -> Result<B>,
+    ) -> Result<(A, B)> {
+        let Some(database) = self.for_another_thread() else { return Ok((own(self)?, other()?)) };
+        std::thread::scope(|scope| {
+            let (own, other) = (scope.spawn(move || own(database)), other());
+            Ok((own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, other?))
+        })
     }
 
     /// For results that are known to be small.

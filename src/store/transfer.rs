@@ -5,7 +5,6 @@ use arrow::array::{ArrayRef, RecordBatch};
 use super::{Database, Destination, Store, Writer, in_column};
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::sql;
 use crate::value::batch::{self, ArrayBuilder, Cells, Consumer};
 use crate::value::{Column, cast, fit};
 
@@ -24,11 +23,7 @@ impl Rows<'_> {
         let is_unchanged = |(from, to): (&Column, &Column)| !fit::may_lose(from, to);
         if let Some(source) =
             self.store.database().filter(|_| columns.iter().zip(destination.columns).all(is_unchanged))
-            && let Some(raw) = source.read_raw(
-                &sql::query(source.dialect(), self.plan)?,
-                &columns,
-                columns.len() - destination.columns.len(),
-            )?
+            && let Some(raw) = source.read_raw(self.plan, columns.len() - destination.columns.len())?
             && let Some(mut writer) = target.raw_writer(destination, raw.format())?
         {
             raw.send(&mut *writer, tap, self.progress)?;

@@ -30,6 +30,7 @@ mod odbc;
 mod placement;
 mod postgres_types;
 mod random_changes;
+mod rebuilding;
 mod routines;
 mod schemas;
 mod servers;

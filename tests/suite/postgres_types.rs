@@ -119,6 +119,45 @@ fn between_databases_by_hash() {
     stays_exact(&Db::postgres(), &Db::postgres(), "", &[]);
 }
 
+/// A load computes checksums from the rows' bytes, and through a view the next run has the server compute them all.
+#[test]
+fn checksums_of_passing_rows_are_the_servers() {
+    let (src, dst) = (Db::postgres(), Db::postgres());
+    let spelled_by_downflow = COMMON.iter().take_while(|(ty, _)| *ty != "json").chain(EXTREME).copied().collect_vec();
+    create(&src, "sample", &spelled_by_downflow);
+    fill(&src, "sample", &spelled_by_downflow, 0);
+    src.execute(
+        "select setseed(0.5);
+         create table drawn as select id, left(repeat(md5(id::text) || 'ß', 3), id % 90) as word,
+            (random() * 2 ^ (id % 63) * (id % 3 - 1))::bigint as whole,
+            ((random() - 0.5) * 10 ^ (id % 30 - 12))::numeric(40,16) as exact,
+            random() * 10 ^ (id % 40 - 20) as inexact, (random() * 10 ^ (id % 20 - 8))::real as rough,
+            2 ^ (id - 500) as power, (2 ^ (id % 250 - 125))::real as rough_power, (id % 10) * 10 ^ (id / 10) as round,
+            floor(random() * 2 ^ 53) / 2 ^ (id % 9) as tie, (floor(random() * 2 ^ 24) / 2 ^ (id % 9))::real as rough_tie,
+            date '2000-01-01' + (id - 500) * 999 as day
+         from generate_series(1, 1000) id;
+         create view edges as table sample; create view spread as table drawn",
+    );
+    for view in ["edges", "spread"] {
+        let project = Project::with(&[("src", &src), ("dst", &dst)]);
+        project.copy("copy", &format!("dst.{view}"), &format!("src.{view}"), "key: [id]");
+        assert_eq!(project.run_with(&[]).rows_read(), src.count(view));
+        assert_eq!(project.run_with(&[]).rows_read(), 0, "{view}");
+    }
+}
+
+/// The server hashes text in its own encoding, where the bytes of `Ã©` are those of `é` in UTF-8.
+#[test]
+fn checksums_in_another_encoding_tell_texts_apart() {
+    let (src, dst) = (Db::postgres_with("encoding 'LATIN1' locale 'C'"), Db::postgres());
+    src.execute("create table word as select 1 as id, 'é' as word; create view shown as table word");
+    let project = Project::with(&[("src", &src), ("dst", &dst)]);
+    project.copy("copy", "dst.mirror", "src.shown", "key: [id]");
+    project.run();
+    src.execute("update word set word = 'Ã©'");
+    assert_eq!(project.run(), (0, 1, 0));
+}
+
 #[test]
 fn between_databases_by_comparing() {
     stays_exact(&Db::postgres(), &Db::postgres(), "delta: compare", &[]);

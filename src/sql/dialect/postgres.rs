@@ -50,6 +50,25 @@ impl Default for Postgres {
     }
 }
 
+/// What the value at one position of a checksum is hashed with. Saved checksums depend on these.
+pub struct Seeds {
+    pub value: u64,
+    /// Stands for the hash of NULL.
+    pub null: u64,
+}
+
+impl Seeds {
+    pub fn at(position: usize) -> Seeds {
+        let seed = |purpose: u8| xxhash_rust::xxh3::xxh3_64_with_seed(&[purpose], position as u64) >> 1;
+        Seeds { value: seed(0), null: seed(1) }
+    }
+
+    /// Fits an `integer`.
+    pub fn short(&self) -> u64 {
+        self.value >> 32
+    }
+}
+
 /// Means the same whatever `standard_conforming_strings` is.
 fn string(text: &str) -> Sql {
     if text.contains('\\') {
@@ -241,11 +260,12 @@ impl Dialect for Postgres {
     /// The XOR of each column's own hash, seeded by its position. The hash of `bigint` folds its halves together, so
     /// such a value is used as a seed instead; that of `numeric` drops the sign, and is alike for 1 and 10000, so it
     /// seeds a hash of the sign. Types without a hash that tells all their values apart are hashed as text.
+    /// The store's `Digest` computes the same.
     fn digest(&self, values: &[Argument]) -> Rendered {
         const AS_TEXT: &str = "hashtextextended(CAST({0} AS text) COLLATE \"C\", {1})";
         let mut parts = Vec::new();
         for (position, value) in values.iter().enumerate() {
-            let seed = |purpose: u8| xxhash_rust::xxh3::xxh3_64_with_seed(&[purpose], position as u64) >> 1;
+            let seeds = Seeds::at(position);
             let template = match &value.expr.ty {
                 Type::SmallInt | Type::Int => "hashint4extended({0}, {1})",
                 Type::BigInt => "hashint4extended({2}, {0})",
@@ -259,15 +279,16 @@ impl Dialect for Postgres {
                 Type::Other(name) if &**name == "xid" => "hash_array_extended(ARRAY[{0}], {1})",
                 _ => AS_TEXT,
             };
-            let hash = Sql::fill(template, &[value.sql.clone(), Sql::number(seed(0)), Sql::number(seed(0) >> 32)]);
-            parts.push(Sql::call("COALESCE", [hash, Sql::number(seed(1))]));
+            let hash = Sql::fill(template, &[value.sql.clone(), Sql::number(seeds.value), Sql::number(seeds.short())]);
+            parts.push(Sql::call("COALESCE", [hash, Sql::number(seeds.null)]));
         }
         Ok(Sql::chain(&parts, "\0  #", Binding::Other))
     }
 
-    /// The planner prices every row that a worker hands on as if it were wide, and so would use no worker.
+    /// The planner prices every row that a worker hands on as if it were wide, and so would use no worker. At this
+    /// price, a scan that computes next to nothing still gets none: handing its rows on costs as much as making them.
     fn around_parallel_scan(&self) -> Option<[&'static str; 2]> {
-        Some(["SET LOCAL parallel_tuple_cost = 0", "SET LOCAL parallel_tuple_cost TO DEFAULT"])
+        Some(["SET LOCAL parallel_tuple_cost = 0.02", "SET LOCAL parallel_tuple_cost TO DEFAULT"])
     }
 
     fn declare(&self, column: &Column, _key_columns: usize) -> Column {

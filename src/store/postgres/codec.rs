@@ -13,7 +13,7 @@ pub const TRAILER: &[u8] = &[0xff, 0xff];
 
 /// PostgreSQL counts from 2000.
 const EPOCH_DAYS: i64 = 10_957;
-const NEGATIVE: u16 = 0x4000;
+pub const NEGATIVE: u16 = 0x4000;
 const SPECIAL_NUMBERS: [(u16, &str); 3] = [(0xc000, "NaN"), (0xd000, "Infinity"), (0xf000, "-Infinity")];
 
 pub fn malformed() -> Error {
@@ -34,12 +34,16 @@ pub fn next_field<'a>(row: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
     }
 }
 
-fn integer(mut bytes: &[u8]) -> Result<i64> {
+pub fn integer(mut bytes: &[u8]) -> Result<i64> {
     Ok(match bytes.len() {
         2 => i16::from_be_bytes(take(&mut bytes)?).into(),
         4 => i32::from_be_bytes(take(&mut bytes)?).into(),
         _ => i64::from_be_bytes(take(&mut bytes)?),
     })
+}
+
+pub fn decode_field<'a>(field: Option<&'a [u8]>, ty: &Type) -> Result<Value<'a>> {
+    field.map_or(Ok(Value::Null), |bytes| decode(bytes, ty))
 }
 
 pub fn decode<'a>(mut bytes: &'a [u8], ty: &Type) -> Result<Value<'a>> {

@@ -7,8 +7,8 @@ use bytes::{BufMut, Bytes, BytesMut};
 use futures::SinkExt;
 use tokio_postgres::CopyInSink;
 
-use super::copy_out::{LOT_BYTES, raw_format, wire_types};
-use super::{Connection, codec};
+use super::copy_out::{LOT_BYTES, wire_types};
+use super::{Connection, codec, raw};
 use crate::error::Result;
 use crate::sql::{Dialect, statement};
 use crate::store::{Destination, Writer, in_column};
@@ -54,7 +54,7 @@ pub fn raw_writer<'a>(
         statement::names(&connection.dialect, destination.columns),
         connection.dialect.table(destination.table)
     );
-    let takes_format = raw_format(&wire_types(connection, &select)?).as_deref() == Some(format);
+    let takes_format = raw::format_of(&wire_types(connection, &select)?).as_deref() == Some(format);
     takes_format.then(|| start(connection, destination, true)).transpose()
 }
 

@@ -6,11 +6,15 @@ mod connect;
 mod copy_in;
 mod copy_out;
 mod decoding;
+mod digest;
 mod notes;
 mod passfile;
+mod raw;
+mod rebuilding;
 mod tls;
 
-use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 use itertools::Itertools;
 use tokio::runtime::Runtime;
@@ -21,6 +25,7 @@ use super::changes::{Capture, ChangeLog, Clock};
 use super::interrupt::Cancellable;
 use super::{Access, Database, Destination, Identity, RawRows, Settings, Writer};
 use crate::error::{Error, Fault, Result};
+use crate::plan::Plan;
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::postgres::Postgres;
@@ -38,7 +43,8 @@ const FACTS: &str = "SELECT concat_ws(' ', pg_postmaster_start_time(), current_s
      WHERE collname IN ('pg_c_utf8', 'C.utf8', 'C.UTF-8', 'und-x-icu') AND collencoding IN (-1, d.encoding) AND d.encoding > 0
      ORDER BY collprovider LIMIT 1),
     has_database_privilege(d.oid, 'TEMP') AND current_setting('transaction_read_only') = 'off',
-    CASE WHEN current_setting('server_version_num')::int >= 150000 THEN pg_stat_get_bgwriter_stat_reset_time()::text END
+    CASE WHEN current_setting('server_version_num')::int >= 150000 THEN pg_stat_get_bgwriter_stat_reset_time()::text END,
+    getdatabaseencoding() = 'UTF8' AND $probe
     FROM pg_database d WHERE d.datname = current_database()";
 
 pub struct Connection {
@@ -50,9 +56,11 @@ pub struct Connection {
     can_stage: bool,
     /// Changes when the server restarts or recovers from a crash, after which it may number transactions again.
     era: String,
-    used_schema: RefCell<Option<String>>,
-    in_transaction: Cell<bool>,
-    is_abandoned: Cell<bool>,
+    /// Whether its checksums can be computed from the rows that it sends.
+    hashes_alike: bool,
+    used_schema: Mutex<Option<String>>,
+    in_transaction: AtomicBool,
+    is_abandoned: AtomicBool,
     _cancellable: Cancellable,
 }
 
@@ -97,7 +105,7 @@ impl Connection {
         let (session, _, facts) = runtime.block_on(futures::future::join3(
             client.batch_execute(SESSION),
             watch,
-            client.query_typed_one(FACTS, &[]),
+            client.query_typed_one(&FACTS.replace("$probe", &digest::probe()), &[]),
         ));
         let facts = session.and(facts)?;
         if facts.try_get::<_, i32>(3)? < 140_000 {
@@ -112,9 +120,10 @@ impl Connection {
             default_schemas: facts.try_get(2)?,
             can_stage: facts.try_get(6)?,
             era: format!("{} {:?}", facts.try_get::<_, &str>(0)?, facts.try_get::<_, Option<&str>>(7)?),
-            used_schema: RefCell::default(),
-            in_transaction: Cell::new(false),
-            is_abandoned: Cell::new(false),
+            hashes_alike: facts.try_get(8)?,
+            used_schema: Mutex::default(),
+            in_transaction: false.into(),
+            is_abandoned: false.into(),
             _cancellable: cancellable,
             client,
             runtime,
@@ -132,12 +141,12 @@ impl Connection {
 
     /// Spares the server the rest of a result that nobody will read. The connection is not used again.
     fn abandon_statement(&self) {
-        self.is_abandoned.set(true);
+        self.is_abandoned.store(true, Relaxed);
     }
 
     /// Asks about a statement that may be wrong, without spoiling the transaction.
     fn prepare(&self, sql: &str) -> Result<Result<tokio_postgres::Statement, tokio_postgres::Error>> {
-        let guard = |sql| if self.in_transaction.get() { self.execute(sql).map(drop) } else { Ok(()) };
+        let guard = |sql| if self.in_transaction.load(Relaxed) { self.execute(sql).map(drop) } else { Ok(()) };
         guard("SAVEPOINT asking")?;
         let prepared = self.runtime.block_on(self.client.prepare(sql));
         guard("ROLLBACK TO asking; RELEASE asking").map(|()| prepared)
@@ -151,6 +160,10 @@ impl Database for Connection {
 
     fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    fn for_another_thread(&self) -> Option<&(dyn Database + Sync)> {
+        Some(self)
     }
 
     fn default_schemas(&self) -> Vec<String> {
@@ -193,13 +206,22 @@ impl Database for Connection {
         Ok(!self.query(sql, &[&self.dialect.qualified(table)])?.is_empty())
     }
 
+    fn is_bare(&self, table: &Table) -> Result<bool> {
+        rebuilding::is_bare(self, table)
+    }
+
+    fn drop_if_bare(&self, table: &Table) -> Result<bool> {
+        rebuilding::drop_if_bare(self, table)
+    }
+
     fn can_create_in(&self, schema: &str) -> Result<bool> {
         let sql = "SELECT FROM pg_namespace WHERE nspname = $1::name AND NOT has_schema_privilege(oid, 'CREATE')";
         Ok(self.query(sql, &[schema])?.is_empty())
     }
 
     fn use_schema(&self, schema: Option<&str>) -> Result<()> {
-        if self.used_schema.replace(schema.map(Into::into)).as_deref() != schema {
+        let mut used = self.used_schema.lock().unwrap_or_else(PoisonError::into_inner);
+        if std::mem::replace(&mut *used, schema.map(Into::into)).as_deref() != schema {
             let path = schema.into_iter().chain(self.default_schemas.iter().map(String::as_str));
             self.query(
                 "SELECT set_config('search_path', $1, false)",
@@ -232,8 +254,8 @@ impl Database for Connection {
         copy_out::read(self, sql, columns, consumer)
     }
 
-    fn read_raw(&self, sql: &str, columns: &[Column], tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>> {
-        copy_out::raw(self, sql, columns, tapped)
+    fn read_raw(&self, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>> {
+        raw::rows(self, plan, tapped)
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
@@ -303,17 +325,28 @@ impl Database for Connection {
             .map(drop)
     }
 
-    /// The locks come before the snapshot, since a table that is truncated after it would look empty.
     fn begin(&self, access: Access, tables: &[&Table]) -> Result<()> {
+        self.begin_rebuilding(access, tables, &[])
+    }
+
+    /// The locks come before the snapshot, since a table that is truncated after it would look empty, and an index
+    /// that is made after it would go unseen.
+    fn begin_rebuilding(&self, access: Access, tables: &[&Table], rebuilt: &[&Table]) -> Result<()> {
         let lockable = tables
             .iter()
             .filter(|table| table.kind == TableKind::Stored)
             .map(|table| self.dialect.table(table))
             .unique()
             .join(", ");
-        let begin =
-            format!("BEGIN ISOLATION LEVEL REPEATABLE READ{}", if access > Access::Read { "" } else { " READ ONLY" });
-        self.in_transaction.set(true);
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ{}{}",
+            if access > Access::Read { "" } else { " READ ONLY" },
+            rebuilt
+                .iter()
+                .map(|table| format!("; LOCK {} IN SHARE UPDATE EXCLUSIVE MODE", self.dialect.table(table)))
+                .join("")
+        );
+        self.in_transaction.store(true, Relaxed);
         if lockable.is_empty()
             || self.execute(&format!("{begin}; LOCK {lockable} IN ACCESS SHARE MODE; SELECT 1")).is_err()
         {
@@ -324,15 +357,15 @@ impl Database for Connection {
     }
 
     fn commit(&self) -> Result<()> {
-        self.in_transaction.set(false);
+        self.in_transaction.store(false, Relaxed);
         self.execute("COMMIT").map(drop)
     }
 
     fn release(&self) -> Result<()> {
-        if self.is_abandoned.get() {
+        if self.is_abandoned.load(Relaxed) {
             return Err(Error::run("the connection was left in the middle of a result"));
         }
-        self.in_transaction.set(false);
+        self.in_transaction.store(false, Relaxed);
         // A standby has no temporary tables to discard, and says so.
         self.execute(&format!(
             "ROLLBACK; SELECT pg_advisory_unlock_all(){}",

@@ -1,0 +1,114 @@
+//! Rows that pass to another PostgreSQL as the bytes of COPY.
+
+use bytes::{BufMut, BytesMut};
+use itertools::Itertools;
+
+use super::catalog::needs_catalog;
+use super::copy_out::{copy, decodable, needed_cast, wire_types};
+use super::digest::Digest;
+use super::{Connection, codec};
+use crate::error::Result;
+use crate::plan::{Expr, Node, Op, Plan};
+use crate::sql;
+use crate::store::{RawRows, Writer, in_column};
+use crate::value::batch::{BatchBuilder, Consumer};
+use crate::value::{Column, Value};
+
+/// `None` if the bytes of some type hold ids that mean something else in another database.
+pub fn format_of(types: &[u32]) -> Option<String> {
+    (!types.iter().copied().any(needs_catalog))
+        .then(|| format!("PostgreSQL {}", types.iter().map(|oid| if *oid == 1043 { 25 } else { *oid }).join(" ")))
+}
+
+/// Where a tapped column comes from. The server is not asked for what the passed ones give.
+enum Origin {
+    Sent,
+    Passed(usize),
+    Digest(Digest),
+}
+
+struct Raw<'a> {
+    connection: &'a Connection,
+    sql: String,
+    format: String,
+    passed: usize,
+    tapped: Vec<Column>,
+    origins: Vec<Origin>,
+}
+
+fn origin(connection: &Connection, tapped: &Expr, passed: &[Expr], wire: &[u32]) -> Origin {
+    let position = |value: &Expr| {
+        passed.iter().position(|other| other == value).filter(|at| needed_cast(&value.ty, wire[*at]).is_none())
+    };
+    let digest = || {
+        let values = tapped.args.iter().map(|value| Some((position(value)?, value.ty.clone())));
+        Digest::new(values.collect::<Option<_>>()?)
+    };
+    match tapped.op {
+        Op::Digest if connection.hashes_alike => digest().map_or(Origin::Sent, Origin::Digest),
+        _ => position(tapped).map_or(Origin::Sent, Origin::Passed),
+    }
+}
+
+pub fn rows<'a>(connection: &'a Connection, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + 'a>>> {
+    let (mut sql, passed) = (sql::query(&connection.dialect, plan)?, plan.fields.len() - tapped);
+    let wire = wire_types(connection, &sql)?;
+    let Some(format) = format_of(&wire[..passed]) else { return Ok(None) };
+    let origins = (passed..plan.fields.len())
+        .map(|position| match &plan.node {
+            Node::Project { exprs, .. } => origin(connection, &exprs[position], &exprs[..passed], &wire),
+            _ => Origin::Sent,
+        })
+        .collect_vec();
+    let is_sent = |position: &usize| *position < passed || matches!(origins[position - passed], Origin::Sent);
+    let sent = (0..plan.fields.len()).filter(is_sent).collect_vec();
+    let mut columns = plan.columns();
+    let tapped = columns[passed..].to_vec();
+    if let (Node::Project { input, exprs }, true) = (&plan.node, sent.len() < columns.len()) {
+        let narrowed = (**input).clone().project(sent.iter().map(|at| (plan.fields[*at].clone(), exprs[*at].clone())));
+        (sql, columns) = (sql::query(&connection.dialect, &narrowed)?, narrowed.columns());
+    }
+    let sql = decodable(&sql, &columns, &sent.iter().map(|position| wire[*position]).collect_vec(), passed);
+    Ok(Some(Box::new(Raw { connection, sql, format, passed, tapped, origins })))
+}
+
+impl Raw<'_> {
+    /// `rest` is the row after its passed fields.
+    fn tap(&mut self, fields: &[Option<&[u8]>], mut rest: &[u8], builder: &mut BatchBuilder) -> Result<()> {
+        for (position, (origin, column)) in self.origins.iter_mut().zip(&self.tapped).enumerate() {
+            let value = match origin {
+                Origin::Sent => codec::decode_field(codec::next_field(&mut rest)?, &column.ty),
+                Origin::Passed(at) => codec::decode_field(fields[*at], &column.ty),
+                Origin::Digest(digest) => Ok(Value::Int(digest.of(fields))),
+            };
+            builder.push(position, &value.map_err(in_column(column))?)?;
+        }
+        builder.end_row()
+    }
+}
+
+impl RawRows for Raw<'_> {
+    fn format(&self) -> &str {
+        &self.format
+    }
+
+    fn send(mut self: Box<Self>, writer: &mut dyn Writer, tap: Consumer, progress: &dyn Fn(u64)) -> Result<()> {
+        let mut builder = BatchBuilder::new(&self.tapped, tap);
+        copy(self.connection, &std::mem::take(&mut self.sql), &mut |rows| {
+            let (mut lot, mut fields) = (BytesMut::with_capacity(rows.iter().map(|row| row.len() + 2).sum()), vec![]);
+            for row in rows {
+                let mut rest: &[u8] = if self.tapped.is_empty() { &[] } else { row };
+                if !self.tapped.is_empty() {
+                    fields.clear();
+                    (0..self.passed).try_for_each(|_| codec::next_field(&mut rest).map(|field| fields.push(field)))?;
+                    self.tap(&fields, rest, &mut builder)?;
+                }
+                lot.put_i16(self.passed as i16);
+                lot.put_slice(&row[..row.len() - rest.len()]);
+            }
+            progress(rows.len() as u64);
+            writer.write_raw(lot.freeze())
+        })?;
+        builder.flush()
+    }
+}
