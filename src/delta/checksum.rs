@@ -71,7 +71,7 @@ impl Checksums {
     }
 
     fn signed(mut self, request: &Request, dialect: &dyn Dialect) -> Checksums {
-        match signature::sign(request) {
+        match signature::sign(request, !self.is_in_place()) {
             Ok(signed) => self.signed = Some(signed),
             Err(reason) => self.unsigned = reason,
         }

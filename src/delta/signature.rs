@@ -50,12 +50,35 @@ fn computes(plan: &Plan) -> bool {
     matches!(plan.node, Node::Project { .. } | Node::Aggregate { .. })
 }
 
-/// The error says why the result itself must be hashed, where that is worth saying.
-pub fn sign(request: &Request) -> Result<Signed, Option<String>> {
+/// Whether each row is made from one row of one table, by little work.
+fn is_plain(plan: &Plan) -> bool {
+    let operators = plan.operators();
+    let passes_rows =
+        |plan: &&Plan| matches!(plan.node, Node::Scan { .. } | Node::Filter { .. } | Node::Project { .. });
+    operators.iter().all(passes_rows) && operators.into_iter().map(work).sum::<usize>() < COSTLY_WORK
+}
+
+/// What signatures spare in one operator, for each row that has not changed.
+fn work(plan: &Plan) -> usize {
+    let mut work = 0;
+    for expr in if computes(plan) { plan.exprs() } else { vec![] } {
+        expr.walk(&mut |part| match part.op {
+            Op::Routine(_) => work += COSTLY_WORK,
+            Op::Call(_) => work += 1,
+            _ => {}
+        });
+    }
+    work
+}
+
+/// `are_sent` is set where the signatures leave the database. The error says why the result itself must be hashed,
+/// where that is worth saying.
+pub fn sign(request: &Request, are_sent: bool) -> Result<Signed, Option<String>> {
     if let Some(obstacle) = obstacle(request) {
         return Err(Some(obstacle.into()));
     }
-    let (result, mut signer) = (&request.placement.root.plan, Signer::default());
+    let result = &request.placement.root.plan;
+    let mut signer = Signer { marks_by_version: are_sent && is_plain(result), ..Signer::default() };
     let (plan, marks) = signer.sign(result.clone());
     if signer.eras.is_empty() && signer.work < COSTLY_WORK {
         let lacking = signer.unversioned.iter().join(" and ");
@@ -96,19 +119,14 @@ struct Signer {
     steps: HashMap<ColumnId, Arc<Step>>,
     eras: BTreeSet<String>,
     unversioned: BTreeSet<String>,
-    /// What signatures spare, for each row that has not changed.
     work: usize,
+    /// A row's version goes into the signature as it is, which a dialect may hash by quicker means.
+    marks_by_version: bool,
 }
 
 impl Signer {
     fn sign(&mut self, mut plan: Plan) -> Marked {
-        for expr in if computes(&plan) { plan.exprs() } else { vec![] } {
-            expr.walk(&mut |part| match part.op {
-                Op::Routine(_) => self.work += COSTLY_WORK,
-                Op::Call(_) => self.work += 1,
-                _ => {}
-            });
-        }
+        self.work += work(&plan);
         let marks = match &mut plan.node {
             Node::Scan { .. } => return self.scan(plan),
             Node::Filter { input, .. } | Node::Sort { input, .. } => {
@@ -192,7 +210,10 @@ impl Signer {
         columns.extend(table.columns.len()..table.columns.len() + hidden.len());
         *table = Arc::new(Table { columns: [&table.columns[..], &version.columns].concat(), ..(**table).clone() });
         plan.fields.extend(hidden.clone());
-        let unsettled = read.iter().filter(|field| field.column.is(|native| native.shows_catalog));
+        let unsettled = read.iter().filter(|field| field.column.is(|native| native.shows_catalog)).collect_vec();
+        if self.marks_by_version && unsettled.is_empty() {
+            return (plan, hidden);
+        }
         marked(plan, &read, digest(hidden.iter().chain(unsettled).map(Field::expr)))
     }
 }

@@ -92,7 +92,12 @@ impl RunWriter {
 struct Cursor<'a> {
     input: BufReader<&'a mut SpooledTempFile>,
     key: Vec<u8>,
-    value: Vec<u8>,
+    /// `start_of` the key.
+    start: u64,
+    /// The length of the value, while that is read straight from the input's buffer.
+    buffered: usize,
+    /// Any other value.
+    copied: Vec<u8>,
     /// Its run's place among those merged.
     rank: usize,
     size: u64,
@@ -116,21 +121,35 @@ impl Cursor<'_> {
     }
 
     fn advance(&mut self) -> Result<bool> {
-        let [shared, rest, value] = match *self.input.fill_buf()? {
+        self.input.consume(std::mem::take(&mut self.buffered));
+        match *self.input.fill_buf()? {
             [] => return Ok(false),
-            [shared @ ..0x80, rest @ ..0x80, value @ ..0x80, ..] => {
-                self.input.consume(3);
-                [shared, rest, value].map(usize::from)
+            [shared @ ..0x80, rest @ ..0x80, value @ 1..0x80, ref body @ ..]
+                if usize::from(rest + value) <= body.len() =>
+            {
+                self.key.truncate(shared.into());
+                self.key.extend(body[..rest.into()].iter().copied());
+                self.input.consume(3 + usize::from(rest));
+                self.buffered = value.into();
             }
-            _ => [self.length()?, self.length()?, self.length()?],
-        };
+            _ => self.copy_entry()?,
+        }
+        self.start = start_of(&self.key);
+        Ok(true)
+    }
+
+    fn copy_entry(&mut self) -> Result<()> {
+        let [shared, rest, value] = [self.length()?, self.length()?, self.length()?];
         self.key.resize(shared + rest, 0);
-        self.value.resize(value, 0);
+        self.copied.resize(value, 0);
         self.input
             .read_exact(&mut self.key[shared..])
-            .and_then(|()| self.input.read_exact(&mut self.value))
-            .map_err(|_| damaged())?;
-        Ok(true)
+            .and_then(|()| self.input.read_exact(&mut self.copied))
+            .map_err(|_| damaged())
+    }
+
+    fn value(&self) -> &[u8] {
+        if self.buffered > 0 { &self.input.buffer()[..self.buffered] } else { &self.copied }
     }
 }
 
@@ -148,14 +167,22 @@ impl<'a> Merge<'a> {
         for (rank, run) in runs.into_iter().enumerate() {
             run.file.rewind()?;
             let input = BufReader::with_capacity(1 << 16, &mut run.file);
-            merge.cursors.push(Box::new(Cursor { input, key: vec![], value: vec![], rank, size: run.bytes }));
+            merge.cursors.push(Box::new(Cursor {
+                input,
+                key: vec![],
+                start: 0,
+                buffered: 0,
+                copied: vec![],
+                rank,
+                size: run.bytes,
+            }));
             merge.advance()?;
         }
         Ok(merge)
     }
 
     pub fn peek(&self) -> Option<(&[u8], &[u8])> {
-        self.cursors.last().map(|next| (&next.key[..], &next.value[..]))
+        self.cursors.last().map(|next| (&next.key[..], next.value()))
     }
 
     fn advance(&mut self) -> Result<()> {
@@ -164,7 +191,13 @@ impl<'a> Merge<'a> {
             self.cursors.pop();
             return Ok(());
         }
-        let is_later = |other: &Cursor| compare(&other.key, &moved.key).then(moved.rank.cmp(&other.rank)).is_gt();
+        let is_later = |other: &Cursor| {
+            other
+                .start
+                .cmp(&moved.start)
+                .then_with(|| other.key.cmp(&moved.key).then(moved.rank.cmp(&other.rank)))
+                .is_gt()
+        };
         if others.last().is_some_and(|next| !is_later(next)) {
             let place = others.partition_point(|other| is_later(other));
             self.cursors[place..].rotate_right(1);
@@ -176,8 +209,9 @@ impl<'a> Merge<'a> {
     pub fn next_key(&mut self) -> Result<usize> {
         let Some(next) = self.cursors.last() else { return Ok(0) };
         self.passed.clone_from(&next.key);
-        let mut count = 0;
-        while self.cursors.last().is_some_and(|next| compare(&next.key, &self.passed).is_eq()) {
+        let (start, mut count) = (next.start, 1);
+        self.advance()?;
+        while self.cursors.last().is_some_and(|next| next.start == start && next.key == self.passed) {
             self.advance()?;
             count += 1;
         }
@@ -208,9 +242,26 @@ impl Sorter {
         if self.bytes.len() + size_of_val(&self.index[..]) >= limit { self.spill() } else { Ok(()) }
     }
 
+    /// A table's rows mostly come in order, but for the updated ones. The sort finds no run between those, and is quick
+    /// once each is moved to the end. It cannot be told from its neighbour, so that goes too.
+    fn set_strays_aside(&mut self) {
+        let (mut in_order, mut strays) = (0, Vec::new());
+        for position in 0..self.index.len() {
+            let entry = self.index[position];
+            if in_order > 0 && self.index[in_order - 1].0 > entry.0 {
+                in_order -= 1;
+                strays.extend([self.index[in_order], entry]);
+            } else {
+                self.index[in_order] = entry;
+                in_order += 1;
+            }
+        }
+        self.index[in_order..].copy_from_slice(&strays);
+    }
+
     fn spill(&mut self) -> Result<()> {
+        self.set_strays_aside();
         let (part, mut run) = (|start: u32, end: u32| &self.bytes[start as usize..end as usize], RunWriter::new());
-        // This sort is quick on rows that come nearly in order.
         self.index
             .sort_by(|left, right| left.0.cmp(&right.0).then_with(|| part(left.1, left.2).cmp(part(right.1, right.2))));
         self.index

@@ -3,7 +3,7 @@
 //! A result that differs from the server's costs a false alarm in the next run, and nothing else.
 
 use super::codec;
-use crate::sql::dialect::postgres::Seeds;
+use crate::sql::dialect::postgres::digest::Seeds;
 use crate::value::{Type, text};
 
 /// What a server must give for `hashtextextended` of this text and seed, which depends on its byte order.

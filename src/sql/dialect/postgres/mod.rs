@@ -1,5 +1,7 @@
 //! PostgreSQL 14 and later. Its meaning is the contract's, but for collations.
 
+pub mod digest;
+
 use itertools::Itertools;
 
 use super::{AggregateCall, Argument, Dialect, Feature, arithmetic, declared, spelling, written};
@@ -47,25 +49,6 @@ pub struct Postgres {
 impl Default for Postgres {
     fn default() -> Self {
         Postgres { bytewise: false, unicode_collation: "und-x-icu".into() }
-    }
-}
-
-/// What the value at one position of a checksum is hashed with. Saved checksums depend on these.
-pub struct Seeds {
-    pub value: u64,
-    /// Stands for the hash of NULL.
-    pub null: u64,
-}
-
-impl Seeds {
-    pub fn at(position: usize) -> Seeds {
-        let seed = |purpose: u8| xxhash_rust::xxh3::xxh3_64_with_seed(&[purpose], position as u64) >> 1;
-        Seeds { value: seed(0), null: seed(1) }
-    }
-
-    /// Fits an `integer`.
-    pub fn short(&self) -> u64 {
-        self.value >> 32
     }
 }
 
@@ -257,32 +240,8 @@ impl Dialect for Postgres {
         Ok(call(name, &values, ""))
     }
 
-    /// The XOR of each column's own hash, seeded by its position. The hash of `bigint` folds its halves together, so
-    /// such a value is used as a seed instead; that of `numeric` drops the sign, and is alike for 1 and 10000, so it
-    /// seeds a hash of the sign. Types without a hash that tells all their values apart are hashed as text.
-    /// The store's `Digest` computes the same.
     fn digest(&self, values: &[Argument]) -> Rendered {
-        const AS_TEXT: &str = "hashtextextended(CAST({0} AS text) COLLATE \"C\", {1})";
-        let mut parts = Vec::new();
-        for (position, value) in values.iter().enumerate() {
-            let seeds = Seeds::at(position);
-            let template = match &value.expr.ty {
-                Type::SmallInt | Type::Int => "hashint4extended({0}, {1})",
-                Type::BigInt => "hashint4extended({2}, {0})",
-                Type::Decimal { precision: Some(_), .. } => {
-                    "hashint4extended(CAST({0} < 0 AS integer), hash_numeric_extended({0}, {1}))"
-                }
-                Type::Date => &format!(
-                    "CASE WHEN isfinite({{0}}) THEN hashint4extended({{0}} - DATE '2000-01-01', {{1}}) ELSE {AS_TEXT} END"
-                ),
-                Type::Other(name) if &**name == "tid" => "hashtidextended({0}, {1})",
-                Type::Other(name) if &**name == "xid" => "hash_array_extended(ARRAY[{0}], {1})",
-                _ => AS_TEXT,
-            };
-            let hash = Sql::fill(template, &[value.sql.clone(), Sql::number(seeds.value), Sql::number(seeds.short())]);
-            parts.push(Sql::call("COALESCE", [hash, Sql::number(seeds.null)]));
-        }
-        Ok(Sql::chain(&parts, "\0  #", Binding::Other))
+        Ok(digest::digest(values))
     }
 
     /// The planner prices every row that a worker hands on as if it were wide, and so would use no worker. At this
