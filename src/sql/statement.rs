@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::dialect::{Dialect, Feature};
+use super::dialect::{Dialect, Feature, settings};
 use super::fragment::{BREAK, Binding, Sql, bracketed, finish, indented, list};
 use super::{Rendered, query_into};
 use crate::plan::Plan;
@@ -175,9 +175,8 @@ impl Merge<'_> {
         values.iter().map(|(column, value)| (self.dialect.quote(&column.name), value.to_string())).collect()
     }
 
-    /// What follows SET.
     fn settings(&self, values: &[(&Column, Sql)]) -> String {
-        list(&self.assignments(values).iter().map(|(column, value)| format!("{column} = {value}")).collect_vec(), ",")
+        settings(&self.assignments(values), "")
     }
 
     /// Gives the matched rows that meet `conditions` these values.

@@ -65,7 +65,12 @@ fn only_replace_makes_a_bare_table_anew() {
 #[test]
 fn a_rebuilt_table_has_its_statistics_and_rights_and_still_widens() {
     let (project, db) = with_part("mode: replace");
-    db.execute("alter default privileges in schema public grant select on tables to public");
+    let loader = unique_name("loader");
+    db.execute(&format!(
+        "create role {loader} login; grant create on schema public to {loader}; alter table part owner to {loader};
+         alter default privileges for role {loader} in schema public grant select on tables to public"
+    ));
+    project.configure(&[("db", &db.url_as(&loader))], "");
     project.run();
     let first = identity(&db, "mirror");
     project.run();

@@ -27,6 +27,8 @@ pub struct Grammar {
     pub load_hint: &'static str,
     /// What stands before a scratch table's name, and after its columns.
     pub scratch: [&'static str; 2],
+    /// Starts a scratch table's name, where that is what makes it temporary.
+    pub scratch_prefix: Option<&'static str>,
     /// What stands around a new column's definition.
     pub add_column: [&'static str; 2],
     /// Names without quotes are read as upper case.
@@ -46,6 +48,7 @@ impl Grammar {
         starts_with_ctes: false,
         load_hint: "",
         scratch: ["TEMPORARY TABLE", ""],
+        scratch_prefix: None,
         add_column: ["ADD COLUMN ", ""],
         folds_up: false,
     };

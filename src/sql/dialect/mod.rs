@@ -19,7 +19,7 @@ use itertools::Itertools;
 use super::fragment::{BREAK, Binding, Sql};
 use super::{Declined, Rendered};
 use crate::function::Function;
-use crate::plan::catalog::{Routine, Table, TableName};
+use crate::plan::catalog::{Routine, Table, TableKind, TableName};
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Window};
 use crate::value::{Column, Owned, Type, Value};
 use grammar::Grammar;
@@ -90,6 +90,14 @@ pub fn written(args: &[Argument]) -> Vec<Sql> {
     args.iter().map(|arg| arg.sql.clone()).collect()
 }
 
+/// What follows SET. Each column's name starts with `prefix`.
+pub fn settings(assignments: &[(String, String)], prefix: &str) -> String {
+    super::fragment::list(
+        &assignments.iter().map(|(column, value)| format!("{prefix}{column} = {value}")).collect_vec(),
+        ",",
+    )
+}
+
 /// Writes one call from its name, its arguments and what ends their list, adding DISTINCT, ORDER BY or OVER.
 pub type AggregateCall<'a> = &'a dyn Fn(&str, &[Sql], &str) -> Sql;
 
@@ -142,7 +150,10 @@ pub trait Dialect {
     }
 
     fn table(&self, table: &Table) -> String {
-        self.qualified(&table.name)
+        match self.grammar().scratch_prefix {
+            Some(prefix) if table.kind == TableKind::Scratch => self.quote(&format!("{prefix}{}", table.name.name)),
+            _ => self.qualified(&table.name),
+        }
     }
 
     /// The same rows, from operators in the shapes that the database takes.
@@ -369,11 +380,7 @@ pub trait Dialect {
         assignments: &[(String, String)],
         condition: &str,
     ) -> String {
-        let assignments = assignments.iter().map(|(column, value)| format!("{column} = {value}")).collect_vec();
-        format!(
-            "UPDATE {target}{BREAK}SET{}{BREAK}FROM {source}{BREAK}WHERE{condition}",
-            super::fragment::list(&assignments, ",")
-        )
+        format!("UPDATE {target}{BREAK}SET{}{BREAK}FROM {source}{BREAK}WHERE{condition}", settings(assignments, ""))
     }
 
     /// `update` as a MERGE, for a database that has no joins in UPDATE. `condition` may be empty.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{Db, Kind, Project, assert_same_rows, between, within};
+use crate::support::{Db, Kind, Project, assert_same_rows, between, wait_until, within};
 
 /// `{}` is an expression's argument. Each result's key is `id`.
 const SHAPES: &[&str] = &[
@@ -177,6 +177,28 @@ fn rows_that_are_rewritten_alike_are_not_fetched() {
             let outcome = project.run_with(&[]);
             assert_eq!((outcome.changes(), outcome.rows_read()), ((0, 1, 0), 1), "{rewrite}");
         }
+    });
+}
+
+#[test]
+fn a_signature_follows_the_transaction_that_wrote_the_row() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, dst| {
+        src.execute("create table t (id int primary key, n int); insert into t values (1, 1), (2, 2)");
+        project.copy("copy", "dst.copy", "src.t", "");
+        project.run();
+        let saved = || dst.lines("select segment, hex(entries) from _downflow_digests");
+        let first = saved();
+        src.execute("create table other (n int)");
+        src.execute("vacuum freeze t");
+        assert_eq!((project.run(), saved()), ((0, 0, 0), first));
+
+        wait_until("a new row takes the old one's place", || {
+            for sql in ["delete from t where id = 2", "vacuum t", "insert into t values (2, 5)"] {
+                src.execute(sql);
+            }
+            src.value("select ctid from t where id = 2") == "(0,2)"
+        });
+        assert_eq!(project.run(), (0, 1, 0));
     });
 }
 

@@ -12,7 +12,7 @@ pub use types::column;
 use super::grammar::Grammar;
 use super::{AggregateCall, Argument, Dialect, Feature, standard_operator, strict};
 use crate::function::Function;
-use crate::plan::catalog::{Table, TableKind};
+use crate::plan::catalog::Table;
 use crate::plan::{Aggregate, Comparison, Expr, Window, WindowFunction};
 use crate::sql::fragment::Binding;
 use crate::sql::{Rendered, Sql};
@@ -30,6 +30,7 @@ const GRAMMAR: Grammar = Grammar {
     orders_subqueries: false,
     one_row: Some("DUMMY"),
     scratch: ["LOCAL TEMPORARY COLUMN TABLE", ""],
+    scratch_prefix: Some("#"),
     add_column: ["ADD (", ")"],
     folds_up: true,
     ..Grammar::USUAL
@@ -52,13 +53,6 @@ impl Dialect for Hana {
 
     fn grammar(&self) -> &'static Grammar {
         &GRAMMAR
-    }
-
-    fn table(&self, table: &Table) -> String {
-        match table.kind {
-            TableKind::Scratch => self.quote(&format!("#{}", table.name.name)),
-            _ => self.qualified(&table.name),
-        }
     }
 
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {

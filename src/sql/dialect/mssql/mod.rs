@@ -16,7 +16,7 @@ pub use types::{DEFAULT_COLLATION, column};
 use super::grammar::Grammar;
 use super::{AggregateCall, Argument, Dialect, Feature, standard_operator, strict};
 use crate::function::Function;
-use crate::plan::catalog::{Routine, Table, TableKind};
+use crate::plan::catalog::{Routine, Table};
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Window};
 use crate::sql::fragment::{BREAK, Binding, list};
 use crate::sql::{Rendered, Sql};
@@ -33,6 +33,7 @@ const GRAMMAR: Grammar = Grammar {
     any_order: Some("(SELECT NULL)"),
     starts_with_ctes: true,
     scratch: ["TABLE", ""],
+    scratch_prefix: Some("#"),
     add_column: ["ADD ", ""],
     ..Grammar::USUAL
 };
@@ -74,13 +75,6 @@ impl Dialect for Mssql {
 
     fn quote(&self, name: &str) -> String {
         format!("[{}]", name.replace(']', "]]"))
-    }
-
-    fn table(&self, table: &Table) -> String {
-        match table.kind {
-            TableKind::Scratch => self.quote(&format!("#{}", table.name.name)),
-            _ => self.qualified(&table.name),
-        }
     }
 
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {
@@ -321,8 +315,7 @@ impl Dialect for Mssql {
         assignments: &[(String, String)],
         condition: &str,
     ) -> String {
-        let assignments = assignments.iter().map(|(column, value)| format!("{column} = {value}")).collect_vec();
-        self.update_alone(&format!("{target}, {source}"), old, &list(&assignments, ","), condition)
+        self.update_alone(&format!("{target}, {source}"), old, &super::settings(assignments, ""), condition)
     }
 
     fn update_alone(&self, target: &str, old: &str, assignments: &str, condition: &str) -> String {

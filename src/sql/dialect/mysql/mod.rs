@@ -421,8 +421,8 @@ impl Dialect for Mysql {
         assignments: &[(String, String)],
         condition: &str,
     ) -> String {
-        let assignments = assignments.iter().map(|(column, value)| format!("{old}.{column} = {value}")).collect_vec();
-        format!("UPDATE {target}, {source}{BREAK}SET{}{BREAK}WHERE{condition}", list(&assignments, ","))
+        let assignments = super::settings(assignments, &format!("{old}."));
+        format!("UPDATE {target}, {source}{BREAK}SET{assignments}{BREAK}WHERE{condition}")
     }
 
     fn delete(&self, target: &str, old: &str, condition: &str) -> String {
