@@ -10,7 +10,7 @@ use super::method::Request;
 use crate::error::{Error, Result};
 use crate::place::ENGINE;
 use crate::plan::catalog::{Table, TableKind, TableName};
-use crate::plan::{Node, Plan, facts};
+use crate::plan::{Plan, facts};
 use crate::project::datastores::{Datastores, Opened};
 use crate::store::changes::{ChangeLog, Subscription};
 use crate::store::{Database, Store};
@@ -54,26 +54,9 @@ pub fn subscription_name(database: &dyn Database, table: &TableName) -> Result<S
     ))
 }
 
-/// The table's columns that these of the result are, if the plan only filters and maps one table.
-fn carried<'a>(plan: &'a Plan, positions: &[usize]) -> Option<(&'a Table, Vec<usize>)> {
-    let is_row_by_row = |plan: &&Plan| {
-        matches!(
-            plan.node,
-            Node::Scan { .. } | Node::Filter { .. } | Node::Project { .. } | Node::Sort { limit: None, offset: 0, .. }
-        )
-    };
-    let [table] = plan.tables()[..] else { return None };
-    let source = |position: &usize| match facts::makers(plan, *position)[..] {
-        [(Plan { node: Node::Scan { columns, .. }, .. }, at)] => Some(columns[at]),
-        _ => None,
-    };
-    let is_simple = plan.operators().iter().all(is_row_by_row) && !plan.any_expr(|expr| expr.subquery().is_some());
-    Some((table, positions.iter().map(source).collect::<Option<_>>().filter(|_| is_simple)?))
-}
-
 /// The source's key columns, if each of its rows makes one of the plan's, and its primary key is at `key`.
 fn source_key(plan: &Plan, key: &[usize]) -> Option<Vec<Column>> {
-    let (table, sources) = carried(plan, key)?;
+    let (table, sources) = facts::carried(plan, key)?;
     (sources.iter().sorted().eq(table.key.iter().sorted()))
         .then(|| sources.iter().map(|position| table.columns[*position].clone()).collect())
 }
@@ -117,7 +100,7 @@ impl Cdc {
         let (read, positions) = match &placement.moves[..] {
             [] => (&placement.root, Some(request.key.to_vec())),
             [only] if only.into.datastore == ENGINE => {
-                (&only.from, carried(&placement.root.plan, request.key).map(|found| found.1))
+                (&only.from, facts::carried(&placement.root.plan, request.key).map(|found| found.1))
             }
             _ => (&placement.root, None),
         };

@@ -5,6 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::method::Request;
+use super::roster::Roster;
 use super::signature::{self, Signed, digest};
 use crate::error::Result;
 use crate::place::Fragment;
@@ -27,6 +28,7 @@ pub struct Checksums {
     /// Beside the target, comparing the rows takes the place of these.
     values: Option<Values>,
     signed: Option<Signed>,
+    pub roster: Option<Roster>,
     /// Why there are no signatures.
     pub unsigned: Option<String>,
 }
@@ -46,7 +48,9 @@ impl Checksums {
         if let Some(Err(declined)) = checksums.entries().map(|entries| sql::query(dialect, &entries.plan)) {
             return Err(declined.reason);
         }
-        Ok(if stamp.is_some() { checksums } else { checksums.signed(request, dialect) })
+        let checksums = if stamp.is_some() { checksums } else { checksums.signed(request, dialect) };
+        let roster = checksums.signed.as_ref().and_then(|signed| Roster::new(request, signed.basis, dialect));
+        Ok(Checksums { roster, ..checksums })
     }
 
     pub fn in_place(request: &Request, database: &dyn Database) -> Result<Chosen> {
@@ -67,7 +71,7 @@ impl Checksums {
 
     fn new(request: &Request, values: Option<Values>) -> Checksums {
         let (result, key) = (request.placement.root.clone(), request.key.to_vec());
-        Checksums { result, key, values, signed: None, unsigned: None }
+        Checksums { result, key, values, signed: None, roster: None, unsigned: None }
     }
 
     fn signed(mut self, request: &Request, dialect: &dyn Dialect) -> Checksums {

@@ -51,10 +51,10 @@ pub fn between(
     let (mut wanted, mut stored) = (sorted(result, key, executor)?, sorted(table, key, executor)?);
     let (mut wanted, mut stored, mut difference) =
         (Merge::new(&mut wanted)?, Merge::new(&mut stored)?, Difference::default());
-    while let Some(next) = wanted.peek().into_iter().chain(stored.peek()).map(|(key, _)| key.to_vec()).min() {
+    while let Some(next) = wanted.peek().into_iter().chain(stored.peek()).map(|entry| entry.key.bytes.to_vec()).min() {
         let differs = wanted.peek() != stored.peek();
         let [ours, theirs] = [&mut wanted, &mut stored]
-            .map(|side| if side.peek().is_some_and(|(key, _)| key == next) { side.next_key() } else { Ok(0) });
+            .map(|side| if side.peek().is_some_and(|entry| entry.key.bytes == next) { side.next_key() } else { Ok(0) });
         let (ours, theirs) = (ours? as u64, theirs? as u64);
         difference.rows += ours;
         let (found, count) = match ours.cmp(&theirs) {

@@ -11,11 +11,13 @@ use std::io::Read;
 use arrow::array::RecordBatch;
 
 use super::keys::{self, Keys};
-use super::sorted::{self, Merge, Run, RunWriter, Sorter};
+use super::roster::{self, RollCall};
+use super::sorted::{Entry, Merge, Run, RunWriter, Sorter};
 use super::{Changed, IsIntact, missing_key, repeated_key};
 use crate::error::Result;
 use crate::place::{Executor, Fragment};
 use crate::plan::catalog::TableName;
+use crate::sql::dialect::Workload;
 use crate::store::Database;
 use crate::store::ledger::{Entries, Ledger};
 use crate::value::batch::Cells;
@@ -30,7 +32,6 @@ const SAMPLE_KEYS: u64 = 500;
 
 pub struct Digests<'a> {
     target: (&'a dyn Database, &'a TableName),
-    entries: Entries<'a>,
     key: Vec<Column>,
     /// Oldest first; empty unless they were read.
     segments: Vec<Run>,
@@ -81,13 +82,7 @@ fn read(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executo
 /// The same for a query over every row, which gains from all the source's workers.
 fn scan(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executor) -> Result<u64> {
     let opened = executor.datastores.get(&from.datastore)?;
-    let database = opened.database()?;
-    let Some([before, after]) = database.dialect().around_parallel_scan() else {
-        return read(from, key, sorter, executor);
-    };
-    database.execute(before)?;
-    let total = read(from, key, sorter, executor)?;
-    database.execute(after).map(|_| total)
+    opened.database()?.tuned_for(Workload::ManyNarrowRows, || read(from, key, sorter, executor))
 }
 
 /// Oldest first.
@@ -116,17 +111,20 @@ fn pair_up(
     loop {
         let (order, key, new, old) = match (now.peek(), before.peek()) {
             (None, None) => return Ok(()),
-            (Some((key, new)), None) => (Ordering::Less, key, new, &[][..]),
-            (None, Some((key, old))) => (Ordering::Greater, key, &[][..], old),
-            (Some((key, new)), Some((old_key, old))) => match sorted::compare(key, old_key) {
-                Ordering::Less => (Ordering::Less, key, new, &[][..]),
-                Ordering::Equal => (Ordering::Equal, key, new, old),
-                Ordering::Greater => (Ordering::Greater, old_key, &[][..], old),
+            (Some(new), None) => (Ordering::Less, new.key, new.value, &[][..]),
+            (None, Some(old)) => (Ordering::Greater, old.key, &[][..], old.value),
+            (Some(new), Some(old)) => match new.key.cmp(&old.key) {
+                Ordering::Less => (Ordering::Less, new.key, new.value, &[][..]),
+                Ordering::Equal => (Ordering::Equal, new.key, new.value, old.value),
+                Ordering::Greater => (Ordering::Greater, old.key, &[][..], old.value),
             },
         };
-        visit(key, new, old)?;
-        if order.is_le() && now.next_key()? > 1 {
-            return Err(repeated_key(columns, &keys::decode(now.passed_key(), columns)?));
+        visit(key.bytes, new, old)?;
+        if order.is_le()
+            && now.next_entry()?
+            && let Some(again) = now.peek()
+        {
+            return Err(repeated_key(columns, &keys::decode(again.key.bytes, columns)?));
         }
         if order.is_ge() {
             before.next_key()?;
@@ -136,21 +134,18 @@ fn pair_up(
 
 impl<'a> Digests<'a> {
     pub fn new(target: (&'a dyn Database, &'a TableName), key: Vec<Column>) -> Self {
-        let entries = DIGESTS.of(target.0, target.1);
-        Digests {
-            target,
-            entries,
-            key,
-            segments: Vec::new(),
-            refreshed: None,
-            loaded: Sorter::default(),
-            all_updated: None,
-        }
+        Digests { target, key, segments: Vec::new(), refreshed: None, loaded: Sorter::default(), all_updated: None }
     }
 
-    /// Both queries give each key: one with its signature, the other with all of its entry.
+    fn ledger(&self) -> Entries<'a> {
+        DIGESTS.of(self.target.0, self.target.1)
+    }
+
+    /// Both queries give each key: one with its signature, the other with all of its entry. A roll call takes the
+    /// place of the first.
     pub fn changed(
         &mut self,
+        roll_call: Option<RollCall>,
         signatures: Option<&Fragment>,
         entries: &Fragment,
         is_intact: IsIntact,
@@ -159,14 +154,23 @@ impl<'a> Digests<'a> {
         let ((database, target), mut now, mut narrowed) = (self.target, Sorter::default(), Vec::new());
         let total;
         (self.segments, total) = database.meanwhile(
-            |database| if is_intact(database)? { read_saved(&DIGESTS.of(database, target)) } else { Ok(vec![]) },
-            || scan(signatures.unwrap_or(entries), &self.key, &mut now, executor),
+            |database| match database.tuned_for(Workload::NotAwaited, || is_intact(database))? {
+                true => read_saved(&DIGESTS.of(database, target)),
+                false => Ok(vec![]),
+            },
+            || match &roll_call {
+                Some(roll_call) => roll_call.read(&mut now, executor),
+                None => scan(signatures.unwrap_or(entries), &self.key, &mut now, executor),
+            },
         )?;
         if self.segments.is_empty() {
             return Ok(Changed::Everything);
         }
         if let Some(signatures) = signatures {
-            let mut suspects = self.suspects(std::mem::take(&mut now))?;
+            let mut suspects = match roll_call {
+                Some(_) => roster::suspects(std::mem::take(&mut now), &mut self.segments)?,
+                None => self.suspects(std::mem::take(&mut now))?,
+            };
             if !keys::is_worth_reading(suspects.len(), total, &signatures.plan) {
                 scan(entries, &self.key, &mut now, executor)?;
             } else if self.seem_all_changed(&mut suspects, entries, executor)? {
@@ -232,7 +236,7 @@ impl<'a> Digests<'a> {
     }
 
     pub fn clear(&self) -> Result<()> {
-        if self.entries.exist()? { self.entries.delete(None) } else { Ok(()) }
+        if self.ledger().exist()? { self.ledger().delete(None) } else { Ok(()) }
     }
 
     /// `named` are the keys that were read; those that did not come are gone. Without it, every row was read.
@@ -246,19 +250,19 @@ impl<'a> Digests<'a> {
         let mut runs: Vec<Run> = self.refreshed.take().into_iter().chain(read).collect();
         let added: u64 = older.iter().skip(1).chain(&runs).map(|run| run.bytes).sum();
         if older.len() >= MOST_SEGMENTS || older.first().is_none_or(|base| added > base.bytes / 2) {
-            self.entries.delete(None)?;
+            self.ledger().delete(None)?;
             runs.splice(..0, older.drain(..));
         }
         let (mut merge, mut segment) = (Merge::new(&mut runs)?, RunWriter::new());
-        while let Some((key, digest)) = merge.peek() {
-            if !digest.is_empty() || !older.is_empty() {
-                segment.push(key, digest)?;
+        while let Some(Entry { key, value }) = merge.peek() {
+            if !value.is_empty() || !older.is_empty() {
+                segment.push(key.bytes, value)?;
             }
             merge.next_key()?;
         }
         let mut segment = segment.finish()?;
         let (parts, mut bytes) = (segment.bytes.div_ceil(PART_BYTES), segment.bytes_from_start()?);
-        self.entries.insert(&mut (0..parts as i64).map(|number| {
+        self.ledger().insert(&mut (0..parts as i64).map(|number| {
             let mut part = Vec::new();
             bytes.by_ref().take(PART_BYTES).read_to_end(&mut part)?;
             Ok(vec![(older.len() as i64).into(), number.into(), Value::Bytes(part.into())])

@@ -31,7 +31,10 @@ fn encode_values<'a>(values: impl Iterator<Item = Value<'a>>, columns: &[Column]
     out.clear();
     for (value, column) in values.zip(columns) {
         let has_spellings = matches!(column.ty, Type::Decimal { .. } | Type::Interval | Type::Real | Type::Double);
-        let mut sized = |bytes: &[u8]| out.extend((bytes.len() as u32).to_be_bytes().iter().chain(bytes));
+        let mut sized = |bytes: &[u8]| {
+            out.extend((bytes.len() as u32).to_be_bytes());
+            out.extend_from_slice(bytes);
+        };
         match if has_spellings { order::canonical(&value, &column.ty.unbounded())? } else { value } {
             Value::Null => return Ok(false),
             Value::Text(text) => sized(text.as_bytes()),
@@ -89,8 +92,8 @@ impl Keys {
 
     fn picked(&mut self, pick: impl Fn(&[u8], &[u8], &mut RunWriter) -> Result<()>) -> Result<Keys> {
         let (mut keys, mut picked) = (Merge::new([&mut self.run])?, RunWriter::new());
-        while let Some((key, value)) = keys.peek() {
-            pick(key, value, &mut picked)?;
+        while let Some(entry) = keys.peek() {
+            pick(entry.key.bytes, entry.value, &mut picked)?;
             keys.next_key()?;
         }
         Keys::new(picked)
@@ -113,9 +116,10 @@ impl Keys {
         take: &mut dyn FnMut(Vec<Vec<Owned>>) -> Result<()>,
     ) -> Result<()> {
         let (mut keys, mut lot, mut bytes) = (Merge::new([&mut self.run])?, Vec::new(), 0);
-        while keys.next_key()? > 0 {
-            lot.push(decode(keys.passed_key(), columns)?);
-            bytes += keys.passed_key().len();
+        while let Some(entry) = keys.peek() {
+            lot.push(decode(entry.key.bytes, columns)?);
+            bytes += entry.key.bytes.len();
+            keys.next_key()?;
             if lot.len() == LOT_KEYS || bytes >= LOT_BYTES || keys.peek().is_none() {
                 bytes = 0;
                 take(std::mem::take(&mut lot))?;
@@ -188,8 +192,9 @@ impl Collector {
         let Some(sorter) = self.sorter else { return Ok((None, self.why)) };
         let (mut runs, mut distinct) = (sorter.finish()?, RunWriter::new());
         let mut keys = Merge::new(&mut runs)?;
-        while keys.next_key()? > 0 {
-            distinct.push(keys.passed_key(), &[])?;
+        while let Some(entry) = keys.peek() {
+            distinct.push(entry.key.bytes, &[])?;
+            keys.next_key()?;
         }
         Ok((Some(Keys::new(distinct)?), None))
     }

@@ -8,6 +8,7 @@ mod in_place;
 mod keys;
 mod log_table;
 mod method;
+mod roster;
 mod signature;
 mod sorted;
 mod watermark;
@@ -53,6 +54,8 @@ pub struct Position {
     pub log_table: Option<Progress>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cdc: Option<cdc::Subscribed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub horizon: Option<roster::Horizon>,
 }
 
 impl std::fmt::Display for Position {
@@ -187,12 +190,21 @@ impl<'a> Tracker<'a> {
             return Ok(Changed::Keys(keys));
         }
         let Some(checksums) = &self.method.checksums else { return Ok(Changed::Everything) };
+        let (source, mut roll_call) = (self.executor.datastores.get(&self.result.datastore)?, None);
+        if let Some(roster) = &checksums.roster {
+            let database = source.database()?;
+            (self.position.horizon, roll_call) =
+                roster.plan(database, saved.and_then(|saved| saved.horizon.as_ref()))?;
+            if roll_call.is_some() && !roster.is_dense(database)? {
+                roll_call = None;
+            }
+        }
         match (checksums.signatures(), checksums.entries()) {
             (Some(now), None) => {
                 Signatures::new(now, self.target, self.executor).changed(&self.key_columns(), saved.is_some())
             }
             (signatures, Some(entries)) if saved.is_some() => {
-                self.digests.changed(signatures.as_ref(), &entries, is_intact, self.executor)
+                self.digests.changed(roll_call, signatures.as_ref(), &entries, is_intact, self.executor)
             }
             _ => Ok(Changed::Everything),
         }

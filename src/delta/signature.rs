@@ -22,6 +22,8 @@ pub struct Signed {
     /// The tables that count by their values.
     pub unversioned: BTreeSet<String>,
     pub has_versions: bool,
+    /// A checksum of all that the result depends on but its input rows.
+    pub basis: i64,
 }
 
 pub fn digest(values: impl IntoIterator<Item = Expr>) -> Expr {
@@ -86,13 +88,22 @@ pub fn sign(request: &Request, are_sent: bool) -> Result<Signed, Option<String>>
     }
     // Whatever else the rows depend on goes into every signature, so that all differ once it has changed.
     let basis = format!("{} {:?}", request.definitions(), signer.eras);
-    let basis = Expr::bigint((xxhash_rust::xxh3::xxh3_64(basis.as_bytes()) >> 1) as i64);
-    let signature = digest([basis].into_iter().chain(exprs(&marks)));
+    let basis = (xxhash_rust::xxh3::xxh3_64(basis.as_bytes()) >> 1) as i64;
+    let signature = digest([Expr::bigint(basis)].into_iter().chain(exprs(&marks)));
     Ok(Signed {
         plan: marked(plan, &result.fields, signature).0,
         has_versions: !signer.eras.is_empty(),
         unversioned: signer.unversioned,
+        basis,
     })
+}
+
+/// For a plan that filters and maps one table: the same with a further column, the first of each row's version.
+/// `None` where a row can change and keep its version.
+pub fn with_version(plan: Plan) -> Option<(Plan, Field)> {
+    let first = plan.tables().first()?.row_version.as_ref()?.columns.first()?.clone();
+    let (plan, marks) = Signer { marks_by_version: true, ..Signer::default() }.sign(plan);
+    Some((plan, marks.into_iter().find(|mark| mark.column == first)?))
 }
 
 fn exprs(fields: &[Field]) -> Vec<Expr> {

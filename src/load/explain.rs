@@ -103,7 +103,19 @@ impl Script<'_> {
             Some(_) => "for the keys whose signature has changed; compared with the saved checksums",
             None => "compared with the saved checksums",
         };
-        signatures.iter().try_for_each(|query| self.read(query, "compared with the saved signatures"))?;
+        let mut signatures_note = "compared with the saved signatures";
+        if let (Some(roster), Some(state)) = (&checksums.roster, &route.plan.layout.state) {
+            let source = self.executor.datastores.get(&route.plan.placement.root.datastore)?;
+            if let (_, Some(roll_call)) = roster.plan(source.database()?, state.position.horizon.as_ref())? {
+                self.add(
+                    &source.name,
+                    roll_call.sql,
+                    "a bit for each key, and for each row written since the last load",
+                );
+                signatures_note = "instead, if the keys lie too far apart; compared with the saved signatures";
+            }
+        }
+        signatures.iter().try_for_each(|query| self.read(query, signatures_note))?;
         entries.iter().try_for_each(|query| self.read(query, note))
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::catalog::Table;
 use super::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, WindowFunction};
 
 /// A source's primary key that the result keeps, as positions in the result.
@@ -124,6 +125,23 @@ pub fn makers(plan: &Plan, position: usize) -> Vec<(&Plan, usize)> {
     };
     let carried = inputs.into_iter().find_map(|input| Some((input, input.position(id?)?)));
     carried.map_or_else(|| vec![(plan, position)], |(input, position)| makers(input, position))
+}
+
+/// The table's columns that these of the result are, if the plan only filters and maps one table.
+pub fn carried<'a>(plan: &'a Plan, positions: &[usize]) -> Option<(&'a Table, Vec<usize>)> {
+    let is_row_by_row = |plan: &&Plan| {
+        matches!(
+            plan.node,
+            Node::Scan { .. } | Node::Filter { .. } | Node::Project { .. } | Node::Sort { limit: None, offset: 0, .. }
+        )
+    };
+    let [table] = plan.tables()[..] else { return None };
+    let source = |position: &usize| match makers(plan, *position)[..] {
+        [(Plan { node: Node::Scan { columns, .. }, .. }, at)] => Some(columns[at]),
+        _ => None,
+    };
+    let is_simple = plan.operators().iter().all(is_row_by_row) && !plan.any_expr(|expr| expr.subquery().is_some());
+    Some((table, positions.iter().map(source).collect::<Option<_>>().filter(|_| is_simple)?))
 }
 
 /// Whether the column is just the time of the run, cast or not.

@@ -18,8 +18,11 @@ fn key_of(table: &Table) -> Vec<Column> {
 }
 
 pub fn definition(dialect: &dyn Dialect, column: &Column) -> String {
-    let declared = dialect.declare(column, 0);
-    format!("{} {}", dialect.quote(&column.name), declared.native.as_ref().map_or("", |native| &native.declaration))
+    format!("{} {}", dialect.quote(&column.name), declaration(&dialect.declare(column, 0)))
+}
+
+fn declaration(declared: &Column) -> &str {
+    declared.native.as_ref().map_or("", |native| &native.declaration)
 }
 
 /// A table's key is left to `add_key` unless `with_key`. A scratch table's only speeds up joins.
@@ -100,7 +103,7 @@ pub fn can_create_filled(column: &Column) -> bool {
 pub fn create_filled(dialect: &dyn Dialect, table: &Table, rows: &Plan) -> Rendered<String> {
     let declared = |column: &Column| {
         let (name, column) = (dialect.quote(&column.name), dialect.declare(column, 0));
-        let value = Sql::atom(&name).cast(column.native.as_ref().map_or("", |native| &native.declaration));
+        let value = Sql::atom(&name).cast(declaration(&column));
         format!("{} AS {name}", if column.ty.is_text() { value.collate("\"default\"") } else { value })
     };
     Ok(finish(format!(

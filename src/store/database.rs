@@ -6,6 +6,7 @@ use super::{Identity, changes, notes, trino};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::{Name, Routine, Table, TableName};
+use crate::sql::dialect::Workload;
 use crate::sql::{self, Dialect};
 use crate::value::batch::{self, Consumer};
 use crate::value::{Column, Owned, Type, Value};
@@ -216,6 +217,14 @@ impl dyn Database + '_ {
     pub fn read_plan(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
         let real = self.undisguised().unwrap_or(self);
         real.read(&sql::query(real.dialect(), plan)?, &plan.columns(), consumer)
+    }
+
+    /// Within a transaction.
+    pub fn tuned_for<T>(&self, workload: Workload, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some([before, after]) = self.dialect().around(workload) else { return work() };
+        self.execute(&before)?;
+        let done = work()?;
+        self.execute(&after).map(|_| done)
     }
 
     /// Does `own` work here and `other` work, which must leave this connection alone, at the same time if it can.

@@ -98,6 +98,15 @@ impl<'a> BatchBuilder<'a> {
         self.arrays[column].push(value)
     }
 
+    /// A quicker `push`.
+    #[inline]
+    pub fn push_int(&mut self, column: usize, value: i64) -> Result<()> {
+        let ArrayBuilder::Int(builder) = &mut self.arrays[column] else { return self.push(column, &value.into()) };
+        builder.append_value(value);
+        self.bytes += 8;
+        Ok(())
+    }
+
     pub fn end_row(&mut self) -> Result<()> {
         self.rows += 1;
         if self.rows == BATCH_ROWS || self.bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
@@ -145,6 +154,7 @@ impl<'a> Cells<'a> {
         batch.columns().iter().map(|array| Cells::new(array)).collect()
     }
 
+    #[inline]
     pub fn get(&self, row: usize) -> Value<'a> {
         match *self {
             Cells::Bool(array) if array.is_valid(row) => Value::Bool(array.value(row)),

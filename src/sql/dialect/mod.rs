@@ -14,6 +14,8 @@ pub mod sqlite;
 mod strict;
 pub mod trino;
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
 use super::fragment::{BREAK, Binding, Sql};
@@ -23,6 +25,17 @@ use crate::plan::catalog::{Routine, Table, TableKind, TableName};
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Window};
 use crate::value::{Column, Owned, Type, Value};
 use grammar::Grammar;
+
+/// A kind of query that a planner's usual settings do not suit.
+#[derive(Clone, Copy)]
+pub enum Workload {
+    /// Reads much, and gives narrow rows.
+    ManyNarrowRows,
+    /// Has more groups than the usual memory holds, though no more than downflow has allowed for.
+    ManyGroups,
+    /// Runs beside a longer one, so that parallel workers would gain nothing.
+    NotAwaited,
+}
 
 /// What a dialect can do as PostgreSQL does. The writer emulates the rest, or declines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -309,8 +322,14 @@ pub trait Dialect {
         Err(self.lacks("checksums"))
     }
 
-    /// The statements before and after a query, within a transaction, that reads much and gives narrow rows.
-    fn around_parallel_scan(&self) -> Option<[&'static str; 2]> {
+    /// The statements before and after such a query, within a transaction.
+    fn around(&self, _workload: Workload) -> Option<[String; 2]> {
+        None
+    }
+
+    /// `rows` gives whole numbers, each with the transaction that wrote its row. For each 64 numbers that it has any
+    /// of, this gives the first, a bit for each that it has, and a bit for each that one of `written` wrote.
+    fn key_blocks(&self, _rows: &str, _written: Range<u64>) -> Option<String> {
         None
     }
 

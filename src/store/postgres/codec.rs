@@ -27,6 +27,7 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {
 }
 
 /// Takes one field off the start of a row. `None` is NULL.
+#[inline]
 pub fn next_field<'a>(row: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
     match usize::try_from(i32::from_be_bytes(take(row)?)) {
         Ok(length) => row.split_off(..length).ok_or_else(malformed).map(Some),
@@ -34,6 +35,7 @@ pub fn next_field<'a>(row: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
     }
 }
 
+#[inline]
 pub fn integer(mut bytes: &[u8]) -> Result<i64> {
     Ok(match bytes.len() {
         2 => i16::from_be_bytes(take(&mut bytes)?).into(),

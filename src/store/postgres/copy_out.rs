@@ -76,8 +76,10 @@ pub fn copy(connection: &Connection, sql: &str, take: &mut dyn FnMut(&[Bytes]) -
 
 fn decode_row(mut row: &[u8], columns: &[Column], builder: &mut BatchBuilder) -> Result<()> {
     for (position, column) in columns.iter().enumerate() {
-        let value = codec::decode_field(codec::next_field(&mut row)?, &column.ty);
-        builder.push(position, &value.map_err(in_column(column))?)?;
+        match codec::next_field(&mut row)? {
+            Some(bytes) if column.ty.is_integer() => builder.push_int(position, codec::integer(bytes)?)?,
+            field => builder.push(position, &codec::decode_field(field, &column.ty).map_err(in_column(column))?)?,
+        }
     }
     builder.end_row()
 }

@@ -7,6 +7,7 @@ mod every_kind;
 mod history;
 mod log_tables;
 mod production;
+mod roll_calls;
 mod shortcuts;
 mod streams;
 mod watermarks;

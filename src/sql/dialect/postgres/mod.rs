@@ -2,9 +2,11 @@
 
 pub mod digest;
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
-use super::{AggregateCall, Argument, Dialect, Feature, arithmetic, declared, spelling, written};
+use super::{AggregateCall, Argument, Dialect, Feature, Workload, arithmetic, declared, spelling, written};
 use crate::function::Function;
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Aggregate, Direction};
@@ -244,10 +246,30 @@ impl Dialect for Postgres {
         Ok(digest::digest(values))
     }
 
-    /// The planner prices every row that a worker hands on as if it were wide, and so would use no worker. At this
-    /// price, a scan that computes next to nothing still gets none: handing its rows on costs as much as making them.
-    fn around_parallel_scan(&self) -> Option<[&'static str; 2]> {
-        Some(["SET LOCAL parallel_tuple_cost = 0.02", "SET LOCAL parallel_tuple_cost TO DEFAULT"])
+    fn around(&self, workload: Workload) -> Option<[String; 2]> {
+        let (setting, value) = match workload {
+            // The planner prices every row that a worker hands on as if it were wide, and so would use no worker. At
+            // this price, a scan that computes next to nothing still gets none: handing a row on costs as much.
+            Workload::ManyNarrowRows => ("parallel_tuple_cost", "0.02"),
+            Workload::ManyGroups => ("hash_mem_multiplier", "1000"),
+            Workload::NotAwaited => ("parallel_setup_cost", "1e12"),
+        };
+        Some([value, "DEFAULT"].map(|value| format!("SET LOCAL {setting} TO {value}")))
+    }
+
+    /// An `xid` has an order only by its age, which wraps around. OFFSET hides the key's statistics, by which the
+    /// planner would expect a group for each row, and sort.
+    fn key_blocks(&self, rows: &str, written: Range<u64>) -> Option<String> {
+        let [oldest, next] =
+            [written.start, written.end].map(|id| format!("(SELECT age(CAST('{}' AS xid)))", id as u32));
+        let bits = "bit_or(CAST(1 AS bigint) << CAST(id & 63 AS integer))";
+        Some(format!(
+            "SELECT first, {bits},
+  COALESCE({bits}
+    FILTER (WHERE age(writer) <= {oldest} AND age(writer) > {next}), 0)
+FROM (SELECT id & CAST(-64 AS bigint) AS first, id, writer FROM ({rows}) AS result(id, writer) OFFSET 0) AS keys
+GROUP BY first"
+        ))
     }
 
     fn declare(&self, column: &Column, _key_columns: usize) -> Column {

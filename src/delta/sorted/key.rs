@@ -1,0 +1,59 @@
+//! Keys that are quick to compare.
+
+use std::cmp::Ordering;
+
+/// A key's first bytes, which mostly decide its order.
+#[inline]
+pub(super) fn start_of(key: &[u8]) -> u64 {
+    let padded = || std::array::from_fn(|position| key.get(position).copied().unwrap_or(0));
+    u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
+}
+
+/// Is ordered as its bytes are.
+#[derive(Clone, Copy, Eq)]
+pub struct Key<'a> {
+    /// `start_of` the bytes, and so all of a key that is one whole number.
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    pub(super) fn new(bytes: &'a [u8]) -> Self {
+        Key { start: start_of(bytes), bytes }
+    }
+
+    #[inline]
+    pub(super) fn shared_with(self, other: Key) -> usize {
+        let (mut shared, mut differing) = (0, self.start ^ other.start);
+        let most = self.bytes.len().min(other.bytes.len());
+        while differing == 0 && shared < most {
+            shared += 8;
+            differing = start_of(&self.bytes[shared.min(most)..]) ^ start_of(&other.bytes[shared.min(most)..]);
+        }
+        most.min(shared + differing.leading_zeros() as usize / 8)
+    }
+}
+
+impl Ord for Key<'_> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let (left, right) = (self.bytes, other.bytes);
+        let rest = || if left.len().min(right.len()) <= 8 { left.len().cmp(&right.len()) } else { left.cmp(right) };
+        self.start.cmp(&other.start).then_with(rest)
+    }
+}
+
+impl PartialOrd for Key<'_> {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Key<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}

@@ -1,0 +1,193 @@
+//! A file of entries in the order of their keys.
+//!
+//! An entry is written as three lengths, each a LEB128 number: the bytes that its key shares with the one before,
+//! the rest of its key, and its value. Then come that rest and the value.
+
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::ops::Range;
+
+use tempfile::SpooledTempFile;
+
+use super::key::{Key, start_of};
+use crate::error::{Error, Result};
+
+const IN_MEMORY_BYTES: usize = 1 << 20;
+const BUFFER_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Entry<'a> {
+    pub key: Key<'a>,
+    pub value: &'a [u8],
+}
+
+pub struct Run {
+    file: SpooledTempFile,
+    pub bytes: u64,
+}
+
+impl Run {
+    pub fn new() -> Run {
+        Run { file: SpooledTempFile::new(IN_MEMORY_BYTES), bytes: 0 }
+    }
+
+    /// Adds bytes that an earlier run's `bytes_from_start` gave.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.bytes += bytes.len() as u64;
+        Ok(self.file.write_all(bytes)?)
+    }
+
+    pub fn bytes_from_start(&mut self) -> Result<impl BufRead + '_> {
+        self.file.rewind()?;
+        Ok(BufReader::with_capacity(BUFFER_BYTES, &mut self.file))
+    }
+}
+
+/// Takes entries in the order of their keys.
+pub struct RunWriter {
+    run: Run,
+    buffer: Vec<u8>,
+    previous: Vec<u8>,
+    pub entries: u64,
+}
+
+impl RunWriter {
+    pub fn new() -> RunWriter {
+        RunWriter { run: Run::new(), buffer: Vec::new(), previous: Vec::new(), entries: 0 }
+    }
+
+    pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        let shared = Key::new(key).shared_with(Key::new(&self.previous));
+        key.clone_into(&mut self.previous);
+        self.push_sharing(shared, key, value)
+    }
+
+    /// For a caller that knows how many bytes each key shares with the one before.
+    #[inline]
+    pub(super) fn push_sharing(&mut self, shared: usize, key: &[u8], value: &[u8]) -> Result<()> {
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.run.append(&self.buffer)?;
+            self.buffer.clear();
+        }
+        for mut length in [shared, key.len() - shared, value.len()] {
+            while length >= 0x80 {
+                self.buffer.push(length as u8 | 0x80);
+                length >>= 7;
+            }
+            self.buffer.push(length as u8);
+        }
+        self.buffer.extend_from_slice(&key[shared..]);
+        self.buffer.extend_from_slice(value);
+        self.entries += 1;
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Run> {
+        self.run.append(&self.buffer).map(|()| self.run)
+    }
+}
+
+pub(super) struct Cursor<'a> {
+    run: &'a mut Run,
+    /// The part of the run that is in memory.
+    window: Vec<u8>,
+    key: Vec<u8>,
+    /// `start_of` the key.
+    start: u64,
+    /// In the window. The next entry follows it.
+    value: Range<usize>,
+    /// Whether the entry before had the same key.
+    pub repeats: bool,
+    /// Its run's place among those merged.
+    pub rank: usize,
+}
+
+pub fn damaged() -> Error {
+    Error::run("the saved checksums are damaged").hint("run once with --full")
+}
+
+/// Has the bits of a start's first `bytes`.
+#[inline]
+fn first(bytes: usize) -> u64 {
+    !u64::MAX.unbounded_shr(8 * bytes as u32)
+}
+
+impl<'a> Cursor<'a> {
+    /// Stands before the first entry.
+    pub fn new(run: &'a mut Run, rank: usize) -> Result<Self> {
+        run.file.rewind()?;
+        Ok(Cursor { run, window: vec![], key: vec![], start: 0, value: 0..0, repeats: false, rank })
+    }
+
+    #[inline]
+    pub fn key(&self) -> Key<'_> {
+        Key { start: self.start, bytes: &self.key }
+    }
+
+    #[inline]
+    pub fn entry(&self) -> Entry<'_> {
+        Entry { key: self.key(), value: &self.window[self.value.clone()] }
+    }
+
+    /// `false` at the end of the run.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        // Most entries are short and follow a like key. Copying a whole word is quicker than copying a part of one.
+        if let Some(&[shared @ ..0x80, rest @ ..=8, value @ ..0x80, ref body @ ..]) =
+            self.window[self.value.end..].first_chunk::<{ 3 + 8 + 0x80 }>()
+            && let Some(word) = body.first_chunk::<8>()
+            && usize::from(shared) <= self.key.len()
+        {
+            let [shared, rest, value] = [shared, rest, value].map(usize::from);
+            self.repeats = rest == 0 && shared == self.key.len();
+            self.key.truncate(shared);
+            self.key.extend_from_slice(word);
+            self.key.truncate(shared + rest);
+            let added = u64::from_be_bytes(*word).unbounded_shr(8 * shared as u32);
+            self.start = (self.start & first(shared) | added) & first(shared + rest);
+            self.value = self.value.end + 3 + rest..self.value.end + 3 + rest + value;
+            return Ok(true);
+        }
+        self.advance_over_any_entry()
+    }
+
+    #[inline(never)]
+    fn advance_over_any_entry(&mut self) -> Result<bool> {
+        if !self.has(1)? {
+            return Ok(false);
+        }
+        let [shared, rest, value] = [self.length()?, self.length()?, self.length()?];
+        if shared > self.key.len() || !self.has(rest + value)? {
+            return Err(damaged());
+        }
+        self.repeats = rest == 0 && shared == self.key.len();
+        self.key.truncate(shared);
+        self.key.extend_from_slice(&self.window[self.value.end..][..rest]);
+        self.start = start_of(&self.key);
+        self.value = self.value.end + rest..self.value.end + rest + value;
+        Ok(true)
+    }
+
+    /// Brings that many more bytes into the window, unless the run ends first.
+    #[inline]
+    fn has(&mut self, bytes: usize) -> Result<bool> {
+        if self.window.len() - self.value.end < bytes {
+            self.window.drain(..std::mem::take(&mut self.value).end);
+            (&mut self.run.file).take(bytes.max(BUFFER_BYTES) as u64).read_to_end(&mut self.window)?;
+        }
+        Ok(self.window.len() - self.value.end >= bytes)
+    }
+
+    #[inline]
+    fn length(&mut self) -> Result<usize> {
+        let mut length = 0;
+        for shift in (0..35).step_by(7) {
+            let byte = if self.has(1)? { self.window[self.value.end] } else { break };
+            self.value.end += 1;
+            length |= usize::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(length);
+            }
+        }
+        Err(damaged())
+    }
+}

@@ -1,0 +1,67 @@
+//! Sorts entries into runs.
+
+use super::key::{Key, start_of};
+use super::run::{Run, RunWriter};
+use crate::error::Result;
+
+/// Small runs are sorted while the source is still sending. Later ones grow, so that there are never very many.
+const FIRST_RUN_BYTES: usize = 4 << 20;
+const LARGEST_RUN_BYTES: usize = 64 << 20;
+
+/// Takes entries in any order.
+#[derive(Default)]
+pub struct Sorter {
+    bytes: Vec<u8>,
+    /// `start_of` the key; then where the key starts, and where it and the value end.
+    index: Vec<(u64, u32, u32, u32)>,
+    runs: Vec<Run>,
+}
+
+impl Sorter {
+    #[inline]
+    pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(key);
+        self.bytes.extend_from_slice(value);
+        self.index.push((start_of(key), start as u32, (start + key.len()) as u32, self.bytes.len() as u32));
+        let limit = (FIRST_RUN_BYTES * (1 + self.runs.len() / 4)).min(LARGEST_RUN_BYTES);
+        if self.bytes.len() + size_of_val(&self.index[..]) >= limit { self.spill() } else { Ok(()) }
+    }
+
+    /// A table's rows mostly come in order, but for the updated ones. The sort finds no run between those, and is quick
+    /// once each is moved to the end. It cannot be told from its neighbour, so that goes too.
+    fn set_strays_aside(&mut self) {
+        let (mut in_order, mut strays) = (0, Vec::new());
+        for position in 0..self.index.len() {
+            let entry = self.index[position];
+            if in_order > 0 && self.index[in_order - 1].0 > entry.0 {
+                in_order -= 1;
+                strays.extend([self.index[in_order], entry]);
+            } else {
+                self.index[in_order] = entry;
+                in_order += 1;
+            }
+        }
+        self.index[in_order..].copy_from_slice(&strays);
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        self.set_strays_aside();
+        let (part, mut run) = (|start: u32, end: u32| &self.bytes[start as usize..end as usize], RunWriter::new());
+        self.index
+            .sort_by(|left, right| left.0.cmp(&right.0).then_with(|| part(left.1, left.2).cmp(part(right.1, right.2))));
+        let mut previous = Key::new(&[]);
+        for (start, from, middle, end) in self.index.drain(..) {
+            let key = Key { start, bytes: part(from, middle) };
+            let shared = key.shared_with(std::mem::replace(&mut previous, key));
+            run.push_sharing(shared, key.bytes, part(middle, end))?;
+        }
+        self.bytes.clear();
+        self.runs.push(run.finish()?);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Run>> {
+        self.spill().map(|()| self.runs)
+    }
+}
