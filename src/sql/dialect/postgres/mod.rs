@@ -247,14 +247,21 @@ impl Dialect for Postgres {
     }
 
     fn around(&self, workload: Workload) -> Option<[String; 2]> {
-        let (setting, value) = match workload {
-            // The planner prices every row that a worker hands on as if it were wide, and so would use no worker. At
-            // this price, a scan that computes next to nothing still gets none: handing a row on costs as much.
-            Workload::ManyNarrowRows => ("parallel_tuple_cost", "0.02"),
-            Workload::ManyGroups => ("hash_mem_multiplier", "1000"),
-            Workload::NotAwaited => ("parallel_setup_cost", "1e12"),
+        let settings: &[_] = match workload {
+            Workload::ManyNarrowRows => &[
+                // The planner prices every row that a worker hands on as if it were wide, and so would use no worker.
+                // At this price, a scan that computes next to nothing still gets none: handing a row on costs as much.
+                ("parallel_tuple_cost", "0.02"),
+                // A checksum is one long expression, so optimising its compiled code pays at half the usual cost.
+                ("jit_optimize_above_cost", "250000"),
+            ],
+            Workload::ManyGroups => &[("hash_mem_multiplier", "1000")],
+            Workload::NotAwaited => &[("parallel_setup_cost", "1e12")],
         };
-        Some([value, "DEFAULT"].map(|value| format!("SET LOCAL {setting} TO {value}")))
+        Some([
+            settings.iter().map(|(setting, value)| format!("SET LOCAL {setting} TO {value}")).join("; "),
+            settings.iter().map(|(setting, _)| format!("SET LOCAL {setting} TO DEFAULT")).join("; "),
+        ])
     }
 
     /// An `xid` has an order only by its age, which wraps around. OFFSET hides the key's statistics, by which the
