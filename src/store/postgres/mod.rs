@@ -11,6 +11,7 @@ mod notes;
 mod passfile;
 mod raw;
 mod rebuilding;
+mod session;
 mod tls;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -31,10 +32,7 @@ use crate::sql::Dialect;
 use crate::sql::dialect::postgres::Postgres;
 use crate::value::batch::Consumer;
 use crate::value::{Column, Type};
-
-/// What the dialect's SQL and the codec take for granted.
-const SESSION: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'postgres';
-    SET extra_float_digits = 3; SET bytea_output = 'hex'; SET client_min_messages = 'error'";
+use session::SESSION;
 
 const FACTS: &str = "SELECT concat_ws(' ', pg_postmaster_start_time(), current_setting('port'), d.oid, d.datname),
     current_user::text, current_schemas(false)::text[], current_setting('server_version_num')::int,
