@@ -21,6 +21,8 @@ pub struct Subscribed {
     pub datastore: String,
     pub name: String,
     pub position: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
 }
 
 pub struct Cdc {
@@ -122,12 +124,14 @@ impl Cdc {
         datastores: &Datastores,
     ) -> Result<Subscribed> {
         let (source, name) = (datastores.get(&self.datastore)?, subscription_name(target.0, target.1)?);
-        let since = saved.filter(|saved| saved.name == name).map(|saved| saved.position.as_str());
+        let own = saved.filter(|saved| saved.name == name);
+        let since = own.map(|saved| saved.position.as_str());
         let subscription = Subscription {
             name: &name,
             tables: &self.tables.iter().map(|table| &**table).collect_vec(),
             key: &self.key,
             since,
+            origin: own.and_then(|saved| saved.origin.as_deref()),
         };
         let read = log_of(&source)?.read(&subscription, &mut |key| {
             let Some(key) = key else {
@@ -141,7 +145,7 @@ impl Cdc {
         if since.is_none() || read.lost.is_some() {
             named.anything(read.lost.filter(|_| saved.is_some()));
         }
-        Ok(Subscribed { datastore: self.datastore.clone(), name, position: read.position })
+        Ok(Subscribed { datastore: self.datastore.clone(), name, position: read.position, origin: read.origin })
     }
 }
 

@@ -137,7 +137,8 @@ impl Method {
                     .filter(|_| !scans_stamps)
             }
             (Delta::LogTable { sequence, columns, .. }, _) => {
-                Some(Ok(Finder::LogTable(LogTable::new(request, sequence, columns)?)))
+                let log = LogTable::new(request, sequence, columns)?;
+                Some(log.why_incomplete(request)?.map_or(Ok(Finder::LogTable(log)), Err))
             }
             (Delta::Cdc, _)
                 if !request.reads_clock()

@@ -44,6 +44,13 @@ fn about(target: &TargetPlan) -> impl Fn(Error) -> Error {
 impl Runner<'_> {
     /// `reports` is filled once the rows are committed, also if an `after:` statement then fails.
     pub fn run(&self, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
+        let outcome = self.run_with_hooks(flow, reports);
+        // The load's own outcome matters more. What cannot be dropped now is tried again after the next run.
+        _ = super::subscriptions::drop_unused(self.datastores, flow);
+        outcome
+    }
+
+    fn run_with_hooks(&self, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
         if !flow.before.is_empty() {
             let variables = self.variables.unevaluated();
             let planner = Planner::new(self.datastores, &variables, self.options, false);

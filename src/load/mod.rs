@@ -19,6 +19,7 @@ pub mod runs;
 pub mod schedule;
 mod schemas;
 mod state;
+mod subscriptions;
 mod table;
 mod target;
 pub mod upkeep;

@@ -185,11 +185,7 @@ pub fn capture(datastores: &Datastores, table: &Path, log: &Path, install: bool)
             Error::project(format!("{table} has no primary key to log")).hint("give it one, or use `delta: hash`")
         );
     }
-    let log_table = Table {
-        name: datastores.resolve(log)?,
-        columns: source.key.iter().map(|position| source.columns[*position].clone()).collect(),
-        ..Table::default()
-    };
+    let log_table = Capture::log_of(&source, datastores.resolve(log)?);
     let is_a_log = |old: &Table| {
         log_table
             .columns
@@ -210,7 +206,7 @@ pub fn capture(datastores: &Datastores, table: &Path, log: &Path, install: bool)
         opened.check_writable("install triggers there")?;
         database.lock(&log_table.name.to_string())?;
         database.begin(Access::Load, &[])?;
-        statements.iter().try_for_each(|sql| database.execute(sql).map(drop))?;
+        statements.iter().try_for_each(|sql| database.run_script(sql))?;
         database.commit()?;
     }
     Ok(statements)
@@ -270,13 +266,13 @@ pub fn prune(datastores: &Datastores, log: &Path) -> Result<(u64, Vec<String>)> 
     ))
 }
 
-/// The last entry stays, so that the numbers are seen to go on from it.
+/// The entries from `Progress::first_needed` on stay, so that the next run sees that it has missed none.
 fn loaded(sequence: &str, progress: Progress) -> String {
     let gaps = progress.gaps.chunks(progress.gaps.len().div_ceil(200).max(1));
     let outside = gaps.map(|gaps| {
         format!("{sequence} NOT BETWEEN {} AND {}", gaps[0].first.max(-i64::MAX), gaps[gaps.len() - 1].last)
     });
-    [progress.last.map_or("1 = 0".into(), |last| format!("{sequence} < {last}"))]
+    [progress.first_needed().map_or("1 = 0".into(), |first| format!("{sequence} < {first}"))]
         .into_iter()
         .chain(outside)
         .join(" AND ")

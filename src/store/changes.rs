@@ -1,7 +1,7 @@
 //! A database's own record of its changes, and triggers that keep one for it.
 
 use crate::error::{Error, Result};
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::sql::{Dialect, Sql, statement};
 use crate::value::{Column, Owned};
 
@@ -14,6 +14,8 @@ pub struct Subscription<'a> {
     pub key: &'a [Column],
     /// The position that was saved with the last load.
     pub since: Option<&'a str>,
+    /// The `origin` that was saved with that position.
+    pub origin: Option<&'a str>,
 }
 
 pub struct LogRead {
@@ -21,6 +23,8 @@ pub struct LogRead {
     pub position: String,
     /// Why the log no longer reaches back to the saved position.
     pub lost: Option<String>,
+    /// Tells this log from another that has the same positions, where those alone do not.
+    pub origin: Option<String>,
 }
 
 /// Takes each changed key, or `None` for a change that names none.
@@ -40,6 +44,16 @@ pub trait ChangeLog {
 
     /// Drops what was created for a reader, and says whether there was anything.
     fn unsubscribe(&self, _name: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// The readers for which anything has been created, even in part.
+    fn subscription_names(&self) -> Result<Vec<String>> {
+        Ok(vec![])
+    }
+
+    /// Whether a table has been altered so that the server refuses its updates for as long as this reader exists.
+    fn blocks_writes(&self, _name: &str) -> Result<bool> {
         Ok(false)
     }
 
@@ -63,6 +77,39 @@ pub struct Clock {
 /// The column that numbers the entries of a log table made by `capture`.
 pub const SEQUENCE: &str = "_seq";
 
+/// The column that holds when an entry was made. It tells the entry from one that gets its number after a restore.
+pub const LOGGED_AT: &str = "_at";
+
+/// How much of a table's changes reach a log through `capture`'s triggers.
+pub enum Coverage {
+    NoTriggers,
+    /// Some changes may go unlogged, for this reason.
+    Partial(String),
+    /// `version` changes whenever logging may have been interrupted, or rows removed without it.
+    Whole {
+        version: String,
+    },
+}
+
+/// What a database's catalog tells of log tables.
+pub trait LogCatalog {
+    /// Changes when the server starts, as it must after its files are put back to a backup.
+    fn server_start(&self) -> Result<String>;
+
+    /// The last number that the database has given out for a column, or 0. `None` if it does not tell.
+    fn last_number(&self, log: &Table, column: &str) -> Result<Option<i64>>;
+
+    /// Whether the table's first column is declared as `capture` declares it.
+    fn is_numbered_as_by_capture(&self, log: &Table) -> Result<bool>;
+
+    fn coverage(&self, capture: &Capture) -> Result<Coverage>;
+}
+
+/// Whether two definitions differ at most in their blanks and line ends, which a client may change.
+pub fn is_same_definition(stored: &str, written: &str) -> bool {
+    stored.split_whitespace().eq(written.split_whitespace())
+}
+
 /// The statements for a log table and its triggers, in the parts that all databases share.
 pub struct Capture<'a> {
     pub dialect: &'a dyn Dialect,
@@ -72,13 +119,28 @@ pub struct Capture<'a> {
 }
 
 impl Capture<'_> {
-    pub fn create_log(&self, sequence: &str) -> String {
+    /// The log as `Capture` takes it: a table of this name with the key of `table`.
+    pub fn log_of(table: &Table, name: TableName) -> Table {
+        let columns = table.key.iter().map(|position| table.columns[*position].clone()).collect();
+        Table { name, columns, ..Table::default() }
+    }
+
+    /// `sequence` and `logged_at` declare the log's own two columns.
+    pub fn create_log(&self, sequence: &str, logged_at: &str) -> String {
         let columns = self.log.columns.iter().map(|column| statement::definition(self.dialect, column));
         format!(
-            "CREATE TABLE IF NOT EXISTS {} (\n  {SEQUENCE} {sequence},\n  {}\n)",
+            "CREATE TABLE IF NOT EXISTS {} (\n  {SEQUENCE} {sequence},\n  {},\n  {LOGGED_AT} {logged_at}\n)",
             self.dialect.table(self.log),
             itertools::join(columns, ",\n  ")
         )
+    }
+
+    /// For triggers of which some are missing, disabled or not as `capture` would write them now.
+    pub fn altered(&self) -> Coverage {
+        Coverage::Partial(format!(
+            "the triggers on {} are disabled, incomplete or out of date (`downflow capture --install` renews them)",
+            self.table.name
+        ))
     }
 
     /// Within every database's limit, and still particular to this log.

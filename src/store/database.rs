@@ -180,6 +180,10 @@ pub trait Database {
     /// The statements that create a log table and the triggers that fill it.
     fn capture(&self, capture: &changes::Capture) -> Vec<String>;
 
+    fn log_catalog(&self) -> Option<&dyn changes::LogCatalog> {
+        None
+    }
+
     fn clock(&self) -> Result<changes::Clock> {
         Ok(changes::Clock { utc: chrono::Utc::now().timestamp_micros(), offset: 0 })
     }

@@ -76,7 +76,7 @@ impl ChangeLog for Connection {
         let [current] = facts(self, "SELECT CHANGE_TRACKING_CURRENT_VERSION()")?;
         let (current, (lowest, era)) = (current.parse().unwrap_or(0), self.tracking(subscription.tables)?);
         let position = format!("{current}/{era}");
-        let Some(saved) = subscription.since else { return Ok(LogRead { position, lost: None }) };
+        let Some(saved) = subscription.since else { return Ok(LogRead { position, lost: None, origin: None }) };
         let columns = [&[Column::new("is_vague", Type::Bool)], subscription.key].concat();
         for (since, table) in usable(saved, &era, lowest..=current).into_iter().cartesian_product(subscription.tables) {
             Database::read(self, &changed_keys(table, subscription.key, since), &columns, &mut |rows| {
@@ -89,6 +89,7 @@ impl ChangeLog for Connection {
         Ok(LogRead {
             position,
             lost: (!is_whole).then(|| "Change Tracking no longer reaches back to the last run".into()),
+            origin: None,
         })
     }
 }

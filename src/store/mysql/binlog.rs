@@ -1,16 +1,18 @@
 //! The binary log, read as a replica would read it. Nothing is created on the server.
 
+use std::collections::HashSet;
+
 use futures::TryStreamExt;
 use itertools::Itertools;
 use mysql_async::binlog::events::{Event, EventData};
 use mysql_async::binlog::row::BinlogRow;
 use mysql_async::binlog::value::BinlogValue;
+use mysql_async::prelude::Queryable;
 use mysql_async::{BinlogStream, BinlogStreamRequest, Row};
 
-use super::{Connection, connect};
+use super::{Connection, connect, statements};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
-use crate::sql::dialect::mysql::string;
 use crate::store::Database;
 use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
 use crate::value::{Column, Owned, Type, text};
@@ -36,6 +38,12 @@ impl Position {
     }
 }
 
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.offset, self.begun)
+    }
+}
+
 fn cell<T: mysql_async::prelude::FromValue>(row: &Row, position: usize) -> Result<T> {
     row.get_opt(position)
         .and_then(Result::ok)
@@ -56,6 +64,16 @@ impl Connection {
             .into_iter()
             .next()
             .ok_or_else(|| not_set_up("`delta: cdc` needs log_bin = ON", "set it and restart the server"))
+    }
+
+    /// MariaDB keeps `gtid_slave_pos` once it has replayed anything. MySQL has no such variable.
+    fn replays_without_logging(&self) -> Result<bool> {
+        let listed: Vec<(String, String)> = self.query(
+            "SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_slave_updates', 'log_replica_updates', 'gtid_slave_pos')",
+        )?;
+        let is_off = listed.iter().any(|(_, value)| value == "OFF");
+        let has_never_replayed = listed.iter().any(|(name, value)| name == "gtid_slave_pos" && value.is_empty());
+        Ok(is_off && !has_never_replayed)
     }
 
     fn end_of_log(&self) -> Result<(String, u64)> {
@@ -89,18 +107,14 @@ impl ChangeLog for Connection {
         if !(cell::<String>(&status, 2)? + &cell::<String>(&status, 3)?).is_empty() {
             return Ok(Some("binlog_do_db or binlog_ignore_db keeps changes out of the log".into()));
         }
+        if self.replays_without_logging()? {
+            return Ok(Some(
+                "the server is a replica with log_slave_updates = OFF, so its log lacks what it replays".into(),
+            ));
+        }
         for table in tables {
-            let sql = format!(
-                "SELECT constraint_name FROM information_schema.referential_constraints WHERE constraint_schema = {} AND table_name = {}
-                 AND (delete_rule NOT IN ('RESTRICT', 'NO ACTION') OR update_rule NOT IN ('RESTRICT', 'NO ACTION'))",
-                string(table.name.schema.as_deref().unwrap_or("")),
-                string(&table.name.name)
-            );
-            if let Some(name) = self.query::<String>(&sql)?.pop() {
-                return Ok(Some(format!(
-                    "the foreign key {name} cascades into {}, which the log does not show",
-                    table.name
-                )));
+            if let Some(reason) = self.cascade_into(table)? {
+                return Ok(Some(reason));
             }
         }
         Ok(None)
@@ -111,26 +125,39 @@ impl ChangeLog for Connection {
         let listed: Vec<Row> = self.query("SHOW BINARY LOGS").map_err(needs_rights)?;
         let files: Vec<(String, u64)> =
             listed.iter().map(|row| Ok::<_, Error>((cell(row, 0)?, cell(row, 1)?))).try_collect()?;
-        let saved = subscription
-            .since
-            .and_then(Position::parse)
-            .filter(|saved| files.iter().any(|(file, size)| *file == saved.file && *size >= saved.offset));
+        let is_listed = |at: &Position| files.iter().any(|(file, size)| *file == at.file && *size >= at.offset);
+        // The saved position may lie before the end of the last read, all of which must still be there.
+        let last_end = subscription.origin.and_then(Position::parse);
+        let saved = subscription.since.and_then(Position::parse).filter(is_listed);
+        let saved = saved.filter(|_| last_end.iter().all(is_listed));
         let mut reader = Reader {
             subscription,
             changes,
             files: files.into_iter().map(|(file, _)| file).collect(),
             end: end.clone(),
             pending_from: clock.utc - PENDING_MICROS,
+            prepared: HashSet::new(),
         };
-        let resumed = saved.map(|saved| self.runtime.block_on(reader.read(self, saved, true))).transpose()?.flatten();
-        let lost = resumed.is_none().then(|| "the binary log has been purged or reset".to_owned());
+        let mut resumed = None;
+        if let Some(saved) = saved {
+            let known = [saved.clone()].into_iter().chain(last_end).collect_vec();
+            resumed = self.runtime.block_on(reader.read(self, saved, &known))?;
+        }
+        let lost =
+            resumed.is_none().then(|| "the binary log has been purged, reset or put back to a backup".to_owned());
         let fresh =
             Position { file: end.0, offset: if self.dialect.is_mariadb { end.1 } else { FIRST_EVENT }, begun: 0 };
         let reached = resumed
-            .map_or_else(|| self.runtime.block_on(reader.read(self, fresh, false)), |reached| Ok(Some(reached)))?;
-        let Position { file, offset, begun } = reached.ok_or_else(|| Error::run("the binary log could not be read"))?;
-        Ok(LogRead { position: format!("{file}:{offset}:{begun}"), lost })
+            .map_or_else(|| self.runtime.block_on(reader.read(self, fresh, &[])), |reached| Ok(Some(reached)))?;
+        let Reached { visible, end } = reached.ok_or_else(|| Error::run("the binary log could not be read"))?;
+        Ok(LogRead { position: visible.to_string(), lost, origin: Some(end.to_string()) })
     }
+}
+
+struct Reached {
+    /// Where the next read starts.
+    visible: Position,
+    end: Position,
 }
 
 struct Reader<'a, 'b> {
@@ -139,14 +166,19 @@ struct Reader<'a, 'b> {
     files: Vec<String>,
     end: (String, u64),
     pending_from: i64,
+    /// The open XA transactions whose rows this read has seen.
+    prepared: HashSet<String>,
 }
 
 impl Reader<'_, '_> {
-    /// `None` if the file is not the one that the position was in.
-    async fn read(&mut self, connection: &Connection, mut at: Position, is_saved: bool) -> Result<Option<Position>> {
+    /// `None` if a file is not the one that a `known` position was in.
+    async fn read(&mut self, connection: &Connection, mut at: Position, known: &[Position]) -> Result<Option<Reached>> {
         // Two replicas with one id would end each other's streams.
         let id = xxhash_rust::xxh3::xxh3_64(self.subscription.name.as_bytes()) as u32 | 1 << 30;
-        let (file, (replica, _)) = (at.file.clone(), connect::connect(&connection.settings).await?);
+        let file = at.file.clone();
+        let (mut replica, _) = connect::connect(&connection.settings).await?;
+        // Otherwise MariaDB rewrites its events for old replicas, and fails at those of XA transactions.
+        replica.query_drop("SET @mariadb_slave_capability = 4").await?;
         let request =
             BinlogStreamRequest::new(id).with_filename(file.as_bytes()).with_pos(at.offset).with_non_blocking();
         let mut stream = replica.get_binlog_stream(request).await.map_err(|error| needs_rights(error.into()))?;
@@ -159,10 +191,11 @@ impl Reader<'_, '_> {
                     if std::mem::replace(&mut has_begun, true) {
                         (at.file, at.offset) =
                             (later_files.next().ok_or_else(|| Error::run("the binary log ended early"))?, FIRST_EVENT);
-                    } else if is_saved && at.begun != event.header().timestamp() {
-                        return Ok(None);
                     }
                     at.begun = event.header().timestamp();
+                    if known.iter().any(|known| known.file == at.file && known.begun != at.begun) {
+                        return Ok(None);
+                    }
                     None
                 }
                 Ok(Some(EventData::GtidEvent(start))) => Some(start.immediate_commit_timestamp()),
@@ -175,7 +208,7 @@ impl Reader<'_, '_> {
             }
             at.offset = at.offset.max(event.header().log_pos().into());
         }
-        Ok(Some(pending.unwrap_or(at)))
+        Ok(Some(Reached { visible: pending.unwrap_or_else(|| at.clone()), end: at }))
     }
 
     fn take(&mut self, event: &Event, data: Option<EventData>, stream: &BinlogStream) -> Result<()> {
@@ -200,18 +233,12 @@ impl Reader<'_, '_> {
                 }
                 Ok(())
             }
-            // DDL, and rows that were logged when their transaction was only prepared.
             Some(EventData::QueryEvent(query)) => {
-                let sql = query.query().to_lowercase();
-                let words = sql.split(|character: char| !character.is_alphanumeric() && character != '_').collect_vec();
-                let is_named = |name: &str| {
-                    words.contains(&name)
-                        || !name.chars().all(|character| character.is_alphanumeric() || character == '_')
-                            && sql.contains(name)
-                };
-                let matters = sql.starts_with("xa commit")
-                    || tables.iter().any(|table| is_named(&table.name.name.to_lowercase()));
-                if matters && !sql.starts_with('#') { (self.changes)(None) } else { Ok(()) }
+                if statements::may_change(&query.query(), tables, &mut self.prepared) {
+                    (self.changes)(None)
+                } else {
+                    Ok(())
+                }
             }
             Some(EventData::IncidentEvent(_) | EventData::ExecuteLoadQueryEvent(_)) => (self.changes)(None),
             _ if COMPRESSED_EVENTS.contains(&event.header().event_type_raw()) => (self.changes)(None),
@@ -228,11 +255,12 @@ fn key_of(row: &BinlogRow, table: &Table, key: &[Column]) -> Option<Vec<Owned>> 
             (column.native.as_ref()?, |word: &str| column.is(|native| native.declaration.contains(word)));
         let widths = [("tinyint", 8), ("smallint", 16), ("mediumint", 24), ("bigint", 64), ("int", 32)];
         let written = match value {
-            // The log does not say which integers are unsigned.
+            // The log does not say which integers are unsigned, and the driver drops a MEDIUMINT's sign.
             mysql_async::Value::Int(number) => {
                 let (_, bits) = widths.iter().find(|(name, _)| native.declaration.starts_with(name))?;
-                (if declared("unsigned") { i128::from(*number).rem_euclid(1 << bits) } else { (*number).into() })
-                    .to_string()
+                let unsigned = i128::from(*number).rem_euclid(1 << bits);
+                let is_negative = !declared("unsigned") && unsigned >> (bits - 1) == 1;
+                (if is_negative { unsigned - (1 << bits) } else { unsigned }).to_string()
             }
             mysql_async::Value::UInt(number) if column.ty.is_number() => number.to_string(),
             mysql_async::Value::Date(year, month, day, hour, minute, second, micros) => {

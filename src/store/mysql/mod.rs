@@ -2,11 +2,13 @@
 
 mod binlog;
 mod bounds;
+mod capture;
 mod catalog;
 mod connect;
 mod load;
 mod notes;
 mod session;
+mod statements;
 
 use std::cell::{Cell, RefCell};
 
@@ -14,7 +16,7 @@ use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, Row};
 use tokio::runtime::Runtime;
 
-use super::changes::{Capture, ChangeLog, Clock};
+use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{Access, Database, Destination, Identity, Settings, ValueTest, Writer, in_column};
 use crate::error::{Error, Fault, Result};
@@ -274,21 +276,12 @@ impl Database for Connection {
         Some(self)
     }
 
-    /// Each trigger is one statement, so that a client needs no DELIMITER.
     fn capture(&self, capture: &Capture) -> Vec<String> {
-        let (table, log) = (self.dialect.table(capture.table), self.dialect.table(capture.log));
-        let moved = capture.insert_if_moved(&log, "CAST({0} AS BINARY) <=> CAST({1} AS BINARY)");
-        let triggers = [
-            ("insert", "INSERT", capture.insert(&log, "NEW")),
-            ("move", "UPDATE", moved),
-            ("update", "UPDATE", capture.insert(&log, "NEW")),
-            ("delete", "DELETE", capture.insert(&log, "OLD")),
-        ];
-        let trigger = |(name, event, body): (&str, &str, String)| {
-            let name = self.dialect.qualified(&TableName { name: capture.trigger(name), ..capture.table.name.clone() });
-            format!("CREATE TRIGGER IF NOT EXISTS {name} AFTER {event} ON {table}\nFOR EACH ROW {body}")
-        };
-        [capture.create_log("bigint AUTO_INCREMENT PRIMARY KEY")].into_iter().chain(triggers.map(trigger)).collect()
+        capture::statements(capture)
+    }
+
+    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
+        Some(self)
     }
 
     fn clock(&self) -> Result<Clock> {

@@ -83,7 +83,7 @@ impl ChangeLog for Service {
             };
             links.insert(&table.name.name, next);
         }
-        Ok(LogRead { position: serde_json::to_string(&links).map_err(Error::internal)?, lost })
+        Ok(LogRead { position: serde_json::to_string(&links).map_err(Error::internal)?, lost, origin: None })
     }
 }
 

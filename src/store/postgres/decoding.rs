@@ -3,6 +3,7 @@
 
 use itertools::Itertools;
 
+use super::publication::Subscribed;
 use super::{Connection, codec};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
@@ -19,6 +20,9 @@ const SNAPSHOT: &str = "SELECT pg_snapshot_xmax(s)::text, ARRAY(SELECT pg_snapsh
 const FLUSH: &str = "SET LOCAL synchronous_commit = local;
     SELECT pg_logical_emit_message(true, 'downflow', '') WHERE pg_current_wal_flush_lsn() < pg_current_wal_insert_lsn()";
 
+/// The flag of a column that is a part of its table's replica identity.
+const IS_IN_IDENTITY: u8 = 1;
+
 impl ChangeLog for Connection {
     fn check(&self, tables: &[&Table], read_only: bool) -> Result<Option<String>> {
         if read_only {
@@ -34,28 +38,16 @@ impl ChangeLog for Connection {
                 "set it and restart the server",
             ));
         }
-        // Publishing such a table would make every UPDATE and DELETE on it fail.
-        let unidentified = "SELECT c.oid::regclass::text FROM pg_class c WHERE c.oid = $1::regclass AND c.relreplident <> 'f' AND NOT EXISTS (
-            SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indimmediate AND (c.relreplident = 'd' AND i.indisprimary OR i.indisreplident))";
         for table in tables {
-            if let Some(name) = self.texts(unidentified, &[&self.dialect.table(table)])?.pop() {
-                return Err(not_set_up(
-                    format!("`delta: cdc` needs a primary key or a REPLICA IDENTITY on {name}"),
-                    "add one",
-                ));
+            if let Some(reason) = self.why_unpublishable(table)? {
+                return Ok(Some(reason));
             }
         }
-        let is_related = tables.iter().find(|table| !table.shows.is_empty());
-        Ok(is_related.map(|table| {
-            format!(
-                "rows can enter and leave {} with a partition or a child table, which the log does not show",
-                table.name
-            )
-        }))
+        Ok(None)
     }
 
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
-        let lost = self.subscribe(subscription)?;
+        let Subscribed { origin, lost } = self.subscribe(subscription)?;
         self.execute(FLUSH)?;
         let end = self.texts("SELECT pg_current_wal_flush_lsn()::text", &[])?.concat();
         let now = self.query(SNAPSHOT, &[])?.pop().ok_or_else(codec::malformed)?;
@@ -66,7 +58,7 @@ impl ChangeLog for Connection {
         let sql = format!(
             "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({name}, '{end}', NULL, 'proto_version', '1', 'publication_names', {name})"
         );
-        let mut decoder = Decoder { key: subscription.key, positions: None, changes };
+        let mut decoder = Decoder { key: subscription.key, positions: None, logs_old_key: false, changes };
         let (mut visible_to, mut is_pending) = (
             self.texts(
                 "SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = $1",
@@ -94,7 +86,7 @@ impl ChangeLog for Connection {
                 Ok(())
             },
         )?;
-        Ok(LogRead { position: if is_pending { visible_to } else { end }, lost })
+        Ok(LogRead { position: if is_pending { visible_to } else { end }, lost, origin })
     }
 
     fn confirm(&self, name: &str, position: &str) -> Result<()> {
@@ -109,6 +101,17 @@ impl ChangeLog for Connection {
         Ok(!dropped.is_empty())
     }
 
+    fn subscription_names(&self) -> Result<Vec<String>> {
+        let sql = "SELECT slot_name::text FROM pg_replication_slots
+            WHERE starts_with(slot_name, 'downflow_') AND database = current_database()
+            UNION SELECT pubname::text FROM pg_publication WHERE starts_with(pubname, 'downflow_')";
+        self.texts(sql, &[])
+    }
+
+    fn blocks_writes(&self, name: &str) -> Result<bool> {
+        self.publication_blocks_writes(name)
+    }
+
     fn subscriptions(&self) -> Result<Vec<(String, u64)>> {
         let sql =
             "SELECT slot_name::text, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8 FROM pg_replication_slots
@@ -120,47 +123,12 @@ impl ChangeLog for Connection {
     }
 }
 
-impl Connection {
-    /// Makes sure of the publication and the slot. Gives the reason if they do not reach back to the saved position.
-    fn subscribe(&self, subscription: &Subscription) -> Result<Option<String>> {
-        let (name, wanted) = (
-            subscription.name,
-            subscription.tables.iter().map(|table| self.dialect.table(table)).sorted().dedup().collect_vec(),
-        );
-        let published = self
-            .query("SELECT schemaname::text, tablename::text FROM pg_publication_tables WHERE pubname = $1", &[name])?;
-        let qualified = |row: &tokio_postgres::Row| {
-            Ok::<_, Error>(format!("{}.{}", self.dialect.quote(row.try_get(0)?), self.dialect.quote(row.try_get(1)?)))
-        };
-        let published: Vec<String> = published.iter().map(qualified).try_collect()?;
-        let slot = "SELECT wal_status IS DISTINCT FROM 'lost' AND confirmed_flush_lsn <= nullif($2, '')::pg_lsn FROM pg_replication_slots WHERE slot_name = $1 AND database = current_database()";
-        let reaches_back = self
-            .query(slot, &[name, subscription.since.unwrap_or("")])?
-            .first()
-            .map(|row| row.try_get::<_, Option<bool>>(0))
-            .transpose()?;
-        if reaches_back == Some(Some(true)) && published.into_iter().sorted().eq(wanted.iter().cloned()) {
-            return Ok(None);
-        }
-        // The slot must be younger than the publication, which it looks up as of each change.
-        self.unsubscribe(name)?;
-        let needs = |error: Error| {
-            error.context("`delta: cdc`").hint("its user needs REPLICATION, CREATE on the database and to own the tables, and max_replication_slots must leave room")
-        };
-        self.execute(&format!("CREATE PUBLICATION {} FOR TABLE {}", self.dialect.quote(name), wanted.join(", ")))
-            .map_err(needs)?;
-        if let Err(error) = self.query("SELECT pg_create_logical_replication_slot($1, 'pgoutput')::text", &[name]) {
-            _ = self.unsubscribe(name);
-            return Err(needs(error));
-        }
-        Ok(Some(format!("the replication slot {name} was lost, and had to be made again")))
-    }
-}
-
 struct Decoder<'a, 'b> {
     key: &'a [Column],
     /// Where the key's parts are in the table's rows, if they are all there.
     positions: Option<Vec<usize>>,
+    /// Whether the table's replica identity holds the whole key. If not, an update or a delete hides the key it had.
+    logs_old_key: bool,
     changes: Changes<'b>,
 }
 
@@ -180,10 +148,15 @@ impl Decoder<'_, '_> {
             b'R' => {
                 let (_schema, _table, _identity) = (name(&mut rest)?, name(&mut rest)?, rest.split_off_first()?);
                 let mut names = Vec::new();
+                let mut identity = Vec::new();
                 for _ in 0..count(&mut rest)? {
-                    let (_flags, name, _type) = (rest.split_off_first()?, name(&mut rest)?, rest.split_off(..8)?);
+                    let (flags, name, _type) = (rest.split_off_first()?, name(&mut rest)?, rest.split_off(..8)?);
                     names.push(name);
+                    if flags & IS_IN_IDENTITY != 0 {
+                        identity.push(name);
+                    }
                 }
+                self.logs_old_key = self.key.iter().all(|column| identity.contains(&column.name.as_bytes()));
                 self.positions = self
                     .key
                     .iter()
@@ -191,6 +164,7 @@ impl Decoder<'_, '_> {
                     .collect();
             }
             b'T' => return Some((self.changes)(None)),
+            b'U' | b'D' if !self.logs_old_key => return Some((self.changes)(None)),
             // An update has the old row too, if its key has changed.
             b'I' | b'U' | b'D' => {
                 while rest.split_off_first().is_some() {

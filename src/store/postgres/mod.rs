@@ -1,5 +1,6 @@
 //! PostgreSQL, through tokio-postgres. Rows move by COPY.
 
+mod capture;
 mod catalog;
 mod codec;
 mod connect;
@@ -9,6 +10,7 @@ mod decoding;
 mod digest;
 mod notes;
 mod passfile;
+mod publication;
 mod raw;
 mod rebuilding;
 mod session;
@@ -22,7 +24,7 @@ use tokio::runtime::Runtime;
 use tokio_postgres::types::{ToSql, Type as WireType};
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
-use super::changes::{Capture, ChangeLog, Clock};
+use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{Access, Database, Destination, Identity, RawRows, Settings, Writer};
 use crate::error::{Error, Fault, Result};
@@ -268,35 +270,12 @@ impl Database for Connection {
         Some(self)
     }
 
-    /// The function runs with its owner's rights, so that those who change the table need none on the log.
     fn capture(&self, capture: &Capture) -> Vec<String> {
-        let (table, log) = (self.dialect.table(capture.table), self.dialect.table(capture.log));
-        let function =
-            self.dialect.qualified(&TableName { name: capture.trigger("logger"), ..capture.log.name.clone() });
-        let body = [
-            format!("IF TG_OP = 'TRUNCATE' THEN INSERT INTO {log} DEFAULT VALUES; END IF;"),
-            format!("IF TG_OP = 'DELETE' THEN {}; END IF;", capture.insert(&log, "OLD")),
-            format!(
-                "IF TG_OP = 'UPDATE' THEN {}; END IF;",
-                capture.insert_if_moved(&log, "CAST({0} AS text) COLLATE \"C\" = CAST({1} AS text)")
-            ),
-            format!("IF TG_OP IN ('INSERT', 'UPDATE') THEN {}; END IF;", capture.insert(&log, "NEW")),
-        ];
-        let body = crate::sql::Sql::quoted(&format!("\nBEGIN\n  {}\n  RETURN NULL;\nEND", body.join("\n  ")));
-        let trigger = |name: &str, events: &str, each: &str| {
-            format!(
-                "CREATE OR REPLACE TRIGGER {} AFTER {events} ON {table}\nFOR EACH {each} EXECUTE FUNCTION {function}()",
-                self.dialect.quote(&capture.trigger(name))
-            )
-        };
-        vec![
-            capture.create_log("bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
-            format!(
-                "CREATE OR REPLACE FUNCTION {function}() RETURNS trigger\nLANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS {body}"
-            ),
-            trigger("rows", "INSERT OR UPDATE OR DELETE", "ROW"),
-            trigger("truncate", "TRUNCATE", "STATEMENT"),
-        ]
+        capture::statements(capture)
+    }
+
+    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
+        Some(self)
     }
 
     fn clock(&self) -> Result<Clock> {

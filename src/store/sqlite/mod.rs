@@ -1,5 +1,6 @@
 //! SQLite, built in.
 
+mod capture;
 mod catalog;
 mod functions;
 mod notes;
@@ -13,7 +14,7 @@ use arrow::array::RecordBatch;
 use rusqlite::config::DbConfig;
 use rusqlite::{OpenFlags, params_from_iter};
 
-use super::changes::Capture;
+use super::changes::{Capture, LogCatalog};
 use super::{Access, Database, Destination, Identity, Writer, in_column};
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableName};
@@ -222,24 +223,12 @@ impl Database for Connection {
         Ok(Box::new(Inserts { connection: self, sql, columns: destination.columns.to_vec(), rows: 0 }))
     }
 
-    /// Without AUTOINCREMENT, a number could come again once the log is pruned.
     fn capture(&self, capture: &Capture) -> Vec<String> {
-        let (table, log) = (Sqlite.quote(&capture.table.name.name), Sqlite.quote(&capture.log.name.name));
-        let moved = format!(
-            "{};\n  {}",
-            capture.insert_if_moved(&log, "{0} COLLATE BINARY IS {1}"),
-            capture.insert(&log, "NEW")
-        );
-        let trigger = |(event, body): (&str, String)| {
-            format!(
-                "CREATE TRIGGER IF NOT EXISTS {} AFTER {event} ON {table} BEGIN\n  {body};\nEND",
-                Sqlite.quote(&capture.trigger(event))
-            )
-        };
-        let triggers =
-            [("INSERT", capture.insert(&log, "NEW")), ("UPDATE", moved), ("DELETE", capture.insert(&log, "OLD"))]
-                .map(trigger);
-        [capture.create_log("INTEGER PRIMARY KEY AUTOINCREMENT")].into_iter().chain(triggers).collect()
+        capture::statements(capture)
+    }
+
+    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
+        Some(self)
     }
 
     /// SQLite has one lock, for the whole file, and a transaction holds it.

@@ -51,12 +51,25 @@ fn a_lost_slot_is_made_again_and_said() {
 }
 
 #[test]
-fn a_purged_binary_log_is_said() {
+fn statements_xa_transactions_and_a_purge_in_the_binary_log_are_followed() {
     let (src, dst) = (Db::mysql_at(&servers::bare_mysql()), Db::sqlite());
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     loaded(&project, &src, "delta: cdc");
     src.execute("UPDATE item SET name = 'x' WHERE id = 1; FLUSH BINARY LOGS; UPDATE item SET name = 'x' WHERE id = 2");
     assert_eq!(project.run(), (0, 2, 0));
+    // These are on this server, since they would make any other test's flow there compare every row.
+    src.execute("CREATE VIEW shown AS SELECT * FROM item");
+    project.run();
+    src.execute("SET binlog_format = STATEMENT; UPDATE shown SET name = 'z' WHERE id = 3; SET binlog_format = ROW");
+    assert_eq!(project.run(), (0, 1, 0));
+    src.execute("XA START 'x'; UPDATE item SET name = 'xa' WHERE id = 2; XA END 'x'; XA PREPARE 'x'");
+    assert_eq!(project.run(), (0, 0, 0));
+    src.execute("XA COMMIT 'x'");
+    assert_eq!(project.run(), (0, 1, 0));
+    src.execute("XA START 'y'; UPDATE item SET name = 'xa' WHERE id = 3; XA END 'y'; XA PREPARE 'y'; XA COMMIT 'y'");
+    let outcome = project.run_with(&[]);
+    assert_eq!(outcome.changes(), (0, 1, 0));
+    assert!(outcome.rows_read() == 1 || !src.is_mariadb());
     src.execute("UPDATE item SET name = 'y' WHERE id = 1");
     src.execute(if src.is_mariadb() { "RESET MASTER" } else { "RESET BINARY LOGS AND GTIDS" });
     assert_eq!(project.run_with(&[]).says("purged").changes(), (0, 1, 0));
@@ -72,6 +85,102 @@ fn the_slot_goes_with_reset_or_with_another_delta() {
         assert_eq!((project.run(), slots(src).len()), ((0, 0, 0), 1));
         project.copy("copy", "dst.copy", "src.item", "delta: hash");
         assert_eq!((project.run(), slots(src).len()), ((0, 0, 0), 0));
+    });
+}
+
+#[test]
+fn a_first_run_that_fails_or_is_killed_leaves_nothing_behind() {
+    between(Kind::Postgres, Kind::Postgres, |project, src, _| {
+        let left = || (slots(src).len(), src.count("pg_publication"));
+        src.execute("CREATE TABLE item (id int PRIMARY KEY, kind int); INSERT INTO item VALUES (1, 1), (2, 1)");
+        project.copy("copy", "dst.copy", "src.item", "key: kind, delta: cdc");
+        project.fails(&["run"]);
+        assert_eq!(left(), (0, 0));
+        project.copy("copy", "dst.copy", "src.item", "delta: cdc");
+        project.kill_at("prepared", &["run"]);
+        assert_eq!(left(), (1, 1));
+        project.copy("copy", "dst.copy", "src.item", "delta: hash");
+        assert_eq!((project.run(), left()), ((2, 0, 0), (0, 0)));
+    });
+}
+
+#[test]
+fn a_table_that_loses_its_identity_is_writable_again_after_the_next_run() {
+    for change in ["DROP CONSTRAINT item_pkey", "REPLICA IDENTITY NOTHING"] {
+        between(Kind::Postgres, Kind::Sqlite, |project, src, _| {
+            loaded(project, src, "delta: cdc");
+            src.execute(&format!("ALTER TABLE item {change}"));
+            project.fails(&["run"]).says("REPLICA IDENTITY");
+            src.execute("UPDATE item SET name = 'x' WHERE id = 1; ALTER TABLE item REPLICA IDENTITY FULL");
+            assert_eq!(project.run(), (0, 1, 0));
+        });
+    }
+}
+
+#[test]
+fn a_key_that_changes_under_another_replica_identity_is_followed() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, _| {
+        loaded(project, src, "delta: cdc");
+        src.execute("ALTER TABLE item ALTER name SET NOT NULL; CREATE UNIQUE INDEX by_name ON item (name)");
+        src.execute("ALTER TABLE item REPLICA IDENTITY USING INDEX by_name; UPDATE item SET id = 4 WHERE id = 1");
+        src.execute("ALTER TABLE item REPLICA IDENTITY DEFAULT");
+        assert_eq!(project.run(), (1, 0, 1));
+        src.execute("ALTER TABLE item REPLICA IDENTITY USING INDEX by_name; UPDATE item SET id = 5 WHERE id = 2");
+        assert_eq!(project.run(), (1, 0, 1));
+        project.succeeds(&["explain"]).says("replica identity");
+    });
+}
+
+#[test]
+fn a_key_that_is_stored_out_of_line_is_followed() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, _| {
+        src.execute("CREATE TABLE item (id text PRIMARY KEY, qty int); ALTER TABLE item ALTER id SET STORAGE EXTERNAL");
+        src.execute("INSERT INTO item VALUES (repeat('k', 2500), 1)");
+        project.copy("copy", "dst.copy", "src.item", "delta: cdc");
+        project.run();
+        src.execute("UPDATE item SET qty = 2");
+        assert_eq!(project.run(), (0, 1, 0));
+    });
+}
+
+#[test]
+fn a_publication_that_others_alter_for_a_while_is_made_again() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, _| {
+        loaded(project, src, "delta: cdc");
+        let publication = format!("ALTER PUBLICATION {}", slots(src)[0]);
+        for (before, after) in [
+            ("DROP TABLE item", "ADD TABLE item"),
+            ("SET (publish = 'insert')", "SET (publish = 'insert, update, delete, truncate')"),
+        ] {
+            src.execute(&format!("{publication} {before}"));
+            src.execute("UPDATE item SET version = version + 1 WHERE id = 1");
+            src.execute(&format!("{publication} {after}"));
+            assert_eq!(project.run_with(&[]).says("another publication").changes(), (0, 1, 0));
+        }
+    });
+}
+
+#[test]
+fn a_datastore_may_come_to_name_another_database_of_its_server() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, dst| {
+        loaded(project, src, "delta: cdc");
+        let other = Db::postgres();
+        other.execute("CREATE TABLE item (id int PRIMARY KEY, name varchar(20), version int); INSERT INTO item VALUES (1, 'x', 1)");
+        project.configure(&[("src", &other.url), ("dst", &dst.url)], "");
+        assert_eq!((project.run(), slots(src).len(), slots(&other).len()), ((0, 1, 2), 0, 1));
+    });
+}
+
+#[test]
+fn a_negative_mediumint_key_keeps_its_sign() {
+    between(Kind::Mysql, Kind::Sqlite, |project, src, _| {
+        src.execute(
+            "CREATE TABLE medium_keyed (id mediumint PRIMARY KEY, qty int); INSERT INTO medium_keyed VALUES (-5, 1)",
+        );
+        project.copy("copy", "dst.copy", "src.medium_keyed", "delta: cdc");
+        project.run();
+        src.execute("UPDATE medium_keyed SET qty = 2");
+        assert_eq!(project.run(), (0, 1, 0));
     });
 }
 

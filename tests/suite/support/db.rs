@@ -123,6 +123,14 @@ impl Db {
         Db::open(self.kind, self.name.clone(), self.url.clone(), Owned::Nothing)
     }
 
+    /// Closes this connection while `work` runs, with one to the server's first database in its place.
+    pub(super) fn while_closed(&self, work: impl FnOnce()) {
+        let other = if let Owned::Database { server_url } = &self.owned { server_url } else { "sqlite::memory:" };
+        self.connection.replace(Connection::open(other));
+        work();
+        self.connection.replace(Connection::open(&self.url));
+    }
+
     /// `login` is `USER` or `USER:PASSWORD`.
     pub fn url_as(&self, login: &str) -> String {
         let ((scheme, _), (_, rest)) = self.url.split_once("://").zip(self.url.split_once('@')).expect("a server");

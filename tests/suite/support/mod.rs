@@ -1,6 +1,7 @@
 //! What the tests share: throwaway databases, and a project folder to run downflow in.
 #![allow(dead_code)]
 
+mod backup;
 pub mod browser;
 mod connection;
 mod db;
@@ -10,6 +11,7 @@ mod project;
 pub mod servers;
 mod spelling;
 
+pub use backup::Backup;
 pub use db::{Db, Kind, Row, assert_same_rows, literal, unique_name};
 pub use outcome::Outcome;
 pub use parts::{assert_mirrored, create_parts};

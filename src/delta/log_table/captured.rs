@@ -1,0 +1,98 @@
+//! Whether the triggers that `capture` installed still log every change to the tables that a flow reads.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::delta::method::Request;
+use crate::error::Result;
+use crate::plan::catalog::{Name, Table, TableKind};
+use crate::plan::facts;
+use crate::store::changes::{Capture, Coverage, SEQUENCE};
+
+/// A log that `capture` made.
+pub struct Captured {
+    log: Arc<Table>,
+    /// The flow's tables that have triggers for this log.
+    tables: Vec<(Arc<Table>, Coverage)>,
+}
+
+impl Captured {
+    /// `None` for a log that users fill by their own means, and where the database's catalog cannot tell.
+    pub fn find(request: &Request, log: &Arc<Table>, sequence: &str) -> Result<Option<Captured>> {
+        let opened = request.datastores.get(&log.datastore)?;
+        let Some(database) = opened.store.database().filter(|_| sequence == SEQUENCE) else { return Ok(None) };
+        let Some(catalog) = database.log_catalog() else { return Ok(None) };
+        if log.key != [0] || log.columns[0].name != SEQUENCE || !catalog.is_numbered_as_by_capture(log)? {
+            return Ok(None);
+        }
+        let mut candidates = Vec::new();
+        for table in request.placement.tables() {
+            if request.datastores.get(&table.datastore)?.place.database != opened.place.database {
+                continue;
+            }
+            match table.kind {
+                TableKind::View => {
+                    for shown in &table.shows {
+                        candidates.extend(request.datastores.describe(&table.datastore, shown)?);
+                    }
+                }
+                TableKind::Native(_) | TableKind::Planned => {}
+                _ => candidates.push(table.clone()),
+            }
+        }
+        let mut tables = Vec::new();
+        for table in candidates.into_iter().unique_by(|table| table.name.clone()) {
+            let logged = Capture::log_of(&table, log.name.clone());
+            match catalog.coverage(&Capture { dialect: database.dialect(), table: &table, log: &logged })? {
+                Coverage::NoTriggers => {}
+                coverage => tables.push((table, coverage)),
+            }
+        }
+        Ok(Some(Captured { log: log.clone(), tables }))
+    }
+
+    /// Changes whenever the triggers may have missed a change.
+    pub fn version(&self) -> String {
+        let versions = self.tables.iter().filter_map(|(_, coverage)| match coverage {
+            Coverage::Whole { version } => Some(version),
+            _ => None,
+        });
+        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(versions.format("\n").to_string().as_bytes()))
+    }
+
+    /// `key_names` are the log's columns for the result's key.
+    pub fn why_incomplete(&self, request: &Request, key_names: &[String]) -> Option<String> {
+        if self.tables.is_empty() {
+            return Some(format!(
+                "no table that the flow is seen to read has triggers for {} (`downflow capture --install` adds them)",
+                self.log.name
+            ));
+        }
+        let of_table = |(table, coverage): &(Arc<Table>, Coverage)| match coverage {
+            Coverage::Partial(reason) => Some(reason.clone()),
+            _ => self.why_too_narrow(table),
+        };
+        self.tables.iter().find_map(of_table).or_else(|| self.why_key_differs(request, key_names))
+    }
+
+    /// A key that has been widened since would be cut or rounded on its way into the log.
+    fn why_too_narrow(&self, table: &Table) -> Option<String> {
+        let mut key = table.key.iter().map(|position| &table.columns[*position]);
+        let unfit = key.find(|part| {
+            self.log.column_for(&part.name).is_none_or(|position| !self.log.columns[position].ty.holds(&part.ty))
+        })?;
+        Some(format!("{} cannot hold every `{}` of {}, which is {}", self.log.name, unfit.name, table.name, unfit.ty))
+    }
+
+    /// The triggers log the table's own values, which are not the result's keys if the flow computes those.
+    fn why_key_differs(&self, request: &Request, key_names: &[String]) -> Option<String> {
+        let plan = &request.placement.root.plan;
+        // Any other shape of query is here only if the delta says to take the log at its word.
+        facts::carried(plan, &[])?;
+        let is_logged = facts::carried(plan, request.key).is_some_and(|(table, sources)| {
+            sources.iter().zip(key_names).all(|(source, name)| Name::loose(name).matches(&table.columns[*source].name))
+        });
+        (!is_logged).then(|| format!("the result's key is not the one that {} holds", self.log.name))
+    }
+}

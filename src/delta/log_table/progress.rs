@@ -1,0 +1,183 @@
+//! How far a target has read its log table, and whether the log still goes on from there.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::time;
+
+/// A session may keep numbers that it has drawn, without any transaction open.
+const SHORTEST_WAIT: i64 = time::DAY;
+/// For databases that do not tell which transactions are open.
+const LONGEST_WAIT: i64 = 7 * time::DAY;
+/// Most gaps that are older than this were left by a rollback.
+const LIKELY_WAIT: i64 = time::HOUR;
+const MOST_GAPS: usize = 10_000;
+
+const PRUNED: &str = "entries may have been deleted from the log table before they were read";
+const RESTARTED: &str = "the log table's numbers have started again, or it was put back to a backup";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub first: i64,
+    pub last: i64,
+    /// When it was first seen, in microseconds.
+    seen: i64,
+    /// No transaction from this one on can fill it.
+    before_transaction: Option<u64>,
+    /// Whether a transaction that fills it may well be open.
+    #[serde(default)]
+    is_expected: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub last: Option<i64>,
+    pub gaps: Vec<Gap>,
+    /// The checksum of the entries numbered `last`.
+    pub(super) checksum: Option<u64>,
+    /// These two are the `Remains` that the run found.
+    pub(super) lowest: Option<i64>,
+    pub(super) drawn: Option<i64>,
+    pub(super) server_start: Option<String>,
+    /// The version of `capture`'s triggers.
+    pub(super) triggers: Option<String>,
+}
+
+/// What a log holds of its past.
+#[derive(Default)]
+pub struct Remains {
+    /// The checksum of the entries that now have the last number read, if there are any.
+    pub checksum: Option<u64>,
+    pub lowest: Option<i64>,
+    /// Where the log is empty: the last number that its database has given out, if it tells.
+    pub drawn: Option<i64>,
+}
+
+impl Progress {
+    /// The lowest number that pruning must leave, for the log to be seen as whole.
+    pub fn first_needed(&self) -> Option<i64> {
+        let expected = self.gaps.iter().find(|gap| gap.is_expected);
+        expected.map(|gap| gap.first.saturating_sub(1)).or(self.last)
+    }
+
+    /// Why the log may lack entries that were made after this progress. Logs are pruned from their oldest entry on.
+    pub(super) fn why_broken(&self, now: &Remains, is_table: bool, is_captured: bool) -> Option<&'static str> {
+        // A step's gaps are mostly the entries that it filters out.
+        let was_pruned = is_table && self.lowest.is_some_and(|before| now.lowest.is_none_or(|lowest| lowest > before));
+        let is_exposed = |gap: &Gap| gap.is_expected && now.lowest.is_none_or(|lowest| lowest > gap.first);
+        if was_pruned && self.gaps.iter().any(is_exposed) {
+            return Some(PRUNED);
+        }
+        if now.checksum.is_some() {
+            return (now.checksum != self.checksum).then_some(RESTARTED);
+        }
+        let covered = self.last.max(self.drawn);
+        // The log is whole if its entries start just after what was covered, or if no number has been drawn since.
+        let missing_up_to = match (now.lowest, now.drawn) {
+            (Some(lowest), _) => lowest.saturating_sub(1),
+            (None, Some(drawn)) => drawn,
+            (None, None) => return (covered.is_some() || is_captured).then_some(PRUNED),
+        };
+        match missing_up_to.cmp(&covered.unwrap_or(0)) {
+            std::cmp::Ordering::Less => Some(RESTARTED),
+            std::cmp::Ordering::Equal => None,
+            std::cmp::Ordering::Greater => Some(PRUNED),
+        }
+    }
+}
+
+/// The numbers of a database's transactions, where it tells them.
+pub struct Transactions {
+    /// Taken before the log was read.
+    pub oldest_open: Option<u64>,
+    /// Taken after it.
+    pub next: Option<u64>,
+}
+
+/// Walks through the numbers in rising order, and keeps the ranges that they leave open.
+pub struct Walk {
+    ahead: VecDeque<Gap>,
+    behind: Vec<Gap>,
+}
+
+impl Walk {
+    pub fn new(saved: &Progress, now: i64) -> Walk {
+        let first = saved.last.map_or(i64::MIN, |last| last.saturating_add(1));
+        let rest = Gap { first, last: i64::MAX, seen: now, ..Gap::default() };
+        Walk { ahead: saved.gaps.iter().copied().chain([rest]).collect(), behind: Vec::new() }
+    }
+
+    pub fn awaited(&mut self) -> &[Gap] {
+        self.ahead.make_contiguous()
+    }
+
+    /// Whether the number is one that was waited for.
+    pub fn arrive(&mut self, number: i64) -> bool {
+        while let Some(passed) = self.ahead.pop_front_if(|gap| gap.last < number) {
+            self.behind.extend((passed.first <= passed.last).then_some(passed));
+        }
+        let Some(gap) = self.ahead.front_mut().filter(|gap| gap.first <= number) else { return false };
+        self.behind.extend((gap.first < number).then(|| Gap { last: number - 1, ..*gap }));
+        gap.first = number.saturating_add(1);
+        // The oldest become one, which only means that their entries are read again.
+        if self.behind.len() > 2 * MOST_GAPS {
+            self.behind[MOST_GAPS].first = self.behind[0].first;
+            self.behind.drain(..MOST_GAPS);
+        }
+        true
+    }
+
+    /// The gaps that a late commit may still fill.
+    pub fn open_gaps(self, transactions: Transactions, now: i64) -> Vec<Gap> {
+        let still_open = |gap: Gap| {
+            let age = now - gap.seen;
+            let has_open_writer =
+                gap.before_transaction.zip(transactions.oldest_open).map(|(before, oldest)| oldest < before);
+            let may_fill = has_open_writer.map_or(age < LONGEST_WAIT, |is_open| is_open || age < SHORTEST_WAIT);
+            may_fill.then_some(Gap {
+                before_transaction: gap.before_transaction.or(transactions.next),
+                // The numbers below the log's first entry have mostly been pruned, or never been used.
+                is_expected: gap.first > i64::MIN && has_open_writer.unwrap_or(age < LIKELY_WAIT),
+                ..gap
+            })
+        };
+        let gaps = self.behind.into_iter().chain(self.ahead);
+        gaps.filter(|gap| gap.first <= gap.last && gap.last < i64::MAX).filter_map(still_open).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gap(first: i64, last: i64) -> Gap {
+        Gap { first, last, ..Gap::default() }
+    }
+
+    #[test]
+    fn numbers_split_the_gaps_that_they_fall_in() {
+        let mut walk = Walk { ahead: [gap(2, 2), gap(4, 8), gap(11, i64::MAX)].into(), behind: vec![] };
+        assert_eq!([2, 3, 6, 10, 11, 14].map(|number| walk.arrive(number)), [true, false, true, false, true, true]);
+        assert_eq!(walk.behind, [gap(4, 5), gap(7, 8), gap(12, 13)]);
+    }
+
+    #[test]
+    fn a_log_is_whole_only_if_it_goes_on_from_the_last_entry_read() {
+        let saved = Progress { last: Some(5), checksum: Some(55), lowest: Some(1), ..Progress::default() };
+        let why = |checksum, lowest, drawn| saved.why_broken(&Remains { checksum, lowest, drawn }, true, true);
+        assert_eq!([why(Some(55), Some(5), None), why(None, Some(6), None), why(None, None, Some(5))], [None; 3]);
+        assert_eq!([why(None, Some(7), None), why(None, None, Some(6)), why(None, None, None)], [Some(PRUNED); 3]);
+        let restarted = [why(Some(56), Some(1), None), why(None, Some(1), None), why(None, None, Some(0))];
+        assert_eq!(restarted, [Some(RESTARTED); 3]);
+    }
+
+    #[test]
+    fn pruning_must_leave_the_entry_before_an_expected_one() {
+        let gaps = vec![gap(2, 2), Gap { is_expected: true, ..gap(4, 4) }];
+        let saved = Progress { last: Some(5), checksum: Some(55), lowest: Some(1), gaps, ..Progress::default() };
+        let why = |lowest| saved.why_broken(&Remains { checksum: Some(55), lowest, drawn: None }, true, true);
+        assert_eq!([why(saved.first_needed()), why(Some(5))], [None, Some(PRUNED)]);
+    }
+}
