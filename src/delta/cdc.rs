@@ -81,7 +81,6 @@ impl Cdc {
             (!placement.moves.is_empty() || tables.is_empty())
                 .then(|| "its rows do not come straight from one database".to_owned()),
         );
-        doubts.extend(request.calls_anything().then(|| "it calls a function that is not immutable".to_owned()));
         let key = source_key(&placement.root.plan, request.key).unwrap_or_default();
         Ok(doubts
             .into_iter()

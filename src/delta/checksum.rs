@@ -38,7 +38,7 @@ pub type Chosen = Result<Checksums, String>;
 
 impl Checksums {
     /// For a result that is read from another database than the target's.
-    pub fn across(request: &Request, stamp: Option<usize>, dialect: &dyn Dialect) -> Chosen {
+    pub fn across(request: &Request, stamp: Option<usize>, dialect: &dyn Dialect) -> Result<Chosen> {
         let key = request.key;
         let columns = (0..request.placement.root.plan.fields.len())
             .filter(|position| !request.load_times.contains(position) && !key.contains(position))
@@ -46,22 +46,22 @@ impl Checksums {
         let values = Values { columns: if columns.is_empty() { key.to_vec() } else { columns }, stamp };
         let checksums = Checksums::new(request, Some(values));
         if let Some(Err(declined)) = checksums.entries().map(|entries| sql::query(dialect, &entries.plan)) {
-            return Err(declined.reason);
+            return Ok(Err(declined.reason));
         }
-        let checksums = if stamp.is_some() { checksums } else { checksums.signed(request, dialect) };
+        let checksums = if stamp.is_some() { checksums } else { checksums.signed(request, dialect)? };
         let roster = checksums.signed.as_ref().and_then(|signed| Roster::new(request, signed.basis, dialect));
-        Ok(Checksums { roster, ..checksums })
+        Ok(Ok(Checksums { roster, ..checksums }))
     }
 
     pub fn in_place(request: &Request, database: &dyn Database) -> Result<Chosen> {
         let dialect = database.dialect();
-        let checksums = Checksums::new(request, None).signed(request, dialect);
+        let checksums = Checksums::new(request, None).signed(request, dialect)?;
         let obstacle = match &checksums.signed {
             None => checksums.unsigned.clone().unwrap_or("it reads no table".into()),
             Some(_) if !dialect.has(Feature::InsertsFromSnapshot) => {
                 format!("{} reads no snapshot of a database that it writes to", dialect.name())
             }
-            Some(_) if !database.can_create_in(request.schema.unwrap_or(""))? => {
+            Some(_) if !database.can_create_in(request.table.name.schema.as_deref().unwrap_or(""))? => {
                 "this user may create no table for state".into()
             }
             Some(_) => return Ok(Ok(checksums)),
@@ -74,8 +74,8 @@ impl Checksums {
         Checksums { result, key, values, signed: None, roster: None, unsigned: None }
     }
 
-    fn signed(mut self, request: &Request, dialect: &dyn Dialect) -> Checksums {
-        match signature::sign(request, !self.is_in_place()) {
+    fn signed(mut self, request: &Request, dialect: &dyn Dialect) -> Result<Checksums> {
+        match signature::sign(request, !self.is_in_place())? {
             Ok(signed) => self.signed = Some(signed),
             Err(reason) => self.unsigned = reason,
         }
@@ -83,7 +83,7 @@ impl Checksums {
         if let Some(declined) = queries.iter().flatten().find_map(|query| sql::query(dialect, &query.plan).err()) {
             (self.signed, self.unsigned) = (None, Some(declined.reason));
         }
-        self
+        Ok(self)
     }
 
     pub fn has_stamp(&self) -> bool {

@@ -2,6 +2,9 @@
 //!
 //! Where rows have signatures, it sends those first, and checksums only for the keys whose signature has changed.
 //!
+//! Two queries may break ties differently, and a key may be one that no query can ask for. So the rows that are read
+//! by key must be the very ones that the scan saw, or else all are read.
+//!
 //! An entry is a key with its checksum, and then any signature. The saved ones are sorted runs, cut into blobs. Each
 //! load adds a small run, whose entries replace older ones, and now and then all are merged into one.
 
@@ -9,6 +12,7 @@ use std::cmp::Ordering;
 use std::io::Read;
 
 use arrow::array::RecordBatch;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::keys::{self, Keys};
 use super::roster::{self, RollCall};
@@ -40,6 +44,22 @@ pub struct Digests<'a> {
     loaded: Sorter,
     /// Set where no row is as it was: the number of keys that stay.
     pub all_updated: Option<u64>,
+    /// The entries that the scan has promised for the changed keys, and those that have come with their rows.
+    promised: Option<Tally>,
+    delivered: Tally,
+}
+
+/// Tells two sets of entries apart, in whatever order they come. It takes each one's last number, which is its
+/// signature if it has one.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Tally(u64);
+
+impl Tally {
+    fn add(&mut self, key: &[u8], entry: &[u8]) {
+        if let Some(number) = entry.last_chunk() {
+            self.0 = self.0.wrapping_add(xxh3_64_with_seed(key, u64::from_be_bytes(*number)));
+        }
+    }
 }
 
 const CHECKSUM_BYTES: usize = 8;
@@ -53,7 +73,7 @@ fn signature(entry: &[u8]) -> &[u8] {
 }
 
 /// Each row has the key, and then numbers of 64 bits.
-fn add(batch: &RecordBatch, key: &[Column], sorter: &mut Sorter) -> Result<()> {
+fn add(batch: &RecordBatch, key: &[Column], sorter: &mut Sorter, mut tally: Option<&mut Tally>) -> Result<()> {
     let (cells, mut bytes, mut numbers) = (Cells::of(batch)?, Vec::new(), Vec::new());
     for row in 0..batch.num_rows() {
         if !keys::encode(&cells, row, key, &mut bytes)? {
@@ -64,17 +84,26 @@ fn add(batch: &RecordBatch, key: &[Column], sorter: &mut Sorter) -> Result<()> {
             numbers.extend_from_slice(&cells.get(row).int()?.to_be_bytes());
         }
         sorter.push(&bytes, &numbers)?;
+        if let Some(tally) = &mut tally {
+            tally.add(&bytes, &numbers);
+        }
     }
     Ok(())
 }
 
 /// Gives the number of rows.
-fn read(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executor) -> Result<u64> {
+fn read(
+    from: &Fragment,
+    key: &[Column],
+    sorter: &mut Sorter,
+    mut tally: Option<&mut Tally>,
+    executor: &Executor,
+) -> Result<u64> {
     let mut total = 0;
     executor.store(&from.datastore)?.read(&from.plan, &mut |batch| {
         total += batch.num_rows() as u64;
         executor.report(batch.num_rows() as u64);
-        add(&batch, key, sorter)
+        add(&batch, key, sorter, tally.as_deref_mut())
     })?;
     Ok(total)
 }
@@ -82,7 +111,7 @@ fn read(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executo
 /// The same for a query over every row, which gains from all the source's workers.
 fn scan(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executor) -> Result<u64> {
     let opened = executor.datastores.get(&from.datastore)?;
-    opened.database()?.tuned_for(Workload::ManyNarrowRows, || read(from, key, sorter, executor))
+    opened.database()?.tuned_for(Workload::ManyNarrowRows, || read(from, key, sorter, None, executor))
 }
 
 /// Oldest first.
@@ -134,7 +163,16 @@ fn pair_up(
 
 impl<'a> Digests<'a> {
     pub fn new(target: (&'a dyn Database, &'a TableName), key: Vec<Column>) -> Self {
-        Digests { target, key, segments: Vec::new(), refreshed: None, loaded: Sorter::default(), all_updated: None }
+        Digests {
+            target,
+            key,
+            segments: Vec::new(),
+            refreshed: None,
+            loaded: Sorter::default(),
+            all_updated: None,
+            promised: None,
+            delivered: Tally::default(),
+        }
     }
 
     fn ledger(&self) -> Entries<'a> {
@@ -167,19 +205,27 @@ impl<'a> Digests<'a> {
             return Ok(Changed::Everything);
         }
         if let Some(signatures) = signatures {
-            let mut suspects = match roll_call {
-                Some(_) => roster::suspects(std::mem::take(&mut now), &mut self.segments)?,
-                None => self.suspects(std::mem::take(&mut now))?,
+            // A roll call is of one table's integer key, which every query finds alike.
+            let (mut suspects, promised) = match roll_call {
+                Some(_) => (roster::suspects(std::mem::take(&mut now), &mut self.segments)?, None),
+                None => self.suspects(std::mem::take(&mut now)).map(|(suspects, tally)| (suspects, Some(tally)))?,
             };
-            if !keys::is_worth_reading(suspects.len(), total, &signatures.plan) {
+            if keys::is_worth_reading(suspects.len(), total, &signatures.plan) {
+                if self.seem_all_changed(&mut suspects, entries, executor)? {
+                    self.promised = promised;
+                    return suspects.bare().map(Changed::Keys);
+                }
+                let delivered = self.read_entries(&mut suspects, entries, &mut now, executor)?;
+                if promised.is_none_or(|promised| promised == delivered) {
+                    narrowed.push(suspects.run);
+                }
+            }
+            if narrowed.is_empty() {
+                now = Sorter::default();
                 scan(entries, &self.key, &mut now, executor)?;
-            } else if self.seem_all_changed(&mut suspects, entries, executor)? {
-                return suspects.bare().map(Changed::Keys);
-            } else {
-                self.read_entries(&mut suspects, entries, &mut now, executor)?;
-                narrowed.push(suspects.run);
             }
         }
+        let mut promised = Tally::default();
         let (mut changed, mut refreshed) = (RunWriter::new(), RunWriter::new());
         let (is_whole, mut updated, mut unchanged) = (narrowed.is_empty(), 0, 0);
         let before = if is_whole { &mut self.segments } else { &mut narrowed };
@@ -189,32 +235,49 @@ impl<'a> Digests<'a> {
             match is_same {
                 true if new == old => Ok(()),
                 true => refreshed.push(key, new),
-                false => changed.push(key, &[]),
+                false => {
+                    promised.add(key, new);
+                    changed.push(key, &[])
+                }
             }
         })?;
         if !keys::is_worth_reading(changed.entries, total, &entries.plan) {
             self.all_updated = (is_whole && unchanged == 0).then_some(updated);
             return Ok(Changed::Everything);
         }
+        self.promised = Some(promised);
         self.refreshed = Some(refreshed.finish()?).filter(|run| run.bytes > 0);
         Keys::new(changed).map(Changed::Keys)
     }
 
-    /// The keys whose signature has changed, each with its saved entry.
-    fn suspects(&mut self, now: Sorter) -> Result<Keys> {
+    /// The keys whose signature has changed, each with its saved entry, and the tally of their new signatures.
+    fn suspects(&mut self, now: Sorter) -> Result<(Keys, Tally)> {
         let mut suspects = RunWriter::new();
+        let mut tally = Tally::default();
         pair_up(now, &mut self.segments, &self.key, |key, new, old| {
-            if new == signature(old) { Ok(()) } else { suspects.push(key, old) }
+            if new == signature(old) {
+                return Ok(());
+            }
+            tally.add(key, new);
+            suspects.push(key, old)
         })?;
-        Keys::new(suspects)
+        Ok((Keys::new(suspects)?, tally))
     }
 
-    fn read_entries(&self, keys: &mut Keys, entries: &Fragment, into: &mut Sorter, executor: &Executor) -> Result<()> {
+    fn read_entries(
+        &self,
+        keys: &mut Keys,
+        entries: &Fragment,
+        into: &mut Sorter,
+        executor: &Executor,
+    ) -> Result<Tally> {
         let columns = entries.plan.columns_as_exprs()[..self.key.len()].to_vec();
+        let mut tally = Tally::default();
         keys.for_each_lot(&self.key, &mut |lot| {
             let parts = executor.by_keys(entries, &columns, lot)?;
-            parts.iter().try_for_each(|part| read(part, &self.key, into, executor).map(drop))
-        })
+            parts.iter().try_for_each(|part| read(part, &self.key, into, Some(&mut tally), executor).map(drop))
+        })?;
+        Ok(tally)
     }
 
     /// Where every checksum of a sample has changed, asking for the others would spare next to no row.
@@ -232,7 +295,17 @@ impl<'a> Digests<'a> {
     }
 
     pub fn loaded(&mut self, batch: &RecordBatch) -> Result<()> {
-        add(batch, &self.key, &mut self.loaded)
+        add(batch, &self.key, &mut self.loaded, self.promised.is_some().then_some(&mut self.delivered))
+    }
+
+    /// Whether the rows that were read by key are the ones that the scan saw.
+    pub fn match_scan(&self) -> bool {
+        self.promised.is_none_or(|promised| promised == self.delivered)
+    }
+
+    /// Forgets what was found, since every row will be read.
+    pub fn start_over(&mut self) {
+        *self = Digests::new(self.target, std::mem::take(&mut self.key));
     }
 
     pub fn clear(&self) -> Result<()> {

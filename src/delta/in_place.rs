@@ -42,8 +42,8 @@ impl<'a> Signatures<'a> {
         Signatures { database, executor, now, table }
     }
 
-    /// Also saves the present signatures.
-    pub fn changed(&self, key: &[Column], is_trusted: bool) -> Result<Changed> {
+    /// Also saves the present signatures, and sets `present` to the number of changed keys that have a row.
+    pub fn changed(&self, key: &[Column], is_trusted: bool, present: &mut u64) -> Result<Changed> {
         let (dialect, table) = (self.database.dialect(), &self.table);
         let name = dialect.table(table);
         let exists =
@@ -65,9 +65,10 @@ impl<'a> Signatures<'a> {
             return Ok(Changed::Everything);
         }
         let mut named = Collector::new(key.to_vec());
-        let keys = scan(&differing);
-        let fields = keys.fields[..key.len()].to_vec();
-        self.database.read_plan(&keys.select(&fields), &mut |batch| named.add_rows(&batch))?;
+        self.database.read_plan(&scan(&differing), &mut |batch| {
+            *present += (batch.num_rows() - batch.column(key.len()).null_count()) as u64;
+            named.add_rows(&batch)
+        })?;
         Ok(named.finish()?.0.map_or(Changed::Everything, Changed::Keys))
     }
 

@@ -11,7 +11,7 @@ use crate::plan::catalog::Table;
 use crate::plan::{Plan, facts};
 use crate::store::{Database, Destination, transfer};
 use crate::value::batch::{BatchBuilder, Cells};
-use crate::value::{Column, Form, Owned, Type, Value, order};
+use crate::value::{Column, Form, Owned, Type, Value, order, text};
 
 /// A lot is sent as the text of one statement.
 const LOT_KEYS: usize = 50_000;
@@ -27,7 +27,11 @@ pub fn encode(cells: &[Cells], row: usize, columns: &[Column], out: &mut Vec<u8>
     encode_values(cells.iter().map(|cells| cells.get(row)), columns, out)
 }
 
-fn encode_values<'a>(values: impl Iterator<Item = Value<'a>>, columns: &[Column], out: &mut Vec<u8>) -> Result<bool> {
+pub fn encode_values<'a>(
+    values: impl Iterator<Item = Value<'a>>,
+    columns: &[Column],
+    out: &mut Vec<u8>,
+) -> Result<bool> {
     out.clear();
     for (value, column) in values.zip(columns) {
         let has_spellings = matches!(column.ty, Type::Decimal { .. } | Type::Interval | Type::Real | Type::Double);
@@ -171,7 +175,16 @@ impl Collector {
 
     /// In a log, an entry without a key stands for a change to the whole table.
     pub fn add_logged<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> Result<()> {
-        if !self.take(values)? {
+        let values: Vec<Value> = values.collect();
+        // Such a key would not be found again, and so would pass for one that is gone.
+        let is_unspellable = |(value, column): (&Value, &Column)| {
+            (column.ty == Type::Date || column.ty.is_timestamp())
+                && !value.is_null()
+                && text::format(value, &column.ty).is_err()
+        };
+        if values.iter().zip(&self.columns).any(is_unspellable) {
+            self.anything(Some("the log names a date that is too far away to be asked for".into()));
+        } else if !self.take(values.into_iter())? {
             self.anything(Some("the log has an entry that names no key".into()));
         }
         Ok(())

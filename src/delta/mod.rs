@@ -8,6 +8,7 @@ mod in_place;
 mod keys;
 mod log_table;
 mod method;
+mod proof;
 mod roster;
 mod signature;
 mod sorted;
@@ -61,7 +62,7 @@ pub struct Position {
 impl std::fmt::Display for Position {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts = [
-            self.watermark.as_ref().map(|mark| format!("watermark {}", mark.value)),
+            self.watermark.as_ref().and_then(|mark| Some(format!("watermark {}", mark.value.as_ref()?))),
             self.log_table.as_ref().and_then(|progress| Some(format!("log entry {}", progress.last?))),
             self.cdc.as_ref().map(|cdc| format!("change log {}", cdc.position)),
         ];
@@ -89,6 +90,10 @@ pub struct Tracker<'a> {
     digests: Digests<'a>,
     /// What a log has named; later, the keys that were read.
     named: Option<Keys>,
+    /// How many of the named keys are known to have a row.
+    present: u64,
+    /// What a watermark has seen of its source before the snapshot.
+    survey: Option<watermark::Survey>,
     pub position: Position,
     /// The subscription of an earlier `delta: cdc` that this target no longer has.
     abandoned: Option<cdc::Subscribed>,
@@ -114,6 +119,8 @@ impl<'a> Tracker<'a> {
             executor,
             digests,
             named: None,
+            present: 0,
+            survey: None,
             position: Position::default(),
             abandoned: None,
             setback: None,
@@ -125,7 +132,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// A log is read before the rows' snapshot is taken, so that the snapshot has every change that it names.
-    pub fn read_log(&mut self, saved: &Position, is_trusted: bool) -> Result<()> {
+    pub fn read_log(&mut self, placement: &Placement, saved: &Position, is_trusted: bool) -> Result<()> {
         let mut named = keys::Collector::new(self.key_columns());
         match &self.method.finder {
             Some(Finder::LogTable(log)) => {
@@ -135,6 +142,9 @@ impl<'a> Tracker<'a> {
             Some(Finder::Cdc(log)) => {
                 self.position.cdc =
                     Some(log.read(saved.cdc.as_ref(), self.target, &mut named, self.executor.datastores)?)
+            }
+            Some(Finder::Watermark(watermark)) if placement.moves.is_empty() => {
+                self.survey = Some(watermark.survey(saved.watermark.as_ref().filter(|_| is_trusted), self.executor)?);
             }
             _ => {}
         }
@@ -182,9 +192,11 @@ impl<'a> Tracker<'a> {
         self.executor.prepare(placement)?;
         if let Some(Finder::Watermark(watermark)) = &self.method.finder {
             let mut named = keys::Collector::new(self.key_columns());
-            self.position.watermark =
-                watermark.read(saved.and_then(|saved| saved.watermark.as_ref()), &mut named, self.executor)?;
-            self.named = named.finish()?.0;
+            let mark = saved.and_then(|saved| saved.watermark.as_ref());
+            let survey = self.survey.take().map_or_else(|| watermark.survey(mark, self.executor), Ok)?;
+            self.position.watermark = watermark.read(mark, survey, &mut named, self.executor)?;
+            (self.named, self.setback) = named.finish()?;
+            self.present = self.named.as_ref().map_or(0, Keys::len);
         }
         if let Some(keys) = self.few_named(saved.is_some()) {
             return Ok(Changed::Keys(keys));
@@ -200,14 +212,26 @@ impl<'a> Tracker<'a> {
             }
         }
         match (checksums.signatures(), checksums.entries()) {
-            (Some(now), None) => {
-                Signatures::new(now, self.target, self.executor).changed(&self.key_columns(), saved.is_some())
-            }
+            (Some(now), None) => Signatures::new(now, self.target, self.executor).changed(
+                &self.key_columns(),
+                saved.is_some(),
+                &mut self.present,
+            ),
             (signatures, Some(entries)) if saved.is_some() => {
                 self.digests.changed(roll_call, signatures.as_ref(), &entries, is_intact, self.executor)
             }
             _ => Ok(Changed::Everything),
         }
+    }
+
+    /// Whether the rows that were read by key are the ones that the keys were named for.
+    pub fn got_what_was_named(&self, rows_read: u64) -> bool {
+        rows_read >= self.present && self.digests.match_scan()
+    }
+
+    /// Forgets the keys, since every row will be read.
+    pub fn start_over(&mut self) {
+        self.digests.start_over();
     }
 
     /// Where checksums have shown that no row is as it was: the number of keys that stay.

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::method::Request;
+use super::proof::{self, Shortcut};
+use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Aggregate, ColumnId, Expr, Field, Node, Op, Plan, SetOperator, Step};
 use crate::value::Type;
@@ -28,24 +30,6 @@ pub struct Signed {
 
 pub fn digest(values: impl IntoIterator<Item = Expr>) -> Expr {
     Expr::new(Op::Digest, values.into_iter().collect(), Type::BigInt)
-}
-
-/// Why a result row could change while its input rows do not.
-fn obstacle(request: &Request) -> Option<&'static str> {
-    let plan = request.timeless();
-    let operators = plan.operators();
-    let computed = || operators.iter().filter(|plan| computes(plan)).flat_map(|plan| plan.exprs());
-    if request.calls_anything() {
-        Some("it calls a function that is not immutable")
-    } else if operators.iter().any(|plan| matches!(plan.node, Node::Window { .. })) {
-        Some("a window function makes each row depend on others")
-    } else if computed().any(Expr::has_subquery) {
-        Some("a subquery among its columns reads other rows")
-    } else if computed().any(|expr| expr.any(&|part| matches!(part.op, Op::Now(_)))) {
-        Some("a column is computed from the time")
-    } else {
-        None
-    }
 }
 
 fn computes(plan: &Plan) -> bool {
@@ -73,29 +57,31 @@ fn work(plan: &Plan) -> usize {
     work
 }
 
-/// `are_sent` is set where the signatures leave the database. The error says why the result itself must be hashed,
-/// where that is worth saying.
-pub fn sign(request: &Request, are_sent: bool) -> Result<Signed, Option<String>> {
-    if let Some(obstacle) = obstacle(request) {
-        return Err(Some(obstacle.into()));
+/// `are_sent` is set where the signatures leave the database. The inner error says why the result itself must be
+/// hashed, where that is worth saying.
+pub fn sign(request: &Request, are_sent: bool) -> Result<Result<Signed, Option<String>>> {
+    let shortcut = if are_sent { Shortcut::Signatures } else { Shortcut::SignaturesInPlace };
+    if let Some(obstacle) = proof::obstacle(request, shortcut)? {
+        return Ok(Err(Some(obstacle)));
     }
-    let result = &request.placement.root.plan;
-    let mut signer = Signer { marks_by_version: are_sent && is_plain(result), ..Signer::default() };
-    let (plan, marks) = signer.sign(result.clone());
+    let root = &request.placement.root;
+    let mut signer = Signer { marks_by_version: are_sent && is_plain(&root.plan), ..Signer::default() };
+    let (plan, marks) = signer.sign(root.plan.clone());
     if signer.eras.is_empty() && signer.work < COSTLY_WORK {
         let lacking = signer.unversioned.iter().join(" and ");
-        return Err((!lacking.is_empty()).then(|| format!("there are no row versions in {lacking}")));
+        return Ok(Err((!lacking.is_empty()).then(|| format!("there are no row versions in {lacking}"))));
     }
     // Whatever else the rows depend on goes into every signature, so that all differ once it has changed.
-    let basis = format!("{} {:?}", request.definitions(), signer.eras);
+    let database = &request.datastores.get(&root.datastore)?.place.database;
+    let basis = format!("{} {database} {:?}", request.definitions()?, signer.eras);
     let basis = (xxhash_rust::xxh3::xxh3_64(basis.as_bytes()) >> 1) as i64;
     let signature = digest([Expr::bigint(basis)].into_iter().chain(exprs(&marks)));
-    Ok(Signed {
-        plan: marked(plan, &result.fields, signature).0,
+    Ok(Ok(Signed {
+        plan: marked(plan, &root.plan.fields, signature).0,
         has_versions: !signer.eras.is_empty(),
         unversioned: signer.unversioned,
         basis,
-    })
+    }))
 }
 
 /// For a plan that filters and maps one table: the same with a further column, the first of each row's version.

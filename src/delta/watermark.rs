@@ -1,32 +1,81 @@
 //! The watermark delta: the keys of rows whose stamp is at or past the saved mark, or NULL.
+//!
+//! A row's stamp is given before it commits, so a row may turn up behind the mark. For a timestamp, the hour before the
+//! mark is read again. For a number or a text, the mark waits for the transactions that were open.
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::keys::Collector;
+use super::keys::{self, Collector};
 use super::method::Request;
 use crate::error::{Error, Fault, Result};
 use crate::place::{Executor, Fragment};
-use crate::plan::{Aggregate, Comparison, Expr, Field, Plan, rules};
+use crate::plan::{Comparison, Direction, Expr, Plan, rules};
 use crate::project::Placed;
+use crate::store::Database;
 use crate::store::changes::Clock;
+use crate::value::batch::Cells;
 use crate::value::interval::Interval;
-use crate::value::{Owned, Type, cast, text, time};
+use crate::value::{Column, Owned, Type, Value, cast, order, text, time};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How late a commit may be, where no `lookback` is given.
+const LATEST_COMMIT: i64 = time::HOUR;
+/// Most transactions end within these waits, and then the mark need not stay behind for them.
+const WAITS_FOR_WRITERS: [Duration; 3] =
+    [Duration::from_millis(10), Duration::from_millis(110), Duration::from_millis(130)];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Mark {
-    /// In PostgreSQL's spelling, at full precision.
-    pub value: String,
+    /// In PostgreSQL's spelling, at full precision. Without it, every row is read.
+    pub value: Option<String>,
     /// How far the source's time zone was ahead of UTC, in microseconds.
     offset: i64,
+    /// Until this time, a commit may still bring a row that is behind the mark.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    open_until: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<NextMark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    witness: Option<Witness>,
+}
+
+/// Becomes the mark once these transactions have ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct NextMark {
+    value: String,
+    waits_for: Vec<String>,
+}
+
+/// The row that had the highest stamp. If it is gone or older, the source may have been put back to a backup.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Witness {
+    /// A hash of its key.
+    key: u64,
+    stamp: String,
+    /// A hash of what tells the server's present life from others.
+    era: u64,
+}
+
+/// What the source shows just before its rows are read.
+pub struct Survey {
+    clock: Clock,
+    latest: Option<Witness>,
+    /// The transactions that may yet commit a stamp below the latest.
+    open_writers: Vec<String>,
 }
 
 pub struct Watermark {
     /// The key's columns, and then the stamp.
     rows: Fragment,
+    key: Vec<Column>,
     position: usize,
     ty: Type,
     /// An interval, or a decimal.
     lookback: Option<Owned>,
+    era: u64,
 }
 
 fn is_moment(ty: &Type) -> bool {
@@ -71,7 +120,17 @@ impl Watermark {
             .map(|position| (plan.fields[*position].renewed(), plan.fields[*position].expr()))
             .collect::<Vec<_>>();
         let rows = root.with(|_| rules::simplify(plan.unordered().project(columns)));
-        Ok(Watermark { rows, position, ty: stamp.ty.unbounded(), lookback: lookback.map(amount).transpose()? })
+        let eras = request.inputs().into_iter().filter_map(|table| Some(table.row_version.as_ref()?.era.as_str()));
+        let era = xxh3_64(eras.collect::<String>().as_bytes());
+        let key = rows.plan.columns()[..request.key.len()].to_vec();
+        Ok(Watermark {
+            rows,
+            key,
+            position,
+            ty: stamp.ty.unbounded(),
+            lookback: lookback.map(amount).transpose()?,
+            era,
+        })
     }
 
     pub fn fingerprint(&self) -> String {
@@ -88,12 +147,19 @@ impl Watermark {
     }
 
     /// Where reading starts. When clocks have been put back, stamps without a zone have gone back with them.
-    fn start(&self, mark: &Mark, clock: &Clock) -> Result<Owned> {
-        let value = text::parse(&mark.value, &self.ty)?.into_owned();
+    fn start(&self, mark: Option<&Mark>, clock: &Clock) -> Result<Option<Owned>> {
+        let Some((mark, value)) = mark.and_then(|mark| Some((mark, mark.value.as_ref()?))) else { return Ok(None) };
+        self.looked_back(value, mark, clock).map(Some).map_err(|error| error.blame(Fault::Run))
+    }
+
+    fn looked_back(&self, value: &str, mark: &Mark, clock: &Clock) -> Result<Owned> {
+        let value = text::parse(value, &self.ty)?.into_owned();
         if is_moment(&self.ty) {
             let put_back = if self.ty == Type::Timestamp { (mark.offset - clock.offset).max(0) } else { 0 };
-            let lookback =
-                self.lookback.as_ref().map_or(Ok(Interval::default()), |lookback| Interval::parse(lookback.text()?))?;
+            let lookback = match &self.lookback {
+                Some(lookback) => Interval::parse(lookback.text()?)?,
+                None => Interval { micros: mark.open_until.map_or(0, |_| LATEST_COMMIT), ..Interval::default() },
+            };
             let start = lookback
                 .plus(Interval { micros: put_back, ..Interval::default() })?
                 .negated()?
@@ -121,31 +187,117 @@ impl Watermark {
         }
     }
 
-    /// The new mark is taken before the keys, so that no row below it can have been passed over.
-    pub fn read(&self, saved: Option<&Mark>, named: &mut Collector, executor: &Executor) -> Result<Option<Mark>> {
+    /// The latest stamp is taken before the open transactions are, and those before the snapshot. So a row with a lower
+    /// stamp is either in the snapshot, or belongs to one of those transactions.
+    pub fn survey(&self, saved: Option<&Mark>, executor: &Executor) -> Result<Survey> {
         let source = executor.datastores.get(&self.rows.datastore)?;
         let clock = source.database()?.clock()?;
-        let start = saved.map(|mark| self.start(mark, &clock)).transpose().map_err(|error| error.blame(Fault::Run))?;
-        let is_recent = start.map(|start| self.compared(Comparison::GreaterOrEqual, start));
-        let is_past = self.present(&clock).map(|present| self.compared(Comparison::LessOrEqual, present));
-        let highest = (
-            Field::new("highest", self.stamp().ty),
-            Expr::aggregate(Aggregate::Max, vec![self.stamp()], self.stamp().ty),
-        );
-        let search = self
-            .rows
-            .with(|plan| plan.filter(is_recent.clone().into_iter().chain(is_past)).aggregate(vec![], vec![highest]));
-        let highest = executor.collect(&search)?.concat().pop().filter(|highest| !highest.is_null());
-        match is_recent {
-            Some(is_recent) => {
-                let keys = self.rows.with(|plan: Plan| plan.filter([Expr::or([is_recent, self.stamp().missing()])]));
-                source.store.read(&keys.plan, &mut |batch| named.add_rows(&batch))?;
-            }
-            None => named.anything(None),
+        let start = self.start(saved, &clock)?;
+        let mut latest = self.latest(start.clone(), &clock, executor)?;
+        if latest.is_none() && start.is_some() {
+            latest = self.latest(None, &clock, executor)?;
         }
-        let offset = if self.ty == Type::Timestamp { clock.offset } else { 0 };
-        let mark =
-            highest.map(|highest| text::format(&highest, &self.ty).map(|value| Mark { value: value.into(), offset }));
-        Ok(mark.transpose()?.or(saved.cloned()))
+        let waits = !is_moment(&self.ty) && self.lookback.is_none();
+        let open_writers = if waits { lasting_writers(source.database()?)? } else { vec![] };
+        Ok(Survey { clock, latest, open_writers })
     }
+
+    /// The row with the highest stamp that is not in the future.
+    fn latest(&self, start: Option<Owned>, clock: &Clock, executor: &Executor) -> Result<Option<Witness>> {
+        let conditions = [
+            Some(self.stamp().present()),
+            start.map(|start| self.compared(Comparison::GreaterOrEqual, start)),
+            self.present(clock).map(|present| self.compared(Comparison::LessOrEqual, present)),
+        ];
+        let highest_first = vec![(self.stamp(), Direction { descending: true, nulls_first: true })];
+        let search =
+            self.rows.with(|plan| plan.filter(conditions.into_iter().flatten()).sort(highest_first, Some(1), 0));
+        let Some(row) = executor.collect(&search)?.pop() else { return Ok(None) };
+        let stamp = text::format(&row[row.len() - 1], &self.ty)?.into();
+        Ok(Some(Witness { key: self.hash_of_key(row.iter().cloned(), &mut Vec::new())?, stamp, era: self.era }))
+    }
+
+    fn hash_of_key<'a>(&self, row: impl Iterator<Item = Value<'a>>, bytes: &mut Vec<u8>) -> Result<u64> {
+        keys::encode_values(row, &self.key, bytes)?;
+        Ok(xxh3_64(bytes))
+    }
+
+    /// Names the keys from the saved mark on, and gives the new mark.
+    pub fn read(
+        &self,
+        saved: Option<&Mark>,
+        survey: Survey,
+        named: &mut Collector,
+        executor: &Executor,
+    ) -> Result<Option<Mark>> {
+        let Some(start) = self.start(saved, &survey.clock)? else {
+            named.anything(saved.map(|_| "the watermark was waiting for a transaction that was open".into()));
+            return Ok(self.advanced(saved, survey));
+        };
+        let witness = saved.and_then(|saved| saved.witness.as_ref());
+        let is_recent = Expr::or([self.compared(Comparison::GreaterOrEqual, start), self.stamp().missing()]);
+        let recent = self.rows.with(|plan: Plan| plan.filter([is_recent]));
+        let mut is_witnessed = witness.is_none();
+        let mut bytes = Vec::new();
+        executor.store(&recent.datastore)?.read(&recent.plan, &mut |batch| {
+            let cells = Cells::of(&batch)?;
+            for row in 0..batch.num_rows() {
+                if let Some(witness) = witness.filter(|_| !is_witnessed)
+                    && self.hash_of_key(cells.iter().map(|cells| cells.get(row)), &mut bytes)? == witness.key
+                {
+                    is_witnessed = self.follows(witness, &cells[self.key.len()].get(row))?;
+                }
+            }
+            named.add_rows(&batch)
+        })?;
+        if !is_witnessed {
+            named.anything(Some("the source's latest row is gone or older, as after a restore".into()));
+        }
+        Ok(self.advanced(saved.filter(|_| is_witnessed), survey))
+    }
+
+    /// After a restart, a higher stamp may have been given to a row from a backup, so only the same one will do.
+    fn follows(&self, witness: &Witness, stamp: &Value) -> Result<bool> {
+        let order = match (stamp, &text::parse(&witness.stamp, &self.ty)?) {
+            (Value::Null, _) => return Ok(false),
+            (Value::Float(now), Value::Float(then)) => now.total_cmp(then),
+            (now, then) if self.ty.is_text() => now.text()?.cmp(then.text()?),
+            (now, then) => order::sort_key(now, &self.ty)?.cmp(&order::sort_key(then, &self.ty)?),
+        };
+        Ok(order.is_eq() || order.is_gt() && witness.era == self.era)
+    }
+
+    fn advanced(&self, saved: Option<&Mark>, survey: Survey) -> Option<Mark> {
+        let Survey { clock, latest, open_writers } = survey;
+        let latest = latest?;
+        let saved = saved.cloned().unwrap_or_default();
+        let is_open = |next: &NextMark| next.waits_for.iter().any(|writer| open_writers.contains(writer));
+        let waiting = Some(NextMark { value: latest.stamp.clone(), waits_for: open_writers.clone() });
+        let (value, next) = match saved.next {
+            _ if open_writers.is_empty() => (Some(latest.stamp.clone()), None),
+            Some(next) if is_open(&next) => (saved.value.clone(), Some(next)),
+            Some(next) => (Some(next.value), waiting),
+            None => (saved.value.clone(), waiting),
+        };
+        let open_until = match value == saved.value {
+            true => saved.open_until.filter(|until| clock.utc <= *until),
+            false => is_moment(&self.ty).then_some(clock.utc + LATEST_COMMIT),
+        };
+        let offset = if self.ty == Type::Timestamp { clock.offset } else { 0 };
+        Some(Mark { value, offset, open_until, next, witness: Some(latest) })
+    }
+}
+
+/// The transactions that are open now, and still are a moment later.
+fn lasting_writers(database: &dyn Database) -> Result<Vec<String>> {
+    let mut open = database.open_writers()?;
+    for wait in WAITS_FOR_WRITERS {
+        if open.is_empty() {
+            break;
+        }
+        std::thread::sleep(wait);
+        let still_open = database.open_writers()?;
+        open.retain(|writer| still_open.contains(writer));
+    }
+    Ok(open)
 }

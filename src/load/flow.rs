@@ -5,6 +5,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use itertools::Itertools;
+use sqlparser::ast::Statement;
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::Parser;
 
 use super::planner::FlowPlan;
 use super::route::Route;
@@ -41,6 +44,26 @@ fn about(target: &TargetPlan) -> impl Fn(Error) -> Error {
     move |error| error.context(&name)
 }
 
+/// Whether the hook is known to leave tables, columns and functions as they are.
+fn only_changes_rows(hook: &Hook) -> bool {
+    use Statement::{Delete, Insert, Merge, Truncate, Update};
+    let is_about_rows =
+        |statement: &Statement| matches!(statement, Insert(_) | Update(_) | Delete(_) | Merge(_) | Truncate(_));
+    Parser::parse_sql(&GenericDialect, &hook.sql.text).is_ok_and(|statements| statements.iter().all(is_about_rows))
+}
+
+/// A new plan, in a new snapshot, will see the table whole.
+fn changed_meanwhile(table: impl std::fmt::Display) -> Error {
+    Error::run(format!("{table} was altered, reloaded or replaced while the flow was reading it"))
+        .blame(Fault::Transient)
+}
+
+impl Used {
+    fn check_snapshot(&self) -> Result<()> {
+        self.opened.database()?.table_outside_snapshot()?.map_or(Ok(()), |table| Err(changed_meanwhile(table)))
+    }
+}
+
 impl Runner<'_> {
     /// `reports` is filled once the rows are committed, also if an `after:` statement then fails.
     pub fn run(&self, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
@@ -54,8 +77,10 @@ impl Runner<'_> {
         if !flow.before.is_empty() {
             let variables = self.variables.unevaluated();
             let planner = Planner::new(self.datastores, &variables, self.options, false);
+            // A mistake stops the flow before its hooks run, unless they could be what puts it right.
             if let Err(error) = planner.plan(flow)
-                && (!planner.missed_table.get() || !flow.mistakes.is_empty())
+                && (!planner.missed_table.get() && flow.before.iter().all(only_changes_rows)
+                    || !flow.mistakes.is_empty())
             {
                 return Err(error);
             }
@@ -186,7 +211,25 @@ impl Runner<'_> {
                 |table: &&Table| self.datastores.get(&table.datastore).is_ok_and(|opened| opened.place == *place);
             let [tables, rebuilt] =
                 [&tables[..], rebuilt].map(|all| all.iter().copied().filter(is_there).collect_vec());
-            used.opened.database()?.begin_rebuilding(used.access, &tables, &rebuilt)?;
+            let database = used.opened.database()?;
+            database.begin_rebuilding(used.access, &tables, &rebuilt)?;
+            // A target may have been altered by this very run, and its lock keeps other runs away.
+            let is_target = |table: &Table| {
+                plan.targets.iter().any(|target| {
+                    target.opened.place.database == place.database && target.layout.table.name == table.name
+                })
+            };
+            for table in
+                tables.into_iter().filter(|table| !is_target(table)).unique_by(|table| (&table.name, &table.kind))
+            {
+                if !database.is_unchanged(table)? {
+                    return Err(changed_meanwhile(if table.is_query() {
+                        "a table behind a view or native SQL".into()
+                    } else {
+                        table.name.to_string()
+                    }));
+                }
+            }
         }
         Ok(())
     }
@@ -227,11 +270,13 @@ impl Runner<'_> {
             }
             Ok::<_, Error>(())
         };
+        let sources = || used.values().filter(|used| used.access < Access::Load);
         let release_sources = || {
-            used.values()
-                .filter(|used| used.access < Access::Load)
-                .for_each(|used| self.datastores.release(&used.opened))
+            sources().try_for_each(Used::check_snapshot)?;
+            sources().for_each(|used| self.datastores.release(&used.opened));
+            Ok::<_, Error>(())
         };
+        let written = || used.values().filter(|used| used.access == Access::Load);
 
         phase(&mut tables.iter_mut(), |table| table.prepare())?;
         for target in &plan.targets {
@@ -259,17 +304,25 @@ impl Runner<'_> {
         phase(&mut tables.iter_mut(), |table| table.gather())?;
         failpoint::reach("gathered");
         if plan.reads_own_target {
-            release_sources();
+            release_sources()?;
         }
         phase(&mut tables.iter_mut(), |table| table.write())?;
         failpoint::reach("written");
-        release_sources();
+        if !plan.reads_own_target {
+            release_sources()?;
+        }
+        written().try_for_each(Used::check_snapshot)?;
         phase(&mut tables.iter_mut().rev(), |table| table.write_late())?;
         phase(&mut tables.iter_mut(), |table| table.finish())?;
         failpoint::reach("saved");
+        // No commit can be taken back, so each must be likely to succeed before the first is made.
+        for used in written().filter(|_| written().count() > 1) {
+            let checked = used.opened.database()?.check_deferred();
+            checked.map_err(|error| error.context(format!("datastore `{}`", used.opened.name)))?;
+        }
         // A commit whose answer is lost may have been made, and only a key makes it safe to load the rows again.
         let can_repeat = plan.targets.iter().all(|plan| plan.target.mode != Mode::Append || plan.target.needs_key());
-        for used in used.values().filter(|used| used.access == Access::Load) {
+        for used in written() {
             let committed = used
                 .opened
                 .database()?

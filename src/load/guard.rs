@@ -7,13 +7,15 @@ use itertools::Itertools;
 use crate::delta::{missing_key, repeated_key};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
-use crate::plan::{Comparison, Expr, Field, Plan};
+use crate::plan::{Comparison, Expr, Field, Plan, SetOperator};
 use crate::project::Target;
 use crate::store::Database;
-use crate::value::Type;
+use crate::value::{Type, text};
 
 /// Fewer deletes than this are never suspect by default.
 const FEW_DELETES: u64 = 1000;
+/// The same for a table that downflow has never loaded, where the target's name may be a slip.
+const FEW_FIRST_DELETES: u64 = 10;
 
 /// Checks the rows of a table against its `key`.
 pub fn check_key(database: &dyn Database, table: &Table) -> Result<()> {
@@ -73,4 +75,47 @@ pub fn check_loss(target: &Target, loss: Loss) -> Result<()> {
         return Err(refusal(format!("remove {} of {} rows", loss.rows, (loss.rows_before)()?), setting));
     }
     Ok(())
+}
+
+/// Fails if the first `sync` of a table would delete most of what someone else has put there.
+pub fn check_takeover(
+    target: &Target,
+    deleted: u64,
+    rows_before: &dyn Fn() -> Result<u64>,
+    was_ever_loaded: &dyn Fn() -> Result<bool>,
+) -> Result<()> {
+    let has_own_limit = target.allow_empty || target.max_deletes.is_some();
+    if has_own_limit || deleted <= FEW_FIRST_DELETES || deleted * 2 <= rows_before()? || was_ever_loaded()? {
+        return Ok(());
+    }
+    Err(Error::run(format!(
+        "downflow has never loaded this table, and the run would remove {deleted} of its {} rows, so nothing was changed",
+        rows_before()?
+    ))
+    .hint("check the target's name; if it is right, run once with --allow-deletes"))
+}
+
+/// Fails if a cascade has deleted or changed one of the `rows` that were loaded into the table.
+pub fn check_cascades(database: &dyn Database, table: &Table, rows: &Table) -> Result<()> {
+    let key = rows.key.iter().map(|position| &rows.columns[*position].name);
+    let names = key.chain(&table.cascading).unique().filter(|name| rows.column_for(name).is_some()).collect_vec();
+    let side = |table: &Table| {
+        let scan = Plan::scan(Arc::new(table.clone()), Default::default());
+        let fields =
+            names.iter().filter_map(|name| table.column_for(name)).map(|position| scan.fields[position].clone());
+        let fields = fields.collect_vec();
+        scan.select(&fields)
+    };
+    let sides = vec![side(rows), side(table)];
+    let fields = sides[0].fields.iter().map(Field::renewed).collect_vec();
+    if fields.is_empty() {
+        return Ok(());
+    }
+    let search = Plan::set(SetOperator::Except, false, sides, fields).limit(1);
+    let Some(lost) = database.rows_of(&search)?.pop() else { return Ok(()) };
+    let row = text::show_key(&search.columns(), &lost);
+    Err(Error::run(format!(
+        "a foreign key's cascade would delete or change the row with {row}, so nothing was changed"
+    ))
+    .hint("the result has this row, but not the one that it points to: filter both alike"))
 }

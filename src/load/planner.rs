@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::checks::PlacedCheck;
 use super::names::Names;
 use super::target::TargetPlan;
@@ -13,9 +15,10 @@ use crate::error::{Error, Result};
 use crate::place::{self, ENGINE, Placement, Rules};
 use crate::plan::bind::Binder;
 use crate::plan::catalog::{Name, Path, Table, TableKind};
-use crate::plan::{Field, Origin, Plan};
+use crate::plan::{Field, Op, Origin, Plan};
 use crate::project::datastores::Datastores;
 use crate::project::{Delta, Flow, Pattern, Placed, Target, each};
+use crate::store::definitions::Definitions;
 
 pub struct FlowPlan<'a> {
     pub targets: Vec<TargetPlan<'a>>,
@@ -154,12 +157,8 @@ impl<'a> Planner<'a> {
         });
         mistakes.extend(targets.as_ref().err().cloned());
         let targets = Error::all(mistakes).and(targets)?;
-        let warnings = binder
-            .warnings
-            .into_iter()
-            .chain(targets.iter().flat_map(|target| target.method.warnings.clone()))
-            .chain(targets.iter().flat_map(TargetPlan::stale_descriptions))
-            .collect();
+        let warnings =
+            binder.warnings.into_iter().chain(targets.iter().flat_map(TargetPlan::stale_descriptions)).collect();
         let checks = each(binder.checks, |check| PlacedCheck::new(check, self))?;
         // The tables of a pattern are loaded one by one.
         let reads_own_target = self.reads_own_target(&targets[..flow.targets.len()])?;
@@ -167,28 +166,35 @@ impl<'a> Planner<'a> {
     }
 
     fn reads_own_target(&self, targets: &[TargetPlan]) -> Result<bool> {
-        for (reader, written) in itertools::iproduct!(targets, targets) {
-            let database = &written.opened.place.database;
-            let is_there =
-                |datastore: &str| self.datastores.get(datastore).is_ok_and(|opened| opened.place.database == *database);
-            let is_written = |name: &crate::plan::catalog::TableName| {
-                *name == written.layout.table.name || written.layout.table.shows.contains(name)
-            };
-            let names_it = |sql: &str| sql.to_lowercase().contains(&written.layout.table.name.name.to_lowercase());
-            let may_read = |table: &&Arc<Table>| {
-                is_there(&table.datastore)
-                    && (is_written(&table.name)
-                        || table.shows.iter().any(is_written)
-                        || matches!(&table.kind, TableKind::Native(sql) if names_it(sql)))
-            };
-            let may_call = reader.placement.root.plan.any_expr(|expr| matches!(&expr.op, crate::plan::Op::Routine(routine) if !routine.immutable && is_there(&routine.datastore)));
-            if written.layout.existing.is_some()
-                && (may_call || reader.placement.root.plan.tables().iter().any(may_read))
-            {
+        let existing = targets.iter().filter(|target| target.layout.existing.is_some());
+        for (reader, written) in itertools::iproduct!(targets, existing) {
+            if self.may_read(&reader.placement.root.plan, written)? {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    fn may_read(&self, plan: &Plan, written: &TargetPlan) -> Result<bool> {
+        let is_there = |datastore: &str| {
+            self.datastores.get(datastore).is_ok_and(|opened| opened.place.database == written.opened.place.database)
+        };
+        let names = [&written.layout.table.name].into_iter().chain(&written.layout.table.shows).collect_vec();
+        for table in plan.tables().into_iter().filter(|table| is_there(&table.datastore)) {
+            if [&table.name].into_iter().chain(&table.shows).any(|name| names.contains(&name)) {
+                return Ok(true);
+            }
+            if table.is_query() {
+                let source = self.datastores.get(&table.datastore)?;
+                let definitions = Definitions::of_table(source.database()?, table)?;
+                if definitions.is_none_or(|definitions| definitions.may_read(&names)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(plan.any_expr(
+            |expr| matches!(&expr.op, Op::Routine(routine) if !routine.immutable && is_there(&routine.datastore)),
+        ))
     }
 
     pub fn table(&'a self, path: &Path) -> Result<Arc<Table>> {

@@ -71,10 +71,17 @@ impl<'a> Route<'a> {
         let is_faster_created = is_in_place && dialect.has(Feature::ParallelCreate);
         let is_faster_staged = is_faster_created && facts::is_summary(&root.plan);
         let copies_rows = matches!(mode, Mode::Sync | Mode::Upsert | Mode::Replace | Mode::Append);
-        let may_go_direct = copies_rows && !reads_own_target && at_risk.is_empty() && key_is_safe && !is_faster_staged;
+        let must_stage = reads_own_target || !layout.table.cascading.is_empty();
+        let may_go_direct = copies_rows && !must_stage && at_risk.is_empty() && key_is_safe && !is_faster_staged;
         let creates_filled = is_faster_created && may_go_direct && may_create(plan, database)?;
         let current = if mode == Mode::Changes { changes::current_table(plan) } else { layout.table.clone() };
         Ok(Route { plan, database, current, is_in_place, columns, at_risk, may_go_direct, creates_filled })
+    }
+
+    /// Whether every staged row must end up in the table, where a delete of this flow could take it out again.
+    pub fn may_lose_rows_by_cascade(&self) -> bool {
+        let keeps_all = matches!(self.plan.target.mode, Mode::Sync | Mode::Upsert | Mode::Replace);
+        keeps_all && !self.plan.layout.table.cascading.is_empty()
     }
 
     pub fn is_direct(&self, is_empty: bool) -> bool {

@@ -91,6 +91,10 @@ impl Run {
         RUNS.of(database, target).rows()?.iter().rev().take(count).map(|row| Run::read(row)).collect()
     }
 
+    pub fn any_succeeded(database: &dyn Database, target: &TableName) -> Result<bool> {
+        Ok(Run::latest(database, target, usize::MAX)?.iter().any(|run| run.error.is_none()))
+    }
+
     /// The same for every target in the schema of `ledger`, by the target's name, in one query.
     pub fn latest_of_all(
         database: &dyn Database,

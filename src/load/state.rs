@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::plan::catalog::TableName;
 use crate::store::Database;
 use crate::store::ledger::Ledger;
+use crate::store::writers::KnownWriters;
 use crate::value::Type;
 
 /// Rises whenever a release stores something that an earlier one would misread.
@@ -25,6 +26,9 @@ pub struct State {
     pub fingerprint: String,
     /// How many rows the table had afterwards, where the delta relies on that.
     pub rows: Option<u64>,
+    /// Who had written those rows, where the database tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writers: Option<KnownWriters>,
     /// The table that `created_columns` is about.
     pub table: String,
     /// The columns that downflow created, with their declarations. Only these are ever widened.

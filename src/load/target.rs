@@ -130,11 +130,12 @@ impl<'a> TargetPlan<'a> {
         check_pushdown(target, &placement)?;
         let method = Method::choose(&Request {
             target,
+            result: &result,
             placement: &placement,
             unpicked,
             log,
             key: &key,
-            schema: layout.table.name.schema.as_deref(),
+            table: &layout.table,
             load_times: &load_times,
             datastores,
         })?;

@@ -197,7 +197,7 @@ impl<'a> Placer<'a> {
         }
         if let [first, second, ..] = places[..] {
             let what = if first.place.database == second.place.database {
-                "reach the database as different users"
+                "reach the database as different users, or with different settings"
             } else {
                 "are different databases"
             };

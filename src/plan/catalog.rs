@@ -77,7 +77,7 @@ impl fmt::Display for TableName {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum TableKind {
     #[default]
     Stored,
@@ -114,6 +114,8 @@ pub struct Table {
     pub shows: Vec<TableName>,
     /// The tables whose foreign keys point to it.
     pub referenced_by: Vec<String>,
+    /// Its columns whose foreign keys delete or change a row when the row that it points to goes or changes.
+    pub cascading: Vec<String>,
     pub row_version: Option<RowVersion>,
 }
 
@@ -130,6 +132,17 @@ impl Table {
     pub fn scratch(datastore: &str, name: String, columns: Vec<Column>) -> Table {
         let name = TableName { schema: None, name };
         Table { datastore: datastore.into(), name, kind: TableKind::Scratch, columns, ..Table::default() }
+    }
+
+    /// Whether SQL in the database's own dialect makes its rows.
+    pub fn is_query(&self) -> bool {
+        matches!(self.kind, TableKind::View | TableKind::Native(_))
+    }
+
+    /// Whether a plan that was made for this table also holds for `other`.
+    pub fn is_defined_as(&self, other: &Table) -> bool {
+        (&self.identity, &self.version, &self.columns, &self.key)
+            == (&other.identity, &other.version, &other.columns, &other.key)
     }
 
     /// The column that a result column of this name is loaded into.

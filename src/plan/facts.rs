@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::catalog::Table;
 use super::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, WindowFunction};
 
@@ -144,19 +146,40 @@ pub fn carried<'a>(plan: &'a Plan, positions: &[usize]) -> Option<(&'a Table, Ve
     Some((table, positions.iter().map(source).collect::<Option<_>>().filter(|_| is_simple)?))
 }
 
-/// Whether the column is just the time of the run, cast or not.
+/// Whether the column is computed from the time of the run, and from nothing else but constants.
 pub fn is_load_time(plan: &Plan, position: usize) -> bool {
-    fn is_now(expr: &Expr, input: &Plan) -> bool {
-        match &expr.op {
-            Op::Now(_) => true,
-            Op::Cast { .. } => is_now(&expr.args[0], input),
-            Op::Column(id) => input.position(*id).is_some_and(|position| is_load_time(input, position)),
-            _ => false,
-        }
+    reads_only_clock(plan, position) == Some(true)
+}
+
+/// `None` if the column depends on a row. Otherwise, whether it reads the clock.
+fn reads_only_clock(plan: &Plan, position: usize) -> Option<bool> {
+    let of_maker = |(maker, position): (&Plan, usize)| match &maker.node {
+        Node::Project { input, exprs } => expr_reads_only_clock(&exprs[position], input),
+        Node::Aggregate { input, groups, sets: None, .. } => expr_reads_only_clock(groups.get(position)?, input),
+        _ => None,
+    };
+    let branches: Vec<bool> = makers(plan, position).into_iter().map(of_maker).collect::<Option<_>>()?;
+    // Constants that differ between the branches of a union tell rows apart.
+    (branches.len() == 1 || !branches.contains(&false)).then(|| branches.contains(&true))
+}
+
+fn expr_reads_only_clock(expr: &Expr, input: &Plan) -> Option<bool> {
+    let mut columns = Vec::new();
+    expr.walk(&mut |part| columns.extend(part.column()));
+    if expr.any(&|part| matches!(part.op, Op::Subquery(..) | Op::Routine(_))) {
+        return None;
     }
-    makers(plan, position).into_iter().all(|(maker, position)| match &maker.node {
-        Node::Project { input, exprs } => is_now(&exprs[position], input),
-        Node::Aggregate { input, groups, .. } => groups.get(position).is_some_and(|group| is_now(group, input)),
+    let of_column = |id| reads_only_clock(input, input.position(id)?);
+    let below: Vec<bool> = columns.into_iter().unique().map(of_column).collect::<Option<_>>()?;
+    Some(below.contains(&true) || expr.any(&|part| matches!(part.op, Op::Now(_))))
+}
+
+/// Whether a limit cuts an order in which rows may tie.
+pub fn may_break_ties(plan: &Plan) -> bool {
+    plan.operators().iter().any(|plan| match &plan.node {
+        Node::Sort { input, keys, limit, offset, .. } if limit.is_some() || *offset > 0 => {
+            !is_unique_on(input, &keys.iter().filter_map(Expr::column).collect())
+        }
         _ => false,
     })
 }

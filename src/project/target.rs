@@ -60,13 +60,25 @@ pub enum Delta {
     Watermark {
         column: Placed<Name>,
         lookback: Option<Placed<String>>,
+        ignores_other_tables: bool,
     },
     /// `columns` pairs a key column with its name in the log.
     LogTable {
         log: Placed<Vec<Name>>,
         sequence: Placed<Name>,
         columns: Vec<(Placed<Name>, Placed<Name>)>,
+        ignores_other_tables: bool,
     },
+}
+
+impl Delta {
+    /// Whether the user accepts that a change to a row's other inputs is missed.
+    pub fn ignores_other_tables(&self) -> bool {
+        matches!(
+            self,
+            Delta::Watermark { ignores_other_tables: true, .. } | Delta::LogTable { ignores_other_tables: true, .. }
+        )
+    }
 }
 
 /// From least to most.
@@ -164,19 +176,27 @@ fn delta(node: &Node) -> Result<Delta> {
             other => Err(needs_more(other, "{log_table: TABLE, sequence: COLUMN}")),
         };
     }
+    let other_tables = |node: &Node| node.choice("other_tables", &[("follow", false), ("ignore", true)]);
     if node.get("log_table").is_none() && node.get("sequence").is_none() {
-        let mut fields = node.fields(&["watermark", "lookback", "log_table"]);
-        let (column, lookback) =
-            (fields.required("watermark", column), fields.optional("lookback", |node| placed(node, node.string())));
-        return fields.finish(column.map(|column| Delta::Watermark { column, lookback }));
+        let mut fields = node.fields(&["watermark", "lookback", "other_tables", "log_table"]);
+        let column = fields.required("watermark", column);
+        let lookback = fields.optional("lookback", |node| placed(node, node.string()));
+        let ignores_other_tables = fields.optional("other_tables", other_tables).unwrap_or(false);
+        return fields.finish(column.map(|column| Delta::Watermark { column, lookback, ignores_other_tables }));
     }
-    let mut fields = node.fields(&["log_table", "sequence", "columns"]);
+    let mut fields = node.fields(&["log_table", "sequence", "columns", "other_tables"]);
+    let ignores_other_tables = fields.optional("other_tables", other_tables).unwrap_or(false);
     let (log, sequence) =
         (fields.required("log_table", |node| placed(node, dotted(node))), fields.required("sequence", column));
     let columns = fields
         .optional("columns", |node| each(node.entries()?, |(key, logged)| Ok((column(key)?, column(logged)?))))
         .unwrap_or_default();
-    fields.finish(log.zip(sequence).map(|(log, sequence)| Delta::LogTable { log, sequence, columns }))
+    fields.finish(log.zip(sequence).map(|(log, sequence)| Delta::LogTable {
+        log,
+        sequence,
+        columns,
+        ignores_other_tables,
+    }))
 }
 
 pub fn row_limit(node: &Node) -> Result<RowLimit> {

@@ -2,10 +2,11 @@
 
 use arrow::array::RecordBatch;
 
+use super::writers::RowWriters;
 use super::{Identity, changes, notes, trino};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::plan::catalog::{Name, Routine, Table, TableName};
+use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::Workload;
 use crate::sql::{self, Dialect};
 use crate::value::batch::{self, Consumer};
@@ -193,6 +194,16 @@ pub trait Database {
         Ok(None)
     }
 
+    /// Set where the database tells which transaction wrote each row.
+    fn row_writers(&self) -> Option<&dyn RowWriters> {
+        None
+    }
+
+    /// Names each transaction of another session that has written here and is still open, as far as it is told.
+    fn open_writers(&self) -> Result<Vec<String>> {
+        Ok(vec![])
+    }
+
     /// Tells this database from others, and unlike `identity` stays the same when its server restarts.
     fn lasting_name(&self) -> Result<String> {
         Ok(self.identity().database.clone())
@@ -209,6 +220,24 @@ pub trait Database {
     /// The same, and keeps others from attaching anything to the tables that will be `rebuilt`.
     fn begin_rebuilding(&self, access: Access, tables: &[&Table], _rebuilt: &[&Table]) -> Result<()> {
         self.begin(access, tables)
+    }
+
+    /// Whether the table is still as it was described.
+    fn is_unchanged(&self, table: &Table) -> Result<bool> {
+        match &table.kind {
+            TableKind::Native(sql) => Ok(self.describe_query(sql)? == table.columns),
+            _ => Ok(self.describe(&table.name)?.is_some_and(|now| now.is_defined_as(table))),
+        }
+    }
+
+    /// A table that this transaction has read, and that was replaced or rewritten after its snapshot was taken.
+    fn table_outside_snapshot(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Fails as the commit would, where that can be told beforehand.
+    fn check_deferred(&self) -> Result<()> {
+        Ok(())
     }
 
     fn commit(&self) -> Result<()>;

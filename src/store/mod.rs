@@ -3,6 +3,7 @@
 mod address;
 pub mod changes;
 mod database;
+pub mod definitions;
 pub mod disguise;
 pub mod engine;
 pub mod file;
@@ -23,6 +24,7 @@ mod sqlite;
 pub mod transfer;
 pub mod trino;
 mod vendor;
+pub mod writers;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -58,6 +60,18 @@ pub struct Settings {
 pub struct Identity {
     pub database: String,
     pub user: String,
+    /// The datastore's options under which the same SQL could give other rows.
+    pub settings: String,
+}
+
+impl Identity {
+    pub fn new(database: impl Into<String>, user: impl Into<String>) -> Identity {
+        Identity { database: database.into(), user: user.into(), settings: String::new() }
+    }
+
+    pub fn with_settings(self, settings: impl Into<String>) -> Identity {
+        Identity { settings: settings.into(), ..self }
+    }
 }
 
 #[derive(Clone)]
@@ -170,7 +184,7 @@ impl Store {
             Store::Database(database) => database.identity().clone(),
             Store::Files(files) => files.identity(),
             Store::Service(service) => service.identity(),
-            Store::Engine(_) => Identity { database: "engine".into(), user: String::new() },
+            Store::Engine(_) => Identity::new("engine", ""),
         }
     }
 

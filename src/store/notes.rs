@@ -19,11 +19,15 @@ pub struct Inquiry {
     pub views: &'static [&'static str],
     /// A function that may read tables, in lower case, and twice empty text.
     pub functions: &'static [&'static str],
+    /// The objects of any schema that have one of `$names`, as five texts: a role, a schema, a name, any SQL that
+    /// defines the object, and whatever else decides what it gives. See [`super::definitions`].
+    pub definitions: Option<&'static str>,
     pub grammar: &'static (dyn Dialect + Sync),
 }
 
 impl Inquiry {
-    pub const NOTHING: Inquiry = Inquiry { comments: &[], views: &[], functions: &[], grammar: &GenericDialect };
+    pub const NOTHING: Inquiry =
+        Inquiry { comments: &[], views: &[], functions: &[], definitions: None, grammar: &GenericDialect };
 
     /// Reads a query in the database's own dialect.
     pub fn parse(&self, sql: &str) -> Result<Box<Query>> {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::plan::catalog::Table;
 use crate::project::{Mode, Target};
 use crate::sql::statement::Merge;
-use crate::value::Column;
+use crate::value::{Column, Type};
 
 /// What a statement's changed rows count as.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,11 +69,16 @@ struct Load<'a> {
 }
 
 impl Load<'_> {
-    /// The loaded columns outside the key, without or with only those that hold the time of the run.
+    /// The loaded columns that can change in a row, without or with only those that hold the time of the run.
     fn values(&self, load_times: bool) -> Vec<Column> {
         let plan = self.route.plan;
-        let is_wanted =
-            |position: &usize| !plan.key.contains(position) && plan.load_times.contains(position) == load_times;
+        // Keys of these types can be equal and yet differ, as `citext` does in its letter case.
+        let has_spellings =
+            |position: usize| matches!(plan.layout.columns[position].ty, Type::Other(_) | Type::Interval);
+        let is_wanted = |position: &usize| {
+            (!plan.key.contains(position) || has_spellings(*position))
+                && plan.load_times.contains(position) == load_times
+        };
         (0..plan.loaded).filter(is_wanted).map(|position| plan.layout.columns[position].clone()).collect()
     }
 

@@ -3,6 +3,7 @@
 use super::TableLoad;
 use crate::error::Result;
 use crate::load::guard::{self, Loss};
+use crate::load::runs::Run;
 use crate::load::state::State;
 use crate::project::Mode;
 
@@ -10,6 +11,9 @@ impl TableLoad<'_> {
     /// Checks what was lost, and saves the state and the run.
     pub fn finish(&mut self) -> Result<()> {
         let (plan, counts) = (self.route.plan, self.run.counts);
+        if let Some(rows) = self.staged_rows.as_ref().filter(|_| self.route.may_lose_rows_by_cascade()) {
+            guard::check_cascades(self.route.database, &plan.layout.table, rows)?;
+        }
         if !self.options.allow_deletes {
             let rows = if self.mode() == Mode::Replace {
                 counts.deleted.saturating_sub(counts.inserted)
@@ -24,12 +28,20 @@ impl TableLoad<'_> {
             let leaves_nothing =
                 || if self.mode() == Mode::Replace { Ok(counts.inserted == 0) } else { self.is_empty() };
             guard::check_loss(plan.target, Loss { rows, leaves_nothing: &leaves_nothing, rows_before: &rows_before })?;
+            if self.mode() == Mode::Sync {
+                guard::check_takeover(plan.target, rows, &rows_before, &|| self.was_ever_loaded())?;
+            }
         }
         if self.keeps_state() {
             self.save_state()?;
         }
         self.run.position = self.tracker.position.to_string();
         if self.keeps_runs { self.run.save(self.route.database, &plan.layout.table.name) } else { Ok(()) }
+    }
+
+    fn was_ever_loaded(&self) -> Result<bool> {
+        let layout = &self.route.plan.layout;
+        Ok(layout.state.is_some() || self.keeps_runs && Run::any_succeeded(self.route.database, &layout.table.name)?)
     }
 
     fn save_state(&mut self) -> Result<()> {
@@ -48,6 +60,12 @@ impl TableLoad<'_> {
                 _ if plan.method.checksums.is_none() => None,
                 Some(before) => Some((before + counts.inserted).saturating_sub(counts.deleted)),
                 None => Some(self.count()?),
+            },
+            writers: match database.row_writers() {
+                Some(writers) if plan.method.checksums.is_some() && table.row_version.is_some() => {
+                    Some(writers.known_after_commit(&self.current_rows(), self.earlier_writers.as_deref())?)
+                }
+                _ => None,
             },
             table: table.identity.clone(),
             columns: plan

@@ -30,6 +30,9 @@ pub struct TableLoad<'a> {
     rewritten: Option<u64>,
     /// The current rows, where they had to be counted.
     rows_before: Option<u64>,
+    /// The recent transactions that wrote the rows which were there, where all of them are known.
+    earlier_writers: Option<Vec<u64>>,
+    staged_rows: Option<Table>,
     /// Why the saved state cannot be relied on, if it cannot.
     doubt: Option<&'static str>,
     /// For `changes`: its table of current rows, where that goes on being used.
@@ -61,6 +64,8 @@ impl<'a> TableLoad<'a> {
             is_direct: false,
             rewritten: None,
             rows_before: None,
+            earlier_writers: None,
+            staged_rows: None,
             doubt: None,
             old_current: None,
             moment,
@@ -100,12 +105,8 @@ impl<'a> TableLoad<'a> {
         format!("FROM {}{}", dialect.table(table), filter.unwrap_or_default())
     }
 
-    fn counting(&self) -> String {
-        format!("SELECT count(*) {}", self.current_rows())
-    }
-
     fn count(&self) -> Result<u64> {
-        self.route.database.number(&self.counting())
+        self.route.database.number(&format!("SELECT count(*) {}", self.current_rows()))
     }
 
     fn is_empty(&self) -> Result<bool> {
@@ -126,6 +127,6 @@ impl<'a> TableLoad<'a> {
             declared.collect_vec(),
             &plan.method.fingerprint,
         );
-        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(serde_json::to_string(&parts).unwrap_or_default().as_bytes()))
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(serde_json::json!(parts).to_string().as_bytes()))
     }
 }

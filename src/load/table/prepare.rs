@@ -52,7 +52,7 @@ impl TableLoad<'_> {
             (Some(table), Some(state)) => (layout.changes_columns() || state.fingerprint != self.fingerprint(table))
                 .then_some("the flow, its sources or the table have changed"),
         };
-        self.tracker.read_log(&self.saved_position(), self.doubt.is_none())?;
+        self.tracker.read_log(&plan.placement, &self.saved_position(), self.doubt.is_none())?;
         if dialect.has(Feature::TransactionalDdl) { Ok(()) } else { self.alter() }
     }
 

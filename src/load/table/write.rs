@@ -66,6 +66,7 @@ impl TableLoad<'_> {
                 self.execute("ROLLBACK TO before_key")?;
                 return guard::check_key(database, table).and(Err(error));
             }
+            self.execute("RELEASE before_key")?;
         }
         self.route.after_rebuilding().map_or(Ok(()), |sql| self.execute(&sql).map(drop))
     }

@@ -50,6 +50,8 @@ const TARGET: Map = Map { title: "Target", required: &["table"], keys: &[
 const WATERMARK: Map = Map { title: "Watermark", required: &["watermark"], keys: &[
     ("watermark", Text, "A column of the result that rises when a row changes."),
     ("lookback", Text, "How far back to read again, such as `10 minutes`, or a number for a sequence."),
+    ("other_tables", Choice(&["follow", "ignore"]),
+        "Where a row depends on other rows: `follow` their changes with `hash` (the default), or `ignore` them."),
 ]};
 
 #[rustfmt::skip]
@@ -57,4 +59,6 @@ const LOG_TABLE: Map = Map { title: "Log table", required: &["log_table", "seque
     ("log_table", Text, "A table or a step that names the changed keys."),
     ("sequence", Text, "Its column that numbers the entries."),
     ("columns", Named(&Text), "For each key column, its name in the log, where that differs."),
+    ("other_tables", Choice(&["follow", "ignore"]),
+        "Where a row depends on other rows: `follow` their changes with `hash` (the default), or `ignore` them."),
 ]};

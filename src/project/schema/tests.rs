@@ -40,7 +40,7 @@ steps:
   h: {from: a, hierarchy: {node: x, parent: y, shape: pairs}}
 targets:
   - {table: db.a, from: a, mode: upsert, delta: cdc, pushdown: full, key: x}
-  - {table: db.b, from: a, delta: {watermark: x, lookback: 3}}
+  - {table: db.b, from: a, delta: {watermark: x, lookback: 3, other_tables: ignore}}
   - {table: db.c, from: a, delta: {log_table: db.log, sequence: x}}
   - {table: db.raw.*, from: db.*, except: [tmp_*]}";
 

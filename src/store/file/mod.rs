@@ -65,7 +65,7 @@ impl Files {
 
     pub fn identity(&self) -> Identity {
         // Each datastore has its own options, so no two are one place.
-        Identity { database: "files".into(), user: format!("{} {:?}", self.folder.display(), self.tables) }
+        Identity::new("files", "").with_settings(format!("{} {:?}", self.folder.display(), self.tables))
     }
 
     /// The table's own name: one from `tables:`, or else a path.

@@ -55,6 +55,11 @@ ORDER BY c.key_ordinal",
     referring: "SELECT DISTINCT OBJECT_NAME(parent_object_id)
 FROM sys.foreign_keys
 WHERE referenced_object_id = OBJECT_ID(QUOTENAME({0}) + N'.' + QUOTENAME({1})) AND is_disabled = 0",
+    cascading: "SELECT COL_NAME(c.parent_object_id, c.parent_column_id)
+FROM sys.foreign_keys f
+JOIN sys.foreign_key_columns c ON c.constraint_object_id = f.object_id
+WHERE f.parent_object_id = OBJECT_ID(QUOTENAME({0}) + N'.' + QUOTENAME({1})) AND f.is_disabled = 0
+  AND f.delete_referential_action + f.update_referential_action > 0",
     shown: "SELECT TABLE_SCHEMA, TABLE_NAME
 FROM INFORMATION_SCHEMA.VIEW_TABLE_USAGE
 WHERE VIEW_SCHEMA = {0} AND VIEW_NAME = {1}
@@ -80,6 +85,7 @@ WHERE p.class = 1 AND p.name = N'MS_Description' AND o.schema_id = SCHEMA_ID($sc
     views: &["SELECT name, N'', OBJECT_DEFINITION(object_id) FROM sys.views WHERE schema_id = SCHEMA_ID($schema)"],
     functions: &["SELECT LOWER(name), N'', N'' FROM sys.objects
 WHERE schema_id = SCHEMA_ID($schema) AND type IN ('FN', 'FS')"],
+    definitions: None,
     grammar: &sqlparser::dialect::MsSqlDialect {},
 };
 

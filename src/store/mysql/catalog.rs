@@ -9,6 +9,7 @@ use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::mysql::{NAME, string};
 use crate::sql::{Dialect, Sql};
+use crate::store::definitions::Definitions;
 use crate::value::{Column, Native, Type};
 
 const BINARY_CHARACTER_SET: u16 = 63;
@@ -105,6 +106,13 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
         string(name.schema.as_deref().unwrap_or("")),
         string(&name.name)
     );
+    let cascading = format!(
+        "SELECT column_name FROM information_schema.key_column_usage WHERE {named} AND constraint_name IN (
+            SELECT constraint_name FROM information_schema.referential_constraints
+            WHERE constraint_schema = {} AND table_name = {} AND CONCAT(delete_rule, update_rule) REGEXP 'CASCADE|SET')",
+        string(name.schema.as_deref().unwrap_or("")),
+        string(&name.name)
+    );
     let mut shows = Vec::new();
     if is_view {
         add_shown(connection, name, &mut shows, &mut identity)?;
@@ -128,6 +136,7 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
         },
         key_is_enforced: !may_become_null,
         referenced_by: connection.query(&referring)?,
+        cascading: connection.query(&cascading)?,
         key,
         columns,
         estimated_rows,
@@ -182,9 +191,9 @@ pub fn describe_query(connection: &Connection, sql: &str) -> Result<Vec<Column>>
 /// A stored function, or else one of the server's own.
 pub fn routine(connection: &Connection, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
     let home = schema.or(connection.database.as_deref()).unwrap_or("");
-    let stored: Option<(String, bool, String, usize)> = connection
+    let stored: Option<(String, usize)> = connection
         .query(&format!(
-            "SELECT routine_name, is_deterministic = 'YES', CONCAT_WS(' ', created, routine_definition), (
+            "SELECT routine_name, (
                 SELECT count(*) FROM information_schema.parameters p WHERE p.specific_schema = {0}
                 AND p.specific_name = r.specific_name AND p.routine_type = 'FUNCTION' AND p.ordinal_position > 0)
              FROM information_schema.routines r
@@ -196,10 +205,15 @@ pub fn routine(connection: &Connection, schema: Option<&str>, name: &Name, args:
     let is_word = name.text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
     let (name, immutable, version) = match stored {
         // The server counts them only when it calls the function.
-        Some((name, .., arity)) if arity != args.len() => {
+        Some((name, arity)) if arity != args.len() => {
             return Err(Error::project(format!("`{name}` takes {arity} arguments, not {}", args.len())));
         }
-        Some((name, immutable, version, _)) => (TableName { schema: Some(home.into()), name }, immutable, version),
+        Some((name, _)) => {
+            let name = TableName { schema: Some(home.into()), name };
+            let definitions = Definitions::of_function(connection, &name)?;
+            let version = definitions.iter().map(Definitions::fingerprint).collect();
+            (name, definitions.as_ref().is_some_and(Definitions::is_immutable), version)
+        }
         None if is_word && schema.is_none() => {
             (TableName { schema: None, name: name.text.to_uppercase() }, false, String::new())
         }

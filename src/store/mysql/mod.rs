@@ -12,6 +12,7 @@ mod statements;
 
 use std::cell::{Cell, RefCell};
 
+use itertools::Itertools;
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, Row};
 use tokio::runtime::Runtime;
@@ -20,7 +21,7 @@ use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{Access, Database, Destination, Identity, Settings, ValueTest, Writer, in_column};
 use crate::error::{Error, Fault, Result};
-use crate::plan::catalog::{Name, Routine, Table, TableName};
+use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::mysql::{Mysql, string};
 use crate::value::batch::{BatchBuilder, Consumer};
@@ -45,8 +46,9 @@ pub struct Connection {
 
 impl From<mysql_async::Error> for Error {
     fn from(error: mysql_async::Error) -> Error {
-        // A server that is shutting down, a wait for a lock, a deadlock, and a connection that was killed.
-        const TRANSIENT: [u16; 5] = [1053, 1205, 1213, 1927, 4031];
+        // A server that is shutting down, a wait for a lock, a deadlock, a table newer than the snapshot, and a
+        // connection that was killed.
+        const TRANSIENT: [u16; 6] = [1053, 1205, 1213, 1412, 1927, 4031];
         let is_transient = match &error {
             mysql_async::Error::Server(reported) => TRANSIENT.contains(&reported.code),
             other => matches!(
@@ -87,8 +89,7 @@ impl Connection {
             settings: settings.clone(),
             _cancellable: cancellable,
             dialect: Mysql { is_mariadb, zero_dates_as_null: settings.zero_dates_as_null },
-            // The option changes what the same SQL means, so datastores that differ in it are not one place.
-            identity: Identity { database: database_id, user: format!("{user} {}", settings.zero_dates_as_null) },
+            identity: Identity::new(database_id, user).with_settings(settings.zero_dates_as_null.to_string()),
             inner: RefCell::new(inner),
             has_scratch: Cell::new(false),
             is_abandoned: Cell::new(false),
@@ -299,13 +300,32 @@ impl Database for Connection {
     }
 
     /// Under a stricter level, INSERT ... SELECT locks its sources, and still ignores the snapshot.
-    fn begin(&self, access: Access, _tables: &[&Table]) -> Result<()> {
-        let (level, start) = match access {
-            Access::Read => ("REPEATABLE READ", " WITH CONSISTENT SNAPSHOT, READ ONLY"),
-            Access::Stage => ("REPEATABLE READ", " WITH CONSISTENT SNAPSHOT"),
-            Access::Load => ("READ COMMITTED", ""),
+    ///
+    /// The snapshot is taken by the first row that is read. By then the tables cannot be renamed or truncated any more.
+    fn begin(&self, access: Access, tables: &[&Table]) -> Result<()> {
+        let level = if access == Access::Load { "READ COMMITTED" } else { "REPEATABLE READ" };
+        let only_reads = if access == Access::Read { " READ ONLY" } else { "" };
+        self.run(&format!("SET TRANSACTION ISOLATION LEVEL {level}; START TRANSACTION{only_reads}"))?;
+        let source = |table: &&Table| match &table.kind {
+            TableKind::Native(sql) => format!("(\n{sql}\n)"),
+            _ => self.dialect.table(table),
         };
-        self.run(&format!("SET TRANSACTION ISOLATION LEVEL {level}; START TRANSACTION{start}"))
+        // A view or native SQL may read a row even so, which is why those come last.
+        let in_order = tables.iter().sorted_by_key(|table| table.is_query());
+        in_order
+            .map(source)
+            .unique()
+            .try_for_each(|source| self.run(&format!("SELECT 1 FROM {source} AS locked LIMIT 0")))
+    }
+
+    fn open_writers(&self) -> Result<Vec<String>> {
+        const NO_PROCESS_PRIVILEGE: u16 = 1227;
+        let sql = "SELECT CAST(trx_id AS char) FROM information_schema.innodb_trx
+            WHERE trx_rows_modified > 0 AND trx_mysql_thread_id <> CONNECTION_ID()";
+        match self.runtime.block_on(self.inner.borrow_mut().query(sql)) {
+            Err(mysql_async::Error::Server(error)) if error.code == NO_PROCESS_PRIVILEGE => Ok(vec![]),
+            open => Ok(open?),
+        }
     }
 
     fn commit(&self) -> Result<()> {

@@ -13,5 +13,21 @@ pub const INQUIRY: Inquiry = Inquiry {
     functions: &["SELECT lower(routine_name), '', '' FROM information_schema.routines
         WHERE routine_schema = $schema AND routine_type = 'FUNCTION'
             AND (is_deterministic = 'NO' OR sql_data_access LIKE '%SQL DATA')"],
+    definitions: Some(DEFINITIONS),
     grammar: &sqlparser::dialect::MySqlDialect {},
 };
+
+/// A function may read tables that this user cannot see, so any query in its body makes it one that varies.
+const DEFINITIONS: &str = "SELECT 'table', CAST(table_schema AS char), CAST(table_name AS char), '', CAST(create_time AS char)
+    FROM information_schema.tables WHERE table_name IN ($names) AND table_type <> 'VIEW'
+    UNION ALL
+    SELECT 'view', CAST(table_schema AS char), CAST(table_name AS char), NULLIF(CAST(view_definition AS char), ''), ''
+    FROM information_schema.views WHERE table_name IN ($names)
+    UNION ALL
+    SELECT 'column', CAST(table_schema AS char), CAST(table_name AS char), CAST(generation_expression AS char), CAST(column_name AS char)
+    FROM information_schema.columns WHERE table_name IN ($names) AND extra LIKE '%VIRTUAL%'
+    UNION ALL
+    SELECT IF(is_deterministic = 'YES' AND LOWER(routine_definition) NOT LIKE '%select%', 'function', 'varying'),
+        CAST(routine_schema AS char), CAST(routine_name AS char), NULLIF(CAST(routine_definition AS char), ''),
+        CAST(CONCAT_WS(' ', created, dtd_identifier) AS char)
+    FROM information_schema.routines WHERE routine_name IN ($names) AND routine_type = 'FUNCTION'";

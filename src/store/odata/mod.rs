@@ -36,7 +36,7 @@ impl Service {
     }
 
     pub fn identity(&self) -> Identity {
-        Identity { database: self.client.name(), user: self.client.user.clone() }
+        Identity::new(self.client.name(), &self.client.user).with_settings(self.client.url("", &[]).to_string())
     }
 
     pub fn entity_sets(&self) -> Vec<String> {

@@ -79,8 +79,7 @@ impl Connection {
         let database = format!("odbc:{:x}", xxhash_rust::xxh3::xxh3_64(string.as_bytes()));
         let mut connection = Connection {
             dialect: Odbc { quote: inner.identifier_quote_char()?, hash: settings.hash.clone(), ..Odbc::default() },
-            // The option changes the SQL, so datastores that differ in it are not one place.
-            identity: Identity { database, user: settings.hash.clone().unwrap_or_default() },
+            identity: Identity::new(database, "").with_settings(settings.hash.clone().unwrap_or_default()),
             string: string.into(),
             locker: RefCell::default(),
             catalog: inner.current_catalog().unwrap_or_default(),

@@ -51,6 +51,10 @@ ORDER BY c.position",
 FROM all_constraints f
 JOIN all_constraints k ON k.owner = f.r_owner AND k.constraint_name = f.r_constraint_name
 WHERE k.owner = {0} AND k.table_name = {1} AND f.constraint_type = 'R' AND f.status = 'ENABLED'",
+    cascading: "SELECT c.column_name
+FROM all_constraints f
+JOIN all_cons_columns c ON c.owner = f.owner AND c.constraint_name = f.constraint_name
+WHERE f.owner = {0} AND f.table_name = {1} AND f.delete_rule IN ('CASCADE', 'SET NULL') AND f.status = 'ENABLED'",
     shown: "SELECT referenced_owner, referenced_name
 FROM all_dependencies
 WHERE owner = {0} AND name = {1} AND type = 'VIEW' AND referenced_type IN ('TABLE', 'VIEW')
@@ -59,7 +63,8 @@ ORDER BY 1, 2",
   o.object_name,
   r.data_type,
   (SELECT count(*) FROM all_arguments a WHERE a.object_id = o.object_id AND a.position > 0 AND a.data_level = 0),
-  CASE p.deterministic WHEN 'YES' THEN 'Y' END,
+  CASE WHEN p.deterministic = 'YES' AND NOT EXISTS (SELECT 1 FROM all_dependencies d
+    WHERE d.owner = o.owner AND d.name = o.object_name AND d.referenced_owner <> 'SYS') THEN 'Y' END,
   TO_CHAR(o.last_ddl_time, 'YYYY-MM-DD HH24:MI:SS')
 FROM all_objects o
 JOIN all_procedures p ON p.object_id = o.object_id

@@ -257,6 +257,10 @@ impl Database for Connection {
         self.execute(&format!("SET TRANSACTION {level}")).map(drop)
     }
 
+    fn check_deferred(&self) -> Result<()> {
+        self.execute("SET CONSTRAINTS ALL IMMEDIATE").map(drop)
+    }
+
     fn commit(&self) -> Result<()> {
         self.in_transaction.set(false);
         Ok(self.inner.commit()?)

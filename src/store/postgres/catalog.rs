@@ -11,6 +11,7 @@ use crate::sql::dialect::declared;
 use crate::sql::dialect::postgres::{IDENTITY, NAME};
 use crate::sql::{Dialect, Sql};
 use crate::store::Database;
+use crate::store::definitions::Definitions;
 use crate::value::{Column, Native, Type, Value};
 
 /// Types from here on are not PostgreSQL's own.
@@ -34,7 +35,9 @@ const TABLE: &str = "SELECT a.attname::text, a.atttypid, a.atttypmod, format_typ
     CASE WHEN c.relhastriggers THEN
         ARRAY(SELECT f.conrelid::regclass::text FROM pg_constraint f WHERE f.confrelid = c.oid AND f.contype = 'f')
     ELSE '{}' END,
-    (c.relam = 2 AND NOT c.relhassubclass OR c.relkind = 'p') AND has_table_privilege(c.oid, 'SELECT')
+    (c.relam = 2 AND NOT c.relhassubclass OR c.relkind = 'p') AND has_table_privilege(c.oid, 'SELECT'),
+    a.attgenerated = 'v', c.relhastriggers AND EXISTS (SELECT FROM pg_constraint f WHERE f.conrelid = c.oid
+        AND f.contype = 'f' AND a.attnum = ANY (f.conkey) AND ARRAY[f.confdeltype, f.confupdtype] && '{c,n,d}')
     FROM pg_class c
     JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
@@ -61,21 +64,6 @@ const SHOWN: &str = "WITH RECURSIVE below(oid) AS (
 const USER_TYPE: &str = "SELECT t.typbasetype, t.typtypmod, format_type(t.typbasetype, t.typtypmod),
     format_type(e.oid, NULL), ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = e.oid ORDER BY enumsortorder)
     FROM pg_type t LEFT JOIN pg_type e ON e.oid IN (t.oid, t.typelem) AND e.typtype = 'e' WHERE t.oid = $1::oid";
-
-/// The functions of a name and those that their bodies call: each one's definition, and whether it might give
-/// another result for the same arguments. Lookups are often declared immutable, so naming a table counts too.
-const CALLED: &str = r#"WITH RECURSIVE called(oid, body) AS (
-        SELECT oid, concat(prosrc, pg_get_function_sqlbody(oid)) FROM pg_proc WHERE proname = $1::name
-        UNION
-        SELECT p.oid, concat(p.prosrc, pg_get_function_sqlbody(p.oid))
-        FROM called, regexp_matches(body, '(\w+)"?\s*\(', 'g') AS word, pg_proc p
-        WHERE p.proname IN (word[1]::name, lower(word[1])::name) AND p.oid >= 16384
-    )
-    SELECT concat(body, proconfig, proisstrict, pg_get_function_arguments(oid)),
-        oid >= 16384 AND (provolatile <> 'i' AND proname <> $1::name OR EXISTS (
-            SELECT FROM regexp_matches(body, '(?:from|join)\s+(?:"?\w+"?\.)?"?(\w+)', 'gi') AS word, pg_class c
-            WHERE c.relname IN (word[1]::name, lower(word[1])::name)))
-    FROM called JOIN pg_proc USING (oid) ORDER BY oid"#;
 
 pub fn type_of(oid: u32, modifier: i32, declaration: &str) -> Type {
     let bounds = modifier.checked_sub(4).and_then(|bounds| u32::try_from(bounds).ok());
@@ -120,7 +108,7 @@ fn column(
     let ty = type_of(oid, modifier, &declaration);
     native.second_digits =
         u8::try_from(modifier).ok().filter(|digits| *digits < 6 && (ty.is_timestamp() || ty == Type::Time));
-    native.shows_catalog = needs_catalog(oid);
+    native.shows_catalog |= needs_catalog(oid);
     native.declaration.insert_str(0, &declaration);
     Ok(Column { name, ty, native: Some(Native { dialect: NAME, ..native }.into()) })
 }
@@ -139,6 +127,8 @@ fn stored_column(connection: &Connection, row: &Row) -> Result<Column> {
     let native = Native {
         odd_collation: row.try_get(4)? && (connection.dialect.bytewise || is_inexact()?),
         generated: row.try_get(6)?,
+        // A virtual column's expression can be replaced without writing a row.
+        shows_catalog: row.try_get(17)?,
         declaration: if row.try_get(7)? { IDENTITY.into() } else { String::new() },
         ..Native::default()
     };
@@ -155,6 +145,7 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
     let key_positions: Vec<Option<i32>> = rows.iter().map(|row| row.try_get(9)).try_collect()?;
     let numbers: Vec<i16> = rows.iter().map(|row| row.try_get(8)).try_collect()?;
     let are_heaps: Vec<bool> = shown.iter().map(|row| row.try_get(4)).chain([first.try_get(16)]).try_collect()?;
+    let cascading = rows.iter().filter(|row| row.try_get(18).unwrap_or(true)).map(|row| row.try_get(0));
     // The transaction that wrote a row, and its place: an update changes both, and freezing neither.
     let hidden =
         [("xmin", "xid"), ("ctid", "tid"), ("tableoid", "oid")].into_iter().take(if kind == "p" { 3 } else { 2 });
@@ -187,6 +178,7 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
             .map(|row| Ok::<_, Error>(TableName { schema: row.try_get(0)?, name: row.try_get(1)? }))
             .try_collect()?,
         referenced_by: first.try_get(15)?,
+        cascading: cascading.try_collect()?,
     }))
 }
 
@@ -252,15 +244,14 @@ pub fn routine(connection: &Connection, schema: Option<&str>, name: &Name, args:
         ),
         known => known,
     };
-    let called = connection.query(CALLED, &[&name.name])?;
-    let version = called.iter().map(|row| row.try_get::<_, &str>(0)).try_collect()?;
-    let doubts: Vec<bool> = called.iter().map(|row| row.try_get(1)).try_collect()?;
+    let definitions = Definitions::of_function(connection, &name)?;
+    let is_declared_immutable = found.iter().all(|(_, _, immutable, _)| *immutable);
     Ok(result_columns(connection, &statement)?.pop().map(|result| Routine {
         datastore: String::new(),
         params: statement.params().iter().zip(args).map(param).collect(),
         returns: result.ty,
-        version,
-        immutable: found.iter().all(|(_, _, immutable, _)| *immutable) && !doubts.contains(&true),
+        version: definitions.iter().map(Definitions::fingerprint).collect(),
+        immutable: is_declared_immutable && definitions.as_ref().is_some_and(Definitions::is_immutable),
         name,
     }))
 }

@@ -9,12 +9,15 @@ mod copy_out;
 mod decoding;
 mod digest;
 mod notes;
+mod options;
 mod passfile;
 mod publication;
 mod raw;
 mod rebuilding;
 mod session;
+mod snapshot;
 mod tls;
+mod writers;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -26,16 +29,18 @@ use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
+use super::writers::RowWriters;
 use super::{Access, Database, Destination, Identity, RawRows, Settings, Writer};
 use crate::error::{Error, Fault, Result};
 use crate::plan::Plan;
-use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
+use crate::plan::catalog::{Name, Routine, Table, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::postgres::Postgres;
 use crate::value::batch::Consumer;
 use crate::value::{Column, Type};
 use session::SESSION;
 
+/// A crash resets the statistics, and starts the server's own processes anew. Release 14 tells only the latter reliably.
 const FACTS: &str = "SELECT concat_ws(' ', pg_postmaster_start_time(), current_setting('port'), d.oid, d.datname),
     current_user::text, current_schemas(false)::text[], current_setting('server_version_num')::int,
     d.datcollate IN ('C', 'POSIX') AND coalesce(to_jsonb(d) ->> 'datlocprovider', 'c') = 'c',
@@ -43,7 +48,8 @@ const FACTS: &str = "SELECT concat_ws(' ', pg_postmaster_start_time(), current_s
      WHERE collname IN ('pg_c_utf8', 'C.utf8', 'C.UTF-8', 'und-x-icu') AND collencoding IN (-1, d.encoding) AND d.encoding > 0
      ORDER BY collprovider LIMIT 1),
     has_database_privilege(d.oid, 'TEMP') AND current_setting('transaction_read_only') = 'off',
-    CASE WHEN current_setting('server_version_num')::int >= 150000 THEN pg_stat_get_bgwriter_stat_reset_time()::text END,
+    CASE WHEN current_setting('server_version_num')::int >= 150000 THEN pg_stat_get_bgwriter_stat_reset_time()::text
+        ELSE (SELECT min(pid)::text FROM pg_stat_activity WHERE datid IS NULL AND usesysid IS NULL) END,
     getdatabaseencoding() = 'UTF8' AND $probe
     FROM pg_database d WHERE d.datname = current_database()";
 
@@ -116,7 +122,8 @@ impl Connection {
                 bytewise: facts.try_get(4)?,
                 unicode_collation: facts.try_get::<_, Option<String>>(5)?.unwrap_or("default".into()),
             },
-            identity: Identity { database: facts.try_get(0)?, user: facts.try_get(1)? },
+            identity: Identity::new(facts.try_get::<_, &str>(0)?, facts.try_get::<_, &str>(1)?)
+                .with_settings(options::affecting_rows(settings)?),
             default_schemas: facts.try_get(2)?,
             can_stage: facts.try_get(6)?,
             era: format!("{} {:?}", facts.try_get::<_, &str>(0)?, facts.try_get::<_, Option<&str>>(7)?),
@@ -293,6 +300,14 @@ impl Database for Connection {
         Ok(ends.iter().filter_map(|end| end.parse().ok()).collect_tuple())
     }
 
+    fn row_writers(&self) -> Option<&dyn RowWriters> {
+        Some(self)
+    }
+
+    fn open_writers(&self) -> Result<Vec<String>> {
+        self.texts(writers::OPEN_WRITERS, &[])
+    }
+
     fn lasting_name(&self) -> Result<String> {
         Ok(self.texts("SELECT system_identifier || ' ' || current_database() FROM pg_control_system()", &[])?.concat())
     }
@@ -306,31 +321,17 @@ impl Database for Connection {
         self.begin_rebuilding(access, tables, &[])
     }
 
-    /// The locks come before the snapshot, since a table that is truncated after it would look empty, and an index
-    /// that is made after it would go unseen.
     fn begin_rebuilding(&self, access: Access, tables: &[&Table], rebuilt: &[&Table]) -> Result<()> {
-        let lockable = tables
-            .iter()
-            .filter(|table| table.kind == TableKind::Stored)
-            .map(|table| self.dialect.table(table))
-            .unique()
-            .join(", ");
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ{}{}",
-            if access > Access::Read { "" } else { " READ ONLY" },
-            rebuilt
-                .iter()
-                .map(|table| format!("; LOCK {} IN SHARE UPDATE EXCLUSIVE MODE", self.dialect.table(table)))
-                .join("")
-        );
         self.in_transaction.store(true, Relaxed);
-        if lockable.is_empty()
-            || self.execute(&format!("{begin}; LOCK {lockable} IN ACCESS SHARE MODE; SELECT 1")).is_err()
-        {
-            // A user who may read only some columns may not lock the table. Any other error comes again.
-            self.execute(&format!("ROLLBACK; {begin}; SELECT 1"))?;
-        }
-        Ok(())
+        snapshot::begin(self, access, tables, rebuilt)
+    }
+
+    fn table_outside_snapshot(&self) -> Result<Option<String>> {
+        snapshot::table_outside_snapshot(self)
+    }
+
+    fn check_deferred(&self) -> Result<()> {
+        self.execute("SET CONSTRAINTS ALL IMMEDIATE").map(drop)
     }
 
     fn commit(&self) -> Result<()> {

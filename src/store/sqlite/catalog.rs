@@ -104,9 +104,16 @@ fn shown(connection: &Connection, view: &str) -> Result<Vec<TableName>> {
         .collect())
 }
 
+/// Its kind, its first page and its definition. A view may read any other, so it has theirs too.
+pub fn version(connection: &Connection, name: &TableName) -> Result<Option<String>> {
+    let sql = "SELECT type || ' ' || rootpage || ' ' || sql || iif(type = 'view',
+            (SELECT group_concat(sql, '' ORDER BY name) FROM sqlite_schema WHERE type = 'view'), '')
+        FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE AND type IN ('table', 'view')";
+    Ok(connection.texts(sql, &[&name.name])?.pop())
+}
+
 pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Table>> {
-    let sql = "SELECT type || ' ' || rootpage || ' ' || sql FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE AND type IN ('table', 'view')";
-    let Some(identity) = connection.texts(sql, &[&name.name])?.pop() else { return Ok(None) };
+    let Some(identity) = version(connection, name)? else { return Ok(None) };
     let (is_view, source, inner) = (identity.starts_with("view"), Sqlite.qualified(name), connection.inner.borrow());
     let mut listing = inner.prepare(
         "SELECT name, type, hidden > 1, pk, \"notnull\" FROM pragma_table_xinfo(?1, 'main') WHERE hidden <> 1",
@@ -130,8 +137,8 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
     let referring =
         "SELECT DISTINCT other.name FROM sqlite_schema AS other, pragma_foreign_key_list(other.name) AS link
         WHERE other.type = 'table' AND other.sql LIKE '%references%' AND link.\"table\" = ?1 COLLATE NOCASE";
-    // A view may read any other.
-    let views = "SELECT sql FROM sqlite_schema WHERE type = ?1 ORDER BY name";
+    let cascading = "SELECT \"from\" FROM pragma_foreign_key_list(?1)
+        WHERE on_delete NOT IN ('NO ACTION', 'RESTRICT') OR on_update NOT IN ('NO ACTION', 'RESTRICT')";
     Ok(Some(Table {
         datastore: String::new(),
         name: name.clone(),
@@ -146,10 +153,11 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
             .flatten(),
         shows: if is_view { shown(connection, &name.name)? } else { vec![] },
         referenced_by: connection.texts(referring, &[&name.name])?,
+        cascading: connection.texts(cascading, &[&name.name])?,
         columns,
         key,
         identity: identity.split(' ').take(2).join(" "),
-        version: identity + &connection.texts(views, &[if is_view { "view" } else { "" }])?.concat(),
+        version: identity,
         row_version: None,
     }))
 }

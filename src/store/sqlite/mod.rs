@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use rusqlite::config::DbConfig;
-use rusqlite::{OpenFlags, params_from_iter};
+use rusqlite::{OpenFlags, ffi, params_from_iter};
 
 use super::changes::{Capture, LogCatalog};
 use super::{Access, Database, Destination, Identity, Writer, in_column};
 use crate::error::{Error, Fault, Result};
-use crate::plan::catalog::{Name, Routine, Table, TableName};
+use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::sqlite::{Sqlite, converts_text};
 use crate::sql::{Dialect, Sql, statement};
 use crate::value::batch::{BatchBuilder, Cells, Consumer};
@@ -58,7 +58,7 @@ fn ready(opened: rusqlite::Result<rusqlite::Connection>) -> Result<rusqlite::Con
 
 impl Connection {
     pub fn open(path: PathBuf) -> Result<Connection> {
-        let identity = Identity { database: super::real_path(&path).display().to_string(), user: String::new() };
+        let identity = Identity::new(super::real_path(&path).display().to_string(), "");
         let connection = Connection {
             inner: RefCell::new(ready(rusqlite::Connection::open_in_memory())?),
             exists: Cell::new(false),
@@ -245,6 +245,23 @@ impl Database for Connection {
         } else {
             Ok(self.inner.borrow().execute_batch("BEGIN; SELECT count(*) FROM sqlite_schema")?)
         }
+    }
+
+    /// Describing a view again would read all its rows, where its columns have no declared types.
+    fn is_unchanged(&self, table: &Table) -> Result<bool> {
+        let is_native = matches!(table.kind, TableKind::Native(_));
+        Ok(is_native || catalog::version(self, &table.name)?.is_some_and(|version| version == table.version))
+    }
+
+    fn check_deferred(&self) -> Result<()> {
+        let inner = self.inner.borrow();
+        let mut is_violated = 0;
+        let mut highest = 0;
+        // SAFETY: the handle is that of an open connection, which no other thread has, and both numbers outlive the call.
+        unsafe {
+            ffi::sqlite3_db_status(inner.handle(), ffi::SQLITE_DBSTATUS_DEFERRED_FKS, &mut is_violated, &mut highest, 0)
+        };
+        if is_violated == 0 { Ok(()) } else { Err(Error::run("FOREIGN KEY constraint failed")) }
     }
 
     fn commit(&self) -> Result<()> {

@@ -52,7 +52,7 @@ impl Cluster {
             Client::open(&parts).map_err(|error| if error.is_transient() { error.blame(Fault::Run) } else { error })?;
         let database = format!("{}{}", client.address(), catalog.as_deref().unwrap_or(""));
         Ok(Cluster {
-            identity: Identity { database, user: client.user().into() },
+            identity: Identity::new(database, client.user()),
             dialect: Trino { catalog },
             used_schema: RefCell::new(schema.clone()),
             properties: OnceCell::new(),

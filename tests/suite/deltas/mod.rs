@@ -3,12 +3,15 @@
 mod cdc;
 mod crashes;
 mod drift;
+mod edits;
 mod every_kind;
 mod history;
 mod log_tables;
 mod production;
+mod proofs;
 mod roll_calls;
 mod shortcuts;
+mod snapshots;
 mod streams;
 mod watermarks;
 

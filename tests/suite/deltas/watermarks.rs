@@ -90,17 +90,54 @@ fn an_edited_flow_or_view_reaches_rows_below_the_mark() {
 }
 
 #[test]
-fn check_warns_of_a_join_and_refuses_a_lookback_of_the_wrong_kind() {
+fn a_commit_that_is_late_is_found_without_a_lookback() {
+    for kind in [Kind::Postgres, Kind::Mysql] {
+        let moments = ["'2020-05-05 07:00:00'", "'2020-05-05 07:10:00'", "'2020-05-05 08:00:00'"];
+        for (ty, [first, late, latest]) in [(kind.timestamp(), moments), ("int", ["1", "2", "3"])] {
+            between(kind, Kind::Sqlite, |project, src, _| {
+                src.execute(&format!(
+                    "CREATE TABLE t (id int PRIMARY KEY, at {ty}); INSERT INTO t VALUES (1, {first})"
+                ));
+                project.copy("copy", "dst.copy", "src.t", "mode: append, delta: {watermark: at}");
+                project.run();
+                let slow = src.connect_again();
+                slow.execute(&format!("BEGIN; INSERT INTO t VALUES (2, {late})"));
+                src.execute(&format!("INSERT INTO t VALUES (3, {latest})"));
+                assert_eq!([project.run(), project.run()], [(1, 0, 0), (0, 0, 0)]);
+                slow.execute("COMMIT");
+                assert_eq!(project.run(), (1, 0, 0), "{kind:?} {ty}");
+            });
+        }
+    }
+}
+
+#[test]
+fn a_source_that_is_put_back_is_compared_although_its_stamps_have_passed_the_mark() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, dst| {
+        loaded(project, src, "mode: upsert, delta: {watermark: version}");
+        src.execute("CREATE TABLE backup AS TABLE item; UPDATE item SET name = 'lost', version = 5 WHERE id = 1");
+        project.run();
+        src.execute(
+            "DELETE FROM item; INSERT INTO item TABLE backup; INSERT INTO item VALUES (4, 'd', 4), (6, 'f', 6)",
+        );
+        assert_eq!(project.run_with(&[]).says("as after a restore").changes(), (2, 1, 0));
+        assert_eq!(dst.all("copy ORDER BY id"), src.all("item ORDER BY id"));
+    });
+}
+
+#[test]
+fn changes_has_the_deletes_too() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, _| {
+        loaded(project, src, "mode: changes, delta: {watermark: version}");
+        src.execute("DELETE FROM item WHERE id = 1");
+        assert_eq!(project.run(), (0, 0, 1));
+    });
+}
+
+#[test]
+fn check_refuses_a_lookback_of_the_wrong_kind() {
     between(Kind::Sqlite, Kind::Sqlite, |project, src, _| {
         loaded(project, src, "");
-        src.execute("CREATE TABLE other (id int PRIMARY KEY)");
-        project.query(
-            "copy",
-            "dst.copy",
-            "SELECT item.* FROM src.item JOIN src.other USING (id)",
-            "delta: {watermark: version}",
-        );
-        project.succeeds(&["check"]).says("reads several tables");
         project.copy("copy", "dst.copy", "src.item", "delta: {watermark: version, lookback: 5 minutes}");
         project.refuses(&["check"]).says("lookback");
     });

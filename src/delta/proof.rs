@@ -1,0 +1,161 @@
+//! The one place that decides whether a delta may skip rows.
+//!
+//! Each shortcut rests on something that the plan and the catalog must show. Where they do not, the answer is the
+//! reason, which `explain` prints, and the target takes the next slower way.
+
+use itertools::Itertools;
+
+use super::method::Request;
+use crate::error::Result;
+use crate::plan::catalog::{Name, Table};
+use crate::plan::{Expr, Node, Op, Plan, facts};
+use crate::project::{Delta, Mode};
+use crate::store::definitions::Definitions;
+
+#[derive(Clone, Copy)]
+pub enum Shortcut {
+    /// What was saved with the last load stands for the table's rows. Every delta but `compare` needs this.
+    SavedState,
+    /// A row whose stamp has not moved is as it was.
+    Watermark,
+    /// A row whose key is not in the log table is as it was.
+    LogTable,
+    /// While the database's own log has nothing for a row's inputs, the row is as it was.
+    ChangeLog,
+    /// A row whose input rows are the same is as it was.
+    Signatures,
+    /// The same, with signatures that stay in the database, where the rows that are read are not checked against them.
+    SignaturesInPlace,
+}
+
+/// One condition of a shortcut. It gives the reason if it does not hold.
+type Condition = fn(&Request) -> Result<Option<String>>;
+
+/// Why the shortcut could leave other rows than a full reload would, if it could.
+pub fn obstacle(request: &Request, shortcut: Shortcut) -> Result<Option<String>> {
+    // These modes load events, and their rows are not meant to follow later changes elsewhere.
+    let loads_events = matches!(request.target.mode, Mode::Append | Mode::Apply);
+    let trusts_source = request.target.delta.ignores_other_tables() || loads_events;
+    let conditions: &[Condition] = match shortcut {
+        Shortcut::SavedState | Shortcut::Watermark if loads_events => &[],
+        Shortcut::SavedState => &[target_has_no_cascades],
+        Shortcut::Watermark if trusts_source => &[ignores_clock],
+        Shortcut::Watermark => &[ignores_clock, calls_are_immutable, maps_one_table, inputs_are_stored_rows],
+        Shortcut::LogTable if trusts_source => &[ignores_clock, key_can_be_asked_for],
+        Shortcut::LogTable => &[
+            ignores_clock,
+            key_can_be_asked_for,
+            calls_are_immutable,
+            maps_one_table,
+            inputs_are_stored_rows,
+            log_names_the_key,
+        ],
+        Shortcut::ChangeLog => &[ignores_clock, key_can_be_asked_for, calls_are_immutable, inputs_are_stored_rows],
+        Shortcut::Signatures => &[calls_are_immutable, columns_follow_their_inputs],
+        Shortcut::SignaturesInPlace => &[calls_are_immutable, columns_follow_their_inputs, has_one_answer],
+    };
+    conditions.iter().find_map(|condition| condition(request).transpose()).transpose()
+}
+
+fn because(is_so: bool, reason: &str) -> Result<Option<String>> {
+    Ok(is_so.then(|| reason.into()))
+}
+
+fn target_has_no_cascades(request: &Request) -> Result<Option<String>> {
+    because(!request.table.cascading.is_empty(), "a foreign key of the target can change its rows by a cascade")
+}
+
+fn ignores_clock(request: &Request) -> Result<Option<String>> {
+    let reads_clock = request.any_expr(|expr| matches!(expr.op, Op::Now(_)));
+    because(reads_clock, "the result depends on the time, which no stamp or log shows")
+}
+
+fn calls_are_immutable(request: &Request) -> Result<Option<String>> {
+    let varies = request.any_expr(|expr| matches!(&expr.op, Op::Routine(routine) if !routine.immutable));
+    because(varies, "it calls a function that is not immutable")
+}
+
+/// Databases differ in which float equals the digits that a log gives.
+fn key_can_be_asked_for(request: &Request) -> Result<Option<String>> {
+    let has_float = request.key.iter().any(|position| request.result.fields[*position].column.ty.is_float());
+    because(has_float, "a float in the key cannot be asked for exactly")
+}
+
+fn maps_one_table(request: &Request) -> Result<Option<String>> {
+    let reads_other_rows = |plan: &Plan| match &plan.node {
+        _ if plan.exprs().into_iter().any(Expr::has_subquery) => Some("a subquery"),
+        Node::Scan { .. } | Node::Filter { .. } | Node::Project { .. } | Node::Stage { .. } => None,
+        Node::Sort { limit: None, offset: 0, .. } | Node::Shared { .. } => None,
+        Node::Sort { .. } => Some("a limit"),
+        Node::Join { .. } => Some("a join"),
+        Node::Window { .. } => Some("a window function"),
+        Node::Aggregate { .. } | Node::Distinct { .. } => Some("grouping"),
+        Node::Set { .. } => Some("a set operation"),
+        Node::Values { .. } | Node::Recursive { .. } | Node::WorkTable { .. } => Some("a generated table"),
+    };
+    let operation = request.result.operators().into_iter().find_map(reads_other_rows);
+    Ok(operation.map(|operation| {
+        format!("{operation} makes a row depend on others, whose changes `other_tables: ignore` would pass over")
+    }))
+}
+
+/// Each input's rows must change only with one stored row, also behind views, policies and virtual columns.
+fn inputs_are_stored_rows(request: &Request) -> Result<Option<String>> {
+    let why_rows_vary = |table: &Table| {
+        let opened = request.datastores.get(&table.datastore)?;
+        let Some(database) = opened.store.database() else { return Ok(None) };
+        Ok(match Definitions::of_table(database, table)? {
+            Some(definitions) => definitions.why_rows_vary(table),
+            None if table.is_query() => Some("a view or native SQL may make a row depend on others".into()),
+            None => None,
+        })
+    };
+    request.inputs().into_iter().find_map(|table| why_rows_vary(table).transpose()).transpose()
+}
+
+/// A log has the table's own columns, so the result's key must be those, unchanged.
+fn log_names_the_key(request: &Request) -> Result<Option<String>> {
+    let Delta::LogTable { columns: renamed, .. } = &request.target.delta else { return Ok(None) };
+    let Some((table, sources)) = facts::carried(request.result, request.key).filter(|(table, _)| !table.is_query())
+    else {
+        return because(true, "the key is not made of a table's own columns, so the log cannot name it");
+    };
+    let is_misread = |(position, source): (&usize, &usize)| {
+        let name = &request.result.fields[*position].column.name;
+        let logged = renamed.iter().find(|(key, _)| key.value.matches(name));
+        let logged = logged.map_or_else(|| Name::loose(name), |(_, logged)| logged.value.clone());
+        table.column_for(&logged.text).is_some_and(|namesake| namesake != *source)
+    };
+    because(request.key.iter().zip(&sources).any(is_misread), "the log names another column than the key is made of")
+}
+
+/// Signatures come from the joins, filters and grouping alone, so a column must read nothing else.
+fn columns_follow_their_inputs(request: &Request) -> Result<Option<String>> {
+    let plan = request.timeless();
+    let operators = plan.operators();
+    let computing = operators.iter().filter(|plan| matches!(plan.node, Node::Project { .. } | Node::Aggregate { .. }));
+    let computed = computing.flat_map(|plan| plan.exprs()).collect_vec();
+    if operators.iter().any(|plan| matches!(plan.node, Node::Window { .. })) {
+        return because(true, "a window function makes each row depend on others");
+    }
+    if computed.iter().any(|expr| expr.has_subquery()) {
+        return because(true, "a subquery among its columns reads other rows");
+    }
+    let reads_clock = computed.iter().any(|expr| expr.any(&|part| matches!(part.op, Op::Now(_))));
+    because(reads_clock, "a column is computed from the time")
+}
+
+/// One query names the keys and another reads them, so the two must not break ties differently.
+fn has_one_answer(request: &Request) -> Result<Option<String>> {
+    let root = &request.placement.root.plan;
+    if facts::may_break_ties(root) {
+        return because(true, "a limit may pick other rows among ties each time");
+    }
+    for table in root.tables().into_iter().filter(|table| table.is_query()) {
+        let opened = request.datastores.get(&table.datastore)?;
+        if Definitions::of_table(opened.database()?, table)?.is_none_or(|definitions| definitions.may_vary()) {
+            return because(true, "a view or native SQL may give other rows each time it is read");
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,62 @@
+//! Who wrote a table's rows, from `xmin`, and who is writing now.
+
+use itertools::Itertools;
+
+use super::{Connection, codec};
+use crate::error::Result;
+use crate::store::Database;
+use crate::store::writers::{KnownWriters, RowCount, RowWriters};
+use crate::value::Type;
+
+/// A row has only the low 32 bits of its transaction's number.
+const MOST_TRANSACTIONS: u64 = 1 << 30;
+/// Any further writers stay unknown, which costs a comparison of all rows.
+const MOST_WRITERS: usize = 1000;
+
+/// Drawing a number from a sequence takes this lock too, and holds it until the transaction ends.
+pub const OPEN_WRITERS: &str =
+    "SELECT DISTINCT l.virtualtransaction FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+    WHERE l.mode = 'RowExclusiveLock' AND l.pid IS DISTINCT FROM pg_backend_pid()
+        AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        AND c.oid >= 16384 AND c.relkind IN ('r', 'p', 'S') AND c.relpersistence <> 't'";
+
+/// An `xid` has an order only by its age, which wraps around.
+fn age_of(transaction: u64) -> String {
+    format!("(SELECT age(CAST('{}' AS xid)))", transaction as u32)
+}
+
+fn is_between(oldest: u64, next: u64) -> String {
+    format!("age(xmin) <= {} AND age(xmin) > {}", age_of(oldest), age_of(next))
+}
+
+impl RowWriters for Connection {
+    fn count(&self, from: &str, known: &KnownWriters) -> Result<RowCount> {
+        let (_, next) = self.transaction_range()?.ok_or_else(codec::malformed)?;
+        let also = known.also.iter().map(|transaction| *transaction as u32).join(",");
+        let is_unknown = format!("{} AND NOT xmin = ANY ('{{{also}}}')", is_between(known.before, next));
+        let sql = format!("SELECT count(*), count(*) FILTER (WHERE {is_unknown}) {from}");
+        let counts = <dyn Database>::rows(self, &sql, &[Type::BigInt, Type::BigInt])?.concat();
+        let [rows, unknown] = &counts[..] else { return Err(codec::malformed()) };
+        let is_near = next.checked_sub(known.before).is_some_and(|age| age < MOST_TRANSACTIONS);
+        Ok(RowCount { rows: rows.int()?.unsigned_abs(), is_edited: unknown.int()? > 0 || !is_near })
+    }
+
+    fn known_after_commit(&self, from: &str, earlier: Option<&[u64]>) -> Result<KnownWriters> {
+        let (oldest_open, next) = self.transaction_range()?.ok_or_else(codec::malformed)?;
+        let numbers = |sql: &str| -> Result<Vec<u64>> {
+            self.texts(sql, &[])?.iter().map(|number| number.parse().map_err(|_| codec::malformed())).collect()
+        };
+        let others = match earlier {
+            Some(earlier) => earlier.to_vec(),
+            None => numbers(&format!(
+                "SELECT ({next} + {} - age(xmin))::text FROM (SELECT xmin {from} GROUP BY xmin) AS writers
+                 WHERE {} LIMIT {MOST_WRITERS}",
+                age_of(next),
+                is_between(oldest_open, next)
+            ))?,
+        };
+        let own = numbers("SELECT pg_current_xact_id()::text")?;
+        let recent = own.into_iter().chain(others).filter(|transaction| *transaction >= oldest_open);
+        Ok(KnownWriters { before: oldest_open, also: recent.take(MOST_WRITERS).collect() })
+    }
+}
