@@ -197,9 +197,10 @@ impl Writer<'_> {
         };
         let row: Vec<Sql> = args.iter().map(|arg| form(self.expr(arg)?, &arg.ty)).try_collect()?;
         let rows = self.subquery(kind, plan, &|value, field| form(value, &field.column.ty))?;
-        Ok(Sql::row(&row).test(match comparison {
+        let test = match comparison {
             Comparison::Equal => format!("IN {rows}"),
             other => format!("{} ANY {rows}", dialect.operator(other)),
-        }))
+        };
+        Ok(dialect.in_subquery(&row, &test))
     }
 }

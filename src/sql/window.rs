@@ -11,8 +11,13 @@ use crate::value::Type;
 
 impl Writer<'_> {
     pub fn sort_key(&mut self, key: &Expr, direction: Direction) -> Rendered<String> {
-        let value = self.dialect.orderable(self.expr(key)?, &key.ty)?;
-        Ok(self.dialect.sort_key(&value, direction))
+        self.dialect.sorted_by(self.expr(key)?, &key.ty, direction)
+    }
+
+    /// What GROUP BY or PARTITION BY lists for these keys, which are written as `written`.
+    pub fn with_tie_breakers(&self, keys: &[Expr], written: &[Sql]) -> Vec<Sql> {
+        let tie_breakers = keys.iter().zip(written).filter_map(|(key, sql)| self.dialect.tie_breaker(sql, &key.ty));
+        written.iter().cloned().chain(tie_breakers).collect()
     }
 
     /// Constants order nothing, and some databases would read them as positions.
@@ -60,8 +65,9 @@ impl Writer<'_> {
     pub fn window_call(&mut self, window: &Window, call: &Expr) -> Rendered {
         let (own, partitions, keys) = window.split(&call.args);
         self.dialect.check_window(window, &call.args)?;
-        let partitions =
-            self.equatables(&partitions.iter().filter(|key| key.constant().is_none()).cloned().collect_vec())?;
+        let varying = partitions.iter().filter(|key| key.constant().is_none()).cloned().collect_vec();
+        let partitions = self.equatables(&varying)?;
+        let partitions = self.with_tie_breakers(&varying, &partitions);
         let mut spec = if partitions.is_empty() {
             String::new()
         } else {

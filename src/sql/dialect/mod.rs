@@ -304,6 +304,21 @@ pub trait Dialect {
         )
     }
 
+    /// The sort keys that order values of this type.
+    fn sorted_by(&self, value: Sql, ty: &Type, direction: Direction) -> Rendered<String> {
+        Ok(self.sort_key(&self.orderable(value, ty)?, direction))
+    }
+
+    /// A further key for GROUP BY or PARTITION BY, where the database would look at only the start of this one.
+    fn tie_breaker(&self, _key: &Sql, _ty: &Type) -> Option<Sql> {
+        None
+    }
+
+    /// Tests a row against a subquery. `test` starts with IN, or with an operator and ANY.
+    fn in_subquery(&self, row: &[Sql], test: &str) -> Sql {
+        Sql::row(row).test(test)
+    }
+
     /// What follows ORDER BY, or stands in its place.
     fn limit(&self, limit: Option<u64>, offset: u64, _is_ordered: bool) -> Rendered<String> {
         let rows = limit.unwrap_or(MOST_ROWS);

@@ -45,7 +45,7 @@ impl Writer<'_> {
     ) -> Rendered<Select> {
         let (keys, calls) = (self.equatables(groups)?, self.exprs(calls)?);
         let clause = match sets {
-            None => keys.iter().map(Sql::to_string).collect(),
+            None => self.with_tie_breakers(groups, &keys).iter().map(Sql::to_string).collect(),
             Some(sets) => vec![
                 Sql::call("GROUPING SETS ", sets.iter().map(|set| Sql::call("", set.iter().map(|key| &keys[*key]))))
                     .text,
