@@ -67,19 +67,30 @@ pub fn checked_float(result: f64, args: &[f64]) -> Result<Owned> {
     Ok((if result.is_nan() { f64::NAN } else { result }).into())
 }
 
+/// Fails where a product, quotient or power is zero only because it is too small for a float.
+pub fn without_underflow(result: f64, args: &[f64]) -> Result<f64> {
+    if result == 0.0 && args.iter().all(|arg| arg.is_finite() && *arg != 0.0) {
+        return Err(Error::run("value out of range: underflow"));
+    }
+    Ok(result)
+}
+
 fn floats(library: &mut Library, ty: &Type) {
     let single = *ty == Type::Real;
-    let mut operator = |signature: String, apply: fn(f64, f64) -> Option<f64>| {
+    let mut operator = |signature: String, apply: fn(f64, f64) -> Result<f64>| {
         library.kernel(&signature, move |args| {
             let (left, right) = (args[0].float()?, args[args.len() - 1].float()?);
-            let result = apply(left, right).ok_or_else(decimal::division_by_zero)?;
+            let result = apply(left, right)?;
             checked_float(if single { cast::real(result)? } else { result }, &[left, right])
         });
     };
-    operator(binary("_add", ty), |left, right| Some(left + right));
-    operator(binary("_subtract", ty), |left, right| Some(left - right));
-    operator(binary("_multiply", ty), |left, right| Some(left * right));
-    operator(binary("_divide", ty), |left, right| (right != 0.0 || left.is_nan()).then(|| left / right));
-    operator(unary("_negate", ty), |value, _| Some(-value));
-    operator(unary("abs", ty), |value, _| Some(value.abs()));
+    operator(binary("_add", ty), |left, right| Ok(left + right));
+    operator(binary("_subtract", ty), |left, right| Ok(left - right));
+    operator(binary("_multiply", ty), |left, right| without_underflow(left * right, &[left, right]));
+    operator(binary("_divide", ty), |left, right| match right {
+        0.0 if !left.is_nan() => Err(decimal::division_by_zero()),
+        _ => without_underflow(left / right, &[left, right]),
+    });
+    operator(unary("_negate", ty), |value, _| Ok(-value));
+    operator(unary("abs", ty), |value, _| Ok(value.abs()));
 }

@@ -33,7 +33,7 @@ fn on_text(library: &mut Library) {
         let runs = quote(&format!("[{}]+", separators.chars().map(plain).join("")));
         let (one, replacement) = (quote(&first.to_string()), quote(&first.to_string().replace('\\', r"\\")));
         let words = format!("btrim(regexp_replace(a, {runs}, {replacement}, 'g'), {one})");
-        Ok(format!("nullif(split_part({words}, {one}, case when b = 0 then 1 else b end), '')"))
+        Ok(format!("nullif(split_part({words}, {one}, nullif(b, 0)), '')"))
     });
     library.formula_of("to_decimal(text, text, text, integer) numeric", |constants| {
         Ok(format!("round(cast(replace(replace(a, c, ''), b, '.') as numeric), {})", constants.get(3)?))

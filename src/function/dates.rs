@@ -1,8 +1,7 @@
 //! Arithmetic on dates, timestamps and intervals, and their parts.
 
 use bigdecimal::BigDecimal;
-use chrono::{Datelike, NaiveDate, TimeZone};
-use chrono_tz::Tz;
+use chrono::{Datelike, NaiveDate};
 
 use super::Library;
 use crate::error::{Error, Result};
@@ -31,12 +30,19 @@ pub fn define(library: &mut Library) {
         library.formula(&format!("_add(interval, {ty}) {ty}"), "b + a");
         library.formula(&format!("age({ty}) interval"), "age(current_date, a)");
         library.formula(&format!("date({ty}) date"), "cast(a as date)");
+        for (unit, half) in [("second", SECOND / 2), ("millisecond", 500)] {
+            // A half goes away from the start of 2000.
+            let sql = format!(
+                "date_trunc('{unit}', case when a < '2000-01-01' then a + interval '{} us' else a + interval '{half} us' end)",
+                half - 1
+            );
+            library.formula(&format!("_round_to_{unit}({ty}) {ty}"), &sql);
+        }
     }
-    library.kernel("timezone(text, timestamptz) timestamp", |args| in_zone(args, false));
-    library.kernel("timezone(text, timestamp) timestamptz", |args| in_zone(args, true));
     library.kernel("to_timestamp(double) timestamptz", |args| {
         let seconds = Some(args[0].float()?).filter(|seconds| seconds.is_finite()).ok_or_else(time::out_of_range)?;
-        Ok(time::micros(time::datetime((seconds * 1e6).round_ties_even() as i64)?).into())
+        let since_2000 = ((seconds - (time::START_OF_2000 / SECOND) as f64) * 1e6).round_ties_even() as i64;
+        Ok(time::micros(time::datetime(since_2000.saturating_add(time::START_OF_2000))?).into())
     });
     library.formula("current_timestamp() timestamptz", "now()");
     library.formula("localtimestamp() timestamp", "cast(now() as timestamp)");
@@ -60,6 +66,7 @@ fn on_dates(library: &mut Library) {
     library.kernel("_subtract(date, date) integer", |args| {
         Ok((time::date(args[0].int()?)? - time::date(args[1].int()?)?).num_days().into())
     });
+    library.formula("_add(time, date) timestamp", "b + a");
     library.kernel("_add(date, time) timestamp", |args| {
         Ok(Interval { micros: args[1].int()?, ..Interval::default() }.after(time::midnight(args[0].int()?)?)?.into())
     });
@@ -112,6 +119,7 @@ fn on_intervals(library: &mut Library) {
     library.kernel("_add(time, interval) time", |args| {
         Ok((args[0].int()? + interval(&args[1])?.micros % DAY).rem_euclid(DAY).into())
     });
+    library.formula("_add(interval, time) time", "b + a");
     library.formula("_subtract(time, interval) time", "a + -b");
     library.kernel("_subtract(time, time) interval", |args| {
         spelled(Ok(Interval { micros: args[0].int()? - args[1].int()?, ..Interval::default() }))
@@ -214,21 +222,4 @@ fn age(later: i64, earlier: i64) -> Result<Interval> {
     let months = (to.year() - from.year()) * 12 + to.month() as i32 - from.month() as i32 - i32::from(days < 0);
     let borrowed = if days < 0 { from.num_days_in_month().into() } else { 0 };
     Ok(Interval { months, days: days + borrowed, micros: micros.rem_euclid(DAY) })
-}
-
-fn in_zone(args: &[Value], to_utc: bool) -> Result<Owned> {
-    let (name, micros) = (args[0].text()?, args[1].int()?);
-    let zone = chrono_tz::TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(name));
-    let zone: &Tz = zone.ok_or_else(|| {
-        Error::run(format!("time zone `{name}` is not known")).hint("use a name such as Europe/Berlin")
-    })?;
-    if !time::is_finite(micros) {
-        return Ok(micros.into());
-    }
-    if !to_utc {
-        return Ok(time::micros(zone.from_utc_datetime(&time::datetime(micros)?).naive_local()).into());
-    }
-    // A repeated hour takes the offset after the change, and a skipped one the offset before it.
-    let utc = |micros| Some(zone.from_local_datetime(&time::datetime(micros).ok()?).latest()?.timestamp_micros());
-    Ok(utc(micros).or_else(|| Some(utc(micros - DAY)? + DAY)).ok_or_else(time::out_of_range)?.into())
 }

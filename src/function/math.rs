@@ -3,7 +3,7 @@
 use bigdecimal::{BigDecimal, One, RoundingMode};
 
 use super::Library;
-use super::arithmetic::checked_float;
+use super::arithmetic::{checked_float, without_underflow};
 use crate::error::{Error, Result};
 use crate::value::{Owned, decimal};
 
@@ -96,7 +96,11 @@ fn powers(library: &mut Library) {
     ];
     for (name, apply) in functions {
         let on_float = move |value| in_domain(name, &[value], apply(value));
-        library.kernel(&format!("{name}(double) double"), move |args| on_float(args[0].float()?));
+        library.kernel(&format!("{name}(double) double"), move |args| {
+            let value = args[0].float()?;
+            let result = on_float(value)?;
+            if name == "exp" { without_underflow(result.float()?, &[value]).map(Owned::from) } else { Ok(result) }
+        });
         library.kernel(&format!("{name}(numeric) numeric"), move |args| {
             Ok(decimal::from_float(on_float(decimal::to_float(args[0].text()?)?)?.float()?, 16)?.into())
         });
@@ -104,7 +108,7 @@ fn powers(library: &mut Library) {
     library.formula("log(numeric, numeric) numeric", "round(ln(b) / ln(a), 14)");
     library.kernel("power(double, double) double", |args| {
         let (base, exponent) = (args[0].float()?, args[1].float()?);
-        in_domain("power", &[base, exponent], power(base, exponent))
+        in_domain("power", &[base, exponent], without_underflow(power(base, exponent), &[base, exponent])?)
     });
     library.kernel("power(numeric, numeric) numeric", |args| {
         let (base, exponent) = (decimal::to_float(args[0].text()?)?, decimal::to_float(args[1].text()?)?);

@@ -13,6 +13,7 @@ mod number_format;
 pub mod regexp;
 pub mod sum;
 mod text;
+mod zones;
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -125,6 +126,7 @@ pub fn all() -> &'static [Function] {
             text::define,
             regexp::define,
             dates::define,
+            zones::define,
             date_format::define,
             number_format::define,
             data_services::define,

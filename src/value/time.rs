@@ -47,6 +47,28 @@ pub fn day_of(micros: i64) -> i64 {
     if is_finite(micros) { micros.div_euclid(DAY) } else { micros }
 }
 
+/// PostgreSQL counts from the start of 2000, and so rounds half a second away from that moment.
+pub const START_OF_2000: i64 = 10_957 * DAY;
+
+/// The microseconds in the last of this many digits after the second.
+pub fn last_place(digits: u64) -> i64 {
+    10i64.pow(6 - digits.min(6) as u32)
+}
+
+/// Rounds a length of time to this many digits after the second. A half goes away from zero.
+pub fn round(micros: i64, digits: u64) -> Option<i64> {
+    let unit = last_place(digits);
+    Some(micros.checked_add(micros.signum() * (unit / 2))? / unit * unit)
+}
+
+pub fn round_timestamp(micros: i64, digits: u64) -> Result<i64> {
+    if !is_finite(micros) {
+        return Ok(micros);
+    }
+    let rounded = micros.checked_sub(START_OF_2000).and_then(|since| round(since, digits)?.checked_add(START_OF_2000));
+    rounded.ok_or_else(out_of_range)
+}
+
 /// Also hours past 24, for intervals.
 pub fn format_time(micros: u64) -> String {
     let (seconds, fraction) = (micros / SECOND as u64, micros % SECOND as u64);
@@ -99,7 +121,8 @@ pub fn parse_duration(text: &str) -> Option<i64> {
     let mut parts = clock.splitn(3, ':');
     let (hours, minutes) = (digits(parts.next()?, 1..=10)?, digits(parts.next()?, 1..=2)?);
     let seconds = parts.next().map_or((clock == text).then_some(0), |seconds| digits(seconds, 1..=2))?;
-    let fraction = digits(fraction, 1..=18)? as f64 / 10f64.powi(fraction.len() as i32 - 6);
+    // Scaling in two steps settles half a microsecond as PostgreSQL does.
+    let fraction = digits(fraction, 1..=18)? as f64 / 10f64.powi(fraction.len() as i32) * 1e6;
     let within_hour = minutes * MINUTE + seconds * SECOND + fraction.round_ties_even() as i64;
     hours.checked_mul(HOUR)?.checked_add(within_hour).filter(|_| minutes < 60 && seconds <= 60)
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Fault, Result};
 use crate::function::{self, Body, Constants, Function};
 use crate::plan::catalog::Name;
 use crate::plan::parse::{self, SqlText};
-use crate::plan::{Comparison, Expr, Op};
+use crate::plan::{Expr, Op};
 use crate::value::{Column, Type, Value, text};
 
 /// Functions that take arguments of any type or number.
@@ -243,14 +243,16 @@ impl Binder<'_> {
             ("greatest", 1..) => unified(Op::Greatest, args),
             ("least", 1..) => unified(Op::Least, args),
             ("nullif", 2) => {
-                let (first, pair) = (args[0].clone(), coerce::comparable(args)?);
-                Ok(match first.ty.is_integer() && pair[0].ty.is_integer() && first.ty != pair[0].ty {
-                    true => Expr::case(
-                        [(Expr::new(Op::Compare(Comparison::Equal), pair, Type::Bool), Expr::null(first.ty.clone()))],
-                        first,
-                    ),
-                    false => Expr::new(Op::NullIf, pair.clone(), pair[0].ty.clone()),
-                })
+                let own = args[0].ty.clone();
+                let pair = coerce::comparable(args)?;
+                let compared = pair[0].ty.clone();
+                // PostgreSQL compares these types without a cast, so the result has the first one's.
+                let keeps_own = own.is_integer() && compared.is_integer()
+                    || own.is_float()
+                    || own == Type::Date
+                    || own.is_timestamp();
+                let result = Expr::new(Op::NullIf, pair, compared);
+                if keeps_own { coerce::explicit(result, &own) } else { Ok(result) }
             }
             ("decode", 2..) | ("ifthenelse", 3) => decode(args),
             ("concat", 1..) => Ok(Expr::concat(texts(args)?.into_iter().map(or_empty))),
@@ -264,7 +266,7 @@ impl Binder<'_> {
                 self.call("substr", vec![joined, start])
             }
             ("row_hash", 1..) => row_hash::of(args),
-            ("date_part", 2) => coerce::explicit(self.call("extract", args)?, &Type::Double),
+            ("date_part", 2) => self.date_part(args),
             ("gen_row_num", 0) | ("gen_row_num_by_group", 1..) => {
                 Ok(Expr::row_number(args.into_iter().map(coerce::settled).collect(), vec![]))
             }

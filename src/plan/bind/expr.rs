@@ -47,11 +47,10 @@ impl Binder<'_> {
             Nested(inner) => self.expr(inner, scope),
             Value(value) => self.value(&value.value),
             Interval(interval) => self.interval(interval),
-            TypedString(typed) => {
-                coerce::explicit(self.value(&typed.value.value)?, &literal::data_type(&typed.data_type)?)
-            }
+            TypedString(typed) => self.typed_constant(typed),
             Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, format: None } => {
-                self.cast(expr, data_type, scope)
+                let value = self.expr(expr, scope)?;
+                self.cast(value, data_type)
             }
             Collate { expr, collation } if matches!(collation.to_string().as_str(), "\"C\"" | "\"POSIX\"") => {
                 self.expr(expr, scope)

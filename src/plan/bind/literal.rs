@@ -6,6 +6,7 @@ use super::{Binder, coerce, unsupported};
 use crate::error::{Error, Fault, Result};
 use crate::plan::Expr;
 use crate::plan::parse::SqlText;
+use crate::value::interval::{Fields, Interval, Unit};
 use crate::value::{Type, decimal};
 
 pub fn number(digits: &str) -> Result<Expr> {
@@ -24,6 +25,10 @@ impl Binder<'_> {
         use ast::Value::*;
         match value {
             Number(digits, _) => number(digits),
+            NationalStringLiteral(text) if text.ends_with(' ') => Err(Error::project(format!(
+                "PostgreSQL drops the blanks at the end of {value}, and other databases do not"
+            ))
+            .hint("leave out the N")),
             SingleQuotedString(text)
             | EscapedStringLiteral(text)
             | UnicodeStringLiteral(text)
@@ -39,16 +44,57 @@ impl Binder<'_> {
         }
     }
 
-    /// `interval '3' month` and `interval 3 month` are both `interval '3 month'`.
     pub(super) fn interval(&self, interval: &ast::Interval) -> Result<Expr> {
-        let (ast::Expr::Value(amount), None) = (&*interval.value, &interval.last_field) else {
-            return Err(unsupported(format!("`{interval}`; multiply instead, as in `n * interval '1 day'`")));
-        };
+        let refused = || unsupported(format!("`{interval}`; multiply instead, as in `n * interval '1 day'`"));
+        let ast::Expr::Value(amount) = &*interval.value else { return Err(refused()) };
+        let is_number = matches!(amount.value, ast::Value::Number(..));
         let amount = coerce::as_text(self.value(&amount.value)?)?;
-        let unit = interval.leading_field.as_ref().map(|unit| format!(" {unit}")).unwrap_or_default();
-        let text = amount.constant_text().map(|amount| amount.to_owned() + &unit);
-        coerce::explicit(Expr::literal(text, Type::Unknown), &Type::Interval)
+        let Some(amount) = amount.constant_text() else { return Ok(Expr::null(Type::Interval)) };
+        let Some(leading) = &interval.leading_field else { return interval_of(amount, Fields::ALL, None) };
+        let last = interval.last_field.as_ref().unwrap_or(leading);
+        match (standard_unit(leading), standard_unit(last)) {
+            (Some(Unit::Second), _) if !is_number => interval_of(amount, Fields::ALL, interval.leading_precision),
+            (Some(first), Some(last)) if !is_number => {
+                interval_of(amount, Fields { first, last }, interval.fractional_seconds_precision)
+            }
+            // PostgreSQL lacks `interval 3 month` and `interval '2' week`, which other databases have.
+            _ if interval.last_field.is_none() => interval_of(&format!("{amount} {leading}"), Fields::ALL, None),
+            _ => Err(refused()),
+        }
     }
+}
+
+fn standard_unit(field: &ast::DateTimeField) -> Option<Unit> {
+    Some(match field {
+        ast::DateTimeField::Year => Unit::Year,
+        ast::DateTimeField::Month => Unit::Month,
+        ast::DateTimeField::Day => Unit::Day,
+        ast::DateTimeField::Hour => Unit::Hour,
+        ast::DateTimeField::Minute => Unit::Minute,
+        ast::DateTimeField::Second => Unit::Second,
+        _ => return None,
+    })
+}
+
+pub fn interval_fields(written: Option<ast::IntervalFields>) -> Fields {
+    use ast::IntervalFields::*;
+    let (first, last) = match written {
+        None | Some(Second) => return Fields::ALL,
+        Some(Year) => (Unit::Year, Unit::Year),
+        Some(Month | YearToMonth) => (Unit::Year, Unit::Month),
+        Some(Day) => (Unit::Day, Unit::Day),
+        Some(Hour | DayToHour) => (Unit::Day, Unit::Hour),
+        Some(Minute | DayToMinute | HourToMinute) => (Unit::Day, Unit::Minute),
+        Some(DayToSecond | HourToSecond) => (Unit::Day, Unit::Second),
+        Some(MinuteToSecond) => (Unit::Minute, Unit::Second),
+    };
+    Fields { first, last }
+}
+
+/// `digits` are those kept after the second.
+pub fn interval_of(text: &str, fields: Fields, digits: Option<u64>) -> Result<Expr> {
+    let interval = Interval::parse_in(text, fields).and_then(|exact| exact.rounded(digits.unwrap_or(6)));
+    Ok(Expr::literal(interval.map_err(|error| error.blame(Fault::Project))?.to_string(), Type::Interval))
 }
 
 pub fn named_type(name: &SqlText) -> Result<Type> {

@@ -137,11 +137,14 @@ impl Binder<'_> {
     fn any_of(&mut self, value: &ast::Expr, comparison: Comparison, list: &[ast::Expr], scope: &Scope) -> Result<Expr> {
         let row = self.exprs(members(value), scope)?;
         if row.len() == 1 && comparison == Comparison::Equal && !list.is_empty() {
-            return Ok(Expr::new(
-                Op::InList,
-                coerce::comparable([row, self.exprs(list, scope)?].concat())?,
-                Type::Bool,
-            ));
+            let mut items = self.exprs(list, scope)?;
+            // Unlike `=`, a list of several constants is brought to the type of a `real` before it.
+            let is_exact_constant =
+                |item: &Expr| item.columns().is_empty() && (item.ty.is_decimal() || item.ty.is_integer());
+            if row[0].ty == Type::Real && items.len() > 1 && items.iter().all(is_exact_constant) {
+                items = items.into_iter().map(|item| coerce::explicit(item, &Type::Real)).collect::<Result<_>>()?;
+            }
+            return Ok(Expr::new(Op::InList, coerce::comparable([row, items].concat())?, Type::Bool));
         }
         let tests = list.iter().map(|item| compare_rows(row.clone(), comparison, self.exprs(members(item), scope)?));
         Ok(Expr::or(tests.collect::<Result<Vec<_>>>()?))

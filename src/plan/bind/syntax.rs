@@ -4,9 +4,9 @@ use sqlparser::ast::{self, DataType};
 
 use super::scope::Scope;
 use super::{Binder, coerce, literal, unsupported};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::{Expr, Op};
-use crate::value::Type;
+use crate::value::{Type, Value, time};
 
 impl Binder<'_> {
     pub(super) fn special_call(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<Expr> {
@@ -14,7 +14,7 @@ impl Binder<'_> {
         let (name, args): (&str, Vec<&ast::Expr>) = match expr {
             Extract { field, expr, .. } => {
                 let args = vec![Expr::text(field.to_string().replace('\'', "")), self.expr(expr, scope)?];
-                return self.call("extract", args);
+                return self.extract(args);
             }
             Ceil { expr, field: ast::CeilFloorKind::DateTimeField(ast::DateTimeField::NoDateTime) } => {
                 ("ceil", vec![expr])
@@ -24,7 +24,10 @@ impl Binder<'_> {
             }
             Position { expr, r#in } => ("strpos", vec![r#in, expr]),
             AtTimeZone { timestamp, time_zone } => ("timezone", vec![time_zone, timestamp]),
-            Substring { expr, substring_from: None, substring_for: Some(count), .. } => ("left", vec![expr, count]),
+            Substring { expr, substring_from: None, substring_for: Some(count), .. } => {
+                let args = vec![self.expr(expr, scope)?, Expr::literal(1, Type::Int), self.expr(count, scope)?];
+                return self.call("substr", args);
+            }
             Substring { expr, substring_from, substring_for, shorthand, .. } => {
                 let args = [Some(expr), substring_from.as_ref(), substring_for.as_ref()];
                 (
@@ -57,29 +60,76 @@ impl Binder<'_> {
         self.call(name, args)
     }
 
-    pub(super) fn cast(&mut self, expr: &ast::Expr, to: &DataType, scope: &Scope) -> Result<Expr> {
-        let mut cast = coerce::explicit(self.expr(expr, scope)?, &literal::data_type(to)?)?;
-        let (DataType::Timestamp(Some(digits @ 0..6), _) | DataType::Datetime(Some(digits @ 0..6))) = to else {
-            return Ok(cast);
-        };
-        let unit = 10i64.pow(6 - *digits as u32);
-        // The time of the run is rounded in place, so that it is still known as that.
-        if !cast.any(&|part| !matches!(part.op, Op::Cast { .. } | Op::Now(_))) {
-            cast.walk_mut(&mut |part| {
-                if let Op::Now(now) = &mut part.op {
-                    *now = (*now + unit / 2) / unit * unit;
-                }
-            });
-            return Ok(cast);
+    /// A date has no time of day to take a part of.
+    fn extract(&mut self, args: Vec<Expr>) -> Result<Expr> {
+        if is_clock_part_of_date(&args) {
+            return Err(Error::project("a date has no time of day").hint("cast it to timestamp"));
         }
-        let name = match digits {
-            0 => "second",
-            3 => "millisecond",
-            _ => return Err(unsupported(format!("a cast to {to}"))),
-        };
-        let half =
-            coerce::explicit(Expr::literal(format!("{} microseconds", unit / 2), Type::Unknown), &Type::Interval)?;
-        let later = self.call("add", vec![cast, half])?;
-        self.call("date_trunc", vec![Expr::text(name), later])
+        self.call("extract", args)
     }
+
+    /// Unlike `extract`, it takes a date for its midnight.
+    pub(super) fn date_part(&mut self, mut args: Vec<Expr>) -> Result<Expr> {
+        if is_clock_part_of_date(&args) {
+            args[1] = coerce::explicit(args[1].take(), &Type::Timestamp)?;
+        }
+        coerce::explicit(self.call("extract", args)?, &Type::Double)
+    }
+
+    /// `timestamp '2024-01-01'`, which is a cast but for one thing: a `char` with no length keeps all its text.
+    pub(super) fn typed_constant(&mut self, typed: &ast::TypedString) -> Result<Expr> {
+        let value = self.value(&typed.value.value)?;
+        match (&typed.data_type, value.constant_text()) {
+            (DataType::Char(None) | DataType::Character(None), Some(text)) => {
+                let length = text.chars().count().max(1) as u32;
+                coerce::explicit(value, &Type::Char(length))
+            }
+            (to, _) => self.cast(value, to),
+        }
+    }
+
+    pub(super) fn cast(&mut self, value: Expr, to: &DataType) -> Result<Expr> {
+        match to {
+            DataType::Timestamp(Some(digits @ 0..6), _) | DataType::Datetime(Some(digits @ 0..6)) => {
+                self.rounded_timestamp(coerce::explicit(value, &literal::data_type(to)?)?, *digits, to)
+            }
+            DataType::Time(Some(digits @ 0..6), zone) => {
+                let exact = coerce::explicit(value, &literal::data_type(&DataType::Time(None, *zone))?)?;
+                match exact.constant() {
+                    Some(Value::Int(micros)) => Ok(Expr::literal(time::round(*micros, *digits), Type::Time)),
+                    _ => Err(unsupported(format!("a cast to {to}"))),
+                }
+            }
+            DataType::Interval { fields, precision } if fields.is_some() || precision.is_some() => {
+                let text = value.constant_text().filter(|_| matches!(value.ty, Type::Unknown | Type::Interval));
+                let text = text.ok_or_else(|| unsupported(format!("a cast to {to}")))?;
+                literal::interval_of(text, literal::interval_fields(*fields), *precision)
+            }
+            _ => coerce::explicit(value, &literal::data_type(to)?),
+        }
+    }
+
+    fn rounded_timestamp(&mut self, mut moment: Expr, digits: u64, to: &DataType) -> Result<Expr> {
+        // The time of the run is rounded in place, so that it is still known as that.
+        let mut innermost = &mut moment;
+        while matches!(innermost.op, Op::Cast { .. }) && innermost.args[0].ty.is_timestamp() {
+            innermost = &mut innermost.args[0];
+        }
+        if let Op::Now(micros) | Op::Literal(Value::Int(micros)) = &mut innermost.op {
+            *micros = time::round_timestamp(*micros, digits)?;
+            return Ok(moment);
+        }
+        match digits {
+            0 => self.call("round_to_second", vec![moment]),
+            3 => self.call("round_to_millisecond", vec![moment]),
+            _ => Err(unsupported(format!("a cast to {to}"))),
+        }
+    }
+}
+
+/// Whether the arguments of `extract` ask a date for its hour, or for a smaller part.
+fn is_clock_part_of_date(args: &[Expr]) -> bool {
+    let part = args[0].constant_text().unwrap_or("").to_lowercase();
+    let is_of_clock = ["hour", "minute", "second", "millisecond", "microsecond"].contains(&part.trim_end_matches('s'));
+    is_of_clock && args[1].ty == Type::Date
 }

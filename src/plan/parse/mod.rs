@@ -1,18 +1,21 @@
 //! SQL text from a project file to a syntax tree, keeping the way back to the file.
 
+mod grammar;
+mod tokens;
+
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
-use itertools::Itertools;
 use regex::Regex;
 use sqlparser::ast::{self, Visit, Visitor};
-use sqlparser::dialect::PostgreSqlDialect;
-use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{self, Location, Token};
+
+pub use tokens::is_too_deep;
 
 use super::catalog::Name;
 use crate::error::{Error, Result, Span};
+use grammar::Grammar;
 
 /// Levels of brackets, calls and subqueries, or operators in one chain.
 pub const DEEPEST_NESTING: usize = 5000;
@@ -53,13 +56,9 @@ impl SqlText {
     }
 
     fn parse<T>(&self, read: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
-        let tokens = Tokenizer::new(&PostgreSqlDialect {}, &self.text).tokenize_with_location();
-        let parsed = tokens.map_err(ParserError::from).and_then(|tokens| {
-            if is_too_deep(&tokens) {
-                return Err(ParserError::RecursionLimitExceeded);
-            }
-            let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(DEEPEST_NESTING);
-            let mut parser = parser.with_tokens_with_locations(with_lists_marked(tokens));
+        let parsed = tokens::read(&self.text).and_then(|tokens| {
+            let parser = Parser::new(&Grammar).with_recursion_limit(DEEPEST_NESTING);
+            let mut parser = parser.with_tokens_with_locations(tokens);
             let parsed = read(&mut parser)?;
             while parser.consume_token(&Token::SemiColon) {}
             parser.expect_token(&Token::EOF).map(|_| parsed)
@@ -131,45 +130,6 @@ impl SqlText {
             .retain(|parts| !matches!(parts.as_slice(), [only] if finder.ctes.iter().any(|cte| only.matches(cte))));
         finder.tables
     }
-}
-
-/// Past its own limit, the parser tries keywords as names, and then reports something else.
-pub fn is_too_deep(tokens: &[TokenWithSpan]) -> bool {
-    let (mut depth, mut nots) = (0usize, 0);
-    tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).any(|token| {
-        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
-        depth += usize::from(*token == Token::LParen || keyword == Keyword::CASE);
-        depth = depth.saturating_sub(usize::from(*token == Token::RParen || keyword == Keyword::END));
-        nots = if keyword == Keyword::NOT { nots + 1 } else { 0 };
-        depth + nots > DEEPEST_NESTING
-    })
-}
-
-/// The parser takes `IN ((SELECT ...), 2)` for a subquery. A plus sign, which changes nothing, shows it the list.
-fn with_lists_marked(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    use Keyword::{EXCEPT, IN, INTERSECT, LIMIT, OFFSET, ORDER, SELECT, UNION, WITH};
-    let is =
-        |token: &Token, keywords: &[Keyword]| matches!(token, Token::Word(word) if keywords.contains(&word.keyword));
-    let is_visible = |token: &&TokenWithSpan| !matches!(token.token, Token::Whitespace(_));
-    let visible = tokens.iter().positions(|token| is_visible(&token)).collect_vec();
-    for (at, opening, word) in visible.into_iter().rev().tuple_windows() {
-        if !is(&tokens[word].token, &[IN]) || tokens[opening] != Token::LParen || tokens[at] != Token::LParen {
-            continue;
-        }
-        let (rest, mut depth) = (tokens[at..].iter().filter(is_visible).map(|token| &token.token), 0);
-        let has_query =
-            rest.clone().find(|token| **token != Token::LParen).is_some_and(|first| is(first, &[SELECT, WITH]));
-        let mut after = rest.skip_while(|token| {
-            depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
-            depth > 0
-        });
-        let goes_on =
-            |next: &Token| *next != Token::RParen && !is(next, &[UNION, INTERSECT, EXCEPT, ORDER, LIMIT, OFFSET]);
-        if has_query && after.nth(1).is_some_and(goes_on) {
-            tokens.insert(at, TokenWithSpan::new(Token::Plus, tokens[at].span));
-        }
-    }
-    tokens
 }
 
 #[derive(Default)]

@@ -1,14 +1,16 @@
 //! Intervals: months, days and microseconds, which do not convert into one another.
 
+mod read;
+
 use std::fmt;
-use std::sync::LazyLock;
 
 use chrono::Months;
-use regex::Regex;
+
+pub use read::{Fields, Unit};
 
 use super::Type;
 use super::text::invalid;
-use super::time::{self, DAY, HOUR, MINUTE, SECOND};
+use super::time::{self, DAY, HOUR, MINUTE};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,40 +26,26 @@ fn out_of_range() -> Error {
 
 impl Interval {
     pub fn parse(text: &str) -> Result<Interval> {
-        static PART: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"^\s*([+-]?[0-9:.]+)\s*([a-z]*)").expect("a valid pattern"));
-        let (lower, mut total) = (text.trim_ascii().to_ascii_lowercase(), None);
-        let mut rest = lower.strip_suffix(" ago").unwrap_or(&lower);
-        while let Some(part) = PART.captures(rest) {
-            let (whole, [amount, unit]) = part.extract();
-            let part = Self::part(amount, unit).ok_or_else(|| invalid(text, &Type::Interval))?;
-            total = Some(part.plus(total.unwrap_or_default())?);
-            rest = &rest[whole.len()..];
-        }
-        let total = total.filter(|_| rest.is_empty()).ok_or_else(|| invalid(text, &Type::Interval))?;
-        if lower.ends_with(" ago") { total.negated() } else { Ok(total) }
+        Interval::parse_in(text, Fields::ALL)
     }
 
-    fn part(amount: &str, unit: &str) -> Option<Interval> {
-        let of = |months, days, micros| Interval { months, days, micros };
-        if amount.contains(':') && unit.is_empty() {
-            let micros = time::parse_duration(amount.trim_start_matches(['+', '-']))?;
-            return Some(of(0, 0, if amount.starts_with('-') { -micros } else { micros }));
-        }
-        let amount: f64 = amount.parse().ok()?;
-        let unit = match unit {
-            "year" | "years" | "yr" | "yrs" | "y" => return of(1, 0, 0).times((amount * 12.0).round()).ok(),
-            "month" | "months" | "mon" | "mons" => of(1, 0, 0),
-            "week" | "weeks" | "w" => of(0, 7, 0),
-            "day" | "days" | "d" => of(0, 1, 0),
-            "hour" | "hours" | "hr" | "hrs" | "h" => of(0, 0, HOUR),
-            "minute" | "minutes" | "min" | "mins" | "m" => of(0, 0, MINUTE),
-            "second" | "seconds" | "sec" | "secs" | "s" | "" => of(0, 0, SECOND),
-            "millisecond" | "milliseconds" | "ms" => of(0, 0, 1000),
-            "microsecond" | "microseconds" | "us" => of(0, 0, 1),
-            _ => return None,
-        };
-        unit.times(amount).ok()
+    /// The fields say what a bare number counts, and the parts below the last of them are dropped.
+    pub fn parse_in(text: &str, fields: Fields) -> Result<Interval> {
+        let Interval { months, days, micros } =
+            read::interval(text, fields).ok_or_else(|| invalid(text, &Type::Interval))?;
+        Ok(match fields.last {
+            Unit::Year => Interval { months: months - months % 12, days: 0, micros: 0 },
+            Unit::Month => Interval { months, days: 0, micros: 0 },
+            Unit::Day => Interval { months, days, micros: 0 },
+            Unit::Hour => Interval { months, days, micros: micros - micros % HOUR },
+            Unit::Minute => Interval { months, days, micros: micros - micros % MINUTE },
+            _ => Interval { months, days, micros },
+        })
+    }
+
+    /// Keeps this many digits after the second.
+    pub fn rounded(self, digits: u64) -> Result<Interval> {
+        Ok(Interval { micros: time::round(self.micros, digits).ok_or_else(out_of_range)?, ..self })
     }
 
     pub fn plus(self, other: Interval) -> Result<Interval> {
@@ -154,6 +142,10 @@ mod tests {
             ("14 months -3 days 4 hours", "1 year 2 mons -3 days +04:00:00"),
             ("90 minutes ago", "-01:30:00"),
             ("0", "00:00:00"),
+            ("1 02:00:00", "1 day 02:00:00"),
+            ("-1-2 3 4:05", "-1 years -2 mons +3 days 04:05:00"),
+            ("P1Y2M3DT4H5M6.5S", "1 year 2 mons 3 days 04:05:06.5"),
+            ("9007199254740993 us", "2501999:47:34.740993"),
         ] {
             assert_eq!(Interval::parse(typed).unwrap().to_string(), shown);
             assert_eq!(Interval::parse(shown).unwrap().to_string(), shown);
