@@ -1,7 +1,31 @@
 //! The session's settings, and the warnings that stand for errors.
 
+use itertools::Itertools;
+use mysql_async::prelude::Queryable;
+
 use super::Connection;
 use crate::error::{Error, Result};
+use crate::sql::dialect::mysql::string;
+
+/// Settings that could change a result, with the values that they must have. Not every server has each.
+const PINNED: [(&str, &str); 16] = [
+    ("big_tables", "OFF"),
+    ("check_constraint_checks", "ON"),
+    ("completion_type", "NO_CHAIN"),
+    ("default_regex_flags", ""),
+    ("default_week_format", "0"),
+    ("explicit_defaults_for_timestamp", "ON"),
+    ("foreign_key_checks", "ON"),
+    ("lc_messages", "en_US"),
+    ("note_verbosity", "basic,explain"),
+    ("sql_auto_is_null", "OFF"),
+    ("sql_if_exists", "OFF"),
+    ("sql_quote_show_create", "ON"),
+    ("standard_compliant_cte", "ON"),
+    ("system_versioning_asof", "DEFAULT"),
+    ("unique_checks", "ON"),
+    ("windowing_use_high_precision", "ON"),
+];
 
 impl Connection {
     /// What the dialect's SQL takes for granted. The limits are lifted because passing them cuts results short.
@@ -21,10 +45,39 @@ impl Connection {
             sql_mode = 'STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO,NO_UNSIGNED_SUBTRACTION,NO_AUTO_VALUE_ON_ZERO,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_ENGINE_SUBSTITUTION',
             group_concat_max_len = 1073741824, max_sort_length = 65536,
             sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, 16777216) AS UNSIGNED),
-            net_write_timeout = 3600, sql_select_limit = DEFAULT, sql_safe_updates = 0, sql_notes = 1, {}",
+            net_write_timeout = 3600, sql_select_limit = 18446744073709551615, sql_safe_updates = 0, sql_notes = 1,
+            max_error_count = 1024, sql_big_selects = 1, {}",
             self.dialect.exact_collation(),
             own,
-        ))
+        ))?;
+        self.pin_settings()
+    }
+
+    fn pin_settings(&self) -> Result<()> {
+        let names = PINNED.iter().map(|(name, _)| string(name)).join(", ");
+        let listing = format!("SHOW SESSION VARIABLES WHERE Variable_name IN ('old_mode', {names})");
+        for (name, value) in self.query::<(String, String)>(&listing)? {
+            let wanted = match PINNED.iter().find(|(pinned, _)| *pinned == name) {
+                Some((_, wanted)) => wanted,
+                // Of the flags of `old_mode`, this one only says what the name `utf8` stands for.
+                None => value.split(',').find(|flag| *flag == "UTF8_IS_UTF8MB3").unwrap_or(""),
+            };
+            if wanted != value {
+                self.pin(&name, wanted)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn pin(&self, name: &str, value: &str) -> Result<()> {
+        // MariaDB before 10.6.9 fixes `explicit_defaults_for_timestamp` when it starts.
+        const READ_ONLY: u16 = 1238;
+        let is_bare = value == "DEFAULT" || value.parse::<u64>().is_ok();
+        let statement = format!("SET {name} = {}", if is_bare { value.into() } else { string(value).text });
+        match self.runtime.block_on(self.inner.borrow_mut().query_drop(statement)) {
+            Err(mysql_async::Error::Server(error)) if error.code == READ_ONLY => Ok(()),
+            outcome => Ok(outcome?),
+        }
     }
 
     /// A warning means that a value was cut, rounded or replaced by NULL.

@@ -1,5 +1,17 @@
 //! The session's settings.
 
-/// What the dialect's SQL and the codec take for granted.
-pub const SESSION: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'postgres';
-    SET extra_float_digits = 3; SET bytea_output = 'hex'; SET client_min_messages = 'error'";
+/// What the dialect's SQL and the codec take for granted, whatever the server, database or role has set.
+///
+/// `lc_monetary` stays, since it says what a stored `money` is worth. So does `row_security`, which can only turn
+/// hidden rows into an error. The last statement takes `pg_catalog` out of the search path: it then comes first, and
+/// no schema's function or operator stands in for a built-in one.
+pub const SESSION: &str = "SET TimeZone = 'UTC'; SET timezone_abbreviations = 'Default'; SET DateStyle = 'ISO, YMD';
+    SET IntervalStyle = 'postgres'; SET lc_numeric = 'C'; SET lc_time = 'C'; SET extra_float_digits = 3;
+    SET bytea_output = 'hex'; SET xmlbinary = 'base64'; SET xmloption = 'content'; SET client_encoding = 'UTF8';
+    SET standard_conforming_strings = on; SET transform_null_equals = off; SET array_nulls = on;
+    SET quote_all_identifiers = off; SET gin_fuzzy_search_limit = 0; SET exit_on_error = off;
+    SET client_min_messages = 'error';
+    SELECT pg_catalog.set_config('search_path', pg_catalog.array_to_string(ARRAY(
+        SELECT pg_catalog.quote_ident(schema) FROM pg_catalog.unnest(others) AS schema), ', '), false)
+    FROM pg_catalog.array_remove(pg_catalog.current_schemas(false), 'pg_catalog') AS others
+    WHERE pg_catalog.array_position(pg_catalog.current_schemas(false), 'pg_catalog') IS NOT NULL";
