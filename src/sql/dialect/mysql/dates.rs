@@ -14,7 +14,10 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("subtract(date, integer)", "DATE_SUB({0}, INTERVAL {1} DAY)"),
     ("subtract(date, date)", "DATEDIFF({0}, {1})"),
     ("add(date, time)", "TIMESTAMP({0}, {1})"),
-    ("make_date", "CAST(CONCAT(LPAD({0}, 4, '0'), '-', {1}, '-', {2}) AS DATE)"),
+    (
+        "make_date",
+        "CAST(CONCAT(IF({0} < 1 OR {0} > 9999, 'a year beyond MySQL', LPAD({0}, 4, '0')), '-', {1}, '-', {2}) AS DATE)",
+    ),
     (
         "to_timestamp(double)",
         "DATE_ADD(TIMESTAMP '1970-01-01 00:00:00.000000', INTERVAL ROUND({0} * 1000000) MICROSECOND)",
@@ -166,6 +169,11 @@ fn parse(text: &Sql, format: &str) -> Option<Sql> {
     }
     let has = |names: &[&str]| fields.iter().any(|field| names.contains(field));
     let mut text = Sql::fill("REGEXP_REPLACE(TRIM({0}), '[^0-9A-Za-z]+', '-')", std::slice::from_ref(text));
+    // STR_TO_DATE would add a century to a short year, and PostgreSQL does not.
+    if let Some((before, _)) = pattern.split_once("%Y") {
+        let short_year = format!(r"\A(?!(?:[^-]*-){{{}}}[^-]*[0-9]{{4}}).+", before.matches('-').count());
+        text = Sql::call("REGEXP_REPLACE", [text, string(&short_year), string("(a text with no year of four digits)")]);
+    }
     for (is_missing, specifier) in [(!has(&["DD", "DDD"]), "%d"), (!has(&["MM", "MON", "MONTH", "DDD"]), "%m")] {
         if is_missing {
             (text, pattern) = (Sql::call("CONCAT", [string("1-"), text]), format!("{specifier}-{pattern}"));
@@ -215,7 +223,8 @@ pub fn with_interval(expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Op
         for (amount, unit) in
             [(interval.months.into(), "MONTH"), (interval.days.into(), "DAY"), (interval.micros, "MICROSECOND")]
         {
-            if amount != 0 {
+            // A count that is NULL gives NULL, even of an empty interval.
+            if amount != 0 || unit == "DAY" && times.is_some() && interval == Interval::default() {
                 let amount = times
                     .iter()
                     .fold(Sql::number(amount), |amount, times| Sql::fill("{0} * {1}", &[amount, times.clone()]));

@@ -6,13 +6,14 @@
 mod dates;
 mod functions;
 mod indexes;
+mod rows;
 
 use itertools::Itertools;
 
 use super::{AggregateCall, Argument, Dialect, Feature, declared, written};
 use crate::function::Function;
 use crate::plan::catalog::{Routine, Table};
-use crate::plan::{Aggregate, Comparison, Direction, Expr, Op};
+use crate::plan::{Aggregate, Comparison, Direction, Expr, Op, Plan};
 use crate::sql::fragment::{BREAK, Binding, list};
 use crate::sql::{Rendered, Sql};
 use crate::value::{Column, Native, Owned, Type, Value, decimal, text, time};
@@ -57,6 +58,13 @@ fn as_decimal(value: &Sql, ty: &Type) -> Sql {
     value.cast(format!("DECIMAL({precision},{scale})"))
 }
 
+/// A float as a decimal. Through its shortest text, MySQL would keep digits that PostgreSQL drops.
+fn sure_digits(float: &Sql, ty: &Type) -> Sql {
+    let digits = if *ty == Type::Real { 5 } else { 14 };
+    let template = format!("IF({{0}} = 0, 0, {digits} - FLOOR(LOG10(ABS({{0}}))))");
+    Sql::call("ROUND", [as_decimal(float, &Type::DECIMAL), Sql::fill(&template, std::slice::from_ref(float))])
+}
+
 impl Mysql {
     pub fn exact_collation(&self) -> &'static str {
         if self.is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" }
@@ -64,6 +72,20 @@ impl Mysql {
 
     fn exact(&self, text: &Sql) -> Sql {
         Sql::atom(format!("CONVERT({text} USING utf8mb4)")).collate(self.exact_collation())
+    }
+
+    /// The text, with a `?` before it if its start meets the `lookahead`. A cast of that then warns.
+    fn spoiled_if(&self, text: &Sql, lookahead: &str) -> Sql {
+        let replacement = if self.is_mariadb { r"?\1" } else { "?$1" };
+        Sql::call("REGEXP_REPLACE", [text, &string(&format!(r"(?s)\A{lookahead}(.)")), &string(replacement)])
+    }
+
+    /// MySQL also reads spellings that mean something else in PostgreSQL, such as `1/2/11`, or a timestamp's offset.
+    fn moment_of_text(&self, text: &Sql, to: &Type) -> Sql {
+        let day = "(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{8})";
+        let clock = r"[ T]+[0-9]{1,2}:[0-9]{1,2}(?::[0-9]{1,2}(?:\.[0-9]{1,6})?)?";
+        let offset = if *to == Type::TimestampTz { "(?:[-+][0-9]{2}:[0-9]{2})?" } else { "" };
+        self.spoiled_if(text, &format!(r"(?!\s*{day}(?:{clock}{offset})?\s*\z)")).cast("DATETIME(6)")
     }
 
     fn as_text(&self, value: &Argument) -> Rendered {
@@ -109,6 +131,10 @@ impl Dialect for Mysql {
 
     fn quote(&self, name: &str) -> String {
         format!("`{}`", name.replace('`', "``"))
+    }
+
+    fn rewritten(&self, plan: Plan) -> Rendered<Plan> {
+        Ok(if self.is_mariadb { rows::without_subqueries_before_in(plan) } else { plan })
     }
 
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {
@@ -211,19 +237,15 @@ impl Dialect for Mysql {
             _ if to.is_integer() => in_range(fill("(ROUND({0}) DIV 1)"), to),
             Type::Decimal { precision: None, .. } if from.is_decimal() => value.sql,
             Type::Decimal { precision: None, .. } if from.is_integer() => as_decimal(sql, &Type::decimal(19, 0)),
-            // Through a float's shortest text, MySQL would keep digits that PostgreSQL drops.
-            Type::Decimal { precision: None, .. } if from.is_float() => {
-                let digits = if *from == Type::Real { 5 } else { 14 };
-                let places = Sql::fill(
-                    &format!("IF({{0}} = 0, 0, {digits} - FLOOR(LOG10(ABS({{0}}))))"),
-                    std::slice::from_ref(sql),
-                );
-                Sql::call("ROUND", [as_decimal(sql, to), places])
+            Type::Decimal { precision: None, .. } if from.is_float() => sure_digits(sql, from),
+            // MySQL would round what lies past its 30 places without a warning.
+            Type::Decimal { precision: None, .. } if from.is_text() => {
+                as_decimal(&self.spoiled_if(sql, r"(?=.*(?:\.[0-9]{30}0*[1-9]|[eE]-0*(?:[2-9]|[1-9][0-9])[0-9]))"), to)
             }
             Type::Decimal { precision, scale }
                 if precision.unwrap_or(0) <= MOST_DIGITS && scale.unwrap_or(0) <= MOST_PLACES =>
             {
-                as_decimal(sql, to)
+                as_decimal(&if from.is_float() { sure_digits(sql, from) } else { sql.clone() }, to)
             }
             // MySQL reads empty text as 0 without a warning.
             _ if to.is_float() && from.is_text() => {
@@ -232,7 +254,8 @@ impl Dialect for Mysql {
             }
             Type::Double => sql.cast("DOUBLE"),
             Type::Real => sql.cast("FLOAT").cast("DOUBLE"),
-            Type::Date if from.is_text() => sql.cast("DATETIME(6)").cast("DATE"),
+            Type::Date if from.is_text() => self.moment_of_text(sql, to).cast("DATE"),
+            Type::Timestamp | Type::TimestampTz if from.is_text() => self.moment_of_text(sql, to),
             Type::Date => sql.cast("DATE"),
             Type::Timestamp | Type::TimestampTz => sql.cast("DATETIME(6)"),
             Type::Time if from.is_timestamp() => sql.cast("TIME(6)"),
