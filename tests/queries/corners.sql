@@ -152,3 +152,40 @@ select rank() over (partition by cost), max(regexp_replace(' ', 'a', 'b')) over 
 
 -- condition that guards the next
 select id from item where n <> 0 and 10 / n > 1 and name like '%a%'
+
+-- a sign binds tighter than a power
+select id, -2 ^ id, -id ^ 2, 2 ^ -id ^ 2, @ n - 7, |/ id + 3 from item
+
+-- a match binds as concatenation does
+select id, name ~ 'a' || 'b', ok = name ~ 'a', name ~~ 'a' || '%', not exists (select 1 from tag) is null from item
+
+-- what could be taken for an alias
+select id, n isnull, 'a'
+  'b', n>-1, n::text collate "C", char 'abc ' from item
+
+-- intervals with fields
+select id, seen + interval '1 02:00:00', seen + interval '1.5' day, seen + interval '1-2' year to month,
+  seen + interval '1:30' minute to second, seen + interval(0) '1.6 s', seen + '90'::interval minute,
+  seen + interval '1:02.5', seen + interval '14 months' year, seen + interval '0.125 years', seen + interval 'P1DT2H' from item
+
+-- halves of a second round away from 2000
+select id, (seen - interval '30 years' + interval '0.5 s')::timestamp(0), (seen + interval '0.0005 s')::timestamp(3),
+  timestamp(0) '2024-01-01 10:00:00.6', timestamp(1) '1999-01-01 10:00:00.25', time(0) '10:00:00.5' from item
+
+-- zones that are no names
+-- declined: mysql
+select id, (seen + interval '5 months') at time zone 'CET', seen at time zone 'pst', seen at time zone 'UTC+3',
+  seen::timestamptz at time zone '-05:30', (seen + interval '200 years 5 months') at time zone 'Europe/Berlin' from item
+
+-- the hour of a date
+select id, date_part('hour', day), time '10:00' + day from item
+
+-- no time added an unknown number of times
+select id, seen + n * interval '0 days', day + n * interval '0 days' from item
+
+-- a real stays a real
+-- may be declined
+select id, nullif((id / 10.0)::real, 0)::text, (id / 10.0)::real in (0.1, 0.2), nullif(day, seen)::text from item
+
+-- a float is rounded to its sure digits first
+select id, (ratio * 0.3)::numeric(12,1) from item

@@ -12,6 +12,13 @@ from item where id = 5
 select index(name, 'it', 1), index(name, 'IT'), index(name || 't', 't', 4), index(name, 'i', 99), replace_substr(name, 'x', 'y'),
   word(name, 2), word_ext(name, -1, ' '), word_ext(name, 9, ' '), word_ext(name, 2, ''';') from item where id = 8
 
+-- word zero
+-- row: 1|NULL|NULL|NULL|right|NULL
+-- row: 2|left|NULL|a|right|NULL
+-- row: 3|right|NULL|b|right|NULL
+select id, word('left right', cast(id as int) - 1), word('left right', 0), word_ext(';a;;b', cast(id as int) - 1, ';'),
+  word('left right', -1), word('left right', -3) from item where id <= 3
+
 -- months
 -- row: 1|2020-03-31|2019-02-28|2020-02-29|2020-03-31 00:00:00
 -- row: 2|2020-02-29|2019-01-31|2020-01-31|2020-02-29 23:59:59.999999

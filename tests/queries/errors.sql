@@ -126,3 +126,11 @@ select id, case when name ~ '^[0-9]+$' then cast(name as int) else -1 end from i
 
 -- repeated behind guards
 select id, case when n <> 0 then 10 / n end, case when n > 0 then 10 / n + 1 else 0 end from item
+
+-- a negative length with no start
+-- fails
+select substring(name for n) from item
+
+-- an hour with no minutes
+-- fails
+select cast(stamp || ' 10' as timestamp) from raw where id = 1

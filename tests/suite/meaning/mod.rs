@@ -2,8 +2,10 @@
 
 pub mod cases;
 mod explained;
+mod expressions;
 pub mod places;
 mod random;
+mod settings;
 
 use itertools::Itertools;
 
@@ -44,6 +46,7 @@ macro_rules! in_each_place {
 in_each_place!(written, cases::written());
 in_each_place!(long_decodes, long_decodes());
 in_each_place!(generated, random::cases());
+in_each_place!(generated_expressions, expressions::cases());
 
 fn long_decodes() -> Vec<Case> {
     let branches = || (-500..500).map(|number| (format!("n = {number}"), format!("'is {number}'")));
@@ -81,8 +84,28 @@ fn what_has_no_one_meaning_is_refused() {
         ("select id from db.tag fetch first 2 rows with ties", "needs an ORDER BY"),
         ("select percentile_cont(2) within group (order by id) from db.tag", "between 0 and 1"),
         ("select mode() from db.tag", "WITHIN GROUP"),
+        ("select 0b101 from db.tag", "`0b101` is not a number"),
+        ("select extract(hour from day) from db.tag", "a date has no time of day"),
+        ("select interval '1 day 2 days'", "is not a valid interval"),
     ] {
         project.query("q", "db.q", sql, "mode: replace");
         project.refuses(&["check"]).says(reason);
+    }
+}
+
+#[test]
+fn what_mysql_would_misread_fails() {
+    let db = places::filled(Db::mysql());
+    let project = Project::with(&[("db", &db)]);
+    for (expression, reason) in [
+        ("('1/2/1' || id)::date", "?1/2/11"),
+        ("('2020-01-01 10:00:0' || id || '+02:00')::timestamp", "?2020"),
+        ("('1e-4' || id)::numeric > 0", "?1e-41"),
+        ("to_date(id || '.1.24', 'DD.MM.YYYY')", "no year of four digits"),
+        ("make_date(20200 + id, 1, 1)", "a year beyond MySQL"),
+    ] {
+        project.query("q", "db.q", &format!("select {expression} as v from db.item where id = 1"), "mode: replace");
+        project.fails(&["run"]).says(reason);
+        db.execute("drop table if exists q");
     }
 }

@@ -70,7 +70,7 @@ pub fn assert_agreement(place: Place, cases: &[Case]) {
             run => Err(run["error"].to_string()),
         };
         faults.extend(
-            fault(case, answer, &reference).map(|fault| format!("{}: {fault}\n  {:.900}", case.name, case.sql)),
+            fault(case, answer, &reference).map(|fault| format!("{}: {fault}\n  {:.2000}", case.name, case.sql)),
         );
     }
     let declines = |case: &&&Case| place == Place::Within(kind) && case.declined.iter().flatten().contains(&kind);

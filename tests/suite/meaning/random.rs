@@ -1,5 +1,7 @@
 //! Random queries over the awkward tables. `DOWNFLOW_TEST_SEEDS=100..2000` tries others than the usual ones.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -238,17 +240,23 @@ impl Generator {
     }
 }
 
+/// The `usual` ones, unless `DOWNFLOW_TEST_SEEDS` names others.
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(seeds) = std::env::var("DOWNFLOW_TEST_SEEDS") else { return usual };
+    let (first, end) = seeds.split("..").map(|seed| seed.parse().unwrap()).collect_tuple().unwrap();
+    first..end
+}
+
 /// Leaves out the few that PostgreSQL refuses, such as a full join without an equality.
 pub fn cases() -> Vec<Case> {
-    let seeds = std::env::var("DOWNFLOW_TEST_SEEDS").unwrap_or("0..50".into());
-    let (first, end) = seeds.split("..").map(|seed| seed.parse::<u64>().unwrap()).collect_tuple().unwrap();
+    let seeds = seeds(0..50);
     let case = |seed| {
         let mut generator = Generator { random: StdRng::seed_from_u64(seed), aliases: 0 };
         let types = generator.types();
         Case { declined: None, ..Case::new(format!("seed_{seed}"), generator.query(&types, seed as usize % 2)) }
     };
     let reference = filled(Db::reference());
-    let cases = (first..end).map(case).filter(|case| reference.try_rows(&case.sql).is_ok()).collect_vec();
-    assert!(cases.len() as u64 * 2 > end - first, "PostgreSQL refuses most of the queries");
+    let cases = seeds.clone().map(case).filter(|case| reference.try_rows(&case.sql).is_ok()).collect_vec();
+    assert!(cases.len() * 2 > seeds.count(), "PostgreSQL refuses most of the queries");
     cases
 }
