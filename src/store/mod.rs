@@ -21,6 +21,7 @@ mod odbc;
 mod oracle;
 mod postgres;
 mod sqlite;
+pub mod temporary;
 pub mod transfer;
 pub mod trino;
 mod vendor;

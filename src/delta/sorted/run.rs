@@ -10,6 +10,7 @@ use tempfile::SpooledTempFile;
 
 use super::key::{Key, start_of};
 use crate::error::{Error, Result};
+use crate::store::temporary;
 
 const IN_MEMORY_BYTES: usize = 1 << 20;
 const BUFFER_BYTES: usize = 64 << 10;
@@ -33,11 +34,11 @@ impl Run {
     /// Adds bytes that an earlier run's `bytes_from_start` gave.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.bytes += bytes.len() as u64;
-        Ok(self.file.write_all(bytes)?)
+        self.file.write_all(bytes).map_err(temporary::failure)
     }
 
     pub fn bytes_from_start(&mut self) -> Result<impl BufRead + '_> {
-        self.file.rewind()?;
+        self.file.rewind().map_err(temporary::failure)?;
         Ok(BufReader::with_capacity(BUFFER_BYTES, &mut self.file))
     }
 }
@@ -114,7 +115,7 @@ fn first(bytes: usize) -> u64 {
 impl<'a> Cursor<'a> {
     /// Stands before the first entry.
     pub fn new(run: &'a mut Run, rank: usize) -> Result<Self> {
-        run.file.rewind()?;
+        run.file.rewind().map_err(temporary::failure)?;
         Ok(Cursor { run, window: vec![], key: vec![], start: 0, value: 0..0, repeats: false, rank })
     }
 
@@ -172,7 +173,10 @@ impl<'a> Cursor<'a> {
     fn has(&mut self, bytes: usize) -> Result<bool> {
         if self.window.len() - self.value.end < bytes {
             self.window.drain(..std::mem::take(&mut self.value).end);
-            (&mut self.run.file).take(bytes.max(BUFFER_BYTES) as u64).read_to_end(&mut self.window)?;
+            (&mut self.run.file)
+                .take(bytes.max(BUFFER_BYTES) as u64)
+                .read_to_end(&mut self.window)
+                .map_err(temporary::failure)?;
         }
         Ok(self.window.len() - self.value.end >= bytes)
     }

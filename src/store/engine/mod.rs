@@ -8,6 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -15,7 +16,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
 use tokio::runtime::Runtime;
 
-use super::Writer;
+use super::{Writer, temporary};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::Table;
@@ -34,6 +35,11 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(_) => {
                 Error::run("downflow's engine ran out of memory in an operation that cannot spill to disk")
                     .hint("raise --memory-limit, or use `stage:` to have a database do this part")
+            }
+            // The engine has no files but temporary ones.
+            DataFusionError::IoError(cause) => temporary::failure(cause),
+            DataFusionError::ArrowError(cause, _) if let ArrowError::IoError(_, cause) = &**cause => {
+                temporary::failure(cause)
             }
             other => Error::run(format!("downflow's engine failed: {}", other.strip_backtrace())),
         }

@@ -22,7 +22,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 
 use crate::error::Result;
-use crate::store::Writer;
+use crate::store::{Writer, temporary};
 use crate::value::{Column, batch};
 
 /// The engine is charged for a whole batch whenever it holds a slice of one, so big ones would keep it from spilling.
@@ -51,8 +51,9 @@ impl<F> SpoolWriter<F> {
         F: FnOnce(Spool),
     {
         let schema = batch::schema(columns);
+        let file = tempfile::tempfile().map_err(temporary::failure)?;
         Ok(SpoolWriter {
-            out: StreamWriter::try_new_buffered(tempfile::tempfile()?, &schema)?,
+            out: StreamWriter::try_new_buffered(file, &schema).map_err(temporary::failure)?,
             schema,
             rows: 0,
             deliver,
@@ -65,11 +66,13 @@ impl<F: FnOnce(Spool)> Writer for SpoolWriter<F> {
         self.rows += batch.num_rows();
         let step = batch.num_rows().div_ceil(batch.get_array_memory_size().div_ceil(BATCH_BYTES).max(1)).max(1);
         let mut starts = (0..batch.num_rows()).step_by(step);
-        Ok(starts.try_for_each(|start| self.out.write(&batch.slice(start, step.min(batch.num_rows() - start))))?)
+        starts
+            .try_for_each(|start| self.out.write(&batch.slice(start, step.min(batch.num_rows() - start))))
+            .map_err(temporary::failure)
     }
 
     fn finish(self: Box<Self>) -> Result<u64> {
-        let file = self.out.into_inner()?.into_inner().map_err(std::io::Error::from)?;
+        let file = self.out.into_inner().map_err(temporary::failure)?.into_inner().map_err(temporary::failure)?;
         let bytes = file.metadata()?.len() as usize;
         (self.deliver)(Spool {
             file: Arc::new(Mutex::new(file)),

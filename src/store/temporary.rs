@@ -1,0 +1,9 @@
+//! Temporary files, which hold what does not fit in memory.
+
+use crate::error::Error;
+
+/// The error of any work on one. It names their folder, since the message would else seem to be about a datastore.
+pub fn failure(error: impl std::fmt::Display) -> Error {
+    Error::run(format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display()))
+        .hint("set TMPDIR to a folder that exists, can be written and has room")
+}
