@@ -34,6 +34,12 @@ impl Span {
         let before = self.file.text.bytes().take(self.range.start);
         1 + before.filter(|byte| *byte == b'\n').count()
     }
+
+    /// In characters, from 1.
+    pub fn column(&self) -> usize {
+        let before = &self.file.text[..self.file.text.floor_char_boundary(self.range.start)];
+        1 + before.chars().rev().take_while(|character| *character != '\n').count()
+    }
 }
 
 impl fmt::Display for Span {

@@ -3,11 +3,11 @@
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use itertools::Itertools;
 
 use crate::error::{Error, Problem};
-use crate::project::{CONFIG_FILE, without_passwords};
+use crate::project::quotable_text;
 
 const LONGEST_MESSAGE: usize = 2000;
 
@@ -36,9 +36,7 @@ pub fn render(level: &str, problem: &Problem) -> String {
     let message = &problem.message[..problem.message.floor_char_boundary(LONGEST_MESSAGE)];
     let mut group =
         Group::with_title(if level == "error" { Level::ERROR } else { Level::WARNING }.primary_title(message));
-    let text = problem.span.as_ref().map(|span| {
-        if span.file.path == CONFIG_FILE { without_passwords(&span.file.text) } else { span.file.text.clone() }
-    });
+    let text = problem.span.as_ref().and_then(quotable_text);
     if let Some((span, text)) = problem.span.as_ref().zip(text.as_ref()) {
         // One line is enough to find the place by.
         let start = text.floor_char_boundary(span.range.start);
@@ -47,6 +45,8 @@ pub fn render(level: &str, problem: &Problem) -> String {
             .clamp(start, start + text[start..].find(['\r', '\n']).unwrap_or(text.len() - start));
         group = group
             .element(Snippet::source(text).path(&span.file.path).annotation(AnnotationKind::Primary.span(start..end)));
+    } else if let Some(span) = &problem.span {
+        group = group.element(Origin::path(&span.file.path).line(span.line()).char_column(span.column()));
     }
     let rendered = if is_coloured { Renderer::styled() } else { Renderer::plain() }.render(&[group]);
     problem.hint.iter().fold(rendered, |rendered, hint| format!("{rendered}\nhint: {}", printable(hint))) + "\n"

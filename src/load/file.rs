@@ -65,6 +65,7 @@ pub fn load(plan: &TargetPlan, files: &Files, executor: &Executor, options: Opti
             },
         )?;
     }
+    draft.save()?;
     Ok((draft, Counts { inserted, updated: 0, deleted }))
 }
 

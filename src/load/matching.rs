@@ -9,12 +9,15 @@ use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Path, Table, TableKind};
 use crate::project::datastores::Datastores;
 use crate::project::{Flow, Pattern, Target};
-use crate::store::Store;
+use crate::store::file::paths;
+use crate::store::{Kind, Store};
 
 /// A table that a pattern takes, and its name in the target's datastore.
 pub struct Match {
     pub source: String,
     pub name: String,
+    /// Another source's name differs from its own only in letter case.
+    has_namesake: bool,
 }
 
 fn is_same_schema(datastores: &Datastores, one: &Path, other: &Path) -> bool {
@@ -91,11 +94,12 @@ pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ah
     let namesakes = sources.iter().counts_by(|source| source.to_lowercase());
     let named = |source: String| {
         let name = pattern.target_name(&source);
+        let has_namesake = namesakes[&source.to_lowercase()] > 1;
         let name = match spellings.get(&name.to_lowercase()).map(Vec::as_slice) {
-            Some([only]) if namesakes[&source.to_lowercase()] == 1 => only.clone(),
+            Some([only]) if !has_namesake => only.clone(),
             _ => name,
         };
-        Match { source, name }
+        Match { source, name, has_namesake }
     };
     Ok(sources.into_iter().map(named).collect())
 }
@@ -107,7 +111,18 @@ impl Match {
             return Ok(None);
         }
         let is_keyed = !source.key.is_empty() || !pattern.template.key.is_empty();
-        let is_file = datastores.get(&pattern.template.table.value.datastore)?.store.database().is_none();
+        let datastore = &pattern.template.table.value.datastore;
+        if self.has_namesake && !datastores.kind(datastore).is_some_and(Kind::tells_case_apart) {
+            return Err(Error::run(format!(
+                "another table's name differs from {:?} only in letter case, so `{datastore}` may take them for one",
+                self.source
+            ))
+            .hint("leave them out of the pattern with `except`, and give each a target of its own"));
+        }
+        let is_file = datastores.get(datastore)?.store.database().is_none();
+        if is_file {
+            paths::check_table_name(&self.source)?;
+        }
         let target = pattern.target(&self.source, &self.name, is_keyed && !is_file);
         schedule::check_sole_writer(datastores, &target.table).map(|()| Some(target))
     }

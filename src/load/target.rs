@@ -72,12 +72,9 @@ fn key_of(target: &Target, result: &Plan, loaded: usize, existing: Option<&Table
 
 pub fn find(datastores: &Datastores, opened: &Opened, name: TableName, mode: Mode) -> Result<Found> {
     let existing = match &opened.store {
+        Store::Files(files) if !files.has_target(&name)? => None,
         // A file that is about to be replaced need not be readable.
-        Store::Files(files) => files.target_path(&name).and(
-            datastores
-                .describe(&opened.name, &name)
-                .or_else(|error| if mode == Mode::Replace { Ok(None) } else { Err(error) }),
-        )?,
+        Store::Files(_) if mode == Mode::Replace => datastores.describe(&opened.name, &name).unwrap_or(None),
         _ => datastores.describe(&opened.name, &name)?,
     };
     let state = match opened.store.database() {

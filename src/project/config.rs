@@ -67,7 +67,10 @@ pub fn read(root: &Node, folder: &Path, environment: Arc<HashMap<String, String>
     let base = Settings { folder: folder.into(), environment: environment.clone(), ..Settings::default() };
     let mistakes = &mut project.mistakes;
     project.datastores = fields
-        .required("datastores", |node| section(node, &environment, mistakes, |node| datastore(node, &base)))
+        .required("datastores", |node| {
+            each(node.entries()?, |(name, _)| name.key())?;
+            section(node, &environment, mistakes, |node| datastore(node, &base))
+        })
         .unwrap_or_default();
     project.variables =
         fields.optional("variables", |node| section(node, &environment, mistakes, variable)).unwrap_or_default();
@@ -108,7 +111,8 @@ fn datastore(node: &Node, base: &Settings) -> Result<Datastore> {
         datastore.settings.url = url(node)?.1;
         return Ok(datastore);
     }
-    let mut fields = node.fields(&["url", "read_only", "schema", "tables", "zero_dates", "catalog", "hash"]);
+    let mut fields =
+        node.fields(&["url", "read_only", "schema", "tables", "zero_dates", "catalog", "hash", "spreadsheet_safe"]);
     let given = fields.required("url", url);
     let only_for = |allows: fn(Kind) -> bool, node: &Node| match &given {
         Some((kind, _)) if !allows(*kind) => Err(node.mistake("this kind of datastore does not have this option")),
@@ -134,6 +138,8 @@ fn datastore(node: &Node, base: &Settings) -> Result<Datastore> {
             }
         })
         .unwrap_or(false);
+    datastore.settings.spreadsheet_safe =
+        fields.optional("spreadsheet_safe", |node| only_for(Kind::has_tables_option, node).and_then(|()| node.flag()));
     let tables = fields.optional("tables", |node| {
         only_for(Kind::has_tables_option, node)?;
         each(node.entries()?, |(name, node)| Ok((name.string()?, super::file_table::read(node)?)))
@@ -154,8 +160,9 @@ fn hash_function(node: &Node) -> Result<String> {
 impl Project {
     /// Takes `--engine`.
     pub fn choose_engine(&mut self, name: &str) -> Result<()> {
+        let shown = super::secrets::without_passwords(name);
         let unknown =
-            || Error::project(format!("--engine: unknown datastore `{name}`")).suggest(name, self.datastores.keys());
+            || Error::project(format!("--engine: unknown datastore `{shown}`")).suggest(name, self.datastores.keys());
         let (name, datastore) = Name::loose(name).pick(&self.datastores, |(name, _)| name).pop().ok_or_else(unknown)?;
         if Kind::of(&datastore.as_ref().map_err(Clone::clone)?.settings.url)? != Kind::Trino {
             return Err(

@@ -62,7 +62,7 @@ impl Whereabouts {
         let matches = || {
             self.table.schema.is_none()
                 && self.table.name.contains(['*', '?', '['])
-                && glob::Pattern::new(&self.table.name).is_ok_and(|pattern| pattern.matches(&written.table.name))
+                && crate::store::file::paths::pattern_takes(&self.table.name, &written.table.name)
         };
         self == written || self.database == written.database && matches()
     }

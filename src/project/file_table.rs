@@ -35,14 +35,12 @@ pub fn read(node: &Node) -> Result<Options> {
             Some(_) => Err(format.mistake("a file with `widths` has no other format")),
             None => format.choice("format", &FORMATS),
         }),
-        is_headless: fields
-            .optional("header", |header| match header.flag()? {
-                false if node.get("columns").or(node.get("widths")).is_none() => {
-                    Err(header.mistake("without a header, `columns` must name every column, in order"))
-                }
-                has_header => Ok(!has_header),
-            })
-            .unwrap_or(false),
+        has_header: fields.optional("header", |header| match header.flag()? {
+            false if node.get("columns").or(node.get("widths")).is_none() => {
+                Err(header.mistake("without a header, `columns` must name every column, in order"))
+            }
+            has_header => Ok(has_header),
+        }),
         null_if: fields.optional("null_if", null_texts).unwrap_or_default(),
         sheet: fields.optional("sheet", Node::string),
         widths: fields
@@ -50,7 +48,7 @@ pub fn read(node: &Node) -> Result<Options> {
             .into_iter()
             .flatten()
             .collect(),
-        is_spreadsheet_safe: fields.optional("spreadsheet_safe", Node::flag).unwrap_or(false),
+        spreadsheet_safe: fields.optional("spreadsheet_safe", Node::flag),
         delimiter: fields.optional("delimiter", |node| match node.text()?.as_bytes() {
             b"\\t" | b"tab" => Ok(b'\t'),
             [only] if !b"\"\r\n".contains(only) => Ok(*only),

@@ -6,20 +6,21 @@ mod file_table;
 mod flow;
 mod pattern;
 pub mod schema;
+mod secrets;
 mod step;
 mod target;
 mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
-use regex::Regex;
 
 pub use config::{Datastore, Job, Variable};
 pub use flow::{Flow, Hook};
 pub use pattern::Pattern;
+pub use secrets::quotable_text;
 pub use step::Step;
 pub use target::{Delta, Mode, Pushdown, Target};
 pub use yaml::{each, read_text};
@@ -64,19 +65,6 @@ pub struct Project {
     pub mistakes: Vec<Error>,
     /// `explain --dialect`.
     pub disguise: Option<crate::store::disguise::Disguise>,
-}
-
-/// Blanks out what may be a password in a line of `downflow.yaml`, keeping every other byte in its place.
-pub fn without_passwords(text: &str) -> String {
-    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i)(?::/+[^\s:/]*:(.+)|(?:^|\s)[^\s:/@]*:([^/\s].*))@|(?:password|passwd|pwd|secret)["']?\s*[=:]\s*([^&\n]+)"#)
-            .expect("a valid pattern")
-    });
-    let mut blanked = text.to_owned();
-    for secret in SECRET.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next()) {
-        blanked.replace_range(secret.range(), &"*".repeat(secret.len()));
-    }
-    blanked
 }
 
 fn environment(folder: &Path) -> Result<HashMap<String, String>> {
@@ -180,22 +168,5 @@ impl Project {
         })?
         .concat();
         Ok(self.flows.values().filter(|flow| names.is_empty() || named.contains(&&flow.name)).collect())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn passwords_are_blanked_wherever_they_stand() {
-        for line in [
-            "  a: postgres://me:hun@ter 2@host/db",
-            "  a: postgres://host/db?password=hunter2&x=1",
-            "  password: hunter2",
-            "  a: mysql://me@corp:/hunter2@host/db",
-            "  a: me:hunter2@host",
-        ] {
-            let blanked = super::without_passwords(line);
-            assert!(!blanked.contains("ter") && blanked.len() == line.len(), "{blanked}");
-        }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{Location, Spanned};
 
+use super::secrets;
 use crate::error::{Error, Result, SourceFile, Span};
 use crate::plan::parse::SqlText;
 
@@ -143,9 +144,8 @@ pub fn read(path: &Path, shown: &str) -> Result<Node> {
             return Error::project(format!("the YAML passes a limit on its size, depth or aliases: {breach}"))
                 .at(&span);
         }
-        let mistake =
-            Error::project(format!("invalid YAML: {}", message.split(" at line ").next().unwrap_or(&message)))
-                .at(&span);
+        let reason = secrets::without_passwords(message.split(" at line ").next().unwrap_or(&message));
+        let mistake = Error::project(format!("invalid YAML: {reason}")).at(&span);
         match message.contains("mapping values") || message.contains("expected key") {
             true => {
                 mistake.hint("check the indentation; write SQL as a block after `|`, and quote a value that holds `: `")
@@ -169,6 +169,16 @@ impl Node {
             Content::Scalar { text, .. } if !text.contains('\0') => Ok(text),
             Content::Null => Err(self.mistake("a value is missing here")),
             _ => Err(self.mistake("expected one value here, not a list or a map")),
+        }
+    }
+
+    /// The text of a map's key, which messages may show.
+    pub fn key(&self) -> Result<&str> {
+        match self.text()? {
+            text if secrets::may_be_piece_of_url(text, &self.span) => Err(self
+                .mistake("expected a name, a colon and a blank here")
+                .hint("put quotes around a URL that holds a comma")),
+            text => Ok(text),
         }
     }
 
@@ -224,11 +234,9 @@ impl Node {
     pub fn fields(&self, known: &[&str]) -> Fields<'_> {
         #[cfg(test)]
         super::schema::tests::record(known.iter().copied());
-        let unknown = |(key, _): &(Node, Node)| match key.text() {
+        let unknown = |(key, _): &(Node, Node)| match key.key() {
             Ok(text) if known.contains(&text) => None,
-            Ok(text) => {
-                Some(key.mistake(format!("unknown key `{}`", super::without_passwords(text))).suggest(text, known))
-            }
+            Ok(text) => Some(key.mistake(format!("unknown key `{text}`")).suggest(text, known)),
             Err(error) => Some(error),
         };
         Fields {

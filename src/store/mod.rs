@@ -54,6 +54,8 @@ pub struct Settings {
     /// How a database behind ODBC computes checksums.
     pub hash: Option<String>,
     pub files: IndexMap<String, file::Options>,
+    /// For the files whose own options do not say.
+    pub spreadsheet_safe: Option<bool>,
 }
 
 /// Two datastores with the same identity are one place.
@@ -127,6 +129,11 @@ impl Kind {
         matches!(self, Kind::Sqlite | Kind::Files)
     }
 
+    /// Whether `part` and `PART` are two tables, whatever its settings and its file system.
+    pub fn tells_case_apart(self) -> bool {
+        matches!(self, Kind::Postgres | Kind::Hana | Kind::Oracle)
+    }
+
     /// Whether a cluster can read and fill it.
     pub fn has_catalog_option(self) -> bool {
         matches!(self, Kind::Postgres | Kind::Mysql)
@@ -143,14 +150,15 @@ impl Kind {
 
 impl Store {
     pub fn open(settings: &Settings) -> Result<Store> {
-        let path = || {
-            let path = settings.url.split_once(':').map_or("", |(_, path)| path);
-            settings.folder.join(path.strip_prefix("//").unwrap_or(path))
-        };
-        Ok(match Kind::of(&settings.url)? {
+        let path = || address::local_path(&settings.url).map(|path| settings.folder.join(path));
+        let kind = Kind::of(&settings.url)?;
+        if kind == Kind::Odbc {
+            address::check_attributes(&settings.url)?;
+        }
+        Ok(match kind {
             Kind::Postgres => Store::Database(Rc::new(postgres::Connection::open(settings)?)),
             Kind::Mysql => Store::Database(Rc::new(mysql::Connection::open(settings)?)),
-            Kind::Sqlite => Store::Database(Rc::new(sqlite::Connection::open(path())?)),
+            Kind::Sqlite => Store::Database(Rc::new(sqlite::Connection::open(path()?)?)),
             Kind::Hana => Store::Database(Rc::new(hana::Connection::open(settings)?)),
             Kind::Oracle => Store::Database(Rc::new(oracle::Connection::open(settings)?)),
             Kind::Mssql => Store::Database(Rc::new(mssql::Connection::open(settings)?)),
@@ -162,7 +170,9 @@ impl Store {
                     .hint("install unixODBC, and downflow with `--features odbc`"));
             }
             Kind::Trino => Store::Database(Rc::new(trino::Cluster::open(settings)?)),
-            Kind::Files => Store::Files(Rc::new(file::Files::new(path(), settings.files.clone()))),
+            Kind::Files => {
+                Store::Files(Rc::new(file::Files::new(path()?, settings.files.clone(), settings.spreadsheet_safe)))
+            }
             Kind::Odata => Store::Service(Rc::new(odata::Service::open(&settings.url)?)),
         })
     }

@@ -84,6 +84,52 @@ fn a_mistake_near_a_password_does_not_show_it() {
 }
 
 #[test]
+fn a_url_with_its_password_in_another_part_is_refused_unseen() {
+    let (project, _db) = with_parts(Db::sqlite());
+    // A URL that was wrongly taken would reach only this socket.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = silent.local_addr().unwrap();
+    let mut urls = vec![
+        "sqlite:erp.db?password=s3cret".into(),
+        format!("sqlite://me:s3cret@{server}/db"),
+        "file:in;pwd=s3cret".into(),
+        "odbc:Driver=none;Database=db?pass=s3cret".into(),
+        format!("odata+http://me:1@{server}/s3cret@{server}/erp"),
+        format!("odata+http://me:1@{server}#s3cret@{server}/erp"),
+        format!("odata+http://{server}/erp;password=s3cret"),
+    ];
+    for scheme in ["postgres", "mysql", "hana", "oracle", "mssql", "trino"] {
+        urls.extend([
+            format!("{scheme}://me:x@{server}/db;password=s3cret"),
+            format!("{scheme}://me:x@{server}/db&pwd=s3cret"),
+            format!("{scheme}://me:x@{server}/db;password=s3cret@{server}"),
+            format!("{scheme}://me:x@{server}/db?pass=s3cret"),
+            format!("{scheme}://me:x@{server}/db?password=ab&s3cret"),
+            format!("{scheme}://me:x@{server}/db?user=me;password=s3cret"),
+            format!("{scheme}://me/s3cret@{server}/db"),
+            format!("{scheme}://me%3As3cret@{server}/db"),
+            format!("{scheme}://me:s3cret:{server}/db"),
+            format!("{scheme}:///me:s3cret@{server}/db"),
+        ]);
+    }
+    let quoted = urls.into_iter().map(|url| format!("'{url}'"));
+    let cut_by_yaml = [
+        format!("{{url: postgres://me:a,s3cret@{server}/db}}"),
+        format!("{{url: postgres://{server}/db?password=a,s3cret}}"),
+        format!("{{url:postgres://me:s3cret@{server}/db}}"),
+        format!("\n    url: postgres://{server}/db\n    pass: s3cret"),
+        format!("\n    url: postgres://{server}/db\n    password: *s3cret"),
+        format!("\n    url: postgres://{server}/db\n    password: !s3cret"),
+        format!("postgres://me:a: s3cret@{server}/db"),
+    ];
+    for datastore in quoted.chain(cut_by_yaml) {
+        project.configure(&[("erp", &datastore), ("dwh", "sqlite:dwh.db")], "");
+        println!("{datastore}");
+        project.refuses(&["run"]).says("downflow.yaml:").never_says("s3cret");
+    }
+}
+
+#[test]
 fn a_server_that_does_not_answer_is_named() {
     let (project, _db) = with_parts(Db::sqlite());
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -87,3 +87,25 @@ fn a_schema_can_be_written_as_files() {
     project.run_with(&[]);
     assert_eq!([project.read("out/keyed.csv"), project.read("out/loose.csv")], ["id,v\n1,1\n2,2\n", "v\n7\n7\n"]);
 }
+
+#[test]
+fn two_tables_never_load_one_target() {
+    let long = "x".repeat(63);
+    for (source, target, names, reason) in [
+        (Kind::Postgres, Kind::Sqlite, ["part".into(), "PART".into()], "only in letter case"),
+        (Kind::Sqlite, Kind::Postgres, [long.clone(), format!("{long}2")], "63 bytes"),
+    ] {
+        between(source, target, |project, src, dst| {
+            let create = |name: &str, id: u8| {
+                src.execute(&format!("create table \"{name}\" (id int primary key)"));
+                src.execute(&format!("insert into \"{name}\" values ({id})"));
+            };
+            create(&names[0], 1);
+            project.copy("all", "dst.*", "src.*", "");
+            project.run();
+            create(&names[1], 2);
+            assert_ne!(project.call(&["run"]).says(reason).status, 0);
+            assert_eq!(dst.lines(&format!("select id from {}", names[0])), ["1"]);
+        });
+    }
+}

@@ -8,6 +8,7 @@ use super::dataflow::{Builder, step_name};
 use super::expression::identifier;
 use super::model::{Field, Options, Stored};
 use crate::import::draft::{Datastore, FileTable, Step, Target, plain_name, unused};
+use crate::store::file::paths;
 
 /// Options that change which rows or values arrive.
 fn has_logic(name: &str, options: &Options) -> bool {
@@ -46,6 +47,9 @@ impl Builder<'_, '_> {
     /// A format's columns go by position, so its header is skipped and not read.
     fn file_table(&mut self, format: &str, path: &str, is_target: bool) -> FileTable {
         let mut table = FileTable { path: path.replace('\\', "/"), ..FileTable::default() };
+        if paths::leads_out(&table.path) {
+            self.todo(format!("the file of the format `{format}` is outside its folder; set its `path`"));
+        }
         if path.is_empty() || path.contains(['$', ',']) {
             self.todo(format!("the file of the format `{format}` is a list or has a variable; set its `path`"));
         }

@@ -20,6 +20,7 @@ const DATASTORE: Map = Map { title: "Datastore", required: &["url"], keys: &[
     ("zero_dates", Choice(&["fail", "null"]), "For MySQL: what reading `0000-00-00` does."),
     ("catalog", Text, "For PostgreSQL and MySQL: its name on the Trino cluster of `--engine`."),
     ("hash", Text, "For ODBC: a function that hashes a text, or SQL in which `{}` stands for the columns."),
+    ("spreadsheet_safe", Flag, "For a folder: the same option of each table that does not set it."),
 ]};
 
 #[rustfmt::skip]
@@ -32,12 +33,12 @@ const FILE_TABLE: Map = Map { title: "File table", required: &["path"], keys: &[
     ("encoding", Text, "Such as `windows-1252`."),
     ("skip_rows", Count, "How many lines to pass over at the start."),
     ("skip_footer", Count, "How many rows to pass over at the end."),
-    ("header", Flag, "`false` if no line names the columns."),
+    ("header", Flag, "`false` if no line names the columns; `true` if the first does, whatever it looks like."),
     ("null_if", TEXTS, "The texts that stand for NULL."),
     ("columns", Named(&Text), "The SQL types of columns."),
     ("sheet", Text, "The sheet of a workbook."),
     ("widths", Named(&Count), "For fixed widths: each column's number of characters."),
-    ("spreadsheet_safe", Flag, "Writes text so that no spreadsheet takes it for a formula."),
+    ("spreadsheet_safe", Flag, "Whether text that a spreadsheet would run is escaped, or written as it is. Unless this is set, such text fails the load."),
 ]};
 
 #[rustfmt::skip]

@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 pub struct Fields<'a, R> {
     pub lines: Lines<R>,
     pub widths: &'a IndexMap<String, usize>,
-    pub has_started: bool,
+    /// Whether the next line that is not blank may repeat the names.
+    pub may_be_header: bool,
 }
 
 impl<R: BufRead> Source for Fields<'_, R> {
@@ -30,7 +31,7 @@ impl<R: BufRead> Source for Fields<'_, R> {
         }
         // A first line that only repeats the names is a header.
         if !record.is_blank()
-            && !std::mem::replace(&mut self.has_started, true)
+            && std::mem::take(&mut self.may_be_header)
             && record.trimmed().zip(self.widths.keys()).all(|(field, name)| field.eq_ignore_ascii_case(name))
         {
             record.clear();

@@ -17,12 +17,13 @@ pub fn is_number(text: &str) -> bool {
         && text.chars().all(|character| "0123456789.,-+".contains(character))
 }
 
-/// How many rows come before the header: lone cells, or anything too short above an empty line.
+/// How many rows seem to come before the header: lone cells, or anything too short above an empty line.
 pub fn title_rows(rows: &[Record]) -> usize {
     let (_, width) = usual_width(rows);
-    let filled = |row: &Record| row.trimmed().filter(|cell| !cell.is_empty()).count();
+    // Empty columns at the right, which spreadsheets often save, make no row a short one.
+    let fullest = rows.iter().map(Record::filled).max().unwrap_or(0);
     let is_lone = |row: &&Record| width > 1 && row.trimmed().skip(1).all(str::is_empty);
-    let is_short = |row: &&Record| row.width() < width || filled(row) * 2 <= width;
+    let is_short = |row: &&Record| row.width() < width && row.filled() < fullest || row.filled() * 2 <= fullest;
     let leading = rows.iter().take_while(is_short).count();
     let above_gap = (1..=leading)
         .rev()

@@ -1,11 +1,16 @@
 //! A folder of files.
 
 mod csv;
+mod draft;
+mod evidence;
 mod fixed;
+mod header;
 mod json;
 mod margins;
+mod number;
 mod options;
 mod parquet;
+pub mod paths;
 mod record;
 mod sheet;
 mod spelling;
@@ -20,8 +25,8 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use tempfile::NamedTempFile;
 
+pub use draft::Draft;
 pub use options::{Format, Options};
 
 use super::{Identity, Writer};
@@ -38,34 +43,21 @@ type Surveyed = (Vec<Located>, Rc<Survey>);
 pub struct Files {
     folder: PathBuf,
     tables: IndexMap<String, Options>,
+    /// For the tables that do not say.
+    spreadsheet_safe: Option<bool>,
     /// Finding a text file's types reads all of it, so that is done once for each version of its files.
     surveys: RefCell<HashMap<String, Surveyed>>,
 }
 
-/// A file that takes its place only at `commit`.
-pub struct Draft {
-    file: NamedTempFile,
-    path: PathBuf,
-}
-
-impl Draft {
-    pub fn commit(self) -> Result<()> {
-        self.file.as_file().sync_all()?;
-        self.file
-            .persist(&self.path)
-            .map(drop)
-            .map_err(|error| Error::run(format!("{}: {}", self.path.display(), error.error)))
-    }
-}
-
 impl Files {
-    pub fn new(folder: PathBuf, tables: IndexMap<String, Options>) -> Files {
-        Files { folder, tables, surveys: RefCell::default() }
+    pub fn new(folder: PathBuf, tables: IndexMap<String, Options>, spreadsheet_safe: Option<bool>) -> Files {
+        Files { folder, tables, spreadsheet_safe, surveys: RefCell::default() }
     }
 
     pub fn identity(&self) -> Identity {
         // Each datastore has its own options, so no two are one place.
-        Identity::new("files", "").with_settings(format!("{} {:?}", self.folder.display(), self.tables))
+        let settings = format!("{} {:?} {:?}", self.folder.display(), self.tables, self.spreadsheet_safe);
+        Identity::new("files", "").with_settings(settings)
     }
 
     /// The table's own name: one from `tables:`, or else a path.
@@ -74,10 +66,9 @@ impl Files {
     }
 
     fn options(&self, name: &TableName) -> Options {
-        self.tables
-            .get(&name.name)
-            .cloned()
-            .unwrap_or_else(|| Options { path: name.name.clone(), ..Options::default() })
+        let named = self.tables.get(&name.name).cloned();
+        let options = named.unwrap_or_else(|| Options { path: name.name.clone(), ..Options::default() });
+        Options { spreadsheet_safe: options.spreadsheet_safe.or(self.spreadsheet_safe), ..options }
     }
 
     /// The absolute path, or pattern, that tells whether two tables are the same.
@@ -95,35 +86,32 @@ impl Files {
         self.tables.keys().cloned().collect()
     }
 
-    fn locate(&self, options: &Options) -> Result<Vec<Located>> {
-        let (plain, pattern) = (
-            self.folder.join(&options.path),
-            Path::new(&glob::Pattern::escape(&self.folder.to_string_lossy())).join(&options.path),
-        );
+    /// The file of that very name, or else those that the name matches as a pattern.
+    fn locate(&self, name: &TableName) -> Result<Vec<Located>> {
+        let wanted = self.options(name).path;
+        // Only `downflow.yaml`, which names the folder itself, may point past it.
+        if !self.tables.contains_key(&name.name) {
+            paths::check_inside(&wanted)?;
+        }
+        let plain = self.folder.join(&wanted);
+        if plain.is_file() {
+            return Ok(vec![Located::new(plain, wanted)?]);
+        }
+        let pattern = Path::new(&glob::Pattern::escape(&self.folder.to_string_lossy())).join(&wanted);
         let matching = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let paths: Vec<PathBuf> = match plain.is_file() {
-            true => vec![plain],
-            false => {
-                let found = glob::glob_with(&pattern.to_string_lossy(), matching)
-                    .map_err(|error| Error::project(format!("{}: {error}", options.path)))?;
-                found.collect::<Result<_, _>>().map_err(|error| Error::run(error.to_string()))?
-            }
-        };
+        let found = glob::glob_with(&pattern.to_string_lossy(), matching)
+            .map_err(|error| Error::project(format!("{wanted}: {error}")))?;
+        let found: Vec<PathBuf> =
+            found.try_collect().map_err(|error: glob::GlobError| Error::run(error.to_string()))?;
         let locate = |path: PathBuf| {
-            let (facts, inside) = (
-                path.metadata()?,
-                path.strip_prefix(&self.folder)
-                    .or(path.strip_prefix(self.folder.strip_prefix(".").unwrap_or(&self.folder))),
-            );
-            Ok(Located {
-                shown: inside.unwrap_or(&path).display().to_string(),
-                version: (facts.len(), facts.modified().ok()),
-                path,
-            })
+            let without_dot = self.folder.strip_prefix(".").unwrap_or(&self.folder);
+            let inside = path.strip_prefix(&self.folder).or(path.strip_prefix(without_dot));
+            let shown = inside.unwrap_or(&path).display().to_string();
+            Located::new(path, shown)
         };
         // Excel keeps such a file beside a workbook that is open.
         let is_lock = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("~$"));
-        paths.into_iter().filter(|path| path.is_file() && !is_lock(path)).map(locate).collect()
+        found.into_iter().filter(|path| path.is_file() && !is_lock(path)).map(locate).collect()
     }
 
     fn survey(&self, name: &TableName, files: &[Located]) -> Result<Rc<Survey>> {
@@ -144,7 +132,7 @@ impl Files {
     /// Its row count is exact.
     pub fn describe(&self, name: &TableName) -> Result<Option<Table>> {
         let options = self.options(name);
-        let files = self.locate(&options)?;
+        let files = self.locate(name)?;
         let Some(first) = files.first() else { return options.format_of(options.path.as_ref()).map(|_| None) };
         let (kind, (columns, rows)) = match options.format_of(&first.path)? {
             Format::Parquet => (TableKind::Stored, parquet::describe(&files)?),
@@ -177,11 +165,12 @@ impl Files {
             self.options(&table.name),
             positions.iter().map(|position| table.columns[*position].clone()).collect_vec(),
         );
-        let files =
-            Some(self.locate(&options)?).filter(|files| !files.is_empty()).ok_or_else(|| self.missing(&table.name))?;
+        let files = Some(self.locate(&table.name)?)
+            .filter(|files| !files.is_empty())
+            .ok_or_else(|| self.missing(&table.name))?;
         match options.format_of(&files[0].path)? {
             Format::Parquet => files.iter().try_for_each(|file| parquet::read(file, &columns, consumer)),
-            _ => self.survey(&table.name, &files)?.read(&files, &options, &columns, consumer),
+            _ => self.survey(&table.name, &files)?.read(&options, &columns, consumer),
         }
     }
 
@@ -189,6 +178,7 @@ impl Files {
     pub fn target_path(&self, name: &TableName) -> Result<PathBuf> {
         let options = self.options(name);
         let path = &options.path;
+        paths::check_inside(path)?;
         if path.contains(['*', '?']) {
             return Err(Error::project(format!("`{path}` is a pattern, but a target is one file")));
         }
@@ -198,6 +188,11 @@ impl Files {
             _ => Err(Error::project(format!("{path}: downflow reads this format, but does not write it"))
                 .hint("write CSV or Parquet; `spreadsheet_safe: true` suits CSV that is opened in Excel")),
         }
+    }
+
+    /// Whether a target's file is there. Its name is never a pattern, even with brackets in it.
+    pub fn has_target(&self, name: &TableName) -> Result<bool> {
+        Ok(draft::existing(&self.target_path(name)?)?.is_some())
     }
 
     /// Waits until no other run writes in the file's folder. The lock lasts as long as what is returned.
@@ -210,19 +205,10 @@ impl Files {
 
     /// Starts a new version of a file. With `append`, it starts with the rows that the file has, whose columns are `columns`.
     pub fn draft(&self, name: &TableName, columns: &[Column], append: bool) -> Result<(Draft, Box<dyn Writer>)> {
-        let (options, path) = (self.options(name), self.target_path(name)?);
-        let (folder, prefix) = (
-            path.parent().unwrap_or(&self.folder),
-            format!(".{}.downflow", path.file_name().unwrap_or_default().to_string_lossy()),
-        );
-        // The folder's lock is held, so a draft that is there was left by a run that was killed.
-        _ = std::fs::remove_file(folder.join(&prefix));
-        let file =
-            tempfile::Builder::new().prefix(&prefix).rand_bytes(0).make_in(folder, |path| File::create_new(path))?;
-        if let Ok(facts) = path.metadata() {
-            file.as_file().set_permissions(facts.permissions())?;
-        }
-        let (out, earlier) = (file.as_file().try_clone()?, self.locate(&options)?.pop().filter(|_| append));
+        let options = self.options(name);
+        let draft = Draft::create(self.target_path(name)?)?;
+        let out = draft.output()?;
+        let earlier = if append && self.has_target(name)? { self.locate(name)?.pop() } else { None };
         let writer = match (options.format_of(options.path.as_ref())?, earlier) {
             (Format::Parquet, earlier) => parquet::writer(out, columns, earlier.as_ref())?,
             (_, None) => csv::create(out, columns, &options)?,
@@ -230,6 +216,6 @@ impl Files {
                 csv::extend(out, &earlier, &*self.survey(name, std::slice::from_ref(&earlier))?, columns, &options)?
             }
         };
-        Ok((Draft { file, path }, writer))
+        Ok((draft, writer))
     }
 }

@@ -23,15 +23,16 @@ pub struct Options {
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub skip_rows: Option<u64>,
     pub skip_footer: Option<usize>,
-    /// The first row is data, and `columns` names the fields in their order.
-    pub is_headless: bool,
+    /// With `false`, the first row is data, and `columns` names the fields in their order.
+    pub has_header: Option<bool>,
     /// Texts that stand for NULL.
     pub null_if: Vec<String>,
     pub columns: IndexMap<String, Type>,
     pub sheet: Option<String>,
     /// In characters.
     pub widths: IndexMap<String, usize>,
-    pub is_spreadsheet_safe: bool,
+    /// Whether to escape text that looks like a formula. Unless it is set, such text is not written.
+    pub spreadsheet_safe: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,6 +53,14 @@ pub fn is_gzip(path: &Path) -> bool {
 }
 
 impl Options {
+    pub(super) fn is_headless(&self) -> bool {
+        self.has_header == Some(false)
+    }
+
+    pub(super) fn escapes_formulas(&self) -> bool {
+        self.spreadsheet_safe == Some(true)
+    }
+
     /// In lower case, and without `.gz`.
     pub(super) fn extension(path: &Path) -> String {
         extension(&if is_gzip(path) { path.with_extension("") } else { path.into() })
@@ -94,6 +103,15 @@ pub struct Located {
 }
 
 impl Located {
+    pub fn new(path: PathBuf, shown: String) -> Result<Located> {
+        let facts = path.metadata().map_err(|error| Error::from(error).context(&shown))?;
+        Ok(Located { path, shown, version: (facts.len(), facts.modified().ok()) })
+    }
+
+    pub fn has_changed(&self) -> bool {
+        Located::new(self.path.clone(), String::new()).is_ok_and(|now| now.version != self.version)
+    }
+
     pub fn open(&self) -> Result<File> {
         File::open(&self.path).map_err(|error| self.blame(error))
     }

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
+use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::properties::WriterProperties;
 
 use super::Located;
@@ -71,21 +72,51 @@ fn open(file: &Located) -> Result<(ParquetRecordBatchReaderBuilder<File>, Table)
     Ok((reader, Table { columns, ..Table::default() }))
 }
 
+/// Whether the file's schema or statistics say that a column is all NULL. Writers give such a column any type.
+fn has_no_value(reader: &ParquetRecordBatchReaderBuilder<File>, position: usize) -> bool {
+    let stored = reader.schema().field(position).data_type();
+    let leaves = reader.parquet_schema();
+    let leaf = (0..leaves.num_columns()).find(|leaf| leaves.get_column_root_idx(*leaf) == position);
+    let is_all_null = |group: &RowGroupMetaData| {
+        let nulls = leaf.and_then(|leaf| group.column(leaf).statistics()?.null_count_opt());
+        group.num_rows() == 0 || !stored.is_nested() && nulls == Some(group.num_rows().unsigned_abs())
+    };
+    stored.is_null() || reader.metadata().row_groups().iter().all(is_all_null)
+}
+
+/// A `real` holds few integers and decimals, so beside those it becomes a `double precision`.
+fn common_type(one: &Type, other: &Type) -> Option<Type> {
+    one.common(other).map(|common| if common == Type::Real && one != other { Type::Double } else { common })
+}
+
 /// Each column gets the type that holds its values in all the files.
 pub fn describe(files: &[Located]) -> Result<(Vec<Column>, u64)> {
-    let (mut columns, mut rows) = (open(&files[0])?.1.columns, 0);
+    let mut columns = open(&files[0])?.1.columns;
+    // For each column, the first file in which it has a value.
+    let mut typed_by: Vec<Option<&Located>> = vec![None; columns.len()];
+    let mut rows = 0;
+    let hint = "narrow the pattern, and join the tables with `union all`";
     for file in files {
         let (reader, own) = open(file)?;
-        let differs = || {
-            Error::run(format!("{} and {} have different columns", files[0].shown, file.shown))
-                .hint("narrow the pattern, and join the tables with `union all`")
-        };
-        for column in &mut columns {
-            let other = own.column_for(&column.name).map(|position| &own.columns[position].ty);
-            column.ty = other.and_then(|other| column.ty.common(other)).ok_or_else(differs)?;
-        }
+        let differs = || Error::run(format!("{} and {} have different columns", files[0].shown, file.shown)).hint(hint);
         if own.columns.len() != columns.len() {
             return Err(differs());
+        }
+        for (column, typed_by) in columns.iter_mut().zip(&mut typed_by) {
+            let position = own.column_for(&column.name).ok_or_else(differs)?;
+            let ty = &own.columns[position].ty;
+            if *ty == column.ty && typed_by.is_some() || has_no_value(&reader, position) {
+                continue;
+            }
+            column.ty = match typed_by {
+                None => ty.clone(),
+                Some(first) => common_type(&column.ty, ty).ok_or_else(|| {
+                    let Column { name, ty: earlier, .. } = &*column;
+                    Error::run(format!("column {name} is {earlier} in {}, but {ty} in {}", first.shown, file.shown))
+                        .hint(hint)
+                })?,
+            };
+            typed_by.get_or_insert(file);
         }
         rows += reader.metadata().file_metadata().num_rows().unsigned_abs();
     }
@@ -106,6 +137,7 @@ fn from_stored(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
         Ok(Arc::new(micros))
     };
     match array.data_type() {
+        DataType::Null => Ok(new_null_array(&batch::arrow_type(ty.form()), array.len())),
         DataType::Dictionary(_, values) => from_stored(&convert(array, values)?, ty),
         DataType::Timestamp(unit, _) | DataType::Time32(unit) | DataType::Time64(unit) => in_micros(unit),
         DataType::Date64 => convert(&convert(array, &DataType::Date32)?, &DataType::Int64),

@@ -43,6 +43,11 @@ impl Record {
         (0..self.width()).map(|position| self.cell(position).map_or("", |(text, _)| text.trim()))
     }
 
+    /// How many of its fields hold something.
+    pub fn filled(&self) -> usize {
+        self.trimmed().filter(|cell| !cell.is_empty()).count()
+    }
+
     /// A row of one quoted field is the empty text.
     pub fn is_blank(&self) -> bool {
         self.text.trim_ascii().is_empty() && !matches!(self.ends[..], [(_, Mark::Quoted)])

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use itertools::Itertools;
 
-use super::margins::{self, is_number, title_rows};
+use super::header::Header;
+use super::margins;
 use super::record::{Mark, Record, Source};
 use super::{Located, Options};
 use crate::error::{Error, Result};
@@ -19,6 +20,11 @@ pub trait Rows {
     fn advance(&mut self) -> Result<bool>;
 
     fn record(&self) -> &Record;
+
+    /// The line of a header that could as well be a row.
+    fn doubtful_header(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A file that has been read up to its first row.
@@ -31,6 +37,7 @@ pub struct Sheet<'a> {
     record: Record,
     /// The header has a blank after each delimiter, so the rows do too.
     is_spaced: bool,
+    doubtful_header: Option<u64>,
     footer_rows: Option<usize>,
     /// The rows that would be the footer if the file ended now.
     held: VecDeque<Record>,
@@ -49,6 +56,7 @@ impl<'a> Sheet<'a> {
             source,
             record: Record::default(),
             is_spaced: false,
+            doubtful_header: None,
             footer_rows: options.skip_footer,
             held: VecDeque::new(),
         }
@@ -61,49 +69,26 @@ impl<'a> Sheet<'a> {
         file: &Located,
         options: &Options,
     ) -> Result<Self> {
-        if options.is_headless {
+        if options.is_headless() {
             return Ok(Sheet::named(source, options.columns.keys().cloned().collect(), file, options));
         }
-        let titles = Some(title_rows(sample))
-            .filter(|titles| options.skip_rows.is_none() && *titles < sample.len())
-            .unwrap_or(0);
+        let header = Header::find(sample, file, options)?;
         let mut sheet = Sheet::named(source, vec![], file, options);
-        for _ in 0..=titles {
+        for _ in 0..=header.title_rows {
             if !sheet.next_filled()? {
                 return Err(Error::run(format!("{} is empty: it has not even a header", file.shown)));
             }
         }
-        sheet.read_header(titles > 0, options.skip_rows.is_some()).map_err(|error| sheet.at_line(error))?;
-        let rows = sample.get(titles + 1..).unwrap_or(&[]);
-        if options.skip_rows.is_none() && margins::starts_with_second_header(rows, &options.null_if) {
-            let line = rows[0].line;
-            return Err(Error::run(format!(
-                "{}:{line}: this row looks like units or a second header, not like data",
-                file.shown
-            ))
-            .hint(format!(
-                "under the datastore's `tables:`, set `skip_rows` to {} if it is data, to {} if it is the header, \
-                     or else to {line} with `header: false`",
-                sheet.record.line - 1,
-                line - 1
-            )));
-        }
-        for name in sheet.names.iter_mut().filter(|_| options.is_spreadsheet_safe) {
+        sheet.read_header().map_err(|error| sheet.at_line(error))?;
+        sheet.doubtful_header = header.is_doubtful.then_some(sheet.record.line);
+        for name in sheet.names.iter_mut().filter(|_| options.escapes_formulas()) {
             *name = super::csv::unescaped(name).unwrap_or(name).into();
         }
         Ok(sheet)
     }
 
-    fn read_header(&mut self, is_below_title: bool, is_certain: bool) -> Result<()> {
+    fn read_header(&mut self) -> Result<()> {
         let header = &self.record;
-        let (numbers, named) = (
-            header.trimmed().filter(|name| is_number(name)).count(),
-            header.trimmed().filter(|name| !name.is_empty()).count(),
-        );
-        if !is_certain && (numbers == named || is_below_title && numbers > 0) {
-            return Err(Error::run("this row should name the columns, but it holds numbers")
-                .hint("add a header, or set `header: false`, `skip_rows` (0 if this is the header) or `delimiter` under the datastore's `tables:`"));
-        }
         if header.width() > MOST_COLUMNS {
             return Err(too_many_columns());
         }
@@ -177,6 +162,10 @@ impl Rows for Sheet<'_> {
 
     fn record(&self) -> &Record {
         &self.record
+    }
+
+    fn doubtful_header(&self) -> Option<u64> {
+        self.doubtful_header
     }
 
     fn advance(&mut self) -> Result<bool> {

@@ -1,23 +1,36 @@
 //! Files whose columns have no types: one pass finds them, and a second reads the values.
+//!
+//! Each file is judged by its own values alone. Only the columns' types are those of all the files together.
 
 use itertools::Itertools;
 
+use super::evidence::{Evidence, Finding};
 use super::record::{Lines, Mark, Record};
 use super::sheet::{Rows, Sheet};
-use super::spelling::{Evidence, Habits, Spelling};
+use super::spelling::Spelling;
 use super::{Format, Located, Options, csv, fixed, json, workbook};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Name;
 use crate::store::in_column;
 use crate::value::batch::{BatchBuilder, Consumer};
-use crate::value::{Column, Value};
+use crate::value::{Column, Type, Value};
 
-/// What one pass over all the values has shown of each column.
+/// What one pass over all of a table's values has shown.
 pub struct Survey {
     names: Vec<String>,
-    evidence: Vec<Evidence>,
-    habits: Habits,
+    /// `None` for a column that has no value in any file.
+    types: Vec<Option<Type>>,
+    files: Vec<FileSurvey>,
     pub rows: u64,
+}
+
+struct FileSurvey {
+    file: Located,
+    names: Vec<String>,
+    findings: Vec<Finding>,
+    rows: u64,
+    /// The line of a header that could as well be a row.
+    doubtful_header: Option<u64>,
 }
 
 fn position_of(names: &[String], name: &str) -> Option<usize> {
@@ -28,11 +41,11 @@ fn position_of(names: &[String], name: &str) -> Option<usize> {
 }
 
 /// `visit` also gets the delimiter, which hints at the decimal mark.
-fn with_rows(
+fn with_rows<T>(
     file: &Located,
     options: &Options,
-    mut visit: impl FnMut(&mut dyn Rows, Option<u8>) -> Result<()>,
-) -> Result<()> {
+    visit: impl FnOnce(&mut dyn Rows, Option<u8>) -> Result<T>,
+) -> Result<T> {
     match options.format_of(&file.path)? {
         Format::Csv => {
             csv::sheet(file, options).and_then(|(mut sheet, layout)| visit(&mut sheet, Some(layout.delimiter)))
@@ -40,8 +53,9 @@ fn with_rows(
         Format::Workbook => visit(&mut workbook::sheet(&mut workbook::open(file)?, file, options)?, None),
         Format::JsonLines => visit(&mut json::Objects::new(Lines::new(file.text(options)?), file.shown.clone()), None),
         Format::FixedWidth => {
-            let fields =
-                fixed::Fields { lines: Lines::new(file.text(options)?), widths: &options.widths, has_started: false };
+            let lines = Lines::new(file.text(options)?);
+            let may_be_header = options.has_header != Some(false);
+            let fields = fixed::Fields { lines, widths: &options.widths, may_be_header };
             visit(&mut Sheet::named(Box::new(fields), options.widths.keys().cloned().collect(), file, options), None)
         }
         Format::Parquet => Err(file.blame("a pattern cannot match both Parquet and other files")),
@@ -53,60 +67,106 @@ fn cell<'r>(record: &'r Record, position: usize, options: &Options) -> Option<(&
     if options.null_if.iter().any(|null| null == text.trim()) {
         return None;
     }
-    let unescaped = csv::unescaped(text).filter(|_| options.is_spreadsheet_safe);
+    let unescaped = csv::unescaped(text).filter(|_| options.escapes_formulas());
     Some(unescaped.map_or((text, mark), |text| (text, Mark::Text)))
+}
+
+/// Text holds the values of any two types, as they were written.
+fn common_type(one: &Type, other: &Type) -> Type {
+    match one.common(other) {
+        Some(Type::Decimal { .. }) => {
+            Type::Decimal { precision: None, scale: one.scale().zip(other.scale()).map(|(one, other)| one.max(other)) }
+        }
+        common => common.unwrap_or(Type::TEXT),
+    }
+}
+
+impl FileSurvey {
+    /// `check_header` gets the names that the file starts with, before its rows are read.
+    fn of(file: &Located, options: &Options, check_header: impl FnOnce(&[String]) -> Result<()>) -> Result<FileSurvey> {
+        with_rows(file, options, |rows, delimiter| {
+            check_header(rows.names())?;
+            let mut evidence = rows.names().iter().map(|_| Evidence::new(options)).collect_vec();
+            let mut count = 0;
+            while rows.advance()? {
+                evidence.resize_with(rows.names().len(), || Evidence::new(options));
+                for (position, column) in evidence.iter_mut().enumerate() {
+                    if let Some((text, mark)) = cell(rows.record(), position, options) {
+                        column.observe(text, mark);
+                    }
+                }
+                count += 1;
+            }
+            Ok(FileSurvey {
+                file: file.clone(),
+                names: rows.names().to_vec(),
+                findings: Finding::of_file(&evidence, delimiter, options),
+                rows: count,
+                doubtful_header: rows.doubtful_header(),
+            })
+        })
+    }
+
+    fn spelling(&self, position: Option<usize>, column: &Column) -> Result<Spelling> {
+        let spelling = position.map_or(Ok(Spelling::Plain), |position| self.findings[position].spelling(&column.ty));
+        spelling.map_err(|error| in_column(column)(error).context(&self.file.shown))
+    }
 }
 
 impl Survey {
     pub fn of(files: &[Located], options: &Options) -> Result<Survey> {
-        let (mut names, mut evidence, mut count, mut first_delimiter) = (Vec::new(), Vec::new(), 0, None);
+        let mut survey = Survey { names: vec![], types: vec![], files: vec![], rows: 0 };
         for file in files {
-            with_rows(file, options, |rows, delimiter| {
-                first_delimiter = first_delimiter.or(delimiter);
-                let (own, is_first, mut positions) = (rows.names(), names.is_empty(), Vec::new());
-                let differs = own.len() != names.len() || own.iter().any(|name| position_of(&names, name).is_none());
-                if differs && !names.is_empty() && !own.is_empty() {
-                    let (own, first) = (own.join(", "), names.join(", "));
-                    return Err(Error::run(format!(
-                        "{} has the columns {own}, but {} has {first}",
-                        file.shown, files[0].shown
-                    ))
-                    .hint("narrow the pattern, and join the tables with `union all`"));
-                }
-                loop {
-                    let has_row = rows.advance()?;
-                    for name in &rows.names()[positions.len()..] {
-                        let known = (!is_first)
-                            .then(|| position_of(&names, name))
-                            .flatten()
-                            .filter(|position| !positions.contains(position));
-                        positions.push(known.unwrap_or(names.len()));
-                        if known.is_none() {
-                            names.push(name.clone());
-                            evidence.push(Evidence::new(options));
-                        }
-                    }
-                    if !has_row {
-                        return Ok(());
-                    }
-                    for (own, position) in positions.iter().enumerate() {
-                        if let Some((text, mark)) = cell(rows.record(), own, options) {
-                            evidence[*position].observe(text, mark);
-                        }
-                    }
-                    count += 1;
-                }
-            })?;
+            let surveyed = FileSurvey::of(file, options, |header| survey.check_header(file, header))?;
+            survey.add(surveyed);
         }
-        Ok(Survey { habits: Habits::of(&evidence, first_delimiter), names, evidence, rows: count })
+        Ok(survey)
+    }
+
+    fn check_header(&self, file: &Located, header: &[String]) -> Result<()> {
+        let Some(first) = self.files.iter().find(|earlier| !earlier.names.is_empty()) else { return Ok(()) };
+        let is_same =
+            header.len() == self.names.len() && self.names.iter().all(|name| self.position_in(header, name).is_some());
+        if is_same || header.is_empty() {
+            return Ok(());
+        }
+        Err(Error::run(format!(
+            "{} has the columns {}, but {} has {}",
+            file.shown,
+            header.join(", "),
+            first.file.shown,
+            self.names.join(", ")
+        ))
+        .hint("narrow the pattern, and join the tables with `union all`"))
+    }
+
+    /// Where a file has one of the table's columns. Of two names that differ only in case, each keeps its own values.
+    fn position_in(&self, own_names: &[String], name: &str) -> Option<usize> {
+        position_of(own_names, name).filter(|own| own_names[*own] == name || !self.names.contains(&own_names[*own]))
+    }
+
+    fn add(&mut self, file: FileSurvey) {
+        let mut is_known = vec![false; file.names.len()];
+        for position in 0..self.names.len() {
+            let Some(own) = self.position_in(&file.names, &self.names[position]) else { continue };
+            is_known[own] = true;
+            let types = [&self.types[position], &file.findings[own].ty].into_iter().flatten().cloned();
+            self.types[position] = types.reduce(|one, other| common_type(&one, &other));
+        }
+        for own in is_known.iter().positions(|is_known| !is_known) {
+            self.names.push(file.names[own].clone());
+            self.types.push(file.findings[own].ty.clone());
+        }
+        self.rows += file.rows;
+        self.files.push(file);
     }
 
     pub fn columns(&self, options: &Options) -> Result<Vec<Column>> {
         let mut columns = self
             .names
             .iter()
-            .zip(&self.evidence)
-            .map(|(name, evidence)| Column::new(name, evidence.ty(&self.habits)))
+            .zip(&self.types)
+            .map(|(name, ty)| Column::new(name, ty.clone().unwrap_or(Type::TEXT)))
             .collect_vec();
         // Objects may all lack a key that others would have.
         let is_open = options.format_of(options.path.as_ref()).is_ok_and(|format| format == Format::JsonLines);
@@ -130,40 +190,40 @@ impl Survey {
         Ok(columns)
     }
 
+    /// How the last file spells a column's values, for rows that are added to it.
     pub fn spelling(&self, column: &Column) -> Result<Spelling> {
-        let evidence = position_of(&self.names, &column.name).map(|position| &self.evidence[position]);
-        evidence.map_or(Ok(Spelling::Plain), |evidence| evidence.spelling(&column.ty, &self.habits))
+        let Some(last) = self.files.last() else { return Ok(Spelling::Plain) };
+        last.spelling(self.position_in(&last.names, &column.name), column)
     }
 
     /// Each column is read as its type, which need not be the one that the survey found.
-    pub fn read(&self, files: &[Located], options: &Options, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let spelling = |column| self.spelling(column).map_err(|error| in_column(column)(error).context(&options.path));
-        let (spellings, mut builder): (Vec<Spelling>, _) =
-            (columns.iter().map(spelling).try_collect()?, BatchBuilder::new(columns, consumer));
-        let own_spellings = columns.iter().map(|column| Spelling::own(&column.ty)).collect_vec();
-        for file in files {
+    pub fn read(&self, options: &Options, columns: &[Column], consumer: Consumer) -> Result<()> {
+        // A second file with the same first line proves it a header, and so does a flow that picks columns by name.
+        if let [FileSurvey { file, doubtful_header: Some(line), .. }] = &self.files[..]
+            && columns.len() == self.names.len()
+        {
+            eprintln!(
+                "warning: {}:{line}: this row is taken for the header, but nothing tells it from data\n\
+                 hint: set `header` to true or false under the datastore's `tables:`",
+                file.shown.escape_debug()
+            );
+        }
+        let mut builder = BatchBuilder::new(columns, consumer);
+        let typed_spellings = columns.iter().map(|column| Spelling::own(&column.ty)).collect_vec();
+        for surveyed in &self.files {
+            let file = &surveyed.file;
+            let positions = columns.iter().map(|column| self.position_in(&surveyed.names, &column.name)).collect_vec();
+            let spellings: Vec<Spelling> =
+                positions.iter().zip(columns).map(|(own, column)| surveyed.spelling(*own, column)).try_collect()?;
             with_rows(file, options, |rows, _| {
-                // Of two names that differ only in case, each must keep its own values.
-                let find = |names: &[String], column: &Column| {
-                    let is_other = |name: &String| *name != column.name && self.names.contains(name);
-                    position_of(names, &column.name).filter(|position| !is_other(&names[*position]))
-                };
-                let (mut named, mut positions) = (rows.names().len(), Vec::new());
-                positions.extend(columns.iter().map(|column| find(rows.names(), column)));
-                if named > 0 && positions.contains(&None) {
-                    return Err(file.blame("it changed while it was read"));
-                }
                 while rows.advance()? {
-                    if std::mem::replace(&mut named, rows.names().len()) != named {
-                        positions = columns.iter().map(|column| find(rows.names(), column)).collect();
-                    }
                     let record = rows.record();
                     for (index, column) in columns.iter().enumerate() {
                         let value = match positions[index].and_then(|position| cell(record, position, options)) {
                             None => Ok(Value::Null),
                             Some((text, Mark::Broken)) => Err(Error::run(format!("the cell holds {text}"))
                                 .hint("correct it in Excel, or name it in `null_if` under the datastore's `tables:`")),
-                            Some((text, Mark::Typed)) => own_spellings[index].read(text, column),
+                            Some((text, Mark::Typed)) => typed_spellings[index].read(text, column),
                             Some((text, _)) => spellings[index].read(text, column),
                         };
                         let at_line =
@@ -171,6 +231,10 @@ impl Survey {
                         builder.push(index, &value.map_err(at_line)?)?;
                     }
                     builder.end_row()?;
+                }
+                // What the survey found holds only for the file that it saw.
+                if rows.names() != surveyed.names || file.has_changed() {
+                    return Err(file.blame("it changed while it was read"));
                 }
                 Ok(())
             })?;

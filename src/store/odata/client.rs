@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
 use crate::error::{Error, Result};
-use crate::store::http;
+use crate::store::{address, http};
 
 const RETRY_SECONDS: [u64; 4] = [1, 2, 8, 30];
 const LONGEST_PAUSE_SECONDS: u64 = 120;
@@ -21,6 +21,8 @@ pub struct Client {
     pub root: Url,
     pub user: String,
     authorization: Option<String>,
+    /// A service may repeat these in a complaint.
+    secrets: Vec<String>,
 }
 
 /// An answer that asking again would not change.
@@ -41,19 +43,38 @@ fn complaint(body: &str) -> Option<String> {
     Some(message.get("value").unwrap_or(&message).as_str()?.chars().take(500).collect())
 }
 
+/// Fails if a piece of a password may be in the host or the path, which messages show.
+fn check_parts(root: &Url) -> Result<()> {
+    address::check_login(root.username(), root.password().unwrap_or(""))?;
+    address::check_host(root.host_str().unwrap_or("").trim_matches(['[', ']']))?;
+    // A `/`, `?` or `#` in a password ends the host early, and the real one follows an `@` further on.
+    let path = address::decoded(root.path());
+    let is_cut = root.fragment().is_some_and(|fragment| fragment.contains('@'))
+        || root.path().contains('@')
+        || root.query_pairs().any(|(name, value)| name.contains('@') || path == "/" && value.contains('@'));
+    if is_cut {
+        return Err(address::misplaced("password"));
+    }
+    if address::holds_secret(&path) || path.contains('&') { Err(address::misplaced("path")) } else { Ok(()) }
+}
+
 impl Client {
     pub fn new(url: &str) -> Result<Client> {
         let invalid = || Error::project("this is not a valid URL").hint("write odata+https://USER:PASSWORD@HOST/PATH");
         let mut root = Url::parse(url.split_once('+').ok_or_else(invalid)?.1).map_err(|_| invalid())?;
-        let [user, password] = [root.username(), root.password().unwrap_or("")]
-            .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+        check_parts(&root)?;
+        let user = address::decoded(root.username());
+        let password = address::decoded(root.password().unwrap_or(""));
+        let in_query = root.query_pairs().filter(|(name, _)| address::is_secret_name(name));
+        let secrets = in_query.map(|(_, value)| value.into_owned()).chain([password.clone()]);
+        let secrets = secrets.filter(|secret| !secret.is_empty()).collect();
         let authorization =
             (!user.is_empty()).then(|| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))));
         root.set_password(None).and(root.set_username("")).map_err(|()| invalid())?;
         root.set_path(&format!("{}/", root.path().trim_end_matches("$metadata").trim_end_matches('/')));
         let config =
             http::config().timeout_connect(Some(Duration::from_secs(30))).timeout_per_read(Some(LONGEST_SILENCE));
-        Ok(Client { agent: config.build().into(), root, user, authorization })
+        Ok(Client { agent: config.build().into(), root, user, authorization, secrets })
     }
 
     /// `options` are such as `$filter`, whose blanks must not become `+`.
@@ -107,6 +128,7 @@ impl Client {
                 Ok((200, _, body)) => return Ok(Ok(body)),
                 Ok((status, pause, body)) => {
                     let said = complaint(&body).map_or(String::new(), |said| format!(": {said}"));
+                    let said = self.secrets.iter().fold(said, |said, secret| said.replace(secret, "***"));
                     let error = Error::run(format!("{} answered with status {status}{said}", url.path()));
                     match status {
                         408 | 429 | 502..=504 => (error, pause),
@@ -127,6 +149,10 @@ impl Client {
                         && error.kind() != std::io::ErrorKind::InvalidData =>
                 {
                     (Error::run(format!("{}: {error}", url.path())), None)
+                }
+                // These would show the query, which may hold a password.
+                Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
+                    return Err(Error::run(format!("the URL of {} is not valid", url.path())));
                 }
                 Err(error) => return Err(Error::run(format!("{}: {error}", url.origin().ascii_serialization()))),
             };

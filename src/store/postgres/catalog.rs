@@ -27,7 +27,8 @@ pub fn needs_catalog(oid: u32) -> bool {
 }
 
 /// One row for each column. A table that was never analysed is guessed from its size. Only heap tables (access
-/// method 2) have row versions, and reading those takes the right to the whole table.
+/// method 2) have row versions, and reading those takes the right to the whole table. A cast to `name` cuts a long
+/// name short, so the text is compared too.
 const TABLE: &str = "SELECT a.attname::text, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod),
     a.attcollation NOT IN (0, 100), a.attcollation, a.attgenerated <> '', a.attidentity = 'a', a.attnum,
     array_position(k.conkey, a.attnum), c.oid, c.relkind::text, c.relhassubclass OR c.relispartition,
@@ -41,7 +42,8 @@ const TABLE: &str = "SELECT a.attname::text, a.atttypid, a.atttypmod, format_typ
     FROM pg_class c
     JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
-    WHERE c.relname = $2::name AND c.relnamespace = to_regnamespace(quote_ident($1)) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+    WHERE c.relname = $2::text::name AND c.relname::text = $2::text
+        AND c.relnamespace = to_regnamespace(quote_ident($1)) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
     ORDER BY a.attnum";
 
 const SHOWN: &str = "WITH RECURSIVE below(oid) AS (

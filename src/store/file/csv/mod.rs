@@ -1,11 +1,13 @@
 //! CSV files, as people save them. An empty field is NULL and `""` is empty text.
 
+mod formula;
 mod records;
 mod write;
 
 use std::io::{Cursor, Read};
 
-pub use write::{create, extend, unescaped};
+pub use formula::unescaped;
+pub use write::{create, extend};
 
 use super::margins::usual_width;
 use super::record::{Record, Source};
@@ -22,15 +24,20 @@ pub struct Layout {
     line_end: &'static str,
 }
 
-fn sample_rows(sample: &[u8], delimiter: u8) -> Vec<Record> {
-    let (mut records, mut record) = (Records::new(sample, delimiter, 1), Record::default());
+fn sample_rows(sample: &[u8], delimiter: u8, first_line: u64) -> Vec<Record> {
+    let (mut records, mut record) = (Records::new(sample, delimiter, first_line), Record::default());
     let rows = std::iter::from_fn(|| records.advance(&mut record).ok()?.then(|| record.clone()));
     rows.filter(|row| !row.is_blank()).take(SAMPLE_ROWS).collect()
 }
 
 /// The one that splits the most rows evenly. In a tie, a comma may be a decimal one.
 fn likeliest_delimiter(sample: &[u8]) -> u8 {
-    let score = |delimiter: &u8| Some(usual_width(&sample_rows(sample, *delimiter))).filter(|(_, width)| *width > 1);
+    let score = |delimiter: &u8| {
+        let rows = sample_rows(sample, *delimiter, 1);
+        // A sign that only ends some values of one column parts nothing.
+        let parts = rows.first()?.width() > 1 || rows.iter().any(|row| row.filled() > 1);
+        Some(usual_width(&rows)).filter(|(_, width)| parts && *width > 1)
+    };
     b",|;\t".iter().copied().filter(|delimiter| score(delimiter).is_some()).max_by_key(score).unwrap_or(b',')
 }
 
@@ -44,6 +51,6 @@ pub fn sheet(file: &Located, options: &Options) -> Result<(Sheet<'static>, Layou
     let lossy = String::from_utf8_lossy(&sample).into_owned();
     let delimiter = options.delimiter.or(declared).unwrap_or_else(|| likeliest_delimiter(lossy.as_bytes()));
     let records = Box::new(Records::new(Cursor::new(sample).chain(input), delimiter, line));
-    let sheet = Sheet::below_titles(records, &sample_rows(lossy.as_bytes(), delimiter), file, options)?;
+    let sheet = Sheet::below_titles(records, &sample_rows(lossy.as_bytes(), delimiter, line), file, options)?;
     Ok((sheet, Layout { delimiter, line_end: if lossy.contains("\r\n") { "\r\n" } else { "\n" } }))
 }

@@ -1,6 +1,5 @@
 //! Writing CSV.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 
@@ -8,6 +7,7 @@ use arrow::array::RecordBatch;
 use encoding_rs::{Encoding, UTF_8};
 use flate2::write::GzEncoder;
 
+use super::formula;
 use crate::error::{Error, Result};
 use crate::store::file::options::is_gzip;
 use crate::store::file::spelling::Spelling;
@@ -50,18 +50,8 @@ struct Output {
     delimiter: u8,
     line_end: String,
     encoding: &'static Encoding,
-    is_spreadsheet_safe: bool,
+    spreadsheet_safe: Option<bool>,
     rows: u64,
-}
-
-/// Whether a spreadsheet might compute it. Leading apostrophes count too, so that the one added can be taken off.
-fn is_formula(text: &str) -> bool {
-    text.trim_start_matches(['\'', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
-}
-
-/// The text that `spreadsheet_safe` put an apostrophe before, if it did.
-pub fn unescaped(text: &str) -> Option<&str> {
-    text.strip_prefix('\'').filter(|rest| is_formula(rest))
 }
 
 fn encoding(options: &Options) -> Result<&'static Encoding> {
@@ -83,12 +73,13 @@ pub fn create(file: File, columns: &[Column], options: &Options) -> Result<Box<d
         delimiter,
         line_end: "\n".into(),
         encoding: encoding(options)?,
-        is_spreadsheet_safe: options.is_spreadsheet_safe,
+        spreadsheet_safe: options.spreadsheet_safe,
         rows: 0,
     };
     output.out.write_all("\n".repeat(options.skip_rows.unwrap_or(0) as usize).as_bytes())?;
-    for (position, column) in columns.iter().enumerate().filter(|_| !options.is_headless) {
-        output.field(position, Some(&output.inert(column.name.as_str().into())))?;
+    for (position, column) in columns.iter().enumerate().filter(|_| !options.is_headless()) {
+        let name = formula::guarded(column.name.as_str().into(), options.spreadsheet_safe);
+        output.field(position, Some(&name.map_err(|error| error.context("the header"))?))?;
     }
     Ok(Box::new(output))
 }
@@ -118,11 +109,7 @@ pub fn extend(
     }
     out.write_all(if ends_line { b"" } else { layout.line_end.as_bytes() })?;
     let spelled = |column: &Column| {
-        let spelling = if survey.rows == 0 {
-            Spelling::of(options, &column.ty)
-        } else {
-            survey.spelling(column).map_err(in_column(column))?
-        };
+        let spelling = if survey.rows == 0 { Spelling::of(options, &column.ty) } else { survey.spelling(column)? };
         Ok((column.clone(), spelling))
     };
     let line_end = char::from(layout.delimiter).to_string().repeat(sheet.width - sheet.names.len()) + layout.line_end;
@@ -133,21 +120,19 @@ pub fn extend(
         delimiter: layout.delimiter,
         line_end,
         encoding: encoding(options)?,
-        is_spreadsheet_safe: options.is_spreadsheet_safe,
+        spreadsheet_safe: options.spreadsheet_safe,
         rows: 0,
     }))
 }
 
 impl Output {
-    fn inert<'t>(&self, text: Cow<'t, str>) -> Cow<'t, str> {
-        if self.is_spreadsheet_safe && is_formula(&text) { format!("'{text}").into() } else { text }
-    }
-
     /// Any of the usual delimiters is quoted, so that the file's own is beyond doubt when it is read.
     fn field(&mut self, position: usize, value: Option<&str>) -> Result<()> {
         if let Some(value) = value {
             let is_special = |byte: u8| {
-                byte == self.delimiter || b"\"\r\n;|\t".contains(&byte) || byte == b',' && self.is_spreadsheet_safe
+                byte == self.delimiter
+                    || b"\"\r\n;|\t".contains(&byte)
+                    || byte == b',' && self.spreadsheet_safe == Some(true)
             };
             let quoted = (value.trim_ascii().is_empty() || value.starts_with(' ') || value.bytes().any(is_special))
                 .then(|| format!("\"{}\"", value.replace('"', "\"\"")));
@@ -176,8 +161,10 @@ impl Writer for Output {
         for row in 0..batch.num_rows() {
             for (position, (column, spelling)) in columns.iter().enumerate() {
                 let value = cells[position].get(row);
-                let inert = |text| if column.ty.is_number() { text } else { self.inert(text) };
-                let written = (!value.is_null()).then(|| spelling.write(&value, &column.ty).map(inert)).transpose();
+                let guarded =
+                    |text| if column.ty.is_number() { Ok(text) } else { formula::guarded(text, self.spreadsheet_safe) };
+                let written =
+                    (!value.is_null()).then(|| spelling.write(&value, &column.ty).and_then(guarded)).transpose();
                 written.and_then(|written| self.field(position, written.as_deref())).map_err(in_column(column))?;
             }
         }

@@ -1,0 +1,81 @@
+//! The next version of a target's file. All that can be foreseen fails while it is made, before any database commits.
+
+use std::fs::{File, Metadata};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::error::{Error, Result};
+
+/// A file that takes its place only at `commit`.
+pub struct Draft {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+fn about(path: &Path) -> impl Fn(std::io::Error) -> Error {
+    move |error| Error::run(format!("cannot write {}: {error}", path.display()))
+}
+
+/// What is known of the file that a target would replace, if there is one.
+pub fn existing(path: &Path) -> Result<Option<Metadata>> {
+    match path.metadata() {
+        Ok(facts) if facts.is_file() => Ok(Some(facts)),
+        Ok(facts) => {
+            let what = if facts.is_dir() { "a folder" } else { "not an ordinary file" };
+            Err(Error::run(format!("cannot write {}: it is {what}", path.display()))
+                .hint("remove it, or give the target another name"))
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(about(path)(error)),
+    }
+}
+
+/// Why `new` could not be renamed over `old`, although it could be created in `folder`.
+#[cfg(unix)]
+fn obstacle(old: &Metadata, new: &Metadata, folder: &Metadata) -> Option<&'static str> {
+    use std::os::unix::fs::MetadataExt;
+    const STICKY: u32 = 0o1000;
+    const ROOT: u32 = 0;
+    let is_protected = folder.mode() & STICKY != 0 && ![ROOT, old.uid(), folder.uid()].contains(&new.uid());
+    is_protected.then_some("it is another user's, in a folder where only its owner may replace it")
+}
+
+#[cfg(not(unix))]
+fn obstacle(old: &Metadata, _: &Metadata, _: &Metadata) -> Option<&'static str> {
+    old.permissions().readonly().then_some("it is read-only")
+}
+
+impl Draft {
+    /// The caller holds the folder's lock, so a draft that is there was left by a run that was killed.
+    pub(super) fn create(path: PathBuf) -> Result<Draft> {
+        let folder = path.parent().unwrap_or(&path);
+        let name = format!(".{}.downflow", path.file_name().unwrap_or_default().to_string_lossy());
+        _ = std::fs::remove_file(folder.join(&name));
+        let created =
+            tempfile::Builder::new().prefix(&name).rand_bytes(0).make_in(folder, |path| File::create_new(path));
+        let file = created.map_err(about(&path))?;
+        if let Some(old) = existing(&path)? {
+            if let Some(obstacle) = obstacle(&old, &file.as_file().metadata()?, &folder.metadata()?) {
+                return Err(Error::run(format!("cannot write {}: {obstacle}", path.display())));
+            }
+            file.as_file().set_permissions(old.permissions()).map_err(about(&path))?;
+        }
+        Ok(Draft { file, path })
+    }
+
+    pub(super) fn output(&self) -> Result<File> {
+        self.file.as_file().try_clone().map_err(about(&self.path))
+    }
+
+    /// Call this once all rows are written. A full disk may show only now.
+    pub fn save(&self) -> Result<()> {
+        self.file.as_file().sync_all().map_err(about(&self.path))?;
+        existing(&self.path).map(drop)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        self.file.persist(&self.path).map(drop).map_err(|failure| about(&self.path)(failure.error))
+    }
+}

@@ -1,0 +1,374 @@
+//! What one file's values show of each column: its type, and how its numbers and dates are spelled.
+//! Where the values leave that open, nothing is guessed.
+
+use itertools::Itertools;
+
+use super::Options;
+use super::number::{self, Extent};
+use super::record::Mark;
+use super::spelling::{ISO, Spelling, moment};
+use crate::error::{Error, Result};
+use crate::value::{Type, text, time};
+
+/// Spellings other than year-month-day. A time of day may follow each.
+const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
+const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
+const UNMISTAKABLE: [&str; 6] = ["%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d. %B %Y"];
+const SHORT_YEARS: [&str; 4] = ["%d/%m/%y", "%m/%d/%y", "%d-%b-%y", "%d.%m.%y"];
+
+/// Every database has decimals of this size. Exponents that lead past it make a column one of floats.
+const MOST_DIGITS: usize = 38;
+const MOST_PLACES: usize = 30;
+
+/// Whether it is a date in any of the spellings that are found out.
+pub fn is_date(text: &str) -> bool {
+    let mut formats = DAY_FIRST.into_iter().chain(MONTH_FIRST).chain(UNMISTAKABLE).chain(SHORT_YEARS).chain([ISO]);
+    formats.any(|format| moment(text, format).is_some())
+}
+
+fn left_open(example: &str, how: &str, option: &str) -> Error {
+    Error::run(format!("{} {how}", text::quoted(example))).hint(format!("set {option} under the datastore's `tables:`"))
+}
+
+fn other_mark(mark: char) -> char {
+    if mark == '.' { ',' } else { '.' }
+}
+
+/// The numbers of a column, if `mark` is their decimal mark.
+struct Reading {
+    mark: char,
+    /// No number so far contradicts it.
+    is_possible: bool,
+    extent: Extent,
+    /// A value such as `1.250`, which has thousands only if this reading is the right one.
+    doubtful_thousands: Option<String>,
+    /// Some value, such as `1.250,5`, has the other mark between thousands beyond doubt.
+    has_sure_thousands: bool,
+}
+
+struct Numbers {
+    readings: Vec<Reading>,
+    /// Some value is no number under any mark, or has a leading zero or plus sign that a number would lose.
+    has_text: bool,
+    /// Some value is not written as an integer, or is too big for one.
+    needs_decimal: bool,
+    has_exponent: bool,
+    has_nan_or_infinity: bool,
+}
+
+impl Numbers {
+    fn new(options: &Options) -> Numbers {
+        let marks = options.decimal.map_or(vec!['.', ','], |mark| vec![mark]);
+        let reading = |mark| Reading {
+            mark,
+            is_possible: true,
+            extent: Extent::default(),
+            doubtful_thousands: None,
+            has_sure_thousands: false,
+        };
+        Numbers {
+            readings: marks.into_iter().map(reading).collect(),
+            has_text: false,
+            needs_decimal: false,
+            has_exponent: false,
+            has_nan_or_infinity: false,
+        }
+    }
+
+    fn observe(&mut self, text: &str, is_typed: bool) {
+        let digits = number::unsigned(text);
+        self.has_text |= matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
+        if digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.has_text |= digits.is_empty() || text.starts_with('+');
+            self.needs_decimal |= digits.len() > 18 && text.parse::<i64>().is_err();
+            let extent = Extent { whole_digits: digits.len(), places: 0 };
+            self.readings.iter_mut().for_each(|reading| reading.extent.widen(extent));
+        } else if text == "NaN" || digits == "Infinity" {
+            self.has_nan_or_infinity = true;
+        // A column of text may still be read as numbers, so its decimal marks count.
+        } else if !self.has_text
+            || digits.starts_with(|first: char| first.is_ascii_digit()) && text.contains(['.', ','])
+        {
+            self.observe_spelling(text, is_typed);
+        }
+    }
+
+    fn observe_spelling(&mut self, text: &str, is_typed: bool) {
+        let plain = |reading: &Reading| number::plain(text, if is_typed { '.' } else { reading.mark });
+        let numbers = [self.readings.first().and_then(plain), self.readings.get(1).and_then(plain)];
+        if numbers.iter().all(Option::is_none) {
+            self.has_text = true;
+            return;
+        }
+        if let (mantissa, Some(exponent)) = number::split_exponent(text) {
+            self.has_exponent = true;
+            // `1E5` is more often a code than a number.
+            self.has_text |= !is_typed && !mantissa.contains(['.', ',']) && !exponent.starts_with(['+', '-']);
+        }
+        self.needs_decimal |= self.has_exponent || text.ends_with('.');
+        for (reading, number) in self.readings.iter_mut().zip(numbers) {
+            let Some(number) = number else {
+                reading.is_possible = false;
+                continue;
+            };
+            let extent = Extent::of(&number);
+            reading.extent.widen(extent);
+            self.needs_decimal |= extent.whole_digits > 18 && number.parse::<i64>().is_err();
+            let separator = other_mark(reading.mark);
+            if is_typed || !text.contains(separator) {
+                continue;
+            }
+            if number::reads_both_ways(text, separator) {
+                reading.doubtful_thousands.get_or_insert_with(|| text.into());
+            } else {
+                reading.has_sure_thousands = true;
+            }
+        }
+    }
+
+    fn possible(&self) -> impl Iterator<Item = &Reading> {
+        self.readings.iter().filter(|reading| reading.is_possible)
+    }
+
+    /// The only reading of a column that has decimals.
+    fn shown(&self) -> Option<&Reading> {
+        self.possible().exactly_one().ok().filter(|reading| !self.has_text && reading.extent.places > 0)
+    }
+
+    /// `None` where the values contradict each other.
+    fn reading(&self, habits: &Habits) -> Result<Option<&Reading>> {
+        let open = |example| left_open(example, "could have decimals or thousands", "`decimal` to \".\" or \",\"");
+        let habitual = self.possible().find(|reading| Some(reading.mark) == habits.mark);
+        let Some(reading) = habitual.or(self.possible().next()) else { return Ok(None) };
+        if self.readings.len() == 1 {
+            return Ok(Some(reading));
+        }
+        let is_only = self.possible().count() == 1;
+        if !is_only && habitual.is_none() {
+            let doubtful = self.possible().find_map(|reading| reading.doubtful_thousands.as_deref());
+            return doubtful.map_or(Ok(Some(reading)), |example| Err(open(example)));
+        }
+        // One `3,5` that was typed by hand must not make each `1.250` a thousand times as much.
+        let is_mark_shown = is_only || habits.shown_mark == Some(reading.mark);
+        let are_thousands_likely = reading.mark == habits.delimiters_mark
+            || reading.has_sure_thousands
+            || habits.marks_with_thousands.contains(&reading.mark);
+        match &reading.doubtful_thousands {
+            Some(example) if !(is_mark_shown && are_thousands_likely) => Err(open(example)),
+            _ => Ok(Some(reading)),
+        }
+    }
+
+    /// `None` unless they are all numbers.
+    fn ty(&self, habits: &Habits) -> Option<Type> {
+        let reading = match self.reading(habits) {
+            _ if self.has_text => return None,
+            Ok(reading) => reading?,
+            Err(_) => return Some(Type::DECIMAL),
+        };
+        let Extent { whole_digits, places } = reading.extent;
+        // Where the point is the decimal mark, `192.168.100.200` is no number.
+        if reading.mark == ',' && reading.has_sure_thousands && places == 0 && habits.mark == Some('.') {
+            return None;
+        }
+        let is_vast = self.has_exponent && (places > MOST_PLACES || whole_digits + places > MOST_DIGITS);
+        Some(if is_vast || self.has_nan_or_infinity {
+            Type::Double
+        } else if places > 0 || self.needs_decimal {
+            Type::Decimal { precision: None, scale: u16::try_from(places).ok() }
+        } else {
+            Type::BigInt
+        })
+    }
+}
+
+struct Dates {
+    declared_format: Option<String>,
+    /// Those that all the values so far have.
+    formats: Vec<String>,
+    /// A value that is another day under another of those formats.
+    doubtful: Option<String>,
+    has_short_years: bool,
+    has_time: bool,
+    has_zone: bool,
+}
+
+impl Dates {
+    fn new(options: &Options) -> Dates {
+        let known = DAY_FIRST.into_iter().chain(MONTH_FIRST).chain(UNMISTAKABLE).map(String::from).collect();
+        let mut formats: Vec<String> = options.date_format.clone().map_or(known, |format| vec![format]);
+        formats.push(ISO.into());
+        Dates {
+            declared_format: options.date_format.clone(),
+            formats,
+            doubtful: None,
+            has_short_years: options.date_format.is_none(),
+            has_time: false,
+            has_zone: false,
+        }
+    }
+
+    fn observe(&mut self, text: &str, is_typed: bool) {
+        self.has_short_years = self.has_short_years
+            && SHORT_YEARS
+                .iter()
+                .any(|format| (text.len() == 8 || !format.contains('.')) && moment(text, format).is_some());
+        let mut day = None;
+        self.formats.retain(|format| {
+            // A typed date fits beside dates of any spelling.
+            let format = if is_typed { ISO } else { format };
+            // Eight bare digits are a number.
+            let Some(written) = moment(text, format).filter(|_| format != ISO || text.contains(['-', '/', '.', 'y']))
+            else {
+                return false;
+            };
+            if *day.get_or_insert(written.days) != written.days {
+                self.doubtful.get_or_insert_with(|| text.into());
+            }
+            self.has_time |= written.time.is_some();
+            self.has_zone |= written.offset.is_some();
+            true
+        });
+    }
+
+    /// `None` unless they are all dates.
+    fn ty(&self, are_numbers: bool) -> Option<Type> {
+        let are_dates = self.has_short_years || self.formats.iter().any(|format| !are_numbers || format != ISO);
+        are_dates.then_some(match (self.has_zone, self.has_time) {
+            (true, _) => Type::TimestampTz,
+            (_, true) => Type::Timestamp,
+            _ => Type::Date,
+        })
+    }
+
+    fn is_day_first(&self) -> Option<bool> {
+        let format = self.formats.iter().exactly_one().ok()?.as_str();
+        (DAY_FIRST.contains(&format) || MONTH_FIRST.contains(&format)).then(|| DAY_FIRST.contains(&format))
+    }
+
+    fn format(&self, example: &str, habits: &Habits) -> Result<String> {
+        if let Some(declared) = self.declared_format.as_ref().filter(|_| self.doubtful.is_some()) {
+            return Ok(declared.clone());
+        }
+        let follows_habit = |format: &&String| habits.is_day_first == Some(format.starts_with("%d"));
+        match (&self.formats[..], &self.doubtful) {
+            ([], _) if self.has_short_years => {
+                Err(left_open(example, "has a year of two digits", "`date_format`, such as \"%d/%m/%y\","))
+            }
+            ([], _) => Ok(ISO.into()),
+            ([only], _) | ([only, ..], None) => Ok(only.clone()),
+            (several, Some(doubtful)) => several.iter().find(follows_habit).cloned().ok_or_else(|| {
+                left_open(doubtful, "could start with the day or the month", "`date_format`, such as \"%d/%m/%Y\",")
+            }),
+        }
+    }
+}
+
+/// What the columns that leave no doubt say of their whole file.
+struct Habits {
+    /// The decimal mark of a column that allows both.
+    mark: Option<char>,
+    /// The mark of all the columns that allow only one.
+    shown_mark: Option<char>,
+    /// The mark that usually goes with the file's delimiter.
+    delimiters_mark: char,
+    marks_with_thousands: Vec<char>,
+    is_day_first: Option<bool>,
+}
+
+impl Habits {
+    fn of(columns: &[Evidence], delimiter: Option<u8>, options: &Options) -> Habits {
+        let shown = columns.iter().filter_map(|column| column.numbers.shown()).collect_vec();
+        let shown_mark = shown.iter().map(|reading| reading.mark).all_equal_value().ok();
+        let has_semicolons = delimiter == Some(b';');
+        let likely_mark = shown_mark.filter(|mark| Some(*mark) != delimiter.map(char::from));
+        Habits {
+            mark: options.decimal.or(likely_mark).or((!has_semicolons).then_some('.')),
+            shown_mark,
+            delimiters_mark: if has_semicolons { ',' } else { '.' },
+            marks_with_thousands: shown
+                .iter()
+                .filter(|reading| reading.has_sure_thousands)
+                .map(|reading| reading.mark)
+                .collect(),
+            is_day_first: columns.iter().filter_map(|column| column.dates.is_day_first()).all_equal_value().ok(),
+        }
+    }
+}
+
+/// What a column's values so far still allow.
+pub struct Evidence {
+    example: Option<String>,
+    numbers: Numbers,
+    dates: Dates,
+    may_be_bool: bool,
+    may_be_time: bool,
+}
+
+impl Evidence {
+    pub fn new(options: &Options) -> Evidence {
+        Evidence {
+            example: None,
+            numbers: Numbers::new(options),
+            dates: Dates::new(options),
+            may_be_bool: true,
+            may_be_time: true,
+        }
+    }
+
+    pub fn observe(&mut self, text: &str, mark: Mark) {
+        let text = text.trim_ascii();
+        if text.is_empty() || mark == Mark::Broken {
+            return;
+        }
+        self.example.get_or_insert_with(|| text.into());
+        self.numbers.has_text |= mark == Mark::Text;
+        self.may_be_bool &= mark != Mark::Text;
+        self.may_be_bool &= text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
+        self.may_be_time = self.may_be_time && time::parse_time(text).is_some();
+        self.numbers.observe(&number::with_leading_minus(text), mark == Mark::Typed);
+        self.dates.observe(text, mark == Mark::Typed);
+    }
+
+    fn finding(&self, habits: &Habits) -> Finding {
+        let mark = self.numbers.reading(habits).map(|reading| reading.map_or('.', |reading| reading.mark));
+        let Some(example) = &self.example else {
+            return Finding {
+                ty: None,
+                mark,
+                date_format: Ok(self.dates.declared_format.clone().unwrap_or(ISO.into())),
+            };
+        };
+        let number = self.numbers.ty(habits);
+        let ty = self
+            .may_be_bool
+            .then_some(Type::Bool)
+            .or(self.dates.ty(number.is_some()))
+            .or(number)
+            .unwrap_or(if self.may_be_time { Type::Time } else { Type::TEXT });
+        Finding { ty: Some(ty), mark, date_format: self.dates.format(example, habits) }
+    }
+}
+
+/// What all of a file's values have shown of one column. A doubt counts only if the column is read as such a type.
+pub struct Finding {
+    /// `None` where it has no value.
+    pub ty: Option<Type>,
+    mark: Result<char>,
+    date_format: Result<String>,
+}
+
+impl Finding {
+    pub fn of_file(columns: &[Evidence], delimiter: Option<u8>, options: &Options) -> Vec<Finding> {
+        let habits = Habits::of(columns, delimiter, options);
+        columns.iter().map(|column| column.finding(&habits)).collect()
+    }
+
+    pub fn spelling(&self, ty: &Type) -> Result<Spelling> {
+        match ty {
+            _ if ty.is_number() => self.mark.clone().map(Spelling::Number),
+            Type::Date | Type::Timestamp | Type::TimestampTz => self.date_format.clone().map(Spelling::Moment),
+            _ => Ok(Spelling::Plain),
+        }
+    }
+}
