@@ -6,6 +6,7 @@ mod execute;
 mod joins;
 pub mod relay;
 mod routines;
+mod segments;
 mod split;
 mod stage;
 
@@ -248,6 +249,7 @@ impl<'a> Placer<'a> {
 
     fn in_engine(&mut self, plan: Plan) -> Result<Fragment> {
         let origin = plan.origin.clone();
+        let plan = self.in_segments(plan)?;
         let plan = self.split(self.arranged(plan), true)?;
         sql::query(&Local, &plan)
             .map_err(|declined| origin.span.iter().fold(declined.into(), crate::error::Error::at))?;

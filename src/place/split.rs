@@ -101,6 +101,7 @@ impl Placer<'_> {
             let origin = plan.origin.clone();
             let joined =
                 decorrelate::apply(plan).map_err(|error| origin.span.iter().fold(error, crate::error::Error::at))?;
+            let joined = self.in_segments(joined)?;
             return self.split(self.arranged(joined), ordered);
         }
         if let Some(called) = self.call_in_batches(&mut plan)? {

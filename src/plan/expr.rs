@@ -162,6 +162,9 @@ pub enum Op {
     },
     Grouping,
     Window(Box<Window>),
+    /// Computes its first argument once, and gives its second, which reads that value as `Named` with this number.
+    Let(u32),
+    Named(u32),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -363,11 +366,19 @@ impl Expr {
     /// The columns that it reads, also from within subqueries.
     pub fn columns(&self) -> BTreeSet<ColumnId> {
         let mut columns = BTreeSet::new();
-        self.walk(&mut |expr| {
-            columns.extend(expr.column());
-            columns.extend(expr.subquery().into_iter().flat_map(Plan::outer_columns));
-        });
+        self.add_columns(&mut columns);
         columns
+    }
+
+    pub fn add_columns(&self, columns: &mut BTreeSet<ColumnId>) {
+        match &self.op {
+            Op::Column(id) => _ = columns.insert(*id),
+            Op::Subquery(_, plan) => columns.extend(plan.outer_columns()),
+            _ => {}
+        }
+        for arg in &self.args {
+            arg.add_columns(columns);
+        }
     }
 
     pub fn substitute(&mut self, replacements: &HashMap<ColumnId, Expr>) {

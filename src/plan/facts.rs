@@ -1,6 +1,6 @@
 //! What can be told of a plan's rows without running it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
@@ -8,16 +8,33 @@ use super::catalog::Table;
 use super::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, WindowFunction};
 
 /// A source's primary key that the result keeps, as positions in the result.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
     pub columns: Vec<usize>,
     /// No row can repeat it or leave it NULL.
     pub is_sure: bool,
 }
 
+/// What has been worked out for each operator, by its address. A step that is read twice is thus visited once.
+type Known<T> = HashMap<*const Plan, T>;
+
 pub fn keys(plan: &Plan) -> Vec<Key> {
-    let moved = |input: &Plan, sources: Vec<Option<ColumnId>>| -> Vec<Key> {
+    known_keys(plan, &mut Known::new())
+}
+
+fn known_keys(plan: &Plan, known: &mut Known<Vec<Key>>) -> Vec<Key> {
+    if let Some(keys) = known.get(&std::ptr::from_ref(plan)) {
+        return keys.clone();
+    }
+    let keys = find_keys(plan, known).into_iter().unique().collect_vec();
+    known.insert(plan, keys.clone());
+    keys
+}
+
+fn find_keys(plan: &Plan, known: &mut Known<Vec<Key>>) -> Vec<Key> {
+    let moved = |input: &Plan, known: &mut Known<Vec<Key>>, sources: Vec<Option<ColumnId>>| -> Vec<Key> {
         let position = |at: &usize| sources.iter().position(|id| *id == Some(input.fields[*at].id));
-        let keys = keys(input).into_iter();
+        let keys = known_keys(input, known).into_iter();
         keys.filter_map(|key| Some(Key { columns: key.columns.iter().map(position).collect::<Option<_>>()?, ..key }))
             .collect()
     };
@@ -31,16 +48,16 @@ pub fn keys(plan: &Plan) -> Vec<Key> {
         | Node::Window { input, .. }
         | Node::Distinct { input }
         | Node::Sort { input, .. }
-        | Node::Stage { input, .. } => keys(input),
+        | Node::Stage { input, .. } => known_keys(input, known),
         Node::Project { input, exprs } | Node::Aggregate { input, groups: exprs, sets: None, .. } => {
-            moved(input, exprs.iter().map(Expr::column).collect())
+            moved(input, known, exprs.iter().map(Expr::column).collect())
         }
-        Node::Shared { step, columns } => moved(&step.plan, columns.iter().copied().map(Some).collect()),
+        Node::Shared { step, columns } => moved(&step.plan, known, columns.iter().copied().map(Some).collect()),
         Node::Join { kind: kind @ (JoinKind::Inner | JoinKind::Left), left, right, on } => {
-            let kept = |side: &Plan| moved(side, plan.fields.iter().map(|field| Some(field.id)).collect());
-            let mut keys = if matches_once(right, on) { kept(left) } else { vec![] };
-            if *kind == JoinKind::Inner && matches_once(left, on) {
-                keys.extend(kept(right));
+            let ids = || plan.fields.iter().map(|field| Some(field.id)).collect();
+            let mut keys = if is_matched_once(right, on, known) { moved(left, known, ids()) } else { vec![] };
+            if *kind == JoinKind::Inner && is_matched_once(left, on, known) {
+                keys.extend(moved(right, known, ids()));
             }
             keys
         }
@@ -50,6 +67,10 @@ pub fn keys(plan: &Plan) -> Vec<Key> {
 
 /// Whether `condition` fixes every column that tells the rows of `side` apart.
 pub fn matches_once(side: &Plan, condition: &Expr) -> bool {
+    is_matched_once(side, condition, &mut Known::new())
+}
+
+fn is_matched_once(side: &Plan, condition: &Expr, known: &mut Known<Vec<Key>>) -> bool {
     let (own, mut fixed) = (side.ids(), BTreeSet::new());
     for equality in condition.clone().conjuncts().iter().filter(|part| part.op == Op::Compare(Comparison::Equal)) {
         for (column, value) in [(&equality.args[0], &equality.args[1]), (&equality.args[1], &equality.args[0])] {
@@ -58,10 +79,10 @@ pub fn matches_once(side: &Plan, condition: &Expr) -> bool {
             }
         }
     }
-    side.outer_columns().is_empty() && is_unique_on(side, &fixed) || has_one_row_at_most(side)
+    is_unique_on(side, &fixed, known) && side.outer_columns().is_empty() || has_one_row_at_most(side)
 }
 
-fn is_unique_on(plan: &Plan, fixed: &BTreeSet<ColumnId>) -> bool {
+fn is_unique_on(plan: &Plan, fixed: &BTreeSet<ColumnId>, known: &mut Known<Vec<Key>>) -> bool {
     let is_fixed = |at: usize| fixed.contains(&plan.fields[at].id);
     let below = |sources: Vec<Option<ColumnId>>| {
         sources.into_iter().enumerate().filter(|(at, _)| is_fixed(*at)).filter_map(|(_, id)| id).collect()
@@ -69,11 +90,13 @@ fn is_unique_on(plan: &Plan, fixed: &BTreeSet<ColumnId>) -> bool {
     match &plan.node {
         Node::Aggregate { groups, sets: None, .. } if (0..groups.len()).all(is_fixed) => true,
         Node::Distinct { .. } if (0..plan.fields.len()).all(is_fixed) => true,
-        Node::Project { input, exprs } => is_unique_on(input, &below(exprs.iter().map(Expr::column).collect())),
-        Node::Shared { step, columns } => is_unique_on(&step.plan, &below(columns.iter().copied().map(Some).collect())),
+        Node::Project { input, exprs } => is_unique_on(input, &below(exprs.iter().map(Expr::column).collect()), known),
+        Node::Shared { step, columns } => {
+            is_unique_on(&step.plan, &below(columns.iter().copied().map(Some).collect()), known)
+        }
         Node::Filter { input, predicate } if picks_one_of_each(input, predicate, fixed) => true,
-        Node::Filter { input, .. } | Node::Sort { input, .. } => is_unique_on(input, fixed),
-        _ => keys(plan).iter().any(|key| key.columns.iter().copied().all(is_fixed)),
+        Node::Filter { input, .. } | Node::Sort { input, .. } => is_unique_on(input, fixed, known),
+        _ => known_keys(plan, known).iter().any(|key| key.columns.iter().copied().all(is_fixed)),
     }
 }
 
@@ -108,25 +131,42 @@ pub fn has_one_row_at_most(plan: &Plan) -> bool {
 
 /// Whether the result is likely to have far fewer rows than were read for it.
 pub fn is_summary(plan: &Plan) -> bool {
-    match &plan.node {
-        Node::Aggregate { .. } | Node::Distinct { .. } | Node::Sort { limit: Some(_), .. } => true,
-        Node::Shared { step, .. } => is_summary(&step.plan),
-        Node::Filter { predicate, .. } if predicate.has_subquery() => true,
-        _ => plan.inputs().into_iter().any(is_summary),
+    let mut seen = BTreeSet::new();
+    let mut waiting = vec![plan];
+    while let Some(plan) = waiting.pop() {
+        match &plan.node {
+            Node::Aggregate { .. } | Node::Distinct { .. } | Node::Sort { limit: Some(_), .. } => return true,
+            Node::Filter { predicate, .. } if predicate.has_subquery() => return true,
+            Node::Shared { step, .. } => waiting.extend(seen.insert(step.id).then_some(&step.plan)),
+            _ => waiting.extend(plan.inputs()),
+        }
     }
+    false
 }
 
 /// The operators that compute the column at `position`, with its position in each, past those that only carry it.
 pub fn makers(plan: &Plan, position: usize) -> Vec<(&Plan, usize)> {
-    let (id, inputs) = match &plan.node {
-        Node::Set { inputs, .. } => return inputs.iter().flat_map(|input| makers(input, position)).collect(),
-        Node::Shared { step, columns } => (Some(columns[position]), vec![&step.plan]),
-        Node::Project { input, exprs } => (exprs[position].column(), vec![&**input]),
-        Node::Aggregate { .. } | Node::Recursive { .. } => (None, vec![]),
-        _ => (Some(plan.fields[position].id), plan.inputs()),
-    };
-    let carried = inputs.into_iter().find_map(|input| Some((input, input.position(id?)?)));
-    carried.map_or_else(|| vec![(plan, position)], |(input, position)| makers(input, position))
+    let mut makers = Vec::new();
+    let mut seen = BTreeSet::new();
+    let mut waiting = vec![(plan, position)];
+    while let Some((plan, position)) = waiting.pop() {
+        let (id, inputs) = match &plan.node {
+            Node::Set { inputs, .. } => {
+                waiting.extend(inputs.iter().rev().map(|input| (input, position)));
+                continue;
+            }
+            Node::Shared { step, columns } if !seen.insert((step.id, columns[position])) => continue,
+            Node::Shared { step, columns } => (Some(columns[position]), vec![&step.plan]),
+            Node::Project { input, exprs } => (exprs[position].column(), vec![&**input]),
+            Node::Aggregate { .. } | Node::Recursive { .. } => (None, vec![]),
+            _ => (Some(plan.fields[position].id), plan.inputs()),
+        };
+        match inputs.into_iter().find_map(|input| Some((input, input.position(id?)?))) {
+            Some(carried) => waiting.push(carried),
+            None => makers.push((plan, position)),
+        }
+    }
+    makers
 }
 
 /// The table's columns that these of the result are, if the plan only filters and maps one table.
@@ -148,28 +188,36 @@ pub fn carried<'a>(plan: &'a Plan, positions: &[usize]) -> Option<(&'a Table, Ve
 
 /// Whether the column is computed from the time of the run, and from nothing else but constants.
 pub fn is_load_time(plan: &Plan, position: usize) -> bool {
-    reads_only_clock(plan, position) == Some(true)
+    reads_only_clock(plan, position, &mut HashMap::new()) == Some(true)
 }
 
+type KnownColumns = HashMap<ColumnId, Option<bool>>;
+
 /// `None` if the column depends on a row. Otherwise, whether it reads the clock.
-fn reads_only_clock(plan: &Plan, position: usize) -> Option<bool> {
+fn reads_only_clock(plan: &Plan, position: usize, known: &mut KnownColumns) -> Option<bool> {
+    let id = plan.fields[position].id;
+    if let Some(answer) = known.get(&id) {
+        return *answer;
+    }
     let of_maker = |(maker, position): (&Plan, usize)| match &maker.node {
-        Node::Project { input, exprs } => expr_reads_only_clock(&exprs[position], input),
-        Node::Aggregate { input, groups, sets: None, .. } => expr_reads_only_clock(groups.get(position)?, input),
+        Node::Project { input, exprs } => expr_reads_only_clock(&exprs[position], input, known),
+        Node::Aggregate { input, groups, sets: None, .. } => expr_reads_only_clock(groups.get(position)?, input, known),
         _ => None,
     };
     let branches: Vec<bool> = makers(plan, position).into_iter().map(of_maker).collect::<Option<_>>()?;
     // Constants that differ between the branches of a union tell rows apart.
-    (branches.len() == 1 || !branches.contains(&false)).then(|| branches.contains(&true))
+    let answer = (branches.len() == 1 || !branches.contains(&false)).then(|| branches.contains(&true));
+    known.insert(id, answer);
+    answer
 }
 
-fn expr_reads_only_clock(expr: &Expr, input: &Plan) -> Option<bool> {
+fn expr_reads_only_clock(expr: &Expr, input: &Plan, known: &mut KnownColumns) -> Option<bool> {
     let mut columns = Vec::new();
     expr.walk(&mut |part| columns.extend(part.column()));
     if expr.any(&|part| matches!(part.op, Op::Subquery(..) | Op::Routine(_))) {
         return None;
     }
-    let of_column = |id| reads_only_clock(input, input.position(id)?);
+    let of_column = |id| reads_only_clock(input, input.position(id)?, known);
     let below: Vec<bool> = columns.into_iter().unique().map(of_column).collect::<Option<_>>()?;
     Some(below.contains(&true) || expr.any(&|part| matches!(part.op, Op::Now(_))))
 }
@@ -178,7 +226,7 @@ fn expr_reads_only_clock(expr: &Expr, input: &Plan) -> Option<bool> {
 pub fn may_break_ties(plan: &Plan) -> bool {
     plan.operators().iter().any(|plan| match &plan.node {
         Node::Sort { input, keys, limit, offset, .. } if limit.is_some() || *offset > 0 => {
-            !is_unique_on(input, &keys.iter().filter_map(Expr::column).collect())
+            !is_unique_on(input, &keys.iter().filter_map(Expr::column).collect(), &mut Known::new())
         }
         _ => false,
     })
@@ -201,18 +249,27 @@ pub fn may_vary(plan: &Plan) -> bool {
 
 /// An upper guess, from the catalogs: filters are taken to keep every row.
 pub fn estimated_rows(plan: &Plan) -> Option<u64> {
-    let of_inputs = || plan.inputs().into_iter().map(estimated_rows).collect::<Option<Vec<u64>>>();
-    match &plan.node {
-        _ if has_one_row_at_most(plan) => Some(1),
-        Node::Scan { table, .. } => table.estimated_rows,
-        Node::Values { rows } => Some(rows.len() as u64),
-        Node::Shared { step, .. } => estimated_rows(&step.plan),
-        Node::Sort { input, limit: Some(limit), .. } => {
-            Some(estimated_rows(input).map_or(*limit, |rows| rows.min(*limit)))
-        }
-        Node::Set { .. } => Some(of_inputs()?.into_iter().fold(0, u64::saturating_add)),
-        _ => of_inputs()?.into_iter().max(),
+    known_rows(plan, &mut Known::new())
+}
+
+fn known_rows(plan: &Plan, known: &mut Known<Option<u64>>) -> Option<u64> {
+    if let Some(rows) = known.get(&std::ptr::from_ref(plan)) {
+        return *rows;
     }
+    let inputs: Option<Vec<u64>> = plan.inputs().into_iter().map(|input| known_rows(input, known)).collect();
+    let largest = inputs.iter().flatten().copied().max();
+    let rows = match &plan.node {
+        Node::Aggregate { groups, sets: None, .. } if groups.is_empty() => Some(1),
+        Node::Scan { table, .. } => table.estimated_rows,
+        Node::Values { rows } => Some(rows.len().max(1) as u64),
+        Node::Shared { step, .. } => known_rows(&step.plan, known),
+        Node::Sort { limit: Some(0 | 1), .. } => Some(1),
+        Node::Sort { limit: Some(limit), .. } => Some(largest.map_or(*limit, |rows| rows.min(*limit))),
+        Node::Set { .. } => inputs.map(|rows| rows.into_iter().fold(0, u64::saturating_add)),
+        _ => largest,
+    };
+    known.insert(plan, rows);
+    rows
 }
 
 /// Whether it is a part of a recursive query, and reads that query's last round.

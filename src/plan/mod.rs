@@ -4,6 +4,7 @@ pub mod bind;
 pub mod catalog;
 mod expr;
 pub mod facts;
+pub mod naming;
 pub mod parse;
 pub mod rules;
 mod tree;

@@ -231,8 +231,12 @@ impl Plan {
     }
 
     pub fn filter(self, conditions: impl IntoIterator<Item = Expr>) -> Plan {
-        let (predicate, fields) = (Expr::and(conditions), self.fields.clone());
-        if predicate.is_true() { self } else { self.under(fields, |input| Node::Filter { input, predicate }) }
+        let predicate = Expr::and(conditions);
+        if predicate.is_true() {
+            return self;
+        }
+        let fields = self.fields.clone();
+        self.under(fields, |input| Node::Filter { input, predicate })
     }
 
     pub fn project(self, items: impl IntoIterator<Item = (Field, Expr)>) -> Plan {
@@ -289,6 +293,11 @@ impl Plan {
 
     pub fn limit(self, limit: u64) -> Plan {
         self.sort(vec![], Some(limit), 0)
+    }
+
+    /// The same rows, from a subquery that a database must not merge into the query around it.
+    pub fn fenced(self) -> Plan {
+        self.sort(vec![], None, 0)
     }
 
     /// The first rows, in the order that the plan has.
@@ -404,10 +413,22 @@ impl Plan {
     /// The columns that it reads from a query around it.
     pub fn outer_columns(&self) -> BTreeSet<ColumnId> {
         let inputs = self.inputs();
-        let own = self.exprs().into_iter().flat_map(Expr::columns);
-        let mut used: BTreeSet<_> = own.chain(inputs.iter().flat_map(|input| input.outer_columns())).collect();
-        inputs.iter().flat_map(|input| &input.fields).for_each(|field| _ = used.remove(&field.id));
+        let mut used = self.columns_named();
+        inputs.iter().for_each(|input| used.extend(input.outer_columns()));
+        for field in inputs.iter().flat_map(|input| &input.fields) {
+            if used.is_empty() {
+                break;
+            }
+            used.remove(&field.id);
+        }
         used
+    }
+
+    /// The columns that this operator's own expressions read.
+    pub fn columns_named(&self) -> BTreeSet<ColumnId> {
+        let mut columns = BTreeSet::new();
+        self.exprs().into_iter().for_each(|expr| expr.add_columns(&mut columns));
+        columns
     }
 
     /// Replaces columns, here and in every subquery.

@@ -9,6 +9,10 @@ use super::{Declined, Rendered, emulate};
 use crate::plan::{Comparison, Expr, Op, Plan, Subquery};
 use crate::value::{Type, Value, order};
 
+/// How much longer than its own parts need a copied value may be.
+const LONGEST_COPY: usize = 20_000;
+const BYTES_A_PART: usize = 50;
+
 fn may_fail(expr: &Expr) -> bool {
     expr.any(&|part| matches!(part.op, Op::Call(_) | Op::Cast { implicit: false }))
 }
@@ -161,7 +165,29 @@ impl Writer<'_> {
             Op::Aggregate { function, distinct, order } => self.aggregate_call(*function, *distinct, order, expr),
             Op::Grouping => Ok(Sql::call("GROUPING", self.exprs(args)?)),
             Op::Window(window) => self.window_call(window, expr),
+            Op::Let(name) => self.with_copies(*name, &args[0], &args[1]),
+            Op::Named(name) => {
+                let known = self.named.iter().rev().find(|(known, _)| known == name);
+                known.map(|(_, value)| value.clone()).ok_or_else(|| Declined::new("it is a part of an expression"))
+            }
         }
+    }
+
+    /// Writes a named value wherever it is read. That is left only where no column can hold it.
+    fn with_copies(&mut self, name: u32, value: &Expr, body: &Expr) -> Rendered {
+        let longest = LONGEST_COPY + BYTES_A_PART * value.full_size();
+        let value = self.expr(value)?;
+        if value.text.len() > longest {
+            let reason = format!(
+                "nested calls in VALUES, or over both sides of an outer join, add more than {LONGEST_COPY} bytes of \
+                 SQL by repeating their arguments, which is the limit"
+            );
+            return Err(Declined::new(reason).hint("compute them in a select list"));
+        }
+        self.named.push((name, value));
+        let written = self.expr(body);
+        self.named.pop();
+        written
     }
 
     fn case(&mut self, args: &[Expr]) -> Rendered {

@@ -19,7 +19,13 @@ pub fn indented(sql: &str) -> String {
     format!("{BREAK}{sql}").replace(BREAK, "\0  ")
 }
 
+/// Indenting every level of a long chain would make its size quadratic.
+const LONGEST_INDENTED: usize = 20_000;
+
 pub fn bracketed(sql: &str) -> String {
+    if sql.len() > LONGEST_INDENTED {
+        return format!("({BREAK}{sql}{BREAK})");
+    }
     format!("({}{BREAK})", indented(sql))
 }
 

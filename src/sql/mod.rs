@@ -8,6 +8,7 @@ mod expr;
 mod fragment;
 #[cfg(test)]
 mod reference;
+mod repeats;
 mod select;
 pub mod statement;
 mod window;
@@ -57,23 +58,43 @@ impl From<Error> for Declined {
 
 /// A SELECT whose rows downflow reads.
 pub fn query(dialect: &dyn Dialect, plan: &Plan) -> Rendered<String> {
-    write(dialect, plan, Output::Read).map(|query| fragment::finish(query.concat()))
+    write(dialect, plan, Output::Read).map(|written| fragment::finish(written.parts.concat()))
+}
+
+pub struct EngineQuery {
+    pub sql: String,
+    /// Merging its subqueries, or moving filters into them, would multiply their expressions.
+    pub must_stay_nested: bool,
+}
+
+pub fn engine_query(plan: &Plan) -> Rendered<EngineQuery> {
+    let written = write(&dialect::local::Local, plan, Output::Read)?;
+    Ok(EngineQuery { sql: fragment::finish(written.parts.concat()), must_stay_nested: written.has_repeats })
 }
 
 /// A SELECT whose rows go into these columns of the same database, after any WITH clause. Its lines are not
 /// finished yet.
 fn query_into(dialect: &dyn Dialect, plan: &Plan, columns: &[Column]) -> Rendered<[String; 2]> {
-    write(dialect, plan, Output::Into(columns))
+    write(dialect, plan, Output::Into(columns)).map(|written| written.parts)
 }
 
-fn write(dialect: &dyn Dialect, plan: &Plan, output: Output) -> Rendered<[String; 2]> {
-    let emulated = emulate::operators(dialect.rewritten(plan.clone())?, dialect)?;
+struct Written {
+    /// Any WITH clause, and the SELECT.
+    parts: [String; 2],
+    has_repeats: bool,
+}
+
+fn write(dialect: &dyn Dialect, plan: &Plan, output: Output) -> Rendered<Written> {
+    repeats::check(plan, dialect)?;
+    let mut emulated = emulate::operators(dialect.rewritten(plan.clone())?, dialect)?;
+    let has_repeats = repeats::bound(&mut emulated, dialect)?;
     let mut writer = Writer::new(dialect, &emulated);
     match writer.statement(&emulated, output) {
         Err(_) if writer.needs_decorrelation => {
-            let joined = emulate::operators(emulate::without_subqueries(plan.clone())?, dialect)?;
-            Writer::new(dialect, &joined).statement(&joined, output)
+            let mut joined = emulate::operators(emulate::without_subqueries(plan.clone())?, dialect)?;
+            let has_repeats = repeats::bound(&mut joined, dialect)?;
+            Ok(Written { parts: Writer::new(dialect, &joined).statement(&joined, output)?, has_repeats })
         }
-        written => written,
+        parts => Ok(Written { parts: parts?, has_repeats }),
     }
 }

@@ -33,6 +33,8 @@ pub struct Select {
     /// Some column is an expression, which a later clause would have to repeat.
     pub computes: bool,
     pub reads_work_table: bool,
+    /// How deep the subqueries in `from` nest.
+    pub depth: usize,
 }
 
 impl Select {

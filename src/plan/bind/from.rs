@@ -6,9 +6,10 @@ use itertools::Itertools;
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 
 use super::scope::{Scope, Visible};
-use super::{Binder, Relation, coerce, group, refuse, unsupported};
+use super::{Binder, Relation, coerce, group, nesting, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Table};
+use crate::plan::naming::LARGEST_EXPRESSION;
 use crate::plan::{Comparison, Expr, Field, JoinKind, Node, Op, Plan, parse};
 use crate::value::Column;
 
@@ -125,6 +126,9 @@ impl Binder<'_> {
         if let [name] = parts {
             let (plan, original) = match self.relations.iter().rev().find(|(known, _)| name.matches(known)) {
                 Some((_, Relation::Shared(step))) => (Plan::read(step), step.plan.fields.clone()),
+                Some((_, Relation::Copied(plan))) if plan.size() > LARGEST_EXPRESSION => {
+                    return Err(nesting::too_large());
+                }
                 Some((_, Relation::Copied(plan))) => (plan.renumbered(), plan.fields.clone()),
                 Some((_, Relation::Broken(error))) => return Err(error.clone()),
                 None if self.default_datastore.is_some() => return self.table(parts),

@@ -7,6 +7,7 @@ mod expr;
 mod from;
 mod group;
 mod literal;
+mod nesting;
 mod predicate;
 mod query;
 pub mod row_hash;
@@ -23,7 +24,7 @@ use indexmap::IndexMap;
 use sqlparser::ast::Spanned;
 
 use super::catalog::{Name, Path, Routine, Table};
-use super::parse::{self, SqlText};
+use super::parse::SqlText;
 use super::{ColumnId, Expr, Node, Origin, Plan, Step};
 use crate::error::{Error, Result};
 use crate::value::Type;
@@ -67,7 +68,7 @@ pub struct Binder<'a> {
     relations: Vec<(String, Relation)>,
     text: Arc<SqlText>,
     origin: Origin,
-    depth: usize,
+    nesting: nesting::Nesting,
     /// The project functions being inlined.
     inlining: Vec<String>,
     /// Columns that hold 64 bits but sum like `integer`; see `Native::loose_integer`.
@@ -111,7 +112,7 @@ impl<'a> Binder<'a> {
             relations: Vec::new(),
             text: Arc::new(SqlText { text: String::new(), span: None }),
             origin: Origin::default(),
-            depth: 0,
+            nesting: nesting::Nesting::default(),
             inlining: Vec::new(),
             loose_integers: HashSet::new(),
             unnamed: HashMap::new(),
@@ -135,7 +136,7 @@ impl<'a> Binder<'a> {
         stage: Option<&str>,
     ) -> Result<Plan> {
         self.origin = Origin { step: name.into(), span: sql.span.clone() };
-        (self.text, self.depth) = (Arc::new(sql.clone()), 0);
+        self.text = Arc::new(sql.clone());
         let known = self.relations.len();
         let bound = match native {
             Some(datastore) => self.catalog.native(datastore, &sql.text).map(|table| self.scan(table, name)),
@@ -182,16 +183,6 @@ impl<'a> Binder<'a> {
             let is_placed = error.problems().iter().all(|problem| problem.span.is_some());
             if is_placed || self.text.span.is_none() { error } else { self.text.blame(error, node.span()) }
         })
-    }
-
-    fn deeper<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth >= parse::DEEPEST_NESTING {
-            return Err(self.text.blame(parse::too_deep(), sqlparser::tokenizer::Span::empty()));
-        }
-        self.depth += 1;
-        let bound = bind(self);
-        self.depth -= 1;
-        bound
     }
 }
 

@@ -9,10 +9,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
+use crate::plan::naming::LARGEST_EXPRESSION;
 use crate::plan::{
     Aggregate, ColumnId, Comparison, Expr, Field, JoinKind, Node, Op, Plan, SetOperator, Step, Subquery, facts,
 };
 use crate::value::Type;
+
+/// Each level of these triples the plan.
+const DEEPEST_CORRELATED_IN: usize = 5;
 
 fn refusal(what: &str) -> Error {
     Error::project(format!("{what} can only run in a database that has all of its tables"))
@@ -38,6 +42,39 @@ pub fn any_as_exists(comparison: Comparison, args: Vec<Expr>, rows: &Plan) -> Ex
     Expr::case([(exists(&matches), Expr::bool(true)), (undecided, Expr::null(Type::Bool))], Expr::bool(false))
 }
 
+/// Like `any_as_exists`, for a rule that goes on to rewrite the copies that this makes.
+pub fn nested_any_as_exists(comparison: Comparison, args: Vec<Expr>, rows: &Plan) -> Result<Expr> {
+    if args.iter().map(Expr::full_size).sum::<usize>() > LARGEST_EXPRESSION / 10 {
+        return Err(too_many_copies());
+    }
+    Ok(any_as_exists(comparison, args, &without_nested_copies(rows)?))
+}
+
+/// A stand-in for `rows` that can be copied. Each IN or ANY within them would copy its own rows again.
+fn without_nested_copies(rows: &Plan) -> Result<Plan> {
+    fn depth(plan: &Plan) -> usize {
+        let is_any = |part: &Expr| matches!(part.op, Op::Subquery(Subquery::Any(_), _));
+        let own = usize::from(plan.exprs().into_iter().any(|expr| expr.any(&is_any)));
+        let mut deepest = plan.inputs().into_iter().map(depth).max().unwrap_or(0);
+        for expr in plan.exprs() {
+            expr.walk(&mut |part| deepest = deepest.max(part.subquery().map_or(0, |inner| own + depth(inner))));
+        }
+        deepest
+    }
+    match depth(rows) {
+        0 => Ok(rows.clone()),
+        _ if rows.outer_columns().is_empty() && !facts::reads_round(rows) => {
+            Ok(Plan::read(&rows.renumbered().share(&rows.origin.step)))
+        }
+        ..DEEPEST_CORRELATED_IN => Ok(rows.clone()),
+        _ => Err(too_many_copies()),
+    }
+}
+
+fn too_many_copies() -> Error {
+    refusal(&format!("an IN or ANY with such subqueries nested more than {DEEPEST_CORRELATED_IN} deep"))
+}
+
 /// One row at most, and the expression over it that gives the subquery's value, or fails if there were several.
 fn checked_value(rows: Plan) -> Result<(Plan, Expr)> {
     if facts::has_one_row_at_most(&rows) {
@@ -57,7 +94,8 @@ pub fn single_row(rows: Plan) -> Result<Plan> {
 }
 
 pub fn is_lateral(plan: &Plan) -> bool {
-    matches!(&plan.node, Node::Join { left, right, .. } if !right.outer_columns().is_disjoint(&left.ids()))
+    let Node::Join { left, right, .. } = &plan.node else { return false };
+    right.outer_columns().into_iter().any(|id| left.position(id).is_some())
 }
 
 /// Whether `apply` has anything to do.
@@ -76,7 +114,8 @@ pub fn apply(mut plan: Plan) -> Result<Plan> {
         }
         Node::Join { kind: JoinKind::Inner, left, right, on } => {
             let (late, early): (Vec<_>, Vec<_>) = on.take().conjuncts().into_iter().partition(Expr::has_subquery);
-            left.take().join(JoinKind::Inner, right.take(), Expr::and(early)).filter(late)
+            // A filter that was left as it is would be moved back into the join.
+            apply(left.take().join(JoinKind::Inner, right.take(), Expr::and(early)).filter(late).from(&origin))?
         }
         Node::Join { kind, left, right, on } => {
             let parts: Vec<&mut Expr> = if on.op == Op::And { on.args.iter_mut().collect() } else { vec![on] };
@@ -124,10 +163,21 @@ fn subquery_columns(expr: &Expr) -> impl Iterator<Item = ColumnId> {
 /// A filter drops NULL and false alike, so IN needs only its first test.
 fn where_null_is_false(condition: Expr) -> Expr {
     match &condition.op {
-        Op::Subquery(Subquery::Any(comparison), rows) => {
-            any_as_exists(*comparison, condition.args.clone(), rows).args.swap_remove(0)
+        Op::Subquery(Subquery::Any(comparison), rows) if !condition.args.iter().any(Expr::has_subquery) => {
+            let pairs = condition.args.iter().zip(rows.columns_as_exprs());
+            let matches = pairs.map(|(arg, value)| arg.clone().compare(*comparison, value));
+            Expr::exists((**rows).clone().filter(matches))
         }
         _ => condition,
+    }
+}
+
+/// Collects the values that an IN or an ANY tests.
+fn tested_values<'e>(expr: &'e mut Expr, values: &mut Vec<&'e mut Expr>) {
+    if let Op::Subquery(..) = expr.op {
+        values.extend(&mut expr.args);
+    } else {
+        expr.args.iter_mut().for_each(|arg| tested_values(arg, values));
     }
 }
 
@@ -135,11 +185,15 @@ fn replace_subqueries(input: Plan, exprs: &mut [&mut Expr]) -> Result<Plan> {
     if !exprs.iter().any(|expr| expr.has_subquery()) {
         return Ok(input);
     }
-    let (mut outer, mut outcome) = (Outer::new(input), Ok(()));
+    // A tested value is copied into the subquery that tests it, so its own subqueries must be gone by then.
+    let mut tested = Vec::new();
+    exprs.iter_mut().for_each(|expr| tested_values(expr, &mut tested));
+    let mut outer = Outer::new(replace_subqueries(input, &mut tested)?);
+    let mut outcome = Ok(());
     for expr in exprs {
         expr.walk_mut(&mut |part| {
-            if let Op::Subquery(Subquery::Any(comparison), rows) = &part.op {
-                *part = any_as_exists(*comparison, part.args.clone(), rows);
+            if let (Op::Subquery(Subquery::Any(comparison), rows), Ok(())) = (&part.op, &outcome) {
+                outcome = nested_any_as_exists(*comparison, part.args.clone(), rows).map(|exists| *part = exists);
             }
         });
         expr.walk_mut(&mut |part| {

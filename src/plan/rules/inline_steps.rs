@@ -1,9 +1,12 @@
 //! Puts a step's body where it is read, unless sharing it saves work.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use itertools::Itertools;
 
-use super::for_each_step;
-use crate::plan::{Node, Plan, facts};
+use super::shared_steps;
+use crate::plan::{ColumnId, Node, Plan, Step, facts};
 
 /// More operators than this are not copied, so that chains of steps cannot multiply.
 const MOST_COPIED: usize = 12;
@@ -11,32 +14,60 @@ const MOST_COPIED: usize = 12;
 pub fn apply(plan: &mut Plan) {
     let id = |plan: &Plan| if let Node::Shared { step, .. } = &plan.node { Some(step.id) } else { None };
     let readers = plan.operators().into_iter().filter_map(id).counts();
-    for_each_step(plan, &mut |body| {
-        body.walk_mut(&mut |plan| {
-            if id(plan).is_some_and(|id| readers[&id] == 1)
-                || matches!(&plan.node, Node::Shared { step, .. } if is_cheap(&step.plan))
-            {
+    let mut rewritten = HashMap::new();
+    for (id, step) in shared_steps(plan).into_iter().filter(|(id, _)| readers.get(id).is_some_and(|count| *count > 1)) {
+        let mut body = step.plan.clone();
+        expand(&mut body, &rewritten);
+        rewritten.insert(id, Arc::new(Step { id, name: step.name.clone(), plan: body }));
+    }
+    expand(plan, &rewritten);
+}
+
+/// `rewritten` has the steps with several readers. Working from the top copies each other step just once.
+fn expand(plan: &mut Plan, rewritten: &HashMap<ColumnId, Arc<Step>>) {
+    if let Node::Shared { step, .. } = &mut plan.node {
+        if let Some(version) = rewritten.get(&step.id) {
+            *step = version.clone();
+            if is_cheap(&version.plan) {
                 inline(plan);
             }
-        });
-    });
+            return;
+        }
+        inline(plan);
+    }
+    plan.for_children_mut(&mut |child| expand(child, rewritten));
 }
 
 pub fn inline(reader: &mut Plan) {
     let Node::Shared { step, columns } = &reader.node else { return };
-    let body = step.plan.renumbered();
-    let exprs: Vec<_> =
-        columns.iter().filter_map(|id| step.plan.position(*id)).map(|at| body.fields[at].expr()).collect();
-    *reader = body.project(reader.fields.iter().cloned().zip(exprs));
+    let mut body = step.plan.renumbered();
+    let positions: HashMap<ColumnId, usize> = step.plan.fields.iter().map(|field| field.id).zip(0..).collect();
+    let read = columns.iter().filter_map(|id| positions.get(id).copied());
+    let fields = std::mem::take(&mut reader.fields);
+    *reader = if let Node::Project { exprs, .. } = &mut body.node {
+        // The step's own select list can give the columns their new ids.
+        *exprs = read.map(|position| exprs[position].clone()).collect();
+        Plan { fields, ..body }
+    } else {
+        let exprs = read.map(|position| body.fields[position].expr()).collect_vec();
+        body.project(fields.into_iter().zip(exprs))
+    };
 }
 
 /// Reading a table twice, with each reader's filters, beats keeping a copy of it.
 fn is_cheap(plan: &Plan) -> bool {
-    let operators = plan.operators();
-    let is_plain = |plan: &&Plan| match &plan.node {
-        Node::Scan { table, .. } => !matches!(table.kind, crate::plan::catalog::TableKind::Native(_)),
-        Node::Filter { .. } | Node::Project { .. } => !plan.exprs().into_iter().any(facts::is_volatile),
-        _ => false,
-    };
-    operators.len() <= MOST_COPIED && operators.iter().all(is_plain)
+    let mut waiting = vec![plan];
+    for _ in 0..MOST_COPIED {
+        let Some(operator) = waiting.pop() else { break };
+        let is_plain = match &operator.node {
+            Node::Scan { table, .. } => !matches!(table.kind, crate::plan::catalog::TableKind::Native(_)),
+            Node::Filter { .. } | Node::Project { .. } => !operator.exprs().into_iter().any(facts::is_volatile),
+            _ => false,
+        };
+        if !is_plain {
+            return false;
+        }
+        waiting.extend(operator.children());
+    }
+    waiting.is_empty()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{relink, shared_steps};
-use crate::plan::{ColumnId, Expr, Node, Op, Plan, SetOperator, Step, Subquery};
+use crate::plan::{ColumnId, Node, Op, Plan, SetOperator, Step, Subquery};
 
 type Needed = BTreeSet<ColumnId>;
 
@@ -33,7 +33,8 @@ fn retain<T>(items: &mut Vec<T>, keep: &[bool]) {
 }
 
 /// The plan may keep more than `needed`. `read` collects what is needed of each shared step.
-fn prune(plan: &mut Plan, mut needed: Needed, read: &mut BTreeMap<ColumnId, Needed>) {
+/// Gives the columns that the plan still reads from a query around it.
+fn prune(plan: &mut Plan, mut needed: Needed, read: &mut BTreeMap<ColumnId, Needed>) -> Needed {
     let mut keep: Vec<bool> = plan.fields.iter().map(|field| needed.contains(&field.id)).collect();
     // Rows need a column to be counted by.
     if let (false, [first, ..]) =
@@ -77,12 +78,18 @@ fn prune(plan: &mut Plan, mut needed: Needed, read: &mut BTreeMap<ColumnId, Need
             }
         });
     }
-    needed.extend(plan.exprs().into_iter().flat_map(Expr::columns));
+    let mut outer = plan.columns_named();
+    if matches!(plan.node, Node::Project { .. } | Node::Aggregate { .. }) {
+        needed.clear();
+    }
+    // The right side comes first, since it may read the left's columns.
     for input in plan.inputs_mut().into_iter().rev() {
-        prune(input, needed.clone(), read);
-        needed.extend(input.outer_columns());
+        let is_needed = |id: &ColumnId| outer.remove(id) || needed.contains(id);
+        let of_input = input.fields.iter().map(|field| field.id).filter(is_needed).collect();
+        outer.extend(prune(input, of_input, read));
     }
     carry_fields(plan);
+    outer
 }
 
 /// Operators that pass their inputs' columns on have just those that are left.

@@ -1,11 +1,13 @@
 //! Moves each condition as near to the tables as its meaning allows.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::plan::{ColumnId, Expr, Field, JoinKind, Node, Op, Plan, facts};
 
 /// A column computed by a larger expression is not computed again for a filter.
 const LARGEST_COPY: usize = 60;
+/// A condition stops moving before the expressions that are copied into it give it more parts than this.
+const LARGEST_CONDITION: usize = 200;
 
 /// `accepts` may keep a condition above an input, for example one whose database cannot evaluate it.
 pub fn apply(plan: Plan, accepts: &dyn Fn(&Plan, &Expr) -> bool) -> Plan {
@@ -31,6 +33,11 @@ fn parts(condition: Expr) -> Vec<Expr> {
     condition.conjuncts().into_iter().flat_map(factored).collect()
 }
 
+/// Constants do not count, so that a long list of them keeps no condition from moving.
+fn variable_parts(expr: &Expr) -> usize {
+    usize::from(expr.constant().is_none()) + expr.args.iter().map(variable_parts).sum::<usize>()
+}
+
 /// Takes out the conditions that can be said of `input`, given what each column is there.
 fn restate(
     conditions: &mut Vec<Expr>,
@@ -46,37 +53,59 @@ fn restate(
         }
         let mut below = condition.clone();
         below.substitute(meanings);
-        let moves = accepts(&below);
+        let moves = variable_parts(&below) <= variable_parts(condition).max(LARGEST_CONDITION) && accepts(&below);
         restated.extend(moves.then_some(below));
         !moves
     });
     restated
 }
 
-fn meanings<'a>(fields: &[Field], exprs: impl IntoIterator<Item = &'a Expr>) -> HashMap<ColumnId, Expr> {
+/// What each column that the conditions read is, where it can be copied.
+fn meanings<'a>(
+    conditions: &[Expr],
+    fields: &[Field],
+    exprs: impl IntoIterator<Item = &'a Expr>,
+) -> HashMap<ColumnId, Expr> {
+    let read = columns_read(conditions);
     let can_copy = |expr: &Expr| expr.size() <= LARGEST_COPY && !expr.has_subquery() && !facts::is_volatile(expr);
-    fields.iter().zip(exprs).filter(|(_, expr)| can_copy(expr)).map(|(field, expr)| (field.id, expr.clone())).collect()
+    let copied = fields.iter().zip(exprs).filter(|(field, expr)| read.contains(&field.id) && can_copy(expr));
+    copied.map(|(field, expr)| (field.id, expr.clone())).collect()
+}
+
+fn columns_read(conditions: &[Expr]) -> BTreeSet<ColumnId> {
+    let mut read = BTreeSet::new();
+    conditions.iter().for_each(|condition| condition.add_columns(&mut read));
+    read
+}
+
+/// The meanings of an input's columns where they are passed on as they are.
+fn same(conditions: &[Expr], input: &Plan) -> HashMap<ColumnId, Expr> {
+    let read = columns_read(conditions);
+    input.fields.iter().filter(|field| read.contains(&field.id)).map(|field| (field.id, field.expr())).collect()
 }
 
 fn push(mut plan: Plan, mut conditions: Vec<Expr>, accepts: &dyn Fn(&Plan, &Expr) -> bool) -> Plan {
-    let fields = plan.fields.clone();
+    let fields = &plan.fields;
     let descend = |input: &mut Plan, conditions: &mut Vec<Expr>, meanings: HashMap<ColumnId, Expr>| {
-        let below = restate(conditions, &fields, &meanings, |condition| accepts(input, condition));
+        let below = restate(conditions, fields, &meanings, |condition| accepts(input, condition));
         *input = push(input.take(), below, accepts);
     };
-    let same = |input: &Plan| meanings(&input.fields, &input.columns_as_exprs());
     match &mut plan.node {
         Node::Filter { input, predicate } => {
             let origin = plan.origin.clone();
             let pushed = push(input.take(), [parts(predicate.take()), conditions].concat(), accepts);
             return if matches!(pushed.node, Node::Filter { .. }) { pushed.from(&origin) } else { pushed };
         }
-        Node::Project { input, exprs } => descend(input, &mut conditions, meanings(&fields, exprs.iter())),
+        Node::Project { input, exprs } => {
+            let meanings = meanings(&conditions, fields, exprs.iter());
+            descend(input, &mut conditions, meanings);
+        }
         Node::Aggregate { input, groups, sets: None, .. } if !groups.is_empty() => {
-            descend(input, &mut conditions, meanings(&fields, groups.iter()));
+            let meanings = meanings(&conditions, fields, groups.iter());
+            descend(input, &mut conditions, meanings);
         }
         Node::Distinct { input } | Node::Sort { input, limit: None, offset: 0, .. } => {
-            let meanings = same(input);
+            let meanings = same(&conditions, input);
             descend(input, &mut conditions, meanings);
         }
         Node::Set { inputs, .. } => {
@@ -84,19 +113,19 @@ fn push(mut plan: Plan, mut conditions: Vec<Expr>, accepts: &dyn Fn(&Plan, &Expr
                 .extract_if(.., |condition| !condition.has_subquery() && !facts::is_volatile(condition))
                 .collect();
             for input in inputs {
-                let meanings = meanings(&fields, &input.columns_as_exprs());
-                *input = push(input.take(), restate(&mut copied.clone(), &fields, &meanings, |_| true), accepts);
+                let meanings = meanings(&copied, fields, &input.columns_as_exprs());
+                *input = push(input.take(), restate(&mut copied.clone(), fields, &meanings, |_| true), accepts);
             }
         }
         Node::Join { kind, left, right, on } if *kind != JoinKind::Full => {
             let mut joining = parts(on.take());
-            let (of_left, of_right) = (same(left), same(right));
             if *kind == JoinKind::Inner {
                 joining.append(&mut conditions);
-                descend(left, &mut joining, of_left);
-            } else {
-                descend(left, &mut conditions, of_left);
             }
+            let for_left = if *kind == JoinKind::Inner { &mut joining } else { &mut conditions };
+            let of_left = same(for_left, left);
+            descend(left, for_left, of_left);
+            let of_right = same(&joining, right);
             descend(right, &mut joining, of_right);
             *on = Expr::and(joining);
         }

@@ -10,11 +10,13 @@ use crate::value::{Form, Owned, Type, Value};
 
 pub use kernels::{SUM_DECIMAL, SUM_INTERVAL};
 
+pub const NAME: &str = "downflow's engine";
+
 pub struct Local;
 
 impl Dialect for Local {
     fn name(&self) -> &'static str {
-        "downflow's engine"
+        NAME
     }
 
     fn has(&self, feature: Feature) -> bool {

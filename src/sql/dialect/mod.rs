@@ -9,6 +9,7 @@ pub mod mysql;
 #[cfg(feature = "odbc")]
 pub mod odbc;
 pub mod oracle;
+pub mod planner;
 pub mod postgres;
 pub mod sqlite;
 mod strict;

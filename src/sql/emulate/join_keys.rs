@@ -14,6 +14,9 @@ use crate::sql::Dialect;
 use crate::value::Type;
 
 pub fn store(plan: Plan, dialect: &dyn Dialect) -> Result<Plan> {
+    if !plan.operators().iter().any(|plan| matches!(plan.node, Node::Join { .. })) {
+        return Ok(plan);
+    }
     let (mut changed, mut outcome) = (plan.clone(), Ok(false));
     rules::for_each_step(&mut changed, &mut |step| {
         // A join's keys may be written in WHERE.

@@ -46,21 +46,22 @@ pub fn without_subqueries(plan: Plan) -> Result<Plan> {
 pub fn operators(plan: Plan, dialect: &dyn Dialect) -> Result<Plan> {
     let has_lateral = !dialect.has(Feature::Lateral) && plan.operators().into_iter().any(decorrelate::is_lateral);
     let plan = rewrite(if has_lateral { without_subqueries(plan)? } else { plan }, &|plan| {
-        let (fields, origin) = (plan.fields.clone(), plan.origin.clone());
+        let fields = || plan.fields.clone();
+        let origin = plan.origin.clone();
         let replacement = match &mut plan.node {
-            Node::Values { rows } if !fields.is_empty() && !dialect.has(Feature::Values) => {
+            Node::Values { rows } if !plan.fields.is_empty() && !dialect.has(Feature::Values) => {
                 let select = |row: &Vec<Expr>| {
-                    Plan::one_row(origin.clone()).project(fields.iter().map(Field::renewed).zip(row.clone()))
+                    Plan::one_row(origin.clone()).project(plan.fields.iter().map(Field::renewed).zip(row.clone()))
                 };
-                Plan::set(SetOperator::Union, true, rows.iter().map(select).collect(), fields)
+                Plan::set(SetOperator::Union, true, rows.iter().map(select).collect(), fields())
             }
             Node::Join { kind: JoinKind::Full, left, right, on }
                 if !dialect.has(Feature::FullJoin) || !has_equality(left, right, on) =>
             {
-                full_join(left.take(), right.take(), on.take(), fields)
+                full_join(left.take(), right.take(), on.take(), fields())
             }
             Node::Aggregate { input, groups, sets: Some(sets), calls } if !dialect.has(Feature::GroupingSets) => {
-                grouping_sets(input.take(), groups, sets, calls, fields)
+                grouping_sets(input.take(), groups, sets, calls, fields())
             }
             Node::Aggregate { input, groups, calls, .. }
                 if calls.iter().any(ranked::is_ranked) && !dialect.has(Feature::WithinGroup) =>
@@ -80,7 +81,7 @@ pub fn operators(plan: Plan, dialect: &dyn Dialect) -> Result<Plan> {
             Node::Set { operator, all: true, inputs }
                 if *operator != SetOperator::Union && !dialect.has(Feature::SetsWithDuplicates) =>
             {
-                numbered_set(*operator, std::mem::take(inputs), fields)
+                numbered_set(*operator, std::mem::take(inputs), fields())
             }
             _ => return subqueries(plan, dialect),
         };
@@ -98,7 +99,10 @@ fn subqueries(plan: &mut Plan, dialect: &dyn Dialect) -> Result<bool> {
                 if *comparison != Comparison::Equal && !dialect.has(Feature::AnySubquery)
                     || expr.args.len() > 1 && !dialect.grammar().has_row_values =>
             {
-                *expr = decorrelate::any_as_exists(*comparison, expr.args.clone(), rows);
+                match decorrelate::nested_any_as_exists(*comparison, expr.args.clone(), rows) {
+                    Ok(exists) => *expr = exists,
+                    Err(error) => outcome = Err(error),
+                }
             }
             Op::Subquery(Subquery::Scalar, rows) if !dialect.has(Feature::ChecksSingleRow) => {
                 match decorrelate::single_row(rows.take()) {

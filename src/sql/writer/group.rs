@@ -52,6 +52,7 @@ impl Writer<'_> {
             ],
         };
         self.bind(&plan.fields, keys.into_iter().map(|key| Sql { bare: None, ..key }).chain(calls));
+        plan.fields.iter().for_each(|field| _ = self.computed.remove(&field.id));
         self.restore(&plan.fields[..groups.len()]);
         Ok(Select { groups: Some(clause), reached: Clause::Having, computes: false, ..select })
     }

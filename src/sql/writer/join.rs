@@ -53,6 +53,7 @@ impl Writer<'_> {
         }
         Ok(Select {
             is_join: true,
+            depth: joined.depth.max(other.depth),
             computes: joined.computes || other.computes,
             reads_work_table: joined.reads_work_table || other.reads_work_table,
             ..joined

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::dialect::{Dialect, Feature, MOST_ROWS};
+use super::dialect::{Dialect, Feature, MOST_ROWS, planner};
 use super::fragment::{BREAK, Binding, Sql, bracketed, list};
 use super::select::{Clause, Select};
 use super::{Declined, Rendered};
@@ -28,11 +28,18 @@ pub enum Output<'a> {
 /// Leaves room for a suffix within every database's limit on names.
 const LONGEST_NAME: usize = 50;
 
+/// Parsers limit nesting, so a subquery this deep becomes a CTE.
+const DEEPEST_SUBQUERY: usize = 100;
+
 pub struct Writer<'a> {
     pub dialect: &'a dyn Dialect,
     /// How each column is written in the SELECT that is being built.
     pub columns: HashMap<ColumnId, Sql>,
-    aliases: HashSet<String>,
+    /// The values of the `Let`s around the expression that is being written.
+    pub named: Vec<(u32, Sql)>,
+    /// The columns that a select list computed, or passed on from one that did.
+    computed: HashSet<ColumnId>,
+    aliases: Taken,
     named_columns: usize,
     /// The name and column names of each CTE.
     defined: HashMap<ColumnId, (String, Vec<String>)>,
@@ -44,11 +51,20 @@ pub struct Writer<'a> {
     pub needs_decorrelation: bool,
 }
 
-fn unique(name: &str, taken: &mut HashSet<String>) -> String {
+/// The names in use, in lower case, each with the last number that was put after it.
+type Taken = HashMap<String, usize>;
+
+fn unique(name: &str, taken: &mut Taken) -> String {
     let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
     let name = if name.trim().is_empty() { "t" } else { name.trim() };
-    let candidates = std::iter::once(name.to_owned()).chain((2..).map(|number| format!("{name}_{number}")));
-    candidates.into_iter().find(|candidate| taken.insert(candidate.to_lowercase())).unwrap_or_default()
+    let mut candidate = name.to_owned();
+    while taken.contains_key(&candidate.to_lowercase()) {
+        let number = taken.entry(name.to_lowercase()).or_insert(1);
+        *number += 1;
+        candidate = format!("{name}_{number}");
+    }
+    taken.insert(candidate.to_lowercase(), 1);
+    candidate
 }
 
 impl<'a> Writer<'a> {
@@ -59,7 +75,9 @@ impl<'a> Writer<'a> {
         Writer {
             dialect,
             columns: HashMap::new(),
-            aliases: HashSet::new(),
+            named: Vec::new(),
+            computed: HashSet::new(),
+            aliases: Taken::new(),
             named_columns: 0,
             defined: HashMap::new(),
             ctes: Vec::new(),
@@ -103,7 +121,8 @@ impl<'a> Writer<'a> {
     }
 
     fn names(&mut self, fields: &[Field]) -> Vec<String> {
-        let (mut taken, dialect) = (HashSet::new(), self.dialect);
+        let mut taken = Taken::new();
+        let dialect = self.dialect;
         // DataFusion's ORDER BY confuses an output with an input of the same name.
         let name = |field: &Field| {
             self.named_columns += 1;
@@ -187,6 +206,10 @@ impl<'a> Writer<'a> {
     /// Makes `select`, which gives `plan`, a subquery.
     fn wrap(&mut self, mut select: Select, plan: &Plan) -> Rendered<Select> {
         self.check_nesting(plan, select.reads_work_table)?;
+        if let Some(deepest) = planner::deepest_subquery(self.dialect).filter(|deepest| select.depth >= *deepest) {
+            let reason = format!("{} gets subqueries nested at most {deepest} deep", self.dialect.name());
+            return Err(Declined::new(reason).hint("give one of the steps in the middle `stage: DATASTORE`"));
+        }
         if select.limit.is_none() {
             select.order.clear();
         }
@@ -197,10 +220,17 @@ impl<'a> Writer<'a> {
             .map(|value| value.bare.clone().filter(|bare| is_plain && self.dialect.passes_bare(&bare.1)))
             .collect_vec();
         values.iter_mut().zip(&bare).for_each(|(value, bare)| bare.iter().for_each(|bare| *value = Sql::atom(&bare.0)));
-        let outer =
-            self.read(&bracketed(&select.text(&self.items(&values, &names))), &plan.origin.step, &plan.fields, &names);
+        let mut source = bracketed(&select.text(&self.items(&values, &names)));
+        let mut depth = select.depth + 1;
+        if depth > DEEPEST_SUBQUERY && !select.reads_work_table && plan.outer_columns().is_empty() {
+            let name = self.cte_name("earlier_steps");
+            self.ctes.push(format!("{name} AS {source}"));
+            source = name;
+            depth = 0;
+        }
+        let outer = self.read(&source, &plan.origin.step, &plan.fields, &names);
         self.guard(&plan.fields, bare.iter().map(|bare| bare.as_deref().map(|bare| &bare.1)));
-        Ok(Select { reads_work_table: select.reads_work_table, ..outer })
+        Ok(Select { reads_work_table: select.reads_work_table, depth, ..outer })
     }
 
     /// `plan`, ready for a clause that may follow `last` and that evaluates `exprs`.
@@ -209,8 +239,8 @@ impl<'a> Writer<'a> {
         // An aggregate or a window function that moved into a subquery would read that subquery's rows.
         let has_calls = select.groups.is_some() || select.reached >= Clause::Window;
         let can_nest = !select.reads_work_table || self.dialect.has(Feature::NestedRecursion);
-        let repeats =
-            can_nest && select.computes && exprs.iter().any(|expr| !expr.columns().is_disjoint(&computed_by(plan)));
+        let is_computed = |id: &ColumnId| self.computed.contains(id) && plan.position(*id).is_some();
+        let repeats = can_nest && select.computes && exprs.iter().any(|expr| expr.columns().iter().any(is_computed));
         let mixes = select.reached > Clause::Where && !self.dialect.has(Feature::ClausesAfterGrouping);
         let correlates = has_calls
             && exprs
@@ -275,6 +305,7 @@ impl<'a> Writer<'a> {
                 let select = self.wrap(select, plan)?;
                 Ok(Select { computes: self.restore(&plan.fields), ..select })
             }
+            Node::Sort { input, keys, limit: None, offset: 0, .. } if keys.is_empty() => self.fence(input),
             Node::Sort { input, keys, directions, limit, offset } => {
                 self.sort(input, keys, directions, *limit, *offset)
             }
@@ -335,7 +366,7 @@ impl<'a> Writer<'a> {
         let computed = exprs.iter().filter(|expr| expr.column().is_none()).collect_vec();
         let mut select =
             if computed.is_empty() { self.select(input)? } else { self.input(input, Clause::Limit, &computed)? };
-        let used: HashSet<ColumnId> = exprs.iter().flat_map(Expr::columns).collect();
+        let used = if select.distinct || select.groups.is_some() { plan.columns_named() } else { Default::default() };
         let changes_distinct =
             select.distinct && (!computed.is_empty() || input.fields.iter().any(|field| !used.contains(&field.id)));
         // Without one of its aggregates, a SELECT that has no GROUP BY would not aggregate.
@@ -346,8 +377,19 @@ impl<'a> Writer<'a> {
         }
         let values = self.outputs(exprs)?;
         self.bind(&plan.fields, values);
+        for (field, expr) in plan.fields.iter().zip(exprs) {
+            if expr.column().is_none_or(|id| self.computed.contains(&id)) {
+                self.computed.insert(field.id);
+            }
+        }
         select.computes |= !computed.is_empty();
         Ok(select)
+    }
+
+    fn fence(&mut self, input: &Plan) -> Rendered<Select> {
+        let mut select = self.input(input, Clause::Distinct, &[])?;
+        select.limit = planner::fence(self.dialect)?;
+        self.wrap(select, input)
     }
 
     fn sort(
@@ -374,20 +416,6 @@ impl<'a> Writer<'a> {
             .then(|| self.dialect.limit(limit, offset, !select.order.is_empty()))
             .transpose()?;
         Ok(Select { reached: if select.limit.is_some() { Clause::Limit } else { Clause::Order }, ..select })
-    }
-}
-
-/// The columns that are expressions in the SELECT that gives `plan`, or may be.
-fn computed_by(plan: &Plan) -> std::collections::BTreeSet<ColumnId> {
-    match &plan.node {
-        Node::Project { input, exprs } => {
-            let below = computed_by(input);
-            let computed =
-                plan.fields.iter().zip(exprs).filter(|(_, expr)| expr.column().is_none_or(|id| below.contains(&id)));
-            computed.map(|(field, _)| field.id).collect()
-        }
-        Node::Aggregate { .. } | Node::Set { .. } | Node::Recursive { .. } => Default::default(),
-        _ => plan.inputs().into_iter().flat_map(computed_by).collect(),
     }
 }
 

@@ -52,12 +52,13 @@ impl Writer<'_> {
             ..=400 => part.join(&separator),
             _ => format!("SELECT * FROM {}{}part_{number}", bracketed(&part.join(&separator)), dialect.grammar().alias),
         });
+        plan.fields.iter().for_each(|field| _ = self.computed.remove(&field.id));
         let source = bracketed(&parts.collect_vec().join(&separator));
         let select = self.read(&source, &plan.origin.step, &plan.fields, &names);
         Ok(Select { computes: !only_appends && self.restore(&plan.fields), ..select })
     }
 
-    fn cte_name(&mut self, wanted: &str) -> String {
+    pub(super) fn cte_name(&mut self, wanted: &str) -> String {
         let hides_table = self.native_sql.contains(&wanted.to_lowercase());
         self.alias(&if hides_table { format!("step_{wanted}") } else { wanted.into() })
     }

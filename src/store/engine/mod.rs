@@ -10,8 +10,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
 use tokio::runtime::Runtime;
@@ -20,13 +22,16 @@ use super::{Writer, temporary};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::Table;
-use crate::sql::{self, dialect::local::Local};
+use crate::sql;
 use crate::value::batch::{self, Consumer};
 use spool::{Spool, SpoolWriter};
 
 pub const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 /// Expressions nest deeply, and DataFusion recurses through them.
 const STACK_BYTES: usize = 256 << 20;
+/// DataFusion's rules that paste one operator's expressions into another: for logical plans, and for physical ones.
+const MERGING_RULES: [&str; 2] = ["push_down_filter", "optimize_projections"];
+const MERGING_PHYSICAL_RULES: [&str; 3] = ["ProjectionPushdown", "FilterPushdown", "FilterPushdown(Post)"];
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Error {
@@ -67,7 +72,7 @@ impl Engine {
         })?))
     }
 
-    fn session(&self, hash_joins: bool) -> Result<SessionContext> {
+    fn session(&self, hash_joins: bool, must_stay_nested: bool) -> Result<SessionContext> {
         // Each partition keeps buffers that cannot spill, so a small limit gets few and small ones.
         let partitions =
             std::thread::available_parallelism().map_or(2, usize::from).min(self.memory_limit >> 27).max(2);
@@ -83,7 +88,17 @@ impl Engine {
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(memory::Pool::new(self.memory_limit, partitions)))
             .with_disk_manager_builder(DiskManagerBuilder::default().with_max_temp_directory_size(u64::MAX));
-        let session = SessionContext::new_with_config_rt(config, runtime.build_arc()?);
+        let mut physical_rules = PhysicalOptimizer::new().rules;
+        physical_rules.retain(|rule| !must_stay_nested || !MERGING_PHYSICAL_RULES.contains(&rule.name()));
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(runtime.build_arc()?)
+            .with_default_features()
+            .with_physical_optimizer_rules(physical_rules);
+        let session = SessionContext::new_with_state(state.build());
+        if must_stay_nested {
+            MERGING_RULES.iter().for_each(|rule| _ = session.remove_optimizer_rule(rule));
+        }
         functions::register(&session);
         for (name, spool) in self.tables.borrow().iter() {
             session.register_table(name, spool.clone())?;
@@ -93,9 +108,11 @@ impl Engine {
 
     /// Hash joins are faster, but only sorting joins can spill. So the first are tried first.
     pub fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
-        let (sql, schema, has_begun) = (sql::query(&Local, plan)?, batch::schema(&plan.columns()), Cell::new(false));
+        let sql::EngineQuery { sql, must_stay_nested } = sql::engine_query(plan)?;
+        let schema = batch::schema(&plan.columns());
+        let has_begun = Cell::new(false);
         let mut attempt = |hash_joins: bool| -> Result<Result<(), DataFusionError>> {
-            let session = self.session(hash_joins)?;
+            let session = self.session(hash_joins, must_stay_nested)?;
             // This rule can rename one copy of a key that two windows share, which DataFusion then asserts against.
             if sql.contains(") OVER (") {
                 session.remove_optimizer_rule("common_sub_expression_eliminate");

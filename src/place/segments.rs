@@ -1,0 +1,122 @@
+//! Cuts a long chain of steps that no database can run into segments, which the engine computes one after another.
+//!
+//! Placing an operator looks at all that lies below it, and so does the engine's own planner. With segments, both
+//! take time in proportion to the chain's length.
+
+use super::Placer;
+use crate::error::Result;
+use crate::plan::rules::{self, prune_columns, push_filters};
+use crate::plan::{Expr, Node, Op, Plan, facts};
+
+/// How many operators may lie on top of each other in a segment. A step makes one to three.
+const SEGMENT_HEIGHT: usize = 32;
+/// A plan that is no higher than this stays whole.
+const HIGHEST_WHOLE: usize = 2 * SEGMENT_HEIGHT;
+
+/// A shorter way down is quickly tried one operator at a time.
+const LONG_PATH: usize = SEGMENT_HEIGHT / 2;
+
+fn height(plan: &Plan) -> usize {
+    1 + plan.inputs().into_iter().map(height).max().unwrap_or(0)
+}
+
+/// Whether nearly every datastore can evaluate it.
+fn is_simple(condition: &Expr) -> bool {
+    !condition.any(&|part| matches!(part.op, Op::Call(_) | Op::Routine(_) | Op::Subquery(..)))
+}
+
+/// A held segment keeps no order.
+fn ends_sorted(plan: &Plan) -> bool {
+    match &plan.node {
+        Node::Sort { keys, .. } => !keys.is_empty(),
+        Node::Project { input, .. } => ends_sorted(input),
+        _ => false,
+    }
+}
+
+impl Placer<'_> {
+    pub(super) fn in_segments(&mut self, mut plan: Plan) -> Result<Plan> {
+        let is_high = |plan: &Plan| height(plan) > HIGHEST_WHOLE;
+        if !is_high(&plan) && !rules::shared_steps(&plan).values().any(|step| is_high(&step.plan)) {
+            return Ok(plan);
+        }
+        rules::for_each_step(&mut plan, &mut |step| {
+            *step = push_filters::apply(step.take(), &|_, condition| is_simple(condition));
+        });
+        prune_columns::apply(&mut plan);
+        let mut outcome = Ok(());
+        rules::for_each_step(&mut plan, &mut |step| {
+            if outcome.is_ok() && is_high(step) {
+                outcome = self.hold_segments(step).and_then(|_| self.hold_pushed_base(step));
+            }
+        });
+        outcome.map(|()| plan)
+    }
+
+    /// Gives the height of what is left, and the height from which it is to be cut next.
+    fn hold_segments(&mut self, plan: &mut Plan) -> Result<(usize, usize)> {
+        let mut height = 1;
+        let mut next_cut = SEGMENT_HEIGHT;
+        let sorts_anew = matches!(&plan.node, Node::Sort { keys, .. } if !keys.is_empty());
+        for input in plan.inputs_mut() {
+            if sorts_anew {
+                *input = input.take().unordered();
+            }
+            let (input_height, mut input_cut) = self.hold_segments(input)?;
+            if input_height >= input_cut {
+                if can_hold(input) && self.site(input).is_err() {
+                    self.hold_pushed_base(input)?;
+                    self.hold_in_place(input)?;
+                    continue;
+                }
+                // Asking again only a quarter higher up keeps the sum of all the asking linear.
+                input_cut = input_height + input_height / 4;
+            }
+            height = height.max(input_height + 1);
+            next_cut = next_cut.max(input_cut);
+        }
+        Ok((height, next_cut))
+    }
+
+    /// Holds the longest start of the chain that one database runs. Each try writes all its SQL, so it is found by
+    /// bisection.
+    fn hold_pushed_base(&mut self, plan: &mut Plan) -> Result<()> {
+        let (parts, turns) = highest_path(plan);
+        if parts.len() < LONG_PATH {
+            return Ok(());
+        }
+        let first_pushed = parts.partition_point(|part| self.site(part).is_err());
+        if first_pushed == 0 || parts.len() - first_pushed < LONG_PATH || !can_hold(parts[first_pushed]) {
+            return Ok(());
+        }
+        let base = turns[..first_pushed].iter().fold(plan, |part, turn| part.inputs_mut().swap_remove(*turn));
+        self.hold_in_place(base)
+    }
+
+    fn hold_in_place(&mut self, part: &mut Plan) -> Result<()> {
+        let fields = part.fields.clone();
+        *part = self.held(self.arranged(part.take()))?.select(&fields);
+        Ok(())
+    }
+}
+
+fn can_hold(part: &Plan) -> bool {
+    !part.fields.is_empty() && !ends_sorted(part) && part.outer_columns().is_empty() && !facts::reads_round(part)
+}
+
+/// The operators on the longest way down, and which input leads from each to the next.
+fn highest_path(plan: &Plan) -> (Vec<&Plan>, Vec<usize>) {
+    fn turns_upwards(plan: &Plan) -> Vec<usize> {
+        let below = plan.inputs().into_iter().map(turns_upwards).enumerate().max_by_key(|(_, turns)| turns.len());
+        let Some((turn, mut turns)) = below else { return vec![] };
+        turns.push(turn);
+        turns
+    }
+    let mut turns = turns_upwards(plan);
+    turns.reverse();
+    let mut parts = vec![plan];
+    for turn in &turns {
+        parts.push(parts[parts.len() - 1].inputs()[*turn]);
+    }
+    (parts, turns)
+}
