@@ -11,6 +11,7 @@ mod connecting;
 mod csv;
 mod deltas;
 mod editor;
+mod file_snapshots;
 mod file_targets;
 mod files;
 mod fitting;

@@ -83,6 +83,8 @@ impl Numbers {
             self.needs_decimal |= digits.len() > 18 && text.parse::<i64>().is_err();
             let extent = Extent { whole_digits: digits.len(), places: 0 };
             self.readings.iter_mut().for_each(|reading| reading.extent.widen(extent));
+        } else if let Some(extent) = Extent::of_simple_decimal(digits).filter(|_| !is_typed) {
+            self.observe_point(extent);
         } else if text == "NaN" || digits == "Infinity" {
             self.has_nan_or_infinity = true;
         // A column of text may still be read as numbers, so its decimal marks count.
@@ -90,6 +92,18 @@ impl Numbers {
             || digits.starts_with(|first: char| first.is_ascii_digit()) && text.contains(['.', ','])
         {
             self.observe_spelling(text, is_typed);
+        }
+    }
+
+    /// The quick way for the usual decimal, whose point cannot stand before thousands.
+    fn observe_point(&mut self, extent: Extent) {
+        if self.readings.iter().all(|reading| reading.mark != '.') {
+            self.has_text = true;
+            return;
+        }
+        for reading in &mut self.readings {
+            reading.is_possible &= reading.mark == '.';
+            reading.extent.widen(extent);
         }
     }
 

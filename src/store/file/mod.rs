@@ -20,6 +20,7 @@ mod workbook;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -30,7 +31,7 @@ pub use draft::Draft;
 pub use options::{Format, Options};
 
 use super::{Identity, Writer};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Table, TableKind, TableName};
 use crate::plan::{Node, Plan};
 use crate::value::Column;
@@ -47,11 +48,19 @@ pub struct Files {
     spreadsheet_safe: Option<bool>,
     /// Finding a text file's types reads all of it, so that is done once for each version of its files.
     surveys: RefCell<HashMap<String, Surveyed>>,
+    /// The files of each `Table::version` that was described. A file that arrives later waits for the next plan.
+    versions: RefCell<HashMap<String, Vec<Located>>>,
+}
+
+/// Another try plans anew, with the files as they are then.
+fn check_unchanged(files: &[Located]) -> Result<()> {
+    let changed = files.iter().find(|file| file.has_changed());
+    changed.map_or(Ok(()), |file| Err(file.blame("it changed while the flow was reading it").blame(Fault::Transient)))
 }
 
 impl Files {
     pub fn new(folder: PathBuf, tables: IndexMap<String, Options>, spreadsheet_safe: Option<bool>) -> Files {
-        Files { folder, tables, spreadsheet_safe, surveys: RefCell::default() }
+        Files { folder, tables, spreadsheet_safe, surveys: RefCell::default(), versions: RefCell::default() }
     }
 
     pub fn identity(&self) -> Identity {
@@ -134,14 +143,26 @@ impl Files {
         let options = self.options(name);
         let files = self.locate(name)?;
         let Some(first) = files.first() else { return options.format_of(options.path.as_ref()).map(|_| None) };
-        let (kind, (columns, rows)) = match options.format_of(&first.path)? {
-            Format::Parquet => (TableKind::Stored, parquet::describe(&files)?),
+        let (kind, described) = match options.format_of(&first.path)? {
+            Format::Parquet => (TableKind::Stored, parquet::describe(&files)),
             _ => (
                 TableKind::Untyped,
-                self.survey(name, &files).and_then(|survey| Ok((survey.columns(&options)?, survey.rows)))?,
+                self.survey(name, &files).and_then(|survey| Ok((survey.columns(&options)?, survey.rows))),
             ),
         };
-        Ok(Some(Table { name: name.clone(), kind, columns, estimated_rows: Some(rows), ..Table::default() }))
+        check_unchanged(&files)?;
+        let (columns, rows) = described?;
+        let version = self.remember(files);
+        Ok(Some(Table { name: name.clone(), kind, columns, estimated_rows: Some(rows), version, ..Table::default() }))
+    }
+
+    /// Gives the version that stands for these files as they are.
+    fn remember(&self, files: Vec<Located>) -> String {
+        let mut hasher = DefaultHasher::new();
+        files.iter().for_each(|file| (&file.shown, &file.version).hash(&mut hasher));
+        let version = format!("{:016x}", hasher.finish());
+        self.versions.borrow_mut().insert(version.clone(), files);
+        version
     }
 
     /// The table and the columns that a plan asks for, if it only picks columns of one table.
@@ -165,13 +186,14 @@ impl Files {
             self.options(&table.name),
             positions.iter().map(|position| table.columns[*position].clone()).collect_vec(),
         );
-        let files = Some(self.locate(&table.name)?)
-            .filter(|files| !files.is_empty())
-            .ok_or_else(|| self.missing(&table.name))?;
-        match options.format_of(&files[0].path)? {
+        let files = self.versions.borrow().get(&table.version).cloned().ok_or_else(|| self.missing(&table.name))?;
+        check_unchanged(&files)?;
+        let read = match options.format_of(&files[0].path)? {
             Format::Parquet => files.iter().try_for_each(|file| parquet::read(file, &columns, consumer)),
-            _ => self.survey(&table.name, &files)?.read(&options, &columns, consumer),
-        }
+            _ => self.survey(&table.name, &files).and_then(|survey| survey.read(&options, &columns, consumer)),
+        };
+        // A change also explains whatever went wrong with the rows.
+        check_unchanged(&files).and(read)
     }
 
     /// The one file that a target names.

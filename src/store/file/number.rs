@@ -16,6 +16,9 @@ pub fn unsigned(text: &str) -> &str {
 
 /// Ledgers write a negative amount as `17.25-` or `(17.25)`, and typeset text has a minus sign of its own.
 pub fn with_leading_minus(text: &str) -> Cow<'_, str> {
+    if matches!(text.as_bytes(), [b'0'..=b'9', .., b'0'..=b'9']) {
+        return text.into();
+    }
     let in_brackets = || text.strip_prefix('(')?.strip_suffix(')');
     let amount = text.strip_prefix(MINUS_SIGN).or_else(|| text.strip_suffix(['-', MINUS_SIGN])).or_else(in_brackets);
     amount.map_or(text.into(), |amount| format!("-{amount}").into())
@@ -80,6 +83,13 @@ impl Extent {
             whole_digits: whole.len().saturating_add_signed(shift),
             places: fraction.len().saturating_add_signed(-shift),
         }
+    }
+
+    /// That of digits around a point, unless three follow it.
+    pub fn of_simple_decimal(digits: &str) -> Option<Extent> {
+        let (whole, fraction) = digits.split_at(digits.bytes().position(|byte| !byte.is_ascii_digit())?);
+        let fraction = fraction.strip_prefix('.').filter(|fraction| fraction.len() != 3 && is_digits(fraction))?;
+        Some(Extent { whole_digits: whole.len(), places: fraction.len() })
     }
 
     pub fn widen(&mut self, other: Extent) {

@@ -99,17 +99,26 @@ impl Options {
 pub struct Located {
     pub path: PathBuf,
     pub shown: String,
-    pub version: (u64, Option<SystemTime>),
+    pub version: Version,
+}
+
+/// What tells a file from an earlier one of its name, without reading it.
+#[derive(Clone, PartialEq, Hash)]
+pub struct Version {
+    pub bytes: u64,
+    modified: Option<SystemTime>,
+    created: Option<SystemTime>,
 }
 
 impl Located {
     pub fn new(path: PathBuf, shown: String) -> Result<Located> {
         let facts = path.metadata().map_err(|error| Error::from(error).context(&shown))?;
-        Ok(Located { path, shown, version: (facts.len(), facts.modified().ok()) })
+        let version = Version { bytes: facts.len(), modified: facts.modified().ok(), created: facts.created().ok() };
+        Ok(Located { path, shown, version })
     }
 
     pub fn has_changed(&self) -> bool {
-        Located::new(self.path.clone(), String::new()).is_ok_and(|now| now.version != self.version)
+        !Located::new(self.path.clone(), String::new()).is_ok_and(|now| now.version == self.version)
     }
 
     pub fn open(&self) -> Result<File> {

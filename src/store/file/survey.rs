@@ -232,10 +232,6 @@ impl Survey {
                     }
                     builder.end_row()?;
                 }
-                // What the survey found holds only for the file that it saw.
-                if rows.names() != surveyed.names || file.has_changed() {
-                    return Err(file.blame("it changed while it was read"));
-                }
                 Ok(())
             })?;
         }

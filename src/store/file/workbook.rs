@@ -28,7 +28,7 @@ fn unreadable(error: impl std::fmt::Display) -> Error {
 /// The sizes that an archive states may be false, so each part is also unpacked up to its own.
 fn check_size(file: &Located) -> Result<()> {
     let mut archive = zip::ZipArchive::new(BufReader::new(file.open()?)).map_err(unreadable)?;
-    let limit = file.version.0.saturating_mul(GREATEST_RATIO).clamp(ALWAYS_ALLOWED, NEVER_ALLOWED);
+    let limit = file.version.bytes.saturating_mul(GREATEST_RATIO).clamp(ALWAYS_ALLOWED, NEVER_ALLOWED);
     let mut total = 0u64;
     for index in 0..archive.len() {
         total = total.saturating_add(archive.by_index_raw(index).map_err(unreadable)?.size());
