@@ -63,3 +63,13 @@ select id, case when id = 2 then (select label from tag where item_id = item.id)
 
 -- first in a list
 select id, n in ((select max(id) from node) - 2, 0), n in ((select 1) union (select 2)), n in ((select 5)) from item
+
+-- a subquery in a row before in
+select id, (id, (select max(item_id) - 98 from tag)) in (select id, item_id from tag),
+  (n, (select min(label) from tag where tag.item_id = item.id)) not in (select item_id, label from tag) from item
+
+-- a subquery and an aggregate in a row before in
+select n, (count(*), (select min(id) from tag)) in (select id, item_id from tag) from item group by n
+
+-- the column of a subquery in a row before in
+select id, (id, low) in (select id, item_id from tag) from (select id, (select min(id) from tag) as low from item) lows

@@ -6,6 +6,7 @@
 mod dates;
 mod functions;
 mod indexes;
+mod long_text;
 mod rows;
 
 use itertools::Itertools;
@@ -63,6 +64,16 @@ fn sure_digits(float: &Sql, ty: &Type) -> Sql {
     let digits = if *ty == Type::Real { 5 } else { 14 };
     let template = format!("IF({{0}} = 0, 0, {digits} - FLOOR(LOG10(ABS({{0}}))))");
     Sql::call("ROUND", [as_decimal(float, &Type::DECIMAL), Sql::fill(&template, std::slice::from_ref(float))])
+}
+
+/// Orders `value` by `key`. NULLs are MySQL's lowest values.
+fn sort_keys(value: &Sql, key: &Sql, direction: Direction) -> String {
+    match (direction.descending, direction.nulls_first) {
+        (false, true) => key.to_string(),
+        (true, false) => format!("{key} DESC"),
+        (false, false) => format!("{}, {key}", value.test("IS NULL")),
+        (true, true) => format!("{}, {key} DESC", value.test("IS NOT NULL")),
+    }
 }
 
 impl Mysql {
@@ -240,7 +251,9 @@ impl Dialect for Mysql {
             Type::Decimal { precision: None, .. } if from.is_float() => sure_digits(sql, from),
             // MySQL would round what lies past its 30 places without a warning.
             Type::Decimal { precision: None, .. } if from.is_text() => {
-                as_decimal(&self.spoiled_if(sql, r"(?=.*(?:\.[0-9]{30}0*[1-9]|[eE]-0*(?:[2-9]|[1-9][0-9])[0-9]))"), to)
+                let has_more_places = r"(?=.*(?:\.[0-9]{30}0*[1-9]|[eE]-0*(?:[2-9]|[1-9][0-9])[0-9]))";
+                // TRIM comes last, since MySQL does not warn when it casts what REGEXP_REPLACE gives.
+                as_decimal(&Sql::call("TRIM", [self.spoiled_if(&value.sql, has_more_places)]), to)
             }
             Type::Decimal { precision, scale }
                 if precision.unwrap_or(0) <= MOST_DIGITS && scale.unwrap_or(0) <= MOST_PLACES =>
@@ -338,14 +351,17 @@ impl Dialect for Mysql {
         Ok(Sql::all(&tests.into_iter().unique_by(|test| test.text.clone()).collect_vec()))
     }
 
-    /// NULLs are its lowest values.
     fn sort_key(&self, value: &Sql, direction: Direction) -> String {
-        match (direction.descending, direction.nulls_first) {
-            (false, true) => value.to_string(),
-            (true, false) => format!("{value} DESC"),
-            (false, false) => format!("{}, {value}", value.test("IS NULL")),
-            (true, true) => format!("{}, {value} DESC", value.test("IS NOT NULL")),
-        }
+        sort_keys(value, value, direction)
+    }
+
+    fn sorted_by(&self, value: Sql, ty: &Type, direction: Direction) -> Rendered<String> {
+        let key = if long_text::may_be_long(ty) { long_text::sortable(&value) } else { value.clone() };
+        Ok(sort_keys(&value, &key, direction))
+    }
+
+    fn tie_breaker(&self, key: &Sql, ty: &Type) -> Option<Sql> {
+        long_text::may_be_long(ty).then(|| long_text::tie_breaker(key))
     }
 
     fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
