@@ -229,6 +229,8 @@ pub struct Native {
     pub collation: Option<String>,
     /// Declared as an ordinary integer, in a database that lets it hold 64 bits.
     pub loose_integer: bool,
+    /// Its database does not enforce its type.
+    pub may_hold_any_type: bool,
     /// An enum that the column, or its array, holds: its name and its labels.
     pub enumeration: Option<(String, Vec<String>)>,
     /// Its values may read differently after a change to the catalog alone, such as an enum's label being renamed.

@@ -80,8 +80,16 @@ fn columns(
             name,
             ty,
             native: Some(
-                Native { dialect: NAME, declaration, odd_collation, loose_integer, generated, ..Native::default() }
-                    .into(),
+                Native {
+                    dialect: NAME,
+                    declaration,
+                    odd_collation,
+                    loose_integer,
+                    generated,
+                    may_hold_any_type: true,
+                    ..Native::default()
+                }
+                .into(),
             ),
         }
     };
@@ -125,12 +133,23 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
         listed.iter().positions(|(_, place, _)| *place > 0).sorted_by_key(|position| listed[*position].1).collect_vec();
     let is_row_id = matches!(key[..], [only] if listed[only].0.1.eq_ignore_ascii_case("integer"));
     let never_null = is_row_id || key.iter().all(|position| listed[*position].2);
-    let columns = columns(
+    let mut columns = columns(
         connection,
         &source,
         listed.into_iter().map(|(declared, ..)| declared).collect(),
         is_view || identity.to_uppercase().contains("COLLATE"),
     )?;
+    // A STRICT table enforces its types. A key with no index of its own is the row's number, and so an integer.
+    let strict = "SELECT name FROM pragma_table_list(?1) WHERE schema = 'main' AND strict";
+    let is_strict = identity.to_uppercase().contains("STRICT") && !connection.texts(strict, &[&name.name])?.is_empty();
+    let key_index = "SELECT name FROM pragma_index_list(?1, 'main') WHERE origin = 'pk'";
+    let key_is_integer = is_row_id && connection.texts(key_index, &[&name.name])?.is_empty();
+    for (position, column) in columns.iter_mut().enumerate() {
+        if let Some(native) = column.native.as_mut().map(std::sync::Arc::make_mut) {
+            let is_enforced = is_strict && !native.declaration.is_empty() && !native.generated;
+            native.may_hold_any_type = !(is_enforced || key_is_integer && key == [position]);
+        }
+    }
     let estimate = |sql: String| {
         inner.query_row(&sql, [], |row| row.get::<_, Option<i64>>(0)).ok().map(|rows| rows.unwrap_or(0).unsigned_abs())
     };

@@ -3,6 +3,8 @@
 pub mod cases;
 mod explained;
 mod expressions;
+mod long_texts;
+mod mistyped;
 pub mod places;
 mod random;
 mod settings;

@@ -3,17 +3,21 @@
 //! In expressions, decimals are text and dates are ISO text. A column may hold other spellings
 //! (<https://sqlite.org/datatype3.html>), so it is read through a function.
 
+mod classes;
+mod filters;
+
 use itertools::Itertools;
 
 use super::{AggregateCall, Argument, Dialect, Feature, declared, kernels, written};
 use crate::error::{Error, Result};
 use crate::function::Function;
 use crate::plan::catalog::{Routine, Table};
-use crate::plan::{Aggregate, Comparison};
+use crate::plan::{Aggregate, Comparison, Plan};
 use crate::sql::fragment::Binding;
 use crate::sql::{Rendered, Sql};
 use crate::value::{Column, Form, Owned, Type, Value, text, time};
 
+pub use classes::CLASSES;
 pub use kernels::{SUM_DECIMAL, SUM_INTERVAL};
 
 pub const NAME: &str = "SQLite";
@@ -30,6 +34,11 @@ pub const SPELLED: [Type; 7] =
 /// Takes a stored value, its column's name and, for a decimal, its scale.
 pub fn reader(ty: &Type) -> String {
     format!("df_read_{}", ty.word())
+}
+
+/// Takes a stored value and its column's name. It is true, or fails if the value is not of the type's storage class.
+pub fn checker(ty: &Type) -> String {
+    format!("df_check_{}", ty.word())
 }
 
 /// Whether the column would turn text that looks like a number into one.
@@ -87,6 +96,10 @@ impl Dialect for Sqlite {
         )
     }
 
+    fn rewritten(&self, plan: Plan) -> Rendered<Plan> {
+        Ok(filters::moved_to_tables(plan))
+    }
+
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {
         Ok(match spelled(value.clone(), ty)? {
             Value::Null | Value::Bool(_) => Sql::atom("NULL"),
@@ -107,6 +120,7 @@ impl Dialect for Sqlite {
 
     fn stored(&self, value: Sql, column: &Column) -> Sql {
         match &column.ty {
+            _ if let Some(class) = classes::usual_class(column) => classes::converted(value, column, class),
             ty if SPELLED.contains(&ty.unbounded()) => {
                 let scale = ty.is_decimal().then(|| Sql::number(ty.scale().unwrap_or(0)));
                 Sql::call(&reader(ty), [value, Sql::quoted(&column.name)].into_iter().chain(scale))
@@ -165,7 +179,33 @@ impl Dialect for Sqlite {
         if comparison == Comparison::Same { "IS" } else { super::standard_operator(comparison) }
     }
 
-    /// Only in this form does SQLite search an index for several columns.
+    fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
+        if comparison == Comparison::Equal
+            && let Some(search) = classes::among_constants(args)
+        {
+            return Ok(search);
+        }
+        let form = |arg: &Argument| match comparison.is_ordering() {
+            true => self.orderable(arg.sql.clone(), &arg.expr.ty),
+            false => self.equatable(arg.sql.clone(), &arg.expr.ty.unbounded()),
+        };
+        let sides: Vec<Sql> = args.iter().map(form).try_collect()?;
+        Ok(classes::checked(&sides, |sides| sides[0].infix(self.operator(comparison), &sides[1], Binding::Comparison)))
+    }
+
+    fn in_list(&self, args: &[Argument]) -> Rendered {
+        if let Some(search) = classes::among_constants(args) {
+            return Ok(search);
+        }
+        let values: Vec<Sql> =
+            args.iter().map(|arg| self.equatable(arg.sql.clone(), &arg.expr.ty.unbounded())).try_collect()?;
+        Ok(classes::checked(&values[..1], |sought| sought[0].test(Sql::call("IN ", &values[1..]))))
+    }
+
+    fn in_subquery(&self, row: &[Sql], test: &str) -> Sql {
+        classes::checked(row, |row| Sql::row(row).test(test))
+    }
+
     fn in_keys(&self, key: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
         let values: Vec<Sql> =
             key.iter().map(|arg| self.equatable(arg.sql.clone(), &arg.expr.ty.unbounded())).try_collect()?;
@@ -179,10 +219,17 @@ impl Dialect for Sqlite {
             ))
         };
         let rows: Vec<Sql> = rows.iter().map(row).collect::<Rendered<_>>()?;
-        Ok(Sql::row(&values).test(format!("IN (SELECT * FROM (VALUES {}))", rows.iter().join(", "))))
+        Ok(classes::among_keys(&values, &rows))
     }
 
     fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
+        // Text and bytes rank above numbers, so the highest value shows them too, and an index can give that.
+        if function == Aggregate::Max
+            && ty.is_number()
+            && let Some((bare, column)) = classes::bare(&args[0].sql)
+        {
+            return Ok(self.stored(call("max", &[bare], ""), column));
+        }
         let written = kernels::aggregate(self, function, args, ty, call)?;
         match function {
             Aggregate::Sum if ty.is_float() => {
@@ -246,6 +293,14 @@ impl Dialect for Sqlite {
             Sql::all(&[plain, left.collate("BINARY").infix("=", right, Binding::Comparison)])
         } else {
             plain
+        }
+    }
+
+    /// A target's value of another class differs from any that is loaded, and so is replaced.
+    fn distinguishable(&self, value: Sql, column: &Column) -> Rendered {
+        match classes::usual_class(column) {
+            Some(_) => Ok(classes::with_exact_collation(value, column)),
+            None => self.equatable(self.stored(value, column), &column.ty.unbounded()),
         }
     }
 
