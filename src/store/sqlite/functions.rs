@@ -7,9 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::values;
 use crate::error::{Error, Result};
 use crate::function::{self, sum::Sum};
-use crate::sql::dialect::sqlite::{
-    AS_NUMBER, CLASSES, DIGEST, SPELLED, SUM_DECIMAL, SUM_INTERVAL, checker, reader, spelled,
-};
+use crate::sql::dialect::sqlite::{AS_NUMBER, DIGEST, SPELLED, SUM_DECIMAL, SUM_INTERVAL, reader, spelled};
 use crate::value::{Type, Value};
 
 const PURE: FunctionFlags = FunctionFlags::SQLITE_UTF8.union(FunctionFlags::SQLITE_DETERMINISTIC);
@@ -51,12 +49,7 @@ pub fn register(connection: &rusqlite::Connection) -> Result<()> {
             spelled(function.call(&args.collect::<Result<Vec<_>>>()?)?, &function.returns).map(stored)
         })?;
     }
-    for (ty, _) in CLASSES {
-        scalar(connection, &checker(&ty), 2, move |context| {
-            in_named_column(context, values::check_class(context.get_raw(0), &ty).map(|()| Stored::Integer(1)))
-        })?;
-    }
-    for ty in SPELLED.into_iter().chain(CLASSES.map(|(ty, _)| ty)) {
+    for ty in SPELLED {
         scalar(connection, &reader(&ty), 2 + i32::from(ty.is_decimal()), move |context| {
             let scale = || context.get_raw(2).as_i64().ok().and_then(|scale| u16::try_from(scale).ok());
             let ty = if ty.is_decimal() { Type::Decimal { precision: None, scale: scale() } } else { ty.clone() };

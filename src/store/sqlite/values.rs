@@ -6,8 +6,6 @@ use crate::error::{Error, Result};
 use crate::sql::dialect::sqlite::spelled;
 use crate::value::{Type, Value, cast, decimal, text, time};
 
-const NOT_ENFORCED: &str = "SQLite does not enforce a column's type: correct the value, or the declared type";
-
 /// `value` must be in SQLite's form already.
 pub fn borrowed<'a>(value: &'a Value) -> ValueRef<'a> {
     match value {
@@ -23,7 +21,10 @@ pub fn borrowed<'a>(value: &'a Value) -> ValueRef<'a> {
 /// Reads a value of an expression, where decimals are already in downflow's spelling.
 pub fn read<'a>(value: ValueRef<'a>, ty: &Type) -> Result<Value<'a>> {
     let as_text = |bytes| std::str::from_utf8(bytes).map_err(|_| Error::run("the text is not valid UTF-8"));
-    let misplaced = |shown: String| Error::run(format!("{shown} is not a valid {ty}")).hint(NOT_ENFORCED);
+    let misplaced = |shown: String| {
+        Error::run(format!("{shown} is not a valid {ty}"))
+            .hint("SQLite does not enforce a column's type: correct the value, or the declared type")
+    };
     Ok(match (value, ty) {
         (ValueRef::Null, _) => Value::Null,
         (ValueRef::Text(bytes) | ValueRef::Blob(bytes), Type::Bytes) => Value::Bytes(bytes.into()),
@@ -56,24 +57,6 @@ pub fn read<'a>(value: ValueRef<'a>, ty: &Type) -> Result<Value<'a>> {
         (ValueRef::Integer(number), _) => return Err(misplaced(number.to_string())),
         (ValueRef::Real(number), _) => return Err(misplaced(number.to_string())),
     })
-}
-
-/// Fails unless SQLite itself compares the stored value as one of this type.
-pub fn check_class(value: ValueRef, ty: &Type) -> Result<()> {
-    match (value, ty) {
-        (ValueRef::Null, _)
-        | (ValueRef::Integer(_), Type::BigInt | Type::Double)
-        | (ValueRef::Real(_) | ValueRef::Text(b"NaN"), Type::Double)
-        | (ValueRef::Text(_), Type::Text(_))
-        | (ValueRef::Blob(_), Type::Bytes) => Ok(()),
-        (ValueRef::Real(_), Type::BigInt) => read(value, ty).map(drop),
-        _ => {
-            let shown = text::show(&read(value, ty)?, ty);
-            let class = value.data_type().to_string().to_lowercase();
-            Err(Error::run(format!("{shown} is stored as {class}, so SQLite cannot compare it as {ty}"))
-                .hint(NOT_ENFORCED))
-        }
-    }
 }
 
 /// Arithmetic in SQLite leaves 0.30000000000000004 in a column with two places, and SQLite itself shows 0.3.

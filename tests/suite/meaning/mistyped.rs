@@ -89,13 +89,6 @@ fn indexes_still_answer_comparisons() {
     let db = Db::sqlite();
     let target = Db::sqlite();
     db.execute("create table t (id int primary key, n int, note text); create index by_n on t (n); create index by_note on t (note)");
-    // Only downflow's own connection has the functions that its SQL calls, so stand-ins are registered here.
-    let planner = rusqlite::Connection::open(db.url.trim_start_matches("sqlite:")).unwrap();
-    for name in ["df_read_bigint", "df_check_bigint", "df_check_text"] {
-        planner
-            .create_scalar_function(name, 2, rusqlite::functions::FunctionFlags::SQLITE_DETERMINISTIC, |_| Ok(1))
-            .unwrap();
-    }
     let project = Project::with(&[("db", &db), ("dst", &target)]);
     for (sql, searches) in [
         ("select id from db.t where n > 100", 1),
@@ -114,8 +107,8 @@ fn indexes_still_answer_comparisons() {
         project.query("q", "dst.q", sql, "mode: replace");
         let plan = project.plan(&[]);
         let sent = plan["statements"].as_array().unwrap().iter().find(|sent| sent["datastore"] == "db").unwrap();
-        let mut explained = planner.prepare(&format!("explain query plan {}", sent["sql"].as_str().unwrap())).unwrap();
-        let steps: Vec<String> = explained.query_map([], |row| row.get(3)).unwrap().map(Result::unwrap).collect();
+        let explained = db.rows(&format!("explain query plan {}", sent["sql"].as_str().unwrap()));
+        let steps: Vec<String> = explained.into_iter().filter_map(|mut row| row.pop()?).collect();
         assert_eq!(steps.iter().filter(|step| step.starts_with("SEARCH")).count(), searches, "{sql}: {steps:?}");
     }
 }

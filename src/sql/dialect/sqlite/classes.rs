@@ -6,14 +6,14 @@
 
 use itertools::Itertools;
 
-use super::{checker, converts_text, reader};
+use super::converts_text;
 use crate::sql::Sql;
 use crate::sql::dialect::Argument;
 use crate::sql::fragment::Binding;
 use crate::value::{Column, Type};
 
 /// The types that have a storage class of their own, with its name.
-pub const CLASSES: [(Type, &str); 4] =
+const CLASSES: [(Type, &str); 4] =
     [(Type::BigInt, "INTEGER"), (Type::Double, "REAL"), (Type::TEXT, "TEXT"), (Type::Bytes, "BLOB")];
 
 /// The name of the column's storage class, if it may also hold values of others.
@@ -28,14 +28,46 @@ pub fn usual_class(column: &Column) -> Option<&'static str> {
     CLASSES.iter().find(|(known, _)| known == ty).map(|(_, class)| *class)
 }
 
+/// `then` if the column's value is NULL or of one of these classes, and else an error that names the column.
+///
+/// The SQL is to run as `explain` prints it, so it calls none of downflow's functions. Of SQLite's own, those for JSON
+/// show a bad argument in their error.
+fn if_of_class(value: &Sql, column: &Column, classes: &[&str], then: &Sql) -> Sql {
+    let class = Sql::call("typeof", [value]);
+    let mut fits = class.test(Sql::call("IN ", classes.iter().chain(&["null"]).map(|name| Sql::quoted(name))));
+    if column.ty == Type::Double {
+        // A NaN is stored as text.
+        fits = Sql::chain(&[fits, value.test("= 'NaN'")], "OR", Binding::Or);
+    }
+    let before = Sql::quoted(&format!("column {} holds a value stored as ", column.name));
+    let after = Sql::quoted(&format!(", which is not a valid {}", column.ty));
+    let failure =
+        Sql::call("json_extract", [Sql::quoted("0"), Sql::chain(&[before, class, after], "||", Binding::Other)]);
+    Sql::call("iif", [&fits, then, &failure])
+}
+
+/// True, or an error unless SQLite itself compares the column's value as one of its type.
+fn check(value: &Sql, column: &Column) -> Sql {
+    let classes: &[&str] = match column.ty {
+        Type::Text(_) => &["text"],
+        Type::Bytes => &["blob"],
+        Type::Double => &["real", "integer"],
+        _ => &["integer"],
+    };
+    if_of_class(value, column, classes, &Sql::number(1))
+}
+
 /// The cast gives the value a column's affinity, without which SQLite would not index it for a join.
 pub fn converted(value: Sql, column: &Column, class: &str) -> Sql {
-    let read = |value| Sql::call(&reader(&column.ty), [value, Sql::quoted(&column.name)]);
     match column.ty {
         Type::Text(_) => with_exact_collation(value.cast(class), column),
-        // NaN is text, which a cast would turn into zero.
-        Type::Double => read(value),
-        _ => read(value).cast(class),
+        Type::Bytes => if_of_class(&value, column, &["blob", "text"], &value).cast(class),
+        // A cast would turn NaN into zero.
+        Type::Double => {
+            let float = Sql::call("iif", [value.test("= 'NaN'"), value.clone(), value.cast(class)]);
+            if_of_class(&value, column, &["real", "integer"], &float)
+        }
+        _ => if_of_class(&value, column, &["integer"], &value).cast(class),
     }
 }
 
@@ -56,7 +88,7 @@ pub fn checked(values: &[Sql], test: impl FnOnce(&[Sql]) -> Sql) -> Sql {
     for value in values {
         match bare(value) {
             Some((side, column)) => {
-                parts.push(Sql::call(&checker(&column.ty), [&side, &Sql::quoted(&column.name)]));
+                parts.push(check(&side, column));
                 sides.push(side);
             }
             None => sides.push(value.clone()),

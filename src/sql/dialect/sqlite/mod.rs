@@ -17,7 +17,6 @@ use crate::sql::fragment::Binding;
 use crate::sql::{Rendered, Sql};
 use crate::value::{Column, Form, Owned, Type, Value, text, time};
 
-pub use classes::CLASSES;
 pub use kernels::{SUM_DECIMAL, SUM_INTERVAL};
 
 pub const NAME: &str = "SQLite";
@@ -34,11 +33,6 @@ pub const SPELLED: [Type; 7] =
 /// Takes a stored value, its column's name and, for a decimal, its scale.
 pub fn reader(ty: &Type) -> String {
     format!("df_read_{}", ty.word())
-}
-
-/// Takes a stored value and its column's name. It is true, or fails if the value is not of the type's storage class.
-pub fn checker(ty: &Type) -> String {
-    format!("df_check_{}", ty.word())
 }
 
 /// Whether the column would turn text that looks like a number into one.
