@@ -143,8 +143,9 @@ impl ChangeLog for Connection {
             let known = [saved.clone()].into_iter().chain(last_end).collect_vec();
             resumed = self.runtime.block_on(reader.read(self, saved, &known))?;
         }
-        let lost =
-            resumed.is_none().then(|| "the binary log has been purged, reset or put back to a backup".to_owned());
+        let lost = resumed
+            .is_none()
+            .then(|| "the binary log has been purged or reset, or its server has restarted".to_owned());
         let fresh =
             Position { file: end.0, offset: if self.dialect.is_mariadb { end.1 } else { FIRST_EVENT }, begun: 0 };
         let reached = resumed
@@ -171,7 +172,7 @@ struct Reader<'a, 'b> {
 }
 
 impl Reader<'_, '_> {
-    /// `None` if a file is not the one that a `known` position was in.
+    /// `None` if a file is not the one that a `known` position was in, or the server has restarted.
     async fn read(&mut self, connection: &Connection, mut at: Position, known: &[Position]) -> Result<Option<Reached>> {
         // Two replicas with one id would end each other's streams.
         let id = xxhash_rust::xxh3::xxh3_64(self.subscription.name.as_bytes()) as u32 | 1 << 30;
@@ -187,8 +188,12 @@ impl Reader<'_, '_> {
         while !has_begun || at.file != self.end.0 || at.offset < self.end.1 {
             let Some(event) = stream.try_next().await? else { return Err(Error::run("the binary log ended early")) };
             let commit_time = match event.read_data() {
-                Ok(Some(EventData::FormatDescriptionEvent(_))) => {
+                Ok(Some(EventData::FormatDescriptionEvent(description))) => {
                     if std::mem::replace(&mut has_begun, true) {
+                        // Only the first file after a start has this time. Before it, the server may have run unlogged.
+                        if description.create_timestamp() != 0 {
+                            return Ok(None);
+                        }
                         (at.file, at.offset) =
                             (later_files.next().ok_or_else(|| Error::run("the binary log ended early"))?, FIRST_EVENT);
                     }
