@@ -2,16 +2,22 @@
 //!
 //! Each route runs a few fixed seeds. `SEEDS=100..200 scripts/test random_changes` tries others.
 
+mod events;
+mod shapes;
+mod world;
+
 use itertools::Itertools;
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
 use crate::support::{Db, Project, Row, assert_same_rows, on_each_route};
+use world::World;
 
-on_each_route!(a_synced_target_equals_a_full_reload);
+on_each_route!(a_synced_target_equals_a_full_reload, every_delta_outlives_random_events);
 
 const ROUNDS: usize = 5;
+const EVENTS_FOR_A_SEED: usize = 5;
 
 /// A type, and constants of it that are easy to confuse.
 type Domain = (&'static str, &'static [&'static str]);
@@ -121,15 +127,35 @@ fn differences(before: &[Row], after: &[Row], key_length: usize) -> (u64, u64, u
     (inserted, written - inserted, before.iter().filter(|row| !has_key(after, row)).count() as u64)
 }
 
-fn seeds(src: &Db, dst: &Db) -> std::ops::Range<u64> {
-    let route = src.kind as u64 * 3 + dst.kind as u64 + if src.url == dst.url { 9 } else { 0 };
-    let Ok(chosen) = std::env::var("SEEDS") else { return route * 2..route * 2 + 2 };
+/// `count` seeds that no other route has, unless `SEEDS` names others.
+fn seeds(src: &Db, dst: &Db, count: u64) -> std::ops::Range<u64> {
+    let route = if src.url == dst.url { 9 + src.kind as u64 } else { src.kind as u64 * 3 + dst.kind as u64 };
+    let Ok(chosen) = std::env::var("SEEDS") else { return route * count..(route + 1) * count };
     let (start, end) = chosen.split_once("..").expect("SEEDS is FIRST..END");
     start.parse().unwrap()..end.parse().unwrap()
 }
 
+/// Each seed gets databases of its own, of the route's kinds, since the events replace whole ones.
+fn every_delta_outlives_random_events(_: &Project, src: &Db, dst: &Db) {
+    for seed in seeds(src, dst, 1) {
+        let mut world = World::new(src.kind, (src.url != dst.url).then_some(dst.kind), seed);
+        // Each seed takes the next few events, so that the routes from one kind of source leave none out.
+        let possible = events::ALL.iter().filter(|event| (event.is_possible)(&world)).collect_vec();
+        let first = seed as usize * EVENTS_FOR_A_SEED % possible.len();
+        let mut events = possible.into_iter().cycle().skip(first).take(EVENTS_FOR_A_SEED).collect_vec();
+        events.shuffle(&mut world.random);
+        for event in events {
+            println!("seed {seed}: {}", event.name);
+            world.change();
+            (event.happen)(&mut world);
+            world.change();
+            world.load();
+        }
+    }
+}
+
 fn a_synced_target_equals_a_full_reload(project: &Project, src: &Db, dst: &Db) {
-    for seed in seeds(src, dst) {
+    for seed in seeds(src, dst, 2) {
         let mut table = RandomTable::create(src, seed);
         let (synced, reloaded) = (format!("synced_{seed}"), format!("reloaded_{seed}"));
         let ((sql, key_length), mut before) = (table.query(), Vec::new());
