@@ -14,9 +14,10 @@ const LACKS_IDENTITY: &str = "(c.relreplident <> 'f' AND NOT EXISTS (
     SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid
         AND (c.relreplident = 'd' AND i.indisprimary OR c.relreplident = 'i' AND i.indisreplident)))";
 
-/// It refuses the same where the identity has a virtual column, since those cannot be published.
-const HAS_VIRTUAL_IDENTITY: &str = "(c.relreplident = 'f' AND EXISTS (
-    SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped))";
+/// Virtual columns cannot be published. So it refuses the same if the replica identity is ever set to FULL, and it
+/// refuses to give such a column a new expression.
+const HAS_VIRTUAL_COLUMN: &str =
+    "EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped)";
 
 const IDENTITY_OMITS_KEY: &str = "EXISTS (
     SELECT FROM pg_index i JOIN pg_index k ON k.indrelid = i.indrelid AND k.indisprimary
@@ -38,7 +39,7 @@ impl Connection {
     /// Why the table's changes are not to be read from the log. Fails for a table that has no replica identity.
     pub(super) fn why_unpublishable(&self, table: &Table) -> Result<Option<String>> {
         let sql = format!(
-            "SELECT {LACKS_IDENTITY}, {HAS_VIRTUAL_IDENTITY}, {IDENTITY_OMITS_KEY}, c.relpersistence <> 'p'
+            "SELECT {LACKS_IDENTITY}, {HAS_VIRTUAL_COLUMN}, {IDENTITY_OMITS_KEY}, c.relpersistence <> 'p'
             FROM pg_class c WHERE c.oid = $1::regclass"
         );
         let facts = self.query(&sql, &[&self.dialect.table(table)])?.pop().ok_or_else(codec::malformed)?;
@@ -50,9 +51,7 @@ impl Connection {
             ));
         }
         Ok(if facts.try_get(1)? {
-            Some(format!(
-                "the replica identity of {name} has a virtual column, so publishing it would stop its updates"
-            ))
+            Some(format!("{name} has a virtual column, so publishing it could stop its updates"))
         } else if facts.try_get(2)? {
             Some(format!("the replica identity of {name} leaves out its primary key, so the log hides a changed key"))
         } else if facts.try_get(3)? {
@@ -69,7 +68,7 @@ impl Connection {
     pub(super) fn publication_blocks_writes(&self, name: &str) -> Result<bool> {
         let sql = format!(
             "SELECT FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid JOIN pg_class c ON c.oid = r.prrelid
-            WHERE p.pubname = $1 AND ({LACKS_IDENTITY} OR {HAS_VIRTUAL_IDENTITY})"
+            WHERE p.pubname = $1 AND ({LACKS_IDENTITY} OR {HAS_VIRTUAL_COLUMN})"
         );
         Ok(!self.query(&sql, &[name])?.is_empty())
     }
