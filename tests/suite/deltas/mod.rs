@@ -7,6 +7,7 @@ mod edits;
 mod every_kind;
 mod history;
 mod log_tables;
+mod own_servers;
 mod production;
 mod proofs;
 mod roll_calls;

@@ -92,6 +92,11 @@ impl Db {
         db
     }
 
+    /// The first database of a server that the test has to itself.
+    pub(super) fn postgres_at(address: &str) -> Db {
+        Db::open(Kind::Postgres, "postgres".into(), format!("postgres://postgres@{address}/postgres"), Owned::Nothing)
+    }
+
     /// Takes `a`, `A`, `á` and `a ` for the same text.
     pub fn mysql() -> Db {
         Db::mysql_at(&servers::mysql())

@@ -6,6 +6,7 @@ pub mod browser;
 mod connection;
 mod db;
 mod outcome;
+mod own_server;
 mod parts;
 mod project;
 pub mod servers;
@@ -14,6 +15,7 @@ mod spelling;
 pub use backup::Backup;
 pub use db::{Db, Kind, Row, assert_same_rows, literal, unique_name};
 pub use outcome::Outcome;
+pub use own_server::OwnPostgres;
 pub use parts::{assert_mirrored, create_parts};
 pub use project::Project;
 

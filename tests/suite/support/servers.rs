@@ -9,6 +9,11 @@ pub fn postgres() -> String {
     setting("DOWNFLOW_TEST_POSTGRES")
 }
 
+/// The folder with the programs of PostgreSQL 14 or 18.
+pub fn postgres_programs(release: u32) -> String {
+    format!("{}{release}/bin", setting("DOWNFLOW_TEST_POSTGRES_RELEASES"))
+}
+
 /// MariaDB or MySQL, with TLS and `local_infile`.
 pub fn mysql() -> String {
     setting("DOWNFLOW_TEST_MYSQL")
