@@ -102,7 +102,7 @@ fn what_mysql_would_misread_fails() {
     for (expression, reason) in [
         ("('1/2/1' || id)::date", "?1/2/11"),
         ("('2020-01-01 10:00:0' || id || '+02:00')::timestamp", "?2020"),
-        ("('1e-4' || id)::numeric > 0", "?1e-41"),
+        ("('1e-4' || id)::numeric > 0", "DECIMAL value"),
         ("to_date(id || '.1.24', 'DD.MM.YYYY')", "no year of four digits"),
         ("make_date(20200 + id, 1, 1)", "a year beyond MySQL"),
     ] {
