@@ -47,24 +47,21 @@ impl Placer<'_> {
         let mut outcome = Ok(());
         rules::for_each_step(&mut plan, &mut |step| {
             if outcome.is_ok() && is_high(step) {
-                outcome = self.hold_segments(step).and_then(|_| self.hold_pushed_base(step));
+                outcome = self.hold_segments(step, true).and_then(|_| self.hold_pushed_base(step));
             }
         });
         outcome.map(|()| plan)
     }
 
     /// Gives the height of what is left, and the height from which it is to be cut next.
-    fn hold_segments(&mut self, plan: &mut Plan) -> Result<(usize, usize)> {
+    fn hold_segments(&mut self, plan: &mut Plan, is_ordered: bool) -> Result<(usize, usize)> {
         let mut height = 1;
         let mut next_cut = SEGMENT_HEIGHT;
-        let sorts_anew = matches!(&plan.node, Node::Sort { keys, .. } if !keys.is_empty());
+        let keeps_order = is_ordered && matches!(plan.node, Node::Project { .. });
         for input in plan.inputs_mut() {
-            if sorts_anew {
-                *input = input.take().unordered();
-            }
-            let (input_height, mut input_cut) = self.hold_segments(input)?;
+            let (input_height, mut input_cut) = self.hold_segments(input, keeps_order)?;
             if input_height >= input_cut {
-                if can_hold(input) && self.site(input).is_err() {
+                if can_hold(input) && !(keeps_order && ends_sorted(input)) && self.site(input).is_err() {
                     self.hold_pushed_base(input)?;
                     self.hold_in_place(input)?;
                     continue;
@@ -86,7 +83,11 @@ impl Placer<'_> {
             return Ok(());
         }
         let first_pushed = parts.partition_point(|part| self.site(part).is_err());
-        if first_pushed == 0 || parts.len() - first_pushed < LONG_PATH || !can_hold(parts[first_pushed]) {
+        if first_pushed == 0
+            || parts.len() - first_pushed < LONG_PATH
+            || !can_hold(parts[first_pushed])
+            || ends_sorted(parts[first_pushed])
+        {
             return Ok(());
         }
         let base = turns[..first_pushed].iter().fold(plan, |part, turn| part.inputs_mut().swap_remove(*turn));
@@ -101,7 +102,7 @@ impl Placer<'_> {
 }
 
 fn can_hold(part: &Plan) -> bool {
-    !part.fields.is_empty() && !ends_sorted(part) && part.outer_columns().is_empty() && !facts::reads_round(part)
+    !part.fields.is_empty() && part.outer_columns().is_empty() && !facts::reads_round(part)
 }
 
 /// The operators on the longest way down, and which input leads from each to the next.

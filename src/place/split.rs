@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{ENGINE, Fragment, How, LeftOver, Placer, datastores_of};
 use crate::error::Result;
 use crate::plan::rules::{self, decorrelate_subqueries as decorrelate, prune_columns, push_filters};
-use crate::plan::{Comparison, Expr, JoinKind, Node, Op, Plan, facts};
+use crate::plan::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, facts};
 use crate::sql::Declined;
 
 /// A table with fewer rows is simply read.
@@ -45,12 +45,18 @@ fn operation(plan: &Plan) -> Option<&'static str> {
 
 impl Placer<'_> {
     /// Moves filters and joins so that as much as possible lies within one datastore.
-    pub(super) fn arranged(&self, mut plan: Plan) -> Plan {
+    pub(super) fn arranged(&self, plan: Plan) -> Plan {
+        self.arranged_but_for(plan, &BTreeSet::new())
+    }
+
+    /// `done` are the steps that have been arranged already.
+    fn arranged_but_for(&self, mut plan: Plan, done: &BTreeSet<ColumnId>) -> Plan {
+        let mut step_ids = rules::shared_steps(&plan).into_keys();
         let accepts = |input: &Plan, condition: &Expr| {
             self.site(input).is_err() || self.site(&input.clone().filter([condition.clone()])).is_ok()
         };
         rules::for_each_step(&mut plan, &mut |step| {
-            if self.site(step).is_err() {
+            if step_ids.next().is_none_or(|id| !done.contains(&id)) && self.site(step).is_err() {
                 *step = push_filters::apply(step.take(), &accepts);
                 self.arrange_joins(step);
             }
@@ -99,19 +105,24 @@ impl Placer<'_> {
         self.push_expressions(&mut plan);
         if decorrelate::applies_to(&plan) {
             let origin = plan.origin.clone();
+            let done = rules::shared_steps(&plan).into_keys().collect();
             let joined =
                 decorrelate::apply(plan).map_err(|error| origin.span.iter().fold(error, crate::error::Error::at))?;
             let joined = self.in_segments(joined)?;
-            return self.split(self.arranged(joined), ordered);
+            return self.split(self.arranged_but_for(joined, &done), ordered);
         }
         if let Some(called) = self.call_in_batches(&mut plan)? {
             return self.split(called, ordered);
         }
         self.send_keys(&mut plan)?;
         let keeps_order = ordered && matches!(plan.node, Node::Project { .. });
+        let rereads = rereads_input(&plan);
         for input in plan.inputs_mut() {
             let fields = input.fields.clone();
-            *input = self.split(input.take(), keeps_order)?.select(&fields);
+            let would_multiply =
+                rereads && input.operators().into_iter().any(rereads_input) && !facts::reads_round(input);
+            let rows = if would_multiply { self.held(input.take())? } else { self.split(input.take(), keeps_order)? };
+            *input = rows.select(&fields);
         }
         Ok(plan)
     }
@@ -216,6 +227,11 @@ impl Placer<'_> {
         **big = self.hold(Fragment { datastore, plan: big.take() }, How::Matching { keys, columns, most });
         Ok(())
     }
+}
+
+/// Whether the engine may compute the operator's input several times.
+fn rereads_input(plan: &Plan) -> bool {
+    matches!(plan.node, Node::Aggregate { sets: Some(_), .. })
 }
 
 fn is_sorted(plan: &Plan) -> bool {

@@ -11,7 +11,11 @@ pub const LARGEST_EXPRESSION: usize = 200_000;
 impl Expr {
     /// Like `size`, but with the operators and expressions of its subqueries.
     pub fn full_size(&self) -> usize {
-        1 + self.subquery().map_or(0, Plan::size) + self.args.iter().map(Expr::full_size).sum::<usize>()
+        let mut size = 1 + self.subquery().map_or(0, Plan::size);
+        for arg in &self.args {
+            size += arg.full_size();
+        }
+        size
     }
 
     pub fn has_let(&self) -> bool {

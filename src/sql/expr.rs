@@ -179,8 +179,8 @@ impl Writer<'_> {
         let value = self.expr(value)?;
         if value.text.len() > longest {
             let reason = format!(
-                "nested calls in VALUES, or over both sides of an outer join, add more than {LONGEST_COPY} bytes of \
-                 SQL by repeating their arguments, which is the limit"
+                "nested calls over both sides of an outer join add more than {LONGEST_COPY} bytes of SQL by repeating \
+                 their arguments, which is the limit"
             );
             return Err(Declined::new(reason).hint("compute them in a select list"));
         }

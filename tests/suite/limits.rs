@@ -154,6 +154,7 @@ fn nested_calls_work_in_every_clause(kind: Kind) {
     numbers.gives(&format!("{pairs} left join db.t b on b.id = {v} + 1"), &["1|1", "2|NULL", "3|NULL"]);
     numbers.gives(&format!("{pairs} join db.t b on {} = 10", deep("a.v + b.v")), &["2|2"]);
     numbers.gives(&format!("select {v} as k, max({v}) as m from db.t a where id < 3 group by {v}"), &["0|0", "5|5"]);
+    numbers.gives(&format!("select * from (values ({})) q(n)", nested("nullif(@, 0)", "4", DEPTH)), &["4"]);
     numbers.gives(&format!("select id, rank() over (order by {v} desc) as n from db.t a"), &["1|3", "2|2", "3|1"]);
 }
 
@@ -175,8 +176,9 @@ fn steps_that_read_their_input_twice_are_not_multiplied(kind: Kind) {
     for step in [
         "select a.id, (a.v + b.v) / 2 as v from @ a join @ b on a.id = b.id",
         "select id, v from @ where id = 1 union all select id, v from @ where id > 1",
+        "select id, max(v) as v from @ group by rollup (id) having id is not null",
     ] {
-        numbers.chain(step, 30, "key: [id]");
+        numbers.chain(step, 24, "key: [id]");
         numbers.loads("*", &["1|0", "2|5", "3|NULL"]);
         numbers.bounded(&["lineage"]).exited(0).says("db.t.v");
     }

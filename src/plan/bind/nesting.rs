@@ -47,6 +47,11 @@ pub(super) fn too_large() -> Error {
         .hint("compute the inner parts in an earlier step")
 }
 
+/// Whether it is something like `... + x`, which has only one argument that could be large.
+fn is_plain_operator(expr: &Expr) -> bool {
+    matches!((&expr.op, &expr.args[..]), (Op::Call(_), [_, last]) if last.args.is_empty() && last.subquery().is_none())
+}
+
 impl Binder<'_> {
     pub(super) fn deeper<T: Level>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.nesting.open.len() >= parse::DEEPEST_NESTING {
@@ -66,6 +71,10 @@ impl Binder<'_> {
 
     /// Puts the arguments back, and has a column stand in for the expression itself if it has grown.
     fn close(&mut self, expr: &mut Expr, arguments: Vec<(ColumnId, Expr)>, written: usize) -> Result<()> {
+        // Measuring each level of a long chain of operators would take quadratic time.
+        if arguments.is_empty() && written > SMALL_EXPRESSION && is_plain_operator(expr) {
+            return Ok(());
+        }
         // A function's body comes after its arguments, and reads their stand-ins.
         for (stand_in, value) in arguments.into_iter().rev() {
             expr.fill_in(stand_in, value);

@@ -39,10 +39,12 @@ pub fn copies_made(dialect: &dyn Dialect, expr: &Expr, position: usize) -> usize
     match expr.op {
         // These two turn COALESCE into CASE.
         Op::Coalesce if !is_last && [local::NAME, mssql::NAME].contains(&dialect.name()) => 2,
-        // The engine turns a CASE of booleans into AND and OR, where each branch repeats the tests before it.
+        // The engine turns a short CASE of booleans into AND and OR, where each branch repeats the tests before it.
         Op::Case if dialect.name() == local::NAME && expr.ty == Type::Bool && position.is_multiple_of(2) => {
-            (expr.args.len() - position).div_ceil(2)
+            (expr.args.len() - position).div_ceil(2).min(3)
         }
+        // The tested value is copied into each way of running the subquery that the planner weighs.
+        Op::Subquery(..) => 4,
         // A list of anything but constants becomes a comparison for each.
         Op::InList if position == 0 => 1 + expr.args[1..].iter().filter(|item| item.constant().is_none()).count(),
         _ => 1,

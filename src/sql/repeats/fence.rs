@@ -76,6 +76,13 @@ impl<'a> Fencer<'a> {
             }
             sizes = self.sizes(plan);
         }
+        // A lateral subquery has the left side's expressions pasted in, with no input between them to fence.
+        if let Node::Join { right, .. } = &mut plan.node
+            && right.fields.iter().any(|field| self.weights.get(&field.id).is_some_and(|parts| *parts > SMALL_OPERATOR))
+            && !right.outer_columns().is_empty()
+        {
+            self.fence(right);
+        }
         for expr in plan.exprs_mut() {
             expr.walk_mut(&mut |part| {
                 if let crate::plan::Op::Subquery(_, rows) = &mut part.op {

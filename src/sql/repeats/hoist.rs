@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::measure::{Weights, measure};
-use crate::plan::{ColumnId, Expr, Field, JoinKind, Node, Op, Plan};
+use crate::plan::{ColumnId, Expr, Field, JoinKind, Node, Op, Plan, SetOperator};
 use crate::sql::Dialect;
 
 /// A guard with more parts than this becomes a column itself.
@@ -20,8 +20,7 @@ pub fn apply(plan: &mut Plan, dialect: &dyn Dialect) {
     let fields = plan.fields.clone();
     match plan.node {
         Node::Join { .. } => from_join(plan),
-        // VALUES has no input to hold a column, so the writer copies its values.
-        Node::Values { .. } => {}
+        Node::Values { .. } => from_values(plan),
         _ => from_operator(plan),
     }
     *plan = plan.take().select(&fields);
@@ -49,6 +48,18 @@ fn from_operator(plan: &mut Plan) {
     if let Some(input) = plan.inputs_mut().pop().map(Plan::take) {
         *plan = plan.take().over(layers.over(input));
     }
+}
+
+/// VALUES has no input to hold a column, so each row becomes a SELECT.
+fn from_values(plan: &mut Plan) {
+    let Node::Values { rows } = &mut plan.node else { return };
+    let select = |row: Vec<Expr>| {
+        let mut select = Plan::one_row(plan.origin.clone()).project(plan.fields.iter().map(Field::renewed).zip(row));
+        from_operator(&mut select);
+        select
+    };
+    let selects = std::mem::take(rows).into_iter().map(select).collect();
+    *plan = Plan::set(SetOperator::Union, true, selects, plan.fields.clone());
 }
 
 /// What reads one side is computed on that side. In an inner join, the rest becomes a filter.
