@@ -203,6 +203,14 @@ fn a_chain_of_lookups_passes_the_limit_on_joins(kind: Kind) {
 }
 
 #[test]
+fn a_constant_filter_drops_the_row_of_a_total() {
+    let numbers = Numbers::new(Kind::Sqlite);
+    numbers.gives("select max(v) as m from db.t having 1 = 0", &[]);
+    numbers.gives("select * from (select 'a' as k, count(*) as n from db.t) x where k = 'b'", &[]);
+    numbers.gives("select id, count(*) as n from db.t group by rollup (id) having id > 2", &["3|1"]);
+}
+
+#[test]
 fn a_filter_reaches_the_index_below_a_chain() {
     let numbers = Numbers::new(Kind::Postgres);
     numbers.db.execute("insert into t select n, n, 'a' from generate_series(4, 5000) n; analyze t");

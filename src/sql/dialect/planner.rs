@@ -28,6 +28,11 @@ pub fn deepest_expression(dialect: &dyn Dialect) -> usize {
     if dialect.name() == local::NAME { 24 } else { usize::MAX }
 }
 
+/// Whether a constant filter above an aggregate without groups is wrongly moved below it, which leaves its one row.
+pub fn moves_filters_below_totals(dialect: &dyn Dialect) -> bool {
+    dialect.name() == local::NAME
+}
+
 /// Whether a CTE is planned once, however many places read it.
 pub fn plans_ctes_once(dialect: &dyn Dialect) -> bool {
     dialect.name() == postgres::NAME
