@@ -115,6 +115,7 @@ fn overload(function: &Function) -> String {
         let arg = |at| constant(function, at).filter(|_| has_constants).map_or(format!("c{at}"), String::from);
         let args = positions.map(arg).collect_vec();
         let call = match function.name.as_str() {
+            "extract" if function.params[1] == Type::Date => format!("extract(day from {})", args[1]),
             "extract" => format!("extract(hour from {})", args[1]),
             "like" | "ilike" => format!("{} {} {}", args[0], function.name, args[1]),
             name => format!("\"{name}\"({})", args.join(", ")),
