@@ -66,11 +66,26 @@ pub struct Problem {
     pub message: String,
     pub hint: Option<String>,
     pub span: Option<Span>,
+    /// The target and the column that the message has been made to name.
+    table: Option<String>,
+    column: Option<String>,
+    /// Set if the hint only says to make room for a value, so that a more exact one may replace it.
+    is_misfit: bool,
 }
 
 impl Error {
     fn new(fault: Fault, message: String) -> Self {
-        Error { problems: vec![Problem { fault, message, hint: None, span: None }] }
+        Error {
+            problems: vec![Problem {
+                fault,
+                message,
+                hint: None,
+                span: None,
+                table: None,
+                column: None,
+                is_misfit: false,
+            }],
+        }
     }
 
     pub fn project(message: impl Into<String>) -> Self {
@@ -115,6 +130,36 @@ impl Error {
 
     pub fn context(self, context: impl fmt::Display) -> Self {
         self.each(|problem| problem.message = format!("{context}: {}", problem.message))
+    }
+
+    /// Names the target that it is about, unless that has been done.
+    pub fn in_table(self, table: impl fmt::Display) -> Self {
+        self.each(|problem| {
+            if problem.table.replace(table.to_string()).is_none() {
+                problem.message = format!("{table}: {}", problem.message);
+            }
+        })
+    }
+
+    pub fn in_column(self, column: &str) -> Self {
+        self.in_cell(column, None)
+    }
+
+    /// Names the column that it is about, and the key of the row.
+    pub fn in_cell(self, column: &str, key: Option<&str>) -> Self {
+        let place = key.map(|key| format!(", where {key}")).unwrap_or_default();
+        self.context(format!("column {column}{place}")).each(|problem| problem.column = Some(column.into()))
+    }
+
+    /// Marks it as being about a value for which its column has no room.
+    pub fn of_misfit(self) -> Self {
+        self.each(|problem| problem.is_misfit = true)
+    }
+
+    /// The column that it is about, unless its hint shows another cause than a lack of room.
+    pub fn column_that_may_be_too_narrow(&self) -> Option<&str> {
+        let mut unexplained = self.problems.iter().filter(|problem| problem.is_misfit || problem.hint.is_none());
+        unexplained.find_map(|problem| problem.column.as_deref())
     }
 
     pub fn blame(self, fault: Fault) -> Self {

@@ -6,9 +6,10 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Context, output};
+use crate::compile::{Planner, schedule};
 use crate::error::{Error, Result};
-use crate::load::{self, Explanation, Planner, schedule};
 use crate::project::datastores::Datastores;
+use crate::run::{self, Explanation};
 
 pub struct Planned {
     pub name: String,
@@ -29,7 +30,7 @@ pub fn plan_with<'a>(planner: &'a Planner<'a>, names: &[String]) -> Result<(Vec<
         let plan = planner.plan(&project.flows[&scheduled.flow.name]);
         let targets = Error::all(scheduled.mistakes.into_iter().chain(plan.clone().err()))
             .and(plan.clone())
-            .and_then(|plan| load::explain(&plan, datastores));
+            .and_then(|plan| run::explain(&plan, datastores, planner.options));
         Planned {
             name: scheduled.flow.name.clone(),
             targets,

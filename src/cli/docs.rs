@@ -7,9 +7,9 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Context, check, output};
+use crate::compile::Planner;
 use crate::error::{Error, Result};
 use crate::lineage::Builder;
-use crate::load::Planner;
 use crate::project::datastores::Datastores;
 use crate::site::{self, Site};
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Context, check, output};
 use crate::error::Result;
-use crate::load::Explanation;
+use crate::run::Explanation;
 
 fn comment(text: &str) -> String {
     format!("-- {}", output::printable(text))

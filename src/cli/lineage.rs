@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Context, check, output};
+use crate::compile::Planner;
 use crate::error::{Error, Result};
 use crate::lineage::tree::{Grower, Tree};
 use crate::lineage::walk::Uses;
 use crate::lineage::{Builder, ColumnRef, Graph, Role, Trace};
-use crate::load::Planner;
 use crate::project::datastores::Datastores;
 
 /// One column of a target, one flow back.

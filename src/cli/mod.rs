@@ -20,9 +20,10 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::compile::Variables;
 use crate::error::Result;
 use crate::lineage::openlineage::Emitter;
-use crate::load::{Options, Variables};
+use crate::options::Options;
 use crate::project::Project;
 use crate::store::disguise::Disguise;
 use crate::store::engine::DEFAULT_MEMORY_LIMIT;

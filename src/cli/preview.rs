@@ -6,8 +6,8 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Context, output};
+use crate::compile::Planner;
 use crate::error::{Error, Result};
-use crate::load::Planner;
 use crate::place::Executor;
 use crate::project::datastores::Datastores;
 use crate::value::{Column, Value, batch, text};

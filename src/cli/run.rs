@@ -9,10 +9,12 @@ use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressFinish, Progress
 use serde_json::json;
 
 use super::{Context, output};
+use crate::compile::Planner;
 use crate::error::{Error, Result};
 use crate::lineage::openlineage::Emitter;
-use crate::load::{self, FlowReport, Observer, Planner, Status};
 use crate::project::Flow;
+use crate::report::{FlowReport, Status, TargetReport};
+use crate::run::Observer;
 
 /// indicatif draws nothing unless standard error is a terminal.
 #[derive(Default)]
@@ -69,7 +71,7 @@ fn summary(reports: &[FlowReport]) -> String {
         vec![["flow", "target", "inserted", "updated", "deleted", "read", "seconds", ""].map(String::from).to_vec()];
     for flow in reports {
         let has_failed_tables = flow.targets.iter().any(|target| target.error.is_some());
-        let untargeted = [load::TargetReport::default()];
+        let untargeted = [TargetReport::default()];
         for target in if flow.targets.is_empty() { &untargeted[..] } else { &flow.targets } {
             let counts = [target.counts.inserted, target.counts.updated, target.counts.deleted, target.rows_read];
             let (counts, remark) = match (flow.status, &flow.waited_for) {
@@ -96,7 +98,7 @@ pub fn run(context: &Context, names: &[String], events: Option<Emitter>) -> Resu
     let (project, terminal) = (&context.project, Terminal { events, ..Terminal::default() });
     let (flows, general) = (project.select(names)?, if names.is_empty() { &project.mistakes[..] } else { &[] });
     general.iter().for_each(|mistake| terminal.report(mistake));
-    let reports = load::run(project, &flows, &context.variables, context.options, &terminal);
+    let reports = crate::run::run(project, &flows, &context.variables, context.options, &terminal);
     match (context.json, reports.is_empty()) {
         (true, _) => output::json(&json!({"flows": reports})),
         (false, true) => eprintln!("The project has no flows. Each is a file flows/NAME.yaml."),

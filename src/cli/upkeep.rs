@@ -9,11 +9,11 @@ use serde_json::json;
 
 use super::{Context, output};
 use crate::error::{Error, Result};
-use crate::load::upkeep::{self, TargetStatus};
 use crate::plan::bind::path_of;
 use crate::plan::catalog::Path;
 use crate::plan::parse::dotted_name;
 use crate::project::datastores::Datastores;
+use crate::run::upkeep::{self, TargetStatus};
 use crate::value::time;
 
 fn table_path(context: &Context, text: &str) -> Result<Path> {

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::{Context, output};
+use crate::compile::Planner;
 use crate::delta::difference::Difference;
 use crate::error::Result;
-use crate::load::{self, Planner};
 use crate::place::Executor;
 use crate::project::Mode;
 use crate::project::datastores::Datastores;
@@ -49,7 +49,7 @@ pub fn verify(context: &Context, names: &[String]) -> Result<ExitCode> {
                 target.target.table.value.to_string(),
                 Executor::new(&datastores, context.options.memory_limit, Box::new(|_| ())),
             );
-            match load::verify(target, &planner, &executor) {
+            match crate::run::verify(target, &planner, &executor) {
                 Ok(difference) => {
                     differs |= !is_same(&difference);
                     if !context.json {

@@ -1,59 +1,35 @@
 //! The cdc delta: the source's own change log names the keys, or at least says whether anything has changed.
 
-use std::sync::Arc;
+use std::fmt;
 
+use arrow::array::RecordBatch;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
-use super::keys::Collector;
-use super::method::Request;
-use crate::error::{Error, Result};
-use crate::place::ENGINE;
-use crate::plan::catalog::{Table, TableKind, TableName};
+use super::detector::{ChangeDetector, Context, Memory, Saved};
+use super::keys::{Changed, Collector, Keys};
+use super::proof::{self, Shortcut};
+use super::request::Request;
+use crate::error::Result;
+use crate::place::{Fragment, Statement};
+use crate::plan::catalog::Table;
 use crate::plan::{Plan, facts};
-use crate::project::datastores::{Datastores, Opened};
-use crate::store::changes::{ChangeLog, Subscription};
-use crate::store::{Database, Store};
+use crate::project::datastores::Datastores;
+use crate::state::Position;
+use crate::state::position::Subscribed;
+use crate::store::Store;
+use crate::store::changes::Subscription;
 use crate::value::Column;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Subscribed {
-    pub datastore: String,
-    pub name: String,
-    pub position: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub origin: Option<String>,
-}
 
 pub struct Cdc {
     datastore: String,
-    tables: Vec<Arc<Table>>,
-    /// The table's columns that are the result's key. Empty unless each source row makes one result row.
+    tables: Vec<Table>,
+    /// The table's columns that are the result's key. It is empty unless each source row makes one result row.
     key: Vec<Column>,
-    /// Where downflow computes the result from a service's rows: the key's positions in those.
-    pub input_key: Option<Vec<usize>>,
-}
-
-fn log_of(opened: &Opened) -> Result<&dyn ChangeLog> {
-    opened.store.change_log().ok_or_else(|| {
-        Error::project(format!("`{}` keeps no change log, so it cannot have `delta: cdc`", opened.name))
-            .hint("`downflow capture` gives a database's table triggers for `delta: {log_table: ...}`; `delta: hash` needs nothing")
-    })
-}
-
-/// The same in every run, so that a run that was killed leaves nothing behind that the next would not find.
-pub fn subscription_name(database: &dyn Database, table: &TableName) -> Result<String> {
-    let readable: String = table
-        .name
-        .to_lowercase()
-        .chars()
-        .map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' })
-        .take(30)
-        .collect();
-    Ok(format!(
-        "downflow_{readable}_{:016x}",
-        xxhash_rust::xxh3::xxh3_64(format!("{} {table}", database.lasting_name()?).as_bytes())
-    ))
+    /// Where the log names no keys, this delta finds them once anything has changed.
+    follower: Option<Box<dyn ChangeDetector>>,
+    /// What the log has named in this run, and how far it was read.
+    named: Option<Changed>,
+    subscribed: Option<Subscribed>,
 }
 
 /// The source's key columns, if each of its rows makes one of the plan's, and its primary key is at `key`.
@@ -64,75 +40,61 @@ fn source_key(plan: &Plan, key: &[usize]) -> Option<Vec<Column>> {
 }
 
 impl Cdc {
-    /// The inner error is why the log could miss a change, so that another method must be used.
-    pub fn new(request: &Request) -> Result<Result<Cdc, String>> {
-        let (placement, mut doubts) = (request.placement, Vec::new());
-        let tables =
-            placement.tables().into_iter().unique_by(|table| (&table.datastore, &table.name)).cloned().collect_vec();
-        for table in &tables {
-            let opened = request.datastores.get(&table.datastore)?;
-            let stored = [&**table].into_iter().filter(|table| table.kind == TableKind::Stored).collect_vec();
-            doubts.extend(log_of(&opened)?.check(&stored, opened.read_only)?);
-            doubts.extend(stored.is_empty().then(|| {
-                "it reads a view, native SQL or another table whose changes are not logged as its own".to_owned()
-            }));
-        }
-        doubts.extend(
-            (!placement.moves.is_empty() || tables.is_empty())
-                .then(|| "its rows do not come straight from one database".to_owned()),
-        );
-        let key = source_key(&placement.root.plan, request.key).unwrap_or_default();
-        Ok(doubts
-            .into_iter()
-            .next()
-            .map_or(Ok(Cdc { datastore: placement.root.datastore.clone(), tables, key, input_key: None }), Err))
-    }
-
-    /// For a result that is made from one service alone. Where the log's keys are of no use, it still says whether
-    /// anything has changed.
-    pub fn of_service(request: &Request) -> Result<Option<Cdc>> {
+    /// The proof has shown that all inputs are in one source.
+    pub fn new(request: &Request) -> Result<Cdc> {
         let placement = request.placement;
-        let tables =
-            placement.tables().into_iter().unique_by(|table| (&table.datastore, &table.name)).cloned().collect_vec();
-        let Ok(datastore) = tables.iter().map(|table| &table.datastore).all_equal_value() else { return Ok(None) };
-        let opened = request.datastores.get(datastore)?;
-        let Store::Service(service) = &opened.store else { return Ok(None) };
-        log_of(&opened)?.check(&[], opened.read_only)?;
-        let (read, positions) = match &placement.moves[..] {
-            [] => (&placement.root, Some(request.key.to_vec())),
-            [only] if only.into.datastore == ENGINE => {
-                (&only.from, facts::carried(&placement.root.plan, request.key).map(|found| found.1))
-            }
-            _ => (&placement.root, None),
+        let tables = request.inputs().into_iter().cloned().collect_vec();
+        let (read, key) = match placement.engine_input(request.key) {
+            Some((input, key)) => (&input.from, key),
+            None => (&placement.root, request.key.to_vec()),
         };
-        let positions = positions.filter(|positions| service.finds_by(&read.plan, positions));
-        let key = positions.as_ref().and_then(|positions| source_key(&read.plan, positions)).unwrap_or_default();
-        let input_key = positions.filter(|_| !placement.moves.is_empty() && !key.is_empty());
-        Ok(Some(Cdc { datastore: datastore.clone(), tables, key, input_key }))
+        let datastore = tables.first().map_or(&read.datastore, |table| &table.datastore).clone();
+        let is_asked_by_key = match &request.datastores.get(&datastore)?.store {
+            Store::Service(service) => read.datastore == datastore && service.finds_by(&read.plan, &key),
+            _ => proof::obstacle(request, Shortcut::ReadingByKey)?.is_none(),
+        };
+        let key = source_key(&read.plan, &key).filter(|_| is_asked_by_key).unwrap_or_default();
+        Ok(Cdc { datastore, tables, key, follower: None, named: None, subscribed: None })
     }
 
     pub fn names_keys(&self) -> bool {
         !self.key.is_empty()
     }
 
-    pub fn read(
-        &self,
-        saved: Option<&Subscribed>,
-        target: (&dyn Database, &TableName),
-        named: &mut Collector,
-        datastores: &Datastores,
-    ) -> Result<Subscribed> {
-        let (source, name) = (datastores.get(&self.datastore)?, subscription_name(target.0, target.1)?);
-        let own = saved.filter(|saved| saved.name == name);
-        let since = own.map(|saved| saved.position.as_str());
+    pub fn followed_by(self, follower: Box<dyn ChangeDetector>) -> Cdc {
+        Cdc { follower: Some(follower), ..self }
+    }
+}
+
+impl ChangeDetector for Cdc {
+    fn memory(&self) -> Memory {
+        let of_follower = self.follower.as_ref().map(|follower| follower.memory());
+        of_follower.filter(|memory| *memory != Memory::Nothing).unwrap_or(Memory::Position)
+    }
+
+    fn fingerprint(&self, request: &Request) -> Result<String> {
+        let follower = self.follower.as_ref().map(|follower| follower.fingerprint(request)).transpose()?;
+        Ok(format!("cdc {follower:?}\n{}", request.sources()?))
+    }
+
+    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+        self.follower.as_ref().map_or(Ok(Default::default()), |follower| follower.statements(saved, context))
+    }
+
+    /// The log is read on from its saved position even if that is of no use any more, so that the server can forget it.
+    fn before_snapshot(&mut self, saved: &Position, _is_current: bool, context: &Context) -> Result<()> {
+        let source = context.executor.datastores.get(&self.datastore)?;
+        let name = context.state()?.subscription_name()?;
+        let own = saved.cdc.as_ref().filter(|saved| saved.name == name);
         let subscription = Subscription {
             name: &name,
-            tables: &self.tables.iter().map(|table| &**table).collect_vec(),
+            tables: &self.tables.iter().collect_vec(),
             key: &self.key,
-            since,
+            since: own.map(|saved| saved.position.as_str()),
             origin: own.and_then(|saved| saved.origin.as_deref()),
         };
-        let read = log_of(&source)?.read(&subscription, &mut |key| {
+        let mut named = Collector::new(context.key.clone());
+        let read = source.change_log()?.read(&subscription, &mut |key| {
             let Some(key) = key else {
                 named.anything(
                     self.names_keys().then(|| "the log has a change that names no key, such as a TRUNCATE".into()),
@@ -141,27 +103,67 @@ impl Cdc {
             };
             named.add_logged(key.into_iter())
         })?;
-        if since.is_none() || read.lost.is_some() {
-            named.anything(read.lost.filter(|_| saved.is_some()));
+        if own.is_none() || read.lost.is_some() {
+            named.anything(read.lost.filter(|_| saved.cdc.is_some()));
         }
-        Ok(Subscribed { datastore: self.datastore.clone(), name, position: read.position, origin: read.origin })
+        self.named = Some(named.finish(&context.placement.root.plan)?);
+        self.subscribed =
+            Some(Subscribed { datastore: self.datastore.clone(), name, position: read.position, origin: read.origin });
+        Ok(())
+    }
+
+    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed> {
+        let is_intact = saved.map_or(Ok(false), |saved| saved.rows.is_intact(context.state()?.database))?;
+        match (self.named.take().filter(|_| is_intact), &mut self.follower) {
+            (Some(keys @ Changed::Keys(_)), _) => Ok(keys),
+            (_, Some(follower)) => follower.changed(saved.filter(|_| is_intact), context),
+            (named, None) => Ok(named.unwrap_or(Changed::EVERYTHING)),
+        }
+    }
+
+    fn tapped_rows(&self) -> Option<Fragment> {
+        self.follower.as_ref()?.tapped_rows()
+    }
+
+    fn tap(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.follower.as_mut().map_or(Ok(()), |follower| follower.tap(batch))
+    }
+
+    fn accept_rows(&mut self, rows_read: u64) -> bool {
+        self.follower.as_mut().is_none_or(|follower| follower.accept_rows(rows_read))
+    }
+
+    fn save(&mut self, read: Option<Keys>, context: &Context) -> Result<Position> {
+        let of_follower = self.follower.as_mut().map(|follower| follower.save(read, context)).transpose()?;
+        Ok(Position { cdc: self.subscribed.take(), ..of_follower.unwrap_or_default() })
     }
 }
 
-impl Subscribed {
-    pub fn confirm(&self, datastores: &Datastores) -> Result<()> {
-        log_of(&*datastores.get(&self.datastore)?)?.confirm(&self.name, &self.position)
+impl fmt::Display for Cdc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.follower {
+            Some(follower) => write!(f, "cdc: any entry in the log starts a {follower}"),
+            None => f.write_str("cdc"),
+        }
     }
+}
 
-    /// Drops it from its server, unless `successor` is the same one under another datastore's name.
-    pub fn end(&self, successor: Option<&Subscribed>, datastores: &Datastores) -> Result<()> {
-        let source = datastores
-            .get(&self.datastore)
-            .map_err(|error| error.context(format!("{} is no longer used, but cannot be dropped", self.name)))?;
-        let is_same = |next: &Subscribed| {
-            next.name == self.name
-                && datastores.get(&next.datastore).is_ok_and(|next| next.place.database == source.place.database)
+/// Lets the source forget its log up to the position that the target has committed, and drops a subscription that the
+/// target had `before` and no longer has.
+pub fn confirm_subscription(before: &Position, committed: &Position, datastores: &Datastores) -> Result<()> {
+    let now = committed.cdc.as_ref();
+    let is_kept = |old: &&Subscribed| now.is_some_and(|now| (&now.datastore, &now.name) == (&old.datastore, &old.name));
+    if let Some(old) = before.cdc.as_ref().filter(|old| !is_kept(old)) {
+        let source = datastores.get(&old.datastore);
+        let source =
+            source.map_err(|error| error.context(format!("{} is no longer used, but cannot be dropped", old.name)))?;
+        let is_only_renamed = |now: &Subscribed| {
+            now.name == old.name
+                && datastores.get(&now.datastore).is_ok_and(|now| now.place.database == source.place.database)
         };
-        if successor.is_some_and(is_same) { Ok(()) } else { log_of(&source)?.unsubscribe(&self.name).map(drop) }
+        if !now.is_some_and(is_only_renamed) {
+            source.change_log()?.unsubscribe(&old.name)?;
+        }
     }
+    now.map_or(Ok(()), |now| datastores.get(&now.datastore)?.change_log()?.confirm(&now.name, &now.position))
 }

@@ -4,8 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::method::Request;
-use super::roster::Roster;
+use super::request::Request;
 use super::signature::{self, Signed, digest};
 use crate::error::Result;
 use crate::place::Fragment;
@@ -25,12 +24,10 @@ struct Values {
 pub struct Checksums {
     result: Fragment,
     key: Vec<usize>,
-    /// Beside the target, comparing the rows takes the place of these.
+    /// In the target's own database there are none, since comparing the rows there is as quick.
     values: Option<Values>,
     signed: Option<Signed>,
-    pub roster: Option<Roster>,
-    /// Why there are no signatures.
-    pub unsigned: Option<String>,
+    pub why_unsigned: Option<String>,
 }
 
 /// The error says why every row must be compared.
@@ -48,16 +45,14 @@ impl Checksums {
         if let Some(Err(declined)) = checksums.entries().map(|entries| sql::query(dialect, &entries.plan)) {
             return Ok(Err(declined.reason));
         }
-        let checksums = if stamp.is_some() { checksums } else { checksums.signed(request, dialect)? };
-        let roster = checksums.signed.as_ref().and_then(|signed| Roster::new(request, signed.basis, dialect));
-        Ok(Ok(Checksums { roster, ..checksums }))
+        Ok(Ok(if stamp.is_some() { checksums } else { checksums.signed(request, dialect)? }))
     }
 
     pub fn in_place(request: &Request, database: &dyn Database) -> Result<Chosen> {
         let dialect = database.dialect();
         let checksums = Checksums::new(request, None).signed(request, dialect)?;
         let obstacle = match &checksums.signed {
-            None => checksums.unsigned.clone().unwrap_or("it reads no table".into()),
+            None => checksums.why_unsigned.clone().unwrap_or("it reads no table".into()),
             Some(_) if !dialect.has(Feature::InsertsFromSnapshot) => {
                 format!("{} reads no snapshot of a database that it writes to", dialect.name())
             }
@@ -70,18 +65,20 @@ impl Checksums {
     }
 
     fn new(request: &Request, values: Option<Values>) -> Checksums {
-        let (result, key) = (request.placement.root.clone(), request.key.to_vec());
-        Checksums { result, key, values, signed: None, roster: None, unsigned: None }
+        let result = request.placement.root.clone();
+        let key = request.key.to_vec();
+        Checksums { result, key, values, signed: None, why_unsigned: None }
     }
 
     fn signed(mut self, request: &Request, dialect: &dyn Dialect) -> Result<Checksums> {
         match signature::sign(request, !self.is_in_place())? {
             Ok(signed) => self.signed = Some(signed),
-            Err(reason) => self.unsigned = reason,
+            Err(reason) => self.why_unsigned = reason,
         }
         let queries = [self.signatures(), self.entries(), Some(self.rows())];
         if let Some(declined) = queries.iter().flatten().find_map(|query| sql::query(dialect, &query.plan).err()) {
-            (self.signed, self.unsigned) = (None, Some(declined.reason));
+            self.signed = None;
+            self.why_unsigned = Some(declined.reason);
         }
         Ok(self)
     }
@@ -90,16 +87,18 @@ impl Checksums {
         self.values.as_ref().is_some_and(|values| values.stamp.is_some())
     }
 
-    pub fn is_in_place(&self) -> bool {
+    /// A checksum of all that the signatures depend on but the input rows.
+    pub fn basis(&self) -> Option<i64> {
+        self.signed.as_ref().map(|signed| signed.basis)
+    }
+
+    fn is_in_place(&self) -> bool {
         self.values.is_none()
     }
 
-    /// What the saved checksums depend on. Signatures look after that themselves.
-    pub fn fingerprint(&self, dialect: &dyn Dialect) -> String {
-        match &self.values {
-            Some(Values { columns, stamp }) => format!("hash {} {columns:?} {stamp:?}", dialect.name()),
-            None => "signatures".into(),
-        }
+    /// What the saved checksums depend on. Signatures have all that they depend on within them.
+    pub fn fingerprint(&self, dialect: &str) -> String {
+        self.values.iter().map(|Values { columns, stamp }| format!("hash {dialect} {columns:?} {stamp:?}")).collect()
     }
 
     fn plan(&self) -> &Plan {

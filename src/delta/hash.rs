@@ -1,344 +1,125 @@
-//! The hash delta: the source sends a checksum for each key, and these are merged with the saved ones.
-//!
-//! Where rows have signatures, it sends those first, and checksums only for the keys whose signature has changed.
-//!
-//! Two queries may break ties differently, and a key may be one that no query can ask for. So the rows that are read
-//! by key must be the very ones that the scan saw, or else all are read.
-//!
-//! An entry is a key with its checksum, and then any signature. The saved ones are sorted runs, cut into blobs. Each
-//! load adds a small run, whose entries replace older ones, and now and then all are merged into one.
+//! The hash delta between two databases: the source sends a checksum for each key, and these are merged with the saved
+//! ones. Where rows have signatures, it sends those first, and checksums only for the keys whose signature has changed.
 
-use std::cmp::Ordering;
-use std::io::Read;
+use std::fmt;
 
 use arrow::array::RecordBatch;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use itertools::Itertools;
 
-use super::keys::{self, Keys};
-use super::roster::{self, RollCall};
-use super::sorted::{Entry, Merge, Run, RunWriter, Sorter};
-use super::{Changed, IsIntact, missing_key, repeated_key};
+use super::checksum::Checksums;
+use super::detector::{ChangeDetector, Context, Memory, Saved};
+use super::digests::{Digests, Queries};
+use super::key_bitmap::KeyBitmap;
+use super::keys::{Changed, Keys};
+use super::request::Request;
 use crate::error::Result;
-use crate::place::{Executor, Fragment};
-use crate::plan::catalog::TableName;
-use crate::sql::dialect::Workload;
-use crate::store::Database;
-use crate::store::ledger::{Entries, Ledger};
-use crate::value::batch::Cells;
-use crate::value::{Column, Type, Value};
+use crate::place::{Fragment, Statement};
+use crate::sql::Dialect;
+use crate::state::Position;
+use crate::state::position::Horizon;
 
-pub const DIGESTS: Ledger =
-    Ledger { name: "_downflow_digests", key: &["segment", "part"], values: &[("entries", Type::Bytes)] };
-
-const PART_BYTES: u64 = 256 << 10;
-const MOST_SEGMENTS: usize = 16;
-const SAMPLE_KEYS: u64 = 500;
-
-pub struct Digests<'a> {
-    target: (&'a dyn Database, &'a TableName),
-    key: Vec<Column>,
-    /// Oldest first; empty unless they were read.
-    segments: Vec<Run>,
-    /// The entries whose signature has changed, and whose checksum has not.
-    refreshed: Option<Run>,
-    loaded: Sorter,
-    /// Set where no row is as it was: the number of keys that stay.
-    pub all_updated: Option<u64>,
-    /// The entries that the scan has promised for the changed keys, and those that have come with their rows.
-    promised: Option<Tally>,
-    delivered: Tally,
+pub struct Hash {
+    checksums: Checksums,
+    /// A quicker query in place of the signatures, for the tables that allow it.
+    bitmap: Option<KeyBitmap>,
+    /// The name of the source's dialect, whose checksums no other gives.
+    dialect: &'static str,
+    digests: Digests,
+    horizon: Option<Horizon>,
 }
 
-/// Tells two sets of entries apart, in whatever order they come. It takes each one's last number, which is its
-/// signature if it has one.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Tally(u64);
-
-impl Tally {
-    fn add(&mut self, key: &[u8], entry: &[u8]) {
-        if let Some(number) = entry.last_chunk() {
-            self.0 = self.0.wrapping_add(xxh3_64_with_seed(key, u64::from_be_bytes(*number)));
-        }
+impl Hash {
+    pub fn new(checksums: Checksums, request: &Request, dialect: &dyn Dialect) -> Hash {
+        let bitmap = checksums.basis().and_then(|basis| KeyBitmap::new(request, basis, dialect));
+        let key = request.key.iter().map(|position| request.placement.root.plan.fields[*position].column.clone());
+        Hash { checksums, bitmap, dialect: dialect.name(), digests: Digests::new(key.collect()), horizon: None }
     }
 }
 
-const CHECKSUM_BYTES: usize = 8;
-
-fn checksum(entry: &[u8]) -> &[u8] {
-    entry.get(..CHECKSUM_BYTES).unwrap_or_default()
-}
-
-fn signature(entry: &[u8]) -> &[u8] {
-    entry.get(CHECKSUM_BYTES..).unwrap_or_default()
-}
-
-/// Each row has the key, and then numbers of 64 bits.
-fn add(batch: &RecordBatch, key: &[Column], sorter: &mut Sorter, mut tally: Option<&mut Tally>) -> Result<()> {
-    let (cells, mut bytes, mut numbers) = (Cells::of(batch)?, Vec::new(), Vec::new());
-    for row in 0..batch.num_rows() {
-        if !keys::encode(&cells, row, key, &mut bytes)? {
-            return Err(missing_key(key, &cells.iter().map(|cells| cells.get(row)).collect::<Vec<_>>()));
-        }
-        numbers.clear();
-        for cells in &cells[key.len()..] {
-            numbers.extend_from_slice(&cells.get(row).int()?.to_be_bytes());
-        }
-        sorter.push(&bytes, &numbers)?;
-        if let Some(tally) = &mut tally {
-            tally.add(&bytes, &numbers);
-        }
+impl ChangeDetector for Hash {
+    fn memory(&self) -> Memory {
+        Memory::Digests
     }
-    Ok(())
-}
 
-/// Gives the number of rows.
-fn read(
-    from: &Fragment,
-    key: &[Column],
-    sorter: &mut Sorter,
-    mut tally: Option<&mut Tally>,
-    executor: &Executor,
-) -> Result<u64> {
-    let mut total = 0;
-    executor.store(&from.datastore)?.read(&from.plan, &mut |batch| {
-        total += batch.num_rows() as u64;
-        executor.report(batch.num_rows() as u64);
-        add(&batch, key, sorter, tally.as_deref_mut())
-    })?;
-    Ok(total)
-}
+    /// A checksum of the values sees for itself what an edited flow or another source has changed, but a stamp does not.
+    fn fingerprint(&self, request: &Request) -> Result<String> {
+        let sources = self.checksums.has_stamp().then(|| request.sources()).transpose()?;
+        Ok([self.checksums.fingerprint(self.dialect)].into_iter().chain(sources).join("\n"))
+    }
 
-/// The same for a query over every row, which gains from all the source's workers.
-fn scan(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executor) -> Result<u64> {
-    let opened = executor.datastores.get(&from.datastore)?;
-    opened.database()?.tuned_for(Workload::ManyNarrowRows, || read(from, key, sorter, None, executor))
-}
-
-/// Oldest first.
-fn read_saved(entries: &Entries) -> Result<Vec<Run>> {
-    let mut segments = Vec::new();
-    entries.read(&mut |batch| {
-        let cells = Cells::of(&batch)?;
-        for row in 0..batch.num_rows() {
-            segments.resize_with(cells[0].get(row).int()?.clamp(0, MOST_SEGMENTS as i64) as usize + 1, Run::new);
-            segments.last_mut().map_or(Ok(()), |segment| segment.append(cells[2].get(row).bytes()?))?;
-        }
-        Ok(())
-    })?;
-    Ok(segments)
-}
-
-/// Visits each key of either side, with its new and its old value. That of a side which lacks it is empty.
-fn pair_up(
-    now: Sorter,
-    before: &mut [Run],
-    columns: &[Column],
-    mut visit: impl FnMut(&[u8], &[u8], &[u8]) -> Result<()>,
-) -> Result<()> {
-    let mut runs = now.finish()?;
-    let (mut now, mut before) = (Merge::new(&mut runs)?, Merge::new(before)?);
-    loop {
-        let (order, key, new, old) = match (now.peek(), before.peek()) {
-            (None, None) => return Ok(()),
-            (Some(new), None) => (Ordering::Less, new.key, new.value, &[][..]),
-            (None, Some(old)) => (Ordering::Greater, old.key, &[][..], old.value),
-            (Some(new), Some(old)) => match new.key.cmp(&old.key) {
-                Ordering::Less => (Ordering::Less, new.key, new.value, &[][..]),
-                Ordering::Equal => (Ordering::Equal, new.key, new.value, old.value),
-                Ordering::Greater => (Ordering::Greater, old.key, &[][..], old.value),
-            },
+    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+        let (Some(saved), Some(entries)) = (saved, self.checksums.entries()) else { return Ok(Default::default()) };
+        let executor = context.executor;
+        let Some(signatures) = self.checksums.signatures() else {
+            return Ok([vec![], executor.statements_to_read(&entries, "compared with the saved checksums")?]);
         };
-        visit(key.bytes, new, old)?;
-        if order.is_le()
-            && now.next_entry()?
-            && let Some(again) = now.peek()
+        let source = executor.datastores.get(&entries.datastore)?;
+        let mut statements = Vec::new();
+        let mut signatures_note = "compared with the saved signatures";
+        if let Some(bitmap) = &self.bitmap
+            && let (_, Some(query)) = bitmap.plan(source.database()?, saved.horizon.as_ref())?
         {
-            return Err(repeated_key(columns, &keys::decode(again.key.bytes, columns)?));
+            statements.extend(executor.statements_to_read(&entries.with(|_| bitmap.ends.clone()), "")?);
+            statements.push(Statement::new(
+                &source.name,
+                query.sql,
+                "a bit for each key, and for each row written since the last load",
+            ));
+            signatures_note = "instead, if the keys lie too far apart; compared with the saved signatures";
         }
-        if order.is_ge() {
-            before.next_key()?;
+        statements.extend(executor.statements_to_read(&signatures, signatures_note)?);
+        let of_suspects = executor.by_any_key(&entries, &(0..context.key.len()).collect_vec())?;
+        let note = "for the keys whose signature has changed; compared with the saved checksums";
+        statements.extend(executor.statements_to_read(&of_suspects, note)?);
+        Ok([vec![], statements])
+    }
+
+    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed> {
+        context.executor.prepare(context.placement)?;
+        let source = context.executor.datastores.get(&context.placement.root.datastore)?;
+        let mut bitmap = None;
+        if let Some(possible) = &self.bitmap {
+            let database = source.database()?;
+            (self.horizon, bitmap) =
+                possible.plan(database, saved.and_then(|saved| saved.position.horizon.as_ref()))?;
+            if bitmap.is_some() && !possible.is_dense(database)? {
+                bitmap = None;
+            }
         }
+        let (Some(saved), Some(entries)) = (saved, self.checksums.entries()) else { return Ok(Changed::EVERYTHING) };
+        let queries = Queries { bitmap, signatures: self.checksums.signatures(), entries };
+        Ok(match self.digests.changed(&queries, saved.rows, context)? {
+            // A stamp may move while the row's values stay.
+            Changed::AllUpdated(_) if self.checksums.has_stamp() => Changed::EVERYTHING,
+            changed => changed,
+        })
+    }
+
+    /// The digests are saved from the very rows that are loaded, so that the two cannot disagree.
+    fn tapped_rows(&self) -> Option<Fragment> {
+        Some(self.checksums.rows())
+    }
+
+    fn tap(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.digests.loaded(batch)
+    }
+
+    fn accept_rows(&mut self, _rows_read: u64) -> bool {
+        let is_same = self.digests.match_scan();
+        if !is_same {
+            self.digests.start_over();
+        }
+        is_same
+    }
+
+    fn save(&mut self, read: Option<Keys>, context: &Context) -> Result<Position> {
+        self.digests.save(read, &context.state()?.digests())?;
+        Ok(Position { horizon: self.horizon.take(), ..Position::default() })
     }
 }
 
-impl<'a> Digests<'a> {
-    pub fn new(target: (&'a dyn Database, &'a TableName), key: Vec<Column>) -> Self {
-        Digests {
-            target,
-            key,
-            segments: Vec::new(),
-            refreshed: None,
-            loaded: Sorter::default(),
-            all_updated: None,
-            promised: None,
-            delivered: Tally::default(),
-        }
-    }
-
-    fn ledger(&self) -> Entries<'a> {
-        DIGESTS.of(self.target.0, self.target.1)
-    }
-
-    /// Both queries give each key: one with its signature, the other with all of its entry. A roll call takes the
-    /// place of the first.
-    pub fn changed(
-        &mut self,
-        roll_call: Option<RollCall>,
-        signatures: Option<&Fragment>,
-        entries: &Fragment,
-        is_intact: IsIntact,
-        executor: &Executor,
-    ) -> Result<Changed> {
-        let ((database, target), mut now, mut narrowed) = (self.target, Sorter::default(), Vec::new());
-        let total;
-        (self.segments, total) = database.meanwhile(
-            |database| match database.tuned_for(Workload::NotAwaited, || is_intact(database))? {
-                true => read_saved(&DIGESTS.of(database, target)),
-                false => Ok(vec![]),
-            },
-            || match &roll_call {
-                Some(roll_call) => roll_call.read(&mut now, executor),
-                None => scan(signatures.unwrap_or(entries), &self.key, &mut now, executor),
-            },
-        )?;
-        if self.segments.is_empty() {
-            return Ok(Changed::Everything);
-        }
-        if let Some(signatures) = signatures {
-            // A roll call is of one table's integer key, which every query finds alike.
-            let (mut suspects, promised) = match roll_call {
-                Some(_) => (roster::suspects(std::mem::take(&mut now), &mut self.segments)?, None),
-                None => self.suspects(std::mem::take(&mut now)).map(|(suspects, tally)| (suspects, Some(tally)))?,
-            };
-            if keys::is_worth_reading(suspects.len(), total, &signatures.plan) {
-                if self.seem_all_changed(&mut suspects, entries, executor)? {
-                    self.promised = promised;
-                    return suspects.bare().map(Changed::Keys);
-                }
-                let delivered = self.read_entries(&mut suspects, entries, &mut now, executor)?;
-                if promised.is_none_or(|promised| promised == delivered) {
-                    narrowed.push(suspects.run);
-                }
-            }
-            if narrowed.is_empty() {
-                now = Sorter::default();
-                scan(entries, &self.key, &mut now, executor)?;
-            }
-        }
-        let mut promised = Tally::default();
-        let (mut changed, mut refreshed) = (RunWriter::new(), RunWriter::new());
-        let (is_whole, mut updated, mut unchanged) = (narrowed.is_empty(), 0, 0);
-        let before = if is_whole { &mut self.segments } else { &mut narrowed };
-        pair_up(now, before, &self.key, |key, new, old| {
-            let (is_same, stays) = (checksum(new) == checksum(old), !new.is_empty() && !old.is_empty());
-            *(if is_same { &mut unchanged } else { &mut updated }) += u64::from(stays);
-            match is_same {
-                true if new == old => Ok(()),
-                true => refreshed.push(key, new),
-                false => {
-                    promised.add(key, new);
-                    changed.push(key, &[])
-                }
-            }
-        })?;
-        if !keys::is_worth_reading(changed.entries, total, &entries.plan) {
-            self.all_updated = (is_whole && unchanged == 0).then_some(updated);
-            return Ok(Changed::Everything);
-        }
-        self.promised = Some(promised);
-        self.refreshed = Some(refreshed.finish()?).filter(|run| run.bytes > 0);
-        Keys::new(changed).map(Changed::Keys)
-    }
-
-    /// The keys whose signature has changed, each with its saved entry, and the tally of their new signatures.
-    fn suspects(&mut self, now: Sorter) -> Result<(Keys, Tally)> {
-        let mut suspects = RunWriter::new();
-        let mut tally = Tally::default();
-        pair_up(now, &mut self.segments, &self.key, |key, new, old| {
-            if new == signature(old) {
-                return Ok(());
-            }
-            tally.add(key, new);
-            suspects.push(key, old)
-        })?;
-        Ok((Keys::new(suspects)?, tally))
-    }
-
-    fn read_entries(
-        &self,
-        keys: &mut Keys,
-        entries: &Fragment,
-        into: &mut Sorter,
-        executor: &Executor,
-    ) -> Result<Tally> {
-        let columns = entries.plan.columns_as_exprs()[..self.key.len()].to_vec();
-        let mut tally = Tally::default();
-        keys.for_each_lot(&self.key, &mut |lot| {
-            let parts = executor.by_keys(entries, &columns, lot)?;
-            parts.iter().try_for_each(|part| read(part, &self.key, into, Some(&mut tally), executor).map(drop))
-        })?;
-        Ok(tally)
-    }
-
-    /// Where every checksum of a sample has changed, asking for the others would spare next to no row.
-    fn seem_all_changed(&self, suspects: &mut Keys, entries: &Fragment, executor: &Executor) -> Result<bool> {
-        if suspects.len() < SAMPLE_KEYS * 10 {
-            return Ok(false);
-        }
-        let (mut sample, mut now, mut all_differ) = (suspects.sample(SAMPLE_KEYS)?, Sorter::default(), true);
-        self.read_entries(&mut sample, entries, &mut now, executor)?;
-        pair_up(now, &mut [sample.run], &self.key, |_, new, old| {
-            all_differ &= checksum(new) != checksum(old);
-            Ok(())
-        })?;
-        Ok(all_differ)
-    }
-
-    pub fn loaded(&mut self, batch: &RecordBatch) -> Result<()> {
-        add(batch, &self.key, &mut self.loaded, self.promised.is_some().then_some(&mut self.delivered))
-    }
-
-    /// Whether the rows that were read by key are the ones that the scan saw.
-    pub fn match_scan(&self) -> bool {
-        self.promised.is_none_or(|promised| promised == self.delivered)
-    }
-
-    /// Forgets what was found, since every row will be read.
-    pub fn start_over(&mut self) {
-        *self = Digests::new(self.target, std::mem::take(&mut self.key));
-    }
-
-    pub fn clear(&self) -> Result<()> {
-        if self.ledger().exist()? { self.ledger().delete(None) } else { Ok(()) }
-    }
-
-    /// `named` are the keys that were read; those that did not come are gone. Without it, every row was read.
-    pub fn save(&mut self, named: Option<Keys>) -> Result<()> {
-        if named.as_ref().is_some_and(|keys| keys.len() == 0) && self.refreshed.is_none() {
-            return Ok(());
-        }
-        let mut older = std::mem::take(&mut self.segments);
-        older.truncate(if named.is_some() { usize::MAX } else { 0 });
-        let read = named.map(|keys| keys.run).into_iter().chain(std::mem::take(&mut self.loaded).finish()?);
-        let mut runs: Vec<Run> = self.refreshed.take().into_iter().chain(read).collect();
-        let added: u64 = older.iter().skip(1).chain(&runs).map(|run| run.bytes).sum();
-        if older.len() >= MOST_SEGMENTS || older.first().is_none_or(|base| added > base.bytes / 2) {
-            self.ledger().delete(None)?;
-            runs.splice(..0, older.drain(..));
-        }
-        let (mut merge, mut segment) = (Merge::new(&mut runs)?, RunWriter::new());
-        while let Some(Entry { key, value }) = merge.peek() {
-            if !value.is_empty() || !older.is_empty() {
-                segment.push(key.bytes, value)?;
-            }
-            merge.next_key()?;
-        }
-        let mut segment = segment.finish()?;
-        let (parts, mut bytes) = (segment.bytes.div_ceil(PART_BYTES), segment.bytes_from_start()?);
-        self.ledger().insert(&mut (0..parts as i64).map(|number| {
-            let mut part = Vec::new();
-            bytes.by_ref().take(PART_BYTES).read_to_end(&mut part)?;
-            Ok(vec![(older.len() as i64).into(), number.into(), Value::Bytes(part.into())])
-        }))
+impl fmt::Display for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.checksums.fmt(f)
     }
 }

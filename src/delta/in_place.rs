@@ -1,84 +1,158 @@
 //! The hash delta within one database: signatures are kept in a plain table there, and only changed keys leave it.
+//!
+//! The signatures are written before the target's rows, and commit with them.
+
+use std::fmt;
 
 use itertools::Itertools;
 
-use super::Changed;
-use super::keys::Collector;
-use crate::error::Result;
-use crate::place::{Executor, Fragment, scratch_name};
-use crate::plan::catalog::{Table, TableName};
+use super::checksum::Checksums;
+use super::detector::{ChangeDetector, Context, Memory, Saved};
+use super::keys::{self, Changed, Collector, Keys};
+use super::request::Request;
+use crate::error::{Error, Result};
+use crate::place::{Fragment, Statement, scratch_name};
+use crate::plan::catalog::Table;
 use crate::plan::{Aggregate, Comparison, Expr, Field, Plan, SetOperator, facts};
 use crate::sql::statement::{self, Merge};
+use crate::state::Position;
 use crate::store::Database;
 use crate::value::{Column, Type};
 
-pub fn signatures_name(target: &TableName) -> TableName {
-    let name = format!("_downflow_signatures_{:016x}", xxhash_rust::xxh3::xxh3_64(target.name.as_bytes()));
-    TableName { name, ..target.clone() }
+pub struct InPlace {
+    checksums: Checksums,
+    /// How many of the named keys have a row.
+    present: u64,
 }
 
-/// One target's saved signatures. They are written before its rows, and commit with them.
-pub struct Signatures<'a> {
+/// One run's statements.
+struct Signatures<'a> {
     database: &'a dyn Database,
-    executor: &'a Executor<'a>,
     /// Gives each key, and then its signature.
     now: Fragment,
-    table: Table,
+    saved: Table,
+    differing: Table,
 }
 
 fn scan(table: &Table) -> Plan {
     Plan::scan(table.clone().into(), Default::default())
 }
 
-impl<'a> Signatures<'a> {
-    pub fn new(now: Fragment, (database, target): (&'a dyn Database, &TableName), executor: &'a Executor<'a>) -> Self {
-        let width = now.plan.fields.len() - 1;
-        let column = |(position, field): (usize, &Field)| {
-            let name = if position < width { format!("key_{}", position + 1) } else { "signature".into() };
-            database.dialect().declare(&Column::new(name, field.column.ty.unbounded()), 0)
-        };
-        let columns = now.plan.fields.iter().enumerate().map(column).collect();
-        let table = Table { name: signatures_name(target), columns, key: (0..width).collect(), ..Table::default() };
-        Signatures { database, executor, now, table }
+impl InPlace {
+    pub fn new(checksums: Checksums) -> InPlace {
+        InPlace { checksums, present: 0 }
     }
 
-    /// Also saves the present signatures, and sets `present` to the number of changed keys that have a row.
-    pub fn changed(&self, key: &[Column], is_trusted: bool, present: &mut u64) -> Result<Changed> {
-        let (dialect, table) = (self.database.dialect(), &self.table);
-        let name = dialect.table(table);
-        let exists =
-            self.executor.datastores.has_table(&*self.executor.datastores.get(&self.now.datastore)?, &table.name)?;
-        if !(is_trusted && exists && self.database.number(&format!("SELECT 1 FROM {name} LIMIT 1"))? > 0) {
-            self.database.execute(&format!("DROP TABLE IF EXISTS {name}"))?;
-            self.database.execute(&statement::create(dialect, table, false))?;
-            self.database.execute(&statement::insert(dialect, table, &table.columns, &self.now.plan)?)?;
-            return Ok(Changed::Everything);
+    fn signatures<'a>(&self, context: &Context<'a>) -> Result<Signatures<'a>> {
+        let state = context.state()?;
+        let now = self.checksums.signatures().ok_or_else(|| Error::internal("no signatures"))?;
+        let width = context.key.len();
+        let column = |(position, field): (usize, &Field)| {
+            let name = if position < width { format!("key_{}", position + 1) } else { "signature".into() };
+            state.database.dialect().declare(&Column::new(name, field.column.ty.unbounded()), 0)
+        };
+        let columns = now.plan.fields.iter().enumerate().map(column).collect_vec();
+        let differing = Table::scratch(&now.datastore, scratch_name("signatures"), columns.clone());
+        let saved = Table { name: state.signatures_name(), columns, key: (0..width).collect(), ..Table::default() };
+        Ok(Signatures { database: state.database, now, saved, differing })
+    }
+}
+
+impl ChangeDetector for InPlace {
+    fn memory(&self) -> Memory {
+        Memory::Signatures
+    }
+
+    fn fingerprint(&self, _request: &Request) -> Result<String> {
+        Ok("signatures".into())
+    }
+
+    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+        let signatures = self.signatures(context)?;
+        let here = |sql: String| Statement::new(&signatures.now.datastore, sql, "");
+        if saved.is_none() {
+            return Ok([vec![], signatures.saving_all()?.into_iter().map(here).collect()]);
         }
-        let differing = Table::scratch(&self.now.datastore, scratch_name("signatures"), table.columns.clone());
+        let note = "the keys whose signature has changed";
+        let mut statements = context.executor.statements_to_create(
+            &signatures.differences(),
+            signatures.database,
+            &signatures.differing,
+            note,
+        )?;
+        statements.extend(signatures.saving_differences().into_iter().map(here));
+        statements
+            .extend(context.executor.statements_to_read(&signatures.now.with(|_| scan(&signatures.differing)), "")?);
+        Ok([vec![], statements])
+    }
+
+    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed> {
+        let signatures = self.signatures(context)?;
+        let database = signatures.database;
+        let execute = |statements: Vec<String>| statements.iter().try_for_each(|sql| database.execute(sql).map(drop));
+        let is_intact = saved.map_or(Ok(false), |saved| saved.rows.is_intact(database))?;
+        context.executor.prepare(context.placement)?;
+        if !is_intact || !signatures.are_saved(context)? {
+            return execute(signatures.saving_all()?).map(|()| Changed::EVERYTHING);
+        }
         let count =
-            self.executor.create(&self.now.with(|_| self.differing()), self.database, &differing, &mut |_| Ok(()))?;
+            context.executor.create(&signatures.differences(), database, &signatures.differing, &mut |_| Ok(()))?;
         if count > 0 {
-            self.save(&differing)?;
+            execute(signatures.saving_differences())?;
         }
-        let total = facts::estimated_rows(&self.now.plan).unwrap_or(u64::MAX);
-        if !super::keys::is_worth_reading(count, total, &self.now.plan) {
-            return Ok(Changed::Everything);
+        let result = &signatures.now.plan;
+        if !keys::is_worth_reading(count, facts::estimated_rows(result).unwrap_or(u64::MAX), result) {
+            return Ok(Changed::EVERYTHING);
         }
-        let mut named = Collector::new(key.to_vec());
-        self.database.read_plan(&scan(&differing), &mut |batch| {
-            *present += (batch.num_rows() - batch.column(key.len()).null_count()) as u64;
+        let mut named = Collector::new(context.key.clone());
+        database.read_plan(&scan(&signatures.differing), &mut |batch| {
+            self.present += (batch.num_rows() - batch.column(context.key.len()).null_count()) as u64;
             named.add_rows(&batch)
         })?;
-        Ok(named.finish()?.0.map_or(Changed::Everything, Changed::Keys))
+        named.finish(result)
+    }
+
+    fn accept_rows(&mut self, rows_read: u64) -> bool {
+        rows_read >= self.present
+    }
+
+    fn save(&mut self, _read: Option<Keys>, _context: &Context) -> Result<Position> {
+        Ok(Position::default())
+    }
+}
+
+impl fmt::Display for InPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.checksums.fmt(f)
+    }
+}
+
+impl Signatures<'_> {
+    fn are_saved(&self, context: &Context) -> Result<bool> {
+        let datastores = context.executor.datastores;
+        let dialect = self.database.dialect();
+        let any_row = statement::any_row(dialect, &statement::all_rows(dialect, &self.saved, None))?;
+        Ok(datastores.has_table(&*datastores.get(&self.now.datastore)?, &self.saved.name)?
+            && self.database.number(&any_row)? > 0)
+    }
+
+    fn saving_all(&self) -> Result<Vec<String>> {
+        let dialect = self.database.dialect();
+        Ok(vec![
+            statement::drop_if_exists(dialect, &self.saved.name),
+            statement::create(dialect, &self.saved, false),
+            statement::insert(dialect, &self.saved, &self.saved.columns, &self.now.plan)?,
+        ])
     }
 
     /// The keys that are not on both sides just once and alike, each with its present signature, if it has one.
-    fn differing(&self) -> Plan {
+    fn differences(&self) -> Fragment {
         let side = |plan: Plan, is_now: i64| plan.extend([(Field::new("is_now", Type::BigInt), Expr::bigint(is_now))]);
-        let sides = vec![side(self.now.plan.clone(), 1), side(scan(&self.table), 0)];
+        let sides = vec![side(self.now.plan.clone(), 1), side(scan(&self.saved), 0)];
         let fields = sides[0].fields.iter().map(Field::renewed).collect_vec();
-        let (key, signature, is_now) =
-            (&fields[..fields.len() - 2], &fields[fields.len() - 2], &fields[fields.len() - 1]);
+        let key = &fields[..self.saved.key.len()];
+        let signature = &fields[key.len()];
+        let is_now = &fields[key.len() + 1];
         let highest = |side: i64| {
             let own = signature.expr().only_if(is_now.expr().compare(Comparison::Equal, Expr::bigint(side)));
             (signature.renewed(), Expr::aggregate(Aggregate::Max, vec![own], Type::BigInt))
@@ -91,19 +165,16 @@ impl<'a> Signatures<'a> {
         let groups = key.iter().map(|field| (field.renewed(), field.expr())).collect();
         let grouped = Plan::set(SetOperator::Union, true, sides, fields.clone()).aggregate(groups, calls);
         let kept = grouped.fields[..=key.len()].to_vec();
-        grouped.filter([differs]).select(&kept)
+        self.now.with(|_| grouped.filter([differs]).select(&kept))
     }
 
-    fn save(&self, differing: &Table) -> Result<()> {
-        let (dialect, table) = (self.database.dialect(), &self.table);
-        let (key, signature) = table.columns.split_at(table.key.len());
-        let merge = Merge { dialect, target: table, rows: differing, key };
-        let is_present = merge.column(statement::NEW, &signature[0]).test("IS NOT NULL");
-        let statements = [
-            dialect.after_filling(differing),
-            Some(merge.delete(&merge.is_among(differing, &[]))),
-            Some(merge.insert(&table.columns, statement::Rows::New, &[is_present])),
-        ];
-        statements.iter().flatten().try_for_each(|sql| self.database.execute(sql).map(drop))
+    fn saving_differences(&self) -> Vec<String> {
+        let dialect = self.database.dialect();
+        let (key, signature) = self.saved.columns.split_at(self.saved.key.len());
+        let merge = Merge { dialect, target: &self.saved, rows: &self.differing, key };
+        let is_present = merge.is_not_null(statement::NEW, &signature[0]);
+        let delete = merge.delete(&[merge.is_among(&self.differing, &[])]);
+        let insert = merge.insert(&self.saved.columns, statement::Rows::New, &[is_present]);
+        dialect.after_filling(&self.differing).into_iter().chain([delete, insert]).collect()
     }
 }

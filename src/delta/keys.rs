@@ -6,7 +6,7 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::sorted::{Merge, Run, RunWriter, Sorter, damaged};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::plan::{Plan, facts};
 use crate::store::{Database, Destination, transfer};
@@ -27,11 +27,7 @@ pub fn encode(cells: &[Cells], row: usize, columns: &[Column], out: &mut Vec<u8>
     encode_values(cells.iter().map(|cells| cells.get(row)), columns, out)
 }
 
-pub fn encode_values<'a>(
-    values: impl Iterator<Item = Value<'a>>,
-    columns: &[Column],
-    out: &mut Vec<u8>,
-) -> Result<bool> {
+fn encode_values<'a>(values: impl Iterator<Item = Value<'a>>, columns: &[Column], out: &mut Vec<u8>) -> Result<bool> {
     out.clear();
     for (value, column) in values.zip(columns) {
         let has_spellings = matches!(column.ty, Type::Decimal { .. } | Type::Interval | Type::Real | Type::Double);
@@ -73,10 +69,39 @@ pub fn decode(mut bytes: &[u8], columns: &[Column]) -> Result<Vec<Owned>> {
     columns.iter().map(|column| next(column).ok_or_else(damaged)).collect()
 }
 
+pub fn missing_key(columns: &[Column], values: &[Value]) -> Error {
+    Error::run(format!("the result has a row whose key is NULL: {}", text::show_key(columns, values)))
+        .hint("filter such rows out, or choose another `key`")
+}
+
+pub fn repeated_key(columns: &[Column], values: &[Value]) -> Error {
+    Error::run(format!("the result has several rows with the key {}", text::show_key(columns, values)))
+        .hint("add a column to `key`, or keep one row for each key in the flow")
+}
+
 /// Whether reading `count` keys is likely to cost less than reading all `total` rows of `result`.
 pub fn is_worth_reading(count: u64, total: u64, result: &Plan) -> bool {
     let passes = if facts::keys(result).is_empty() { count.div_ceil(LOT_KEYS as u64) } else { 1 };
     (count <= FEW_KEYS || count <= total / LARGEST_SHARE) && passes <= MOST_PASSES
+}
+
+/// What a delta has found.
+pub enum Changed {
+    /// Any key may have changed. The reason is for the user, where that is unusual.
+    Everything {
+        reason: Option<String>,
+    },
+    /// No row is as it was, and this many keys stay.
+    AllUpdated(u64),
+    Keys(Keys),
+}
+
+impl Changed {
+    pub const EVERYTHING: Changed = Changed::Everything { reason: None };
+
+    pub fn keys(&mut self) -> Option<&mut Keys> {
+        if let Changed::Keys(keys) = self { Some(keys) } else { None }
+    }
 }
 
 /// Each entry has an empty value, which among digests says that the key is gone.
@@ -92,6 +117,10 @@ impl Keys {
 
     pub fn len(&self) -> u64 {
         self.count
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
     }
 
     fn picked(&mut self, pick: impl Fn(&[u8], &[u8], &mut RunWriter) -> Result<()>) -> Result<Keys> {
@@ -195,20 +224,22 @@ impl Collector {
         let cells = Cells::of(batch)?;
         for values in (0..batch.num_rows()).map(|row| cells.iter().map(move |cells| cells.get(row))) {
             if !self.take(values.clone())? {
-                return Err(super::missing_key(&self.columns, &values.collect::<Vec<_>>()));
+                return Err(missing_key(&self.columns, &values.collect::<Vec<_>>()));
             }
         }
         Ok(())
     }
 
-    pub fn finish(self) -> Result<(Option<Keys>, Option<String>)> {
-        let Some(sorter) = self.sorter else { return Ok((None, self.why)) };
+    /// Gives the keys if it pays to read just those of `result`.
+    pub fn finish(self, result: &Plan) -> Result<Changed> {
+        let Some(sorter) = self.sorter else { return Ok(Changed::Everything { reason: self.why }) };
         let (mut runs, mut distinct) = (sorter.finish()?, RunWriter::new());
         let mut keys = Merge::new(&mut runs)?;
         while let Some(entry) = keys.peek() {
             distinct.push(entry.key.bytes, &[])?;
             keys.next_key()?;
         }
-        Ok((Some(Keys::new(distinct)?), None))
+        let is_few = is_worth_reading(distinct.entries, facts::estimated_rows(result).unwrap_or(u64::MAX), result);
+        if is_few { Keys::new(distinct).map(Changed::Keys) } else { Ok(Changed::EVERYTHING) }
     }
 }

@@ -5,21 +5,28 @@
 
 use itertools::Itertools;
 
-use super::method::Request;
+use super::log_table::Captured;
+use super::request::Request;
 use crate::error::Result;
-use crate::plan::catalog::{Name, Table};
+use crate::place::ENGINE;
+use crate::plan::catalog::{Name, Table, TableKind};
 use crate::plan::{Expr, Node, Op, Plan, facts};
 use crate::project::{Delta, Mode};
+use crate::sql;
+use crate::store::Store;
 use crate::store::definitions::Definitions;
+use crate::value::Value;
 
 #[derive(Clone, Copy)]
-pub enum Shortcut {
+pub enum Shortcut<'a> {
     /// What was saved with the last load stands for the table's rows. Every delta but `compare` needs this.
     SavedState,
+    /// The rows of some keys can be read without the others.
+    ReadingByKey,
     /// A row whose stamp has not moved is as it was.
     Watermark,
-    /// A row whose key is not in the log table is as it was.
-    LogTable,
+    /// A row whose key is not in the log table is as it was. The log's triggers are given if `capture` made it.
+    LogTable(Option<&'a Captured>),
     /// While the database's own log has nothing for a row's inputs, the row is as it was.
     ChangeLog,
     /// A row whose input rows are the same is as it was.
@@ -37,12 +44,17 @@ pub fn obstacle(request: &Request, shortcut: Shortcut) -> Result<Option<String>>
     let loads_events = matches!(request.target.mode, Mode::Append | Mode::Apply);
     let trusts_source = request.target.delta.ignores_other_tables() || loads_events;
     let conditions: &[Condition] = match shortcut {
-        Shortcut::SavedState | Shortcut::Watermark if loads_events => &[],
-        Shortcut::SavedState => &[target_has_no_cascades],
+        Shortcut::SavedState if loads_events => &[has_no_cluster],
+        Shortcut::SavedState => &[has_no_cluster, target_has_no_cascades],
+        Shortcut::ReadingByKey => &[source_takes_keys],
+        Shortcut::Watermark if loads_events => &[],
         Shortcut::Watermark if trusts_source => &[ignores_clock],
         Shortcut::Watermark => &[ignores_clock, calls_are_immutable, maps_one_table, inputs_are_stored_rows],
-        Shortcut::LogTable if trusts_source => &[ignores_clock, key_can_be_asked_for],
-        Shortcut::LogTable => &[
+        Shortcut::LogTable(Some(triggers)) if let Some(reason) = triggers.why_incomplete(request) => {
+            return Ok(Some(reason));
+        }
+        Shortcut::LogTable(_) if trusts_source => &[ignores_clock, key_can_be_asked_for],
+        Shortcut::LogTable(_) => &[
             ignores_clock,
             key_can_be_asked_for,
             calls_are_immutable,
@@ -50,7 +62,9 @@ pub fn obstacle(request: &Request, shortcut: Shortcut) -> Result<Option<String>>
             inputs_are_stored_rows,
             log_names_the_key,
         ],
-        Shortcut::ChangeLog => &[ignores_clock, key_can_be_asked_for, calls_are_immutable, inputs_are_stored_rows],
+        Shortcut::ChangeLog => {
+            &[log_has_every_input, ignores_clock, key_can_be_asked_for, calls_are_immutable, inputs_are_stored_rows]
+        }
         Shortcut::Signatures => &[calls_are_immutable, columns_follow_their_inputs],
         Shortcut::SignaturesInPlace => &[calls_are_immutable, columns_follow_their_inputs, has_one_answer],
     };
@@ -59,6 +73,51 @@ pub fn obstacle(request: &Request, shortcut: Shortcut) -> Result<Option<String>>
 
 fn because(is_so: bool, reason: &str) -> Result<Option<String>> {
     Ok(is_so.then(|| reason.into()))
+}
+
+fn has_no_cluster(request: &Request) -> Result<Option<String>> {
+    because(request.placement.relay.is_some(), "the cluster computes the whole result")
+}
+
+fn source_takes_keys(request: &Request) -> Result<Option<String>> {
+    let root = &request.placement.root;
+    if root.datastore == ENGINE {
+        return because(true, "downflow computes the result, so it reads all the rows anyway");
+    }
+    let source = request.datastores.get(&root.datastore)?;
+    let Some(database) = source.store.database() else {
+        return because(
+            true,
+            match source.store {
+                Store::Service(_) => "an OData service computes no checksums; `delta: cdc` uses its delta links",
+                _ => "a file must be read whole",
+            },
+        );
+    };
+    let key = request.key.iter().map(|position| root.plan.fields[*position].expr()).collect();
+    let by_key = root.having_keys(key, vec![vec![Value::Null; request.key.len()]]);
+    Ok(sql::query(database.dialect(), &by_key.plan).err().map(|declined| declined.reason))
+}
+
+/// This fails if an input's datastore has no log, or its log is not set up.
+fn log_has_every_input(request: &Request) -> Result<Option<String>> {
+    let inputs = request.inputs();
+    let mut reasons = Vec::new();
+    for table in &inputs {
+        let opened = request.datastores.get(&table.datastore)?;
+        let is_logged = table.kind == TableKind::Stored;
+        reasons.extend(opened.change_log()?.check(is_logged.then_some(*table).as_slice(), opened.read_only)?);
+        if !is_logged {
+            reasons.push("it reads a view, native SQL or another table whose changes are not logged as its own".into());
+        }
+    }
+    // The engine may compute from the rows of a source that cannot do so itself.
+    let has_one_source = match inputs.iter().map(|table| &table.datastore).all_equal_value() {
+        Ok(only) if request.datastores.get(only)?.store.database().is_none() => true,
+        _ => !inputs.is_empty() && request.placement.moves.is_empty(),
+    };
+    reasons.extend((!has_one_source).then(|| "its rows do not come straight from one database".into()));
+    Ok(reasons.into_iter().next())
 }
 
 fn target_has_no_cascades(request: &Request) -> Result<Option<String>> {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::method::Request;
 use super::proof::{self, Shortcut};
+use super::request::Request;
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Aggregate, ColumnId, Expr, Field, Node, Op, Plan, SetOperator, Step};

@@ -3,17 +3,21 @@
 //! A row's stamp is given before it commits, so a row may turn up behind the mark. For a timestamp, the hour before the
 //! mark is read again. For a number or a text, the mark waits for the transactions that were open.
 
+use std::cmp::Ordering;
+use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::keys::{self, Collector};
-use super::method::Request;
+use super::detector::{ChangeDetector, Context, Memory, Saved};
+use super::keys::{self, Changed, Collector, Keys};
+use super::request::Request;
 use crate::error::{Error, Fault, Result};
-use crate::place::{Executor, Fragment};
-use crate::plan::{Comparison, Direction, Expr, Plan, rules};
+use crate::place::{Executor, Fragment, Statement};
+use crate::plan::{Aggregate, Comparison, Expr, Field, Plan, rules};
 use crate::project::Placed;
+use crate::state::Position;
+use crate::state::position::{Mark, NextMark, Witness};
 use crate::store::Database;
 use crate::store::changes::Clock;
 use crate::value::batch::Cells;
@@ -26,43 +30,11 @@ const LATEST_COMMIT: i64 = time::HOUR;
 const WAITS_FOR_WRITERS: [Duration; 3] =
     [Duration::from_millis(10), Duration::from_millis(110), Duration::from_millis(130)];
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Mark {
-    /// In PostgreSQL's spelling, at full precision. Without it, every row is read.
-    pub value: Option<String>,
-    /// How far the source's time zone was ahead of UTC, in microseconds.
-    offset: i64,
-    /// Until this time, a commit may still bring a row that is behind the mark.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    open_until: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next: Option<NextMark>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    witness: Option<Witness>,
-}
-
-/// Becomes the mark once these transactions have ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct NextMark {
-    value: String,
-    waits_for: Vec<String>,
-}
-
-/// The row that had the highest stamp. If it is gone or older, the source may have been put back to a backup.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Witness {
-    /// A hash of its key.
-    key: u64,
-    stamp: String,
-    /// A hash of what tells the server's present life from others.
-    era: u64,
-}
-
 /// What the source shows just before its rows are read.
-pub struct Survey {
+struct Survey {
     clock: Clock,
-    latest: Option<Witness>,
+    /// The highest stamp that is not in the future.
+    latest: Option<Owned>,
     /// The transactions that may yet commit a stamp below the latest.
     open_writers: Vec<String>,
 }
@@ -76,6 +48,10 @@ pub struct Watermark {
     /// An interval, or a decimal.
     lookback: Option<Owned>,
     era: u64,
+    /// These three are of the present run.
+    survey: Option<Survey>,
+    named_keys: u64,
+    mark: Option<Mark>,
 }
 
 fn is_moment(ty: &Type) -> bool {
@@ -123,18 +99,18 @@ impl Watermark {
         let eras = request.inputs().into_iter().filter_map(|table| Some(table.row_version.as_ref()?.era.as_str()));
         let era = xxh3_64(eras.collect::<String>().as_bytes());
         let key = rows.plan.columns()[..request.key.len()].to_vec();
+        let lookback = lookback.map(amount).transpose()?;
         Ok(Watermark {
             rows,
             key,
             position,
             ty: stamp.ty.unbounded(),
-            lookback: lookback.map(amount).transpose()?,
+            lookback,
             era,
+            survey: None,
+            named_keys: 0,
+            mark: None,
         })
-    }
-
-    pub fn fingerprint(&self) -> String {
-        format!("watermark {}", self.position)
     }
 
     fn stamp(&self) -> Expr {
@@ -189,7 +165,7 @@ impl Watermark {
 
     /// The latest stamp is taken before the open transactions are, and those before the snapshot. So a row with a lower
     /// stamp is either in the snapshot, or belongs to one of those transactions.
-    pub fn survey(&self, saved: Option<&Mark>, executor: &Executor) -> Result<Survey> {
+    fn survey(&self, saved: Option<&Mark>, executor: &Executor) -> Result<Survey> {
         let source = executor.datastores.get(&self.rows.datastore)?;
         let clock = source.database()?.clock()?;
         let start = self.start(saved, &clock)?;
@@ -202,79 +178,100 @@ impl Watermark {
         Ok(Survey { clock, latest, open_writers })
     }
 
-    /// The row with the highest stamp that is not in the future.
-    fn latest(&self, start: Option<Owned>, clock: &Clock, executor: &Executor) -> Result<Option<Witness>> {
-        let conditions = [
-            Some(self.stamp().present()),
-            start.map(|start| self.compared(Comparison::GreaterOrEqual, start)),
-            self.present(clock).map(|present| self.compared(Comparison::LessOrEqual, present)),
-        ];
-        let highest_first = vec![(self.stamp(), Direction { descending: true, nulls_first: true })];
-        let search =
-            self.rows.with(|plan| plan.filter(conditions.into_iter().flatten()).sort(highest_first, Some(1), 0));
-        let Some(row) = executor.collect(&search)?.pop() else { return Ok(None) };
-        let stamp = text::format(&row[row.len() - 1], &self.ty)?.into();
-        Ok(Some(Witness { key: self.hash_of_key(row.iter().cloned(), &mut Vec::new())?, stamp, era: self.era }))
+    fn highest_stamp(&self, start: Option<Owned>, clock: &Clock) -> Fragment {
+        let is_recent = start.map(|start| self.compared(Comparison::GreaterOrEqual, start));
+        let is_past = self.present(clock).map(|present| self.compared(Comparison::LessOrEqual, present));
+        let ty = self.stamp().ty;
+        let highest = (Field::new("highest", ty.clone()), Expr::aggregate(Aggregate::Max, vec![self.stamp()], ty));
+        self.rows.with(|plan| plan.filter(is_recent.into_iter().chain(is_past)).aggregate(vec![], vec![highest]))
     }
 
-    fn hash_of_key<'a>(&self, row: impl Iterator<Item = Value<'a>>, bytes: &mut Vec<u8>) -> Result<u64> {
-        keys::encode_values(row, &self.key, bytes)?;
-        Ok(xxh3_64(bytes))
+    fn rows_since(&self, start: Owned) -> Fragment {
+        let is_recent = Expr::or([self.compared(Comparison::GreaterOrEqual, start), self.stamp().missing()]);
+        self.rows.with(|plan: Plan| plan.filter([is_recent]))
+    }
+
+    fn latest(&self, start: Option<Owned>, clock: &Clock, executor: &Executor) -> Result<Option<Owned>> {
+        Ok(executor.collect(&self.highest_stamp(start, clock))?.concat().pop().filter(|highest| !highest.is_null()))
     }
 
     /// Names the keys from the saved mark on, and gives the new mark.
-    pub fn read(
+    fn read(
         &self,
         saved: Option<&Mark>,
         survey: Survey,
         named: &mut Collector,
         executor: &Executor,
     ) -> Result<Option<Mark>> {
-        let Some(start) = self.start(saved, &survey.clock)? else {
+        let start = self.start(saved, &survey.clock)?;
+        if start.is_none() {
             named.anything(saved.map(|_| "the watermark was waiting for a transaction that was open".into()));
-            return Ok(self.advanced(saved, survey));
+        }
+        // The next witness is among the rows with the latest stamp, also where all rows will be read anyway.
+        let start = match (start, &survey.latest) {
+            (Some(start), Some(latest)) if self.order(latest, &start)?.is_lt() => latest.clone(),
+            (Some(start), _) => start,
+            (None, Some(latest)) => latest.clone(),
+            (None, None) => return Ok(None),
         };
-        let witness = saved.and_then(|saved| saved.witness.as_ref());
-        let is_recent = Expr::or([self.compared(Comparison::GreaterOrEqual, start), self.stamp().missing()]);
-        let recent = self.rows.with(|plan: Plan| plan.filter([is_recent]));
-        let mut is_witnessed = witness.is_none();
+        let mut awaited = saved.and_then(|saved| saved.witness.as_ref());
+        let mut witness = None;
         let mut bytes = Vec::new();
+        let recent = self.rows_since(start);
         executor.store(&recent.datastore)?.read(&recent.plan, &mut |batch| {
             let cells = Cells::of(&batch)?;
             for row in 0..batch.num_rows() {
-                if let Some(witness) = witness.filter(|_| !is_witnessed)
-                    && self.hash_of_key(cells.iter().map(|cells| cells.get(row)), &mut bytes)? == witness.key
+                let stamp = cells[self.key.len()].get(row);
+                if stamp.is_null() || awaited.is_none() && witness.is_some() {
+                    continue;
+                }
+                keys::encode(&cells, row, &self.key, &mut bytes)?;
+                let key = xxh3_64(&bytes);
+                if let Some(old) = awaited
+                    && old.key == key
+                    && self.follows(old, &stamp)?
                 {
-                    is_witnessed = self.follows(witness, &cells[self.key.len()].get(row))?;
+                    awaited = None;
+                }
+                if witness.is_none()
+                    && let Some(latest) = &survey.latest
+                    && self.order(&stamp, latest)?.is_eq()
+                {
+                    witness = Some(Witness { key, stamp: text::format(&stamp, &self.ty)?.into(), era: self.era });
                 }
             }
             named.add_rows(&batch)
         })?;
-        if !is_witnessed {
+        if awaited.is_some() {
             named.anything(Some("the source's latest row is gone or older, as after a restore".into()));
         }
-        Ok(self.advanced(saved.filter(|_| is_witnessed), survey))
+        let Some(latest) = &survey.latest else { return Ok(None) };
+        let latest = text::format(latest, &self.ty)?.into_owned();
+        Ok(Some(Mark { witness, ..self.advanced(saved.filter(|_| awaited.is_none()), latest, &survey) }))
+    }
+
+    /// Neither stamp is NULL.
+    fn order(&self, one: &Value, other: &Value) -> Result<Ordering> {
+        Ok(match (one, other) {
+            (Value::Int(one), Value::Int(other)) => one.cmp(other),
+            (Value::Float(one), Value::Float(other)) => one.total_cmp(other),
+            _ if self.ty.is_text() => one.text()?.cmp(other.text()?),
+            _ => order::sort_key(one, &self.ty)?.cmp(&order::sort_key(other, &self.ty)?),
+        })
     }
 
     /// After a restart, a higher stamp may have been given to a row from a backup, so only the same one will do.
     fn follows(&self, witness: &Witness, stamp: &Value) -> Result<bool> {
-        let order = match (stamp, &text::parse(&witness.stamp, &self.ty)?) {
-            (Value::Null, _) => return Ok(false),
-            (Value::Float(now), Value::Float(then)) => now.total_cmp(then),
-            (now, then) if self.ty.is_text() => now.text()?.cmp(then.text()?),
-            (now, then) => order::sort_key(now, &self.ty)?.cmp(&order::sort_key(then, &self.ty)?),
-        };
+        let order = self.order(stamp, &text::parse(&witness.stamp, &self.ty)?)?;
         Ok(order.is_eq() || order.is_gt() && witness.era == self.era)
     }
 
-    fn advanced(&self, saved: Option<&Mark>, survey: Survey) -> Option<Mark> {
-        let Survey { clock, latest, open_writers } = survey;
-        let latest = latest?;
+    fn advanced(&self, saved: Option<&Mark>, latest: String, Survey { clock, open_writers, .. }: &Survey) -> Mark {
         let saved = saved.cloned().unwrap_or_default();
         let is_open = |next: &NextMark| next.waits_for.iter().any(|writer| open_writers.contains(writer));
-        let waiting = Some(NextMark { value: latest.stamp.clone(), waits_for: open_writers.clone() });
+        let waiting = Some(NextMark { value: latest.clone(), waits_for: open_writers.clone() });
         let (value, next) = match saved.next {
-            _ if open_writers.is_empty() => (Some(latest.stamp.clone()), None),
+            _ if open_writers.is_empty() => (Some(latest), None),
             Some(next) if is_open(&next) => (saved.value.clone(), Some(next)),
             Some(next) => (Some(next.value), waiting),
             None => (saved.value.clone(), waiting),
@@ -284,7 +281,64 @@ impl Watermark {
             false => is_moment(&self.ty).then_some(clock.utc + LATEST_COMMIT),
         };
         let offset = if self.ty == Type::Timestamp { clock.offset } else { 0 };
-        Some(Mark { value, offset, open_until, next, witness: Some(latest) })
+        Mark { value, offset, open_until, next, witness: None }
+    }
+}
+
+impl ChangeDetector for Watermark {
+    fn memory(&self) -> Memory {
+        Memory::Position
+    }
+
+    fn fingerprint(&self, request: &Request) -> Result<String> {
+        Ok(format!("watermark {}\n{}", self.position, request.sources()?))
+    }
+
+    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+        let executor = context.executor;
+        let clock = executor.datastores.get(&self.rows.datastore)?.database()?.clock()?;
+        let start = self.start(saved.and_then(|saved| saved.watermark.as_ref()), &clock)?;
+        let mut statements =
+            executor.statements_to_read(&self.highest_stamp(start.clone(), &clock), "the next mark")?;
+        if let Some(start) = start {
+            statements.extend(executor.statements_to_read(&self.rows_since(start), "the keys from the saved mark on")?);
+        }
+        Ok([vec![], statements])
+    }
+
+    /// Rows that must first be moved can only be surveyed within the snapshot.
+    fn before_snapshot(&mut self, saved: &Position, is_current: bool, context: &Context) -> Result<()> {
+        if context.placement.moves.is_empty() {
+            self.survey = Some(self.survey(saved.watermark.as_ref().filter(|_| is_current), context.executor)?);
+        }
+        Ok(())
+    }
+
+    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed> {
+        let executor = context.executor;
+        executor.prepare(context.placement)?;
+        let saved = saved.and_then(|saved| saved.position.watermark.as_ref());
+        let survey = self.survey.take().map_or_else(|| self.survey(saved, executor), Ok)?;
+        let mut named = Collector::new(context.key.clone());
+        self.mark = self.read(saved, survey, &mut named, executor)?;
+        let mut changed = named.finish(&context.placement.root.plan)?;
+        self.named_keys = changed.keys().map_or(0, |keys| keys.len());
+        Ok(changed)
+    }
+
+    /// Every key that it names has a row.
+    fn accept_rows(&mut self, rows_read: u64) -> bool {
+        rows_read >= self.named_keys
+    }
+
+    fn save(&mut self, _read: Option<Keys>, _context: &Context) -> Result<Position> {
+        Ok(Position { watermark: self.mark.take(), ..Position::default() })
+    }
+}
+
+impl fmt::Display for Watermark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("watermark")
     }
 }
 

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::{Attribute, ColumnRef, Dataset, Derivation, Graph, Kind, TableId, Trace, flow, name_part, native};
+use crate::compile::Planner;
 use crate::error::{Error, Result};
-use crate::load::Planner;
 use crate::plan::bind::path_of;
 use crate::plan::catalog::{Name, Path, Table, TableKind, TableName};
 use crate::plan::parse::dotted_name;

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::plan::Tracer;
 use super::{Builder, Derivation, Loaded, Reads, Role, TableId, Trace, Wiring};
-use crate::load::bound::{BoundFlow, BoundTarget};
-use crate::load::schedule;
+use crate::compile::bound::{BoundFlow, BoundTarget};
+use crate::compile::schedule;
 use crate::plan::catalog::{Name, Path};
 use crate::plan::{ColumnId, Node, Plan, Step};
 use crate::project::{Flow, Placed, Target};

@@ -1,6 +1,7 @@
 //! Carries out a placement's moves.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use itertools::Itertools;
 use super::{ENGINE, Fragment, How, Move, Placement};
 use crate::error::Result;
 use crate::plan::catalog::Table;
-use crate::plan::{Expr, Field, Node, Op, Plan};
+use crate::plan::{Expr, Field, Node, Op, Plan, facts};
 use crate::project::datastores::Datastores;
 use crate::sql::{self, statement};
 use crate::store::engine::Engine;
@@ -20,7 +21,10 @@ use crate::value::{Owned, Type};
 
 const ROWS_PER_CALL: usize = 1000;
 
-type Hold<'a> = &'a mut dyn FnMut(&Fragment) -> Result<()>;
+/// Takes one part of a result at a time.
+type Parts<'a> = &'a mut dyn FnMut(&Fragment) -> Result<()>;
+/// Hands each lot of keys to the function that it is given.
+type Lots<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Vec<Vec<Owned>>) -> Result<()>) -> Result<()>;
 
 pub struct Executor<'a> {
     pub datastores: &'a Datastores<'a>,
@@ -29,11 +33,20 @@ pub struct Executor<'a> {
     /// Told of each lot of rows that enters downflow.
     progress: Box<dyn Fn(u64) + 'a>,
     pub rows_read: Cell<u64>,
+    /// The scratch tables that moves have filled.
+    filled: RefCell<HashSet<String>>,
 }
 
 impl<'a> Executor<'a> {
     pub fn new(datastores: &'a Datastores<'a>, memory_limit: usize, progress: Box<dyn Fn(u64) + 'a>) -> Self {
-        Executor { datastores, memory_limit, engine: OnceCell::new(), progress, rows_read: Cell::new(0) }
+        Executor {
+            datastores,
+            memory_limit,
+            engine: OnceCell::new(),
+            progress,
+            rows_read: Cell::new(0),
+            filled: RefCell::default(),
+        }
     }
 
     fn engine(&self) -> Result<Rc<Engine>> {
@@ -124,17 +137,37 @@ impl<'a> Executor<'a> {
         Ok(rows)
     }
 
-    /// After this, the placement's root can be read.
+    /// Makes the moves that have not been made yet. After this, the placement's root can be read.
     pub fn prepare(&self, placement: &Placement) -> Result<()> {
-        placement.moves.iter().try_for_each(|step| self.carry_out(step))
+        let is_due = |step: &&Move| self.filled.borrow_mut().insert(step.into.name.name.clone());
+        placement.moves.iter().filter(is_due).try_for_each(|step| self.carry_out(step))
     }
 
-    /// Fills a table of the engine with the rows of each fragment that `parts` gives.
-    pub fn hold_parts(&self, into: &Table, parts: &mut dyn FnMut(Hold) -> Result<()>) -> Result<()> {
+    /// Gives `take` those of `rows` that have one of the keys. `rows` is the placement's root, or has further columns.
+    pub fn for_rows_of_keys(
+        &self,
+        placement: &Placement,
+        rows: &Fragment,
+        key: &[usize],
+        lots: Lots,
+        take: Parts,
+    ) -> Result<()> {
+        let for_parts = |from: &Fragment, key: &[usize], lots: Lots, take: Parts| {
+            let columns = key.iter().map(|position| from.plan.fields[*position].expr()).collect_vec();
+            lots(&mut |lot| self.by_keys(from, &columns, lot)?.iter().try_for_each(&mut *take))
+        };
+        // The engine takes no keys, so they narrow what it is given.
+        let Some((Move { from, into, .. }, key_in_input)) = placement.engine_input(key) else {
+            self.prepare(placement)?;
+            return for_parts(rows, key, lots, take);
+        };
         let engine = self.engine()?;
         let mut writer = engine.writer(into)?;
-        parts(&mut |part| self.with_rows(part, |rows| rows.add_to(&mut *writer, &into.columns, &mut |_| Ok(()))))?;
-        writer.finish().map(drop)
+        for_parts(from, &key_in_input, lots, &mut |part| {
+            self.with_rows(part, |rows| rows.add_to(&mut *writer, &into.columns, &mut |_| Ok(())))
+        })?;
+        writer.finish()?;
+        take(rows)
     }
 
     fn carry_out(&self, Move { from, into, how }: &Move) -> Result<()> {
@@ -214,5 +247,14 @@ impl Fragment {
                 Expr::new(Op::InKeys(Arc::new(keys)), columns, Type::Bool)
             }])
         })
+    }
+}
+
+impl Placement {
+    /// Where the engine only filters and maps one input: the move that brings it, and the key's positions in it.
+    pub fn engine_input(&self, key: &[usize]) -> Option<(&Move, Vec<usize>)> {
+        let [only] = &self.moves[..] else { return None };
+        let (_, positions) = facts::carried(&self.root.plan, key).filter(|_| only.into.datastore == ENGINE)?;
+        Some((only, positions))
     }
 }

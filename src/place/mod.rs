@@ -9,6 +9,7 @@ mod routines;
 mod segments;
 mod split;
 mod stage;
+mod statements;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use itertools::Itertools;
 
-pub use execute::{Executor, calls};
+pub use execute::Executor;
+pub use statements::Statement;
 
 use crate::error::Result;
 use crate::plan::catalog::Table;

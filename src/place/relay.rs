@@ -48,7 +48,7 @@ pub(super) fn staging_name(target: &TableName) -> TableName {
 }
 
 fn drop_table(database: &dyn Database, name: &TableName) -> Result<()> {
-    database.run_script(&format!("DROP TABLE IF EXISTS {}", database.dialect().qualified(name)))
+    database.run_script(&statement::drop_if_exists(database.dialect(), name))
 }
 
 /// Drops the staging tables of killed runs. The caller holds the target's lock, so no run is using one.
@@ -107,7 +107,7 @@ impl Relay {
         let (database, dialect) = (opened.database()?, opened.database()?.dialect());
         database.execute(&statement::create(dialect, table, false))?;
         let sent = cluster.fill(insert, catalog, &self.properties).map_err(in_engine)?;
-        let arrived = database.number(&format!("SELECT count(*) FROM {}", dialect.table(table)))?;
+        let arrived = database.number(&statement::count(&statement::all_rows(dialect, table, None)))?;
         if arrived != sent {
             return Err(in_engine(Error::run(format!("it reported {sent} rows, but {arrived} arrived"))));
         }

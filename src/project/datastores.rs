@@ -35,6 +35,15 @@ impl Opened {
         self.store.database().ok_or_else(error)
     }
 
+    pub fn change_log(&self) -> Result<&dyn crate::store::changes::ChangeLog> {
+        self.store.change_log().ok_or_else(|| {
+            Error::project(format!("`{}` keeps no change log, so it cannot have `delta: cdc`", self.name)).hint(
+                "`downflow capture` gives a database's table triggers for `delta: {log_table: ...}`; \
+                 `delta: hash` needs nothing",
+            )
+        })
+    }
+
     /// Fails if the datastore is `read_only`. `what` completes "so downflow cannot".
     pub fn check_writable(&self, what: &str) -> Result<()> {
         if let Store::Service(_) = self.store {

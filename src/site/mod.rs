@@ -12,12 +12,13 @@ use std::rc::Rc;
 
 use askama::Template;
 
+use crate::compile::FlowPlan;
 use crate::error::{Error, Result};
 use crate::lineage::{Dataset, Graph, Kind, TableId};
-use crate::load::runs::Run;
-use crate::load::{Explanation, FlowPlan};
 use crate::project::datastores::Datastores;
 use crate::project::{self, Project};
+use crate::run::Explanation;
+use crate::state::Run;
 
 macro_rules! assets {
     ($($name:literal),*) => {

@@ -7,10 +7,10 @@ use super::diagram::{self, Card, Place};
 use super::{Flow, Link, Site, kind, runs};
 use crate::error::Problem;
 use crate::lineage::{Attribute, ColumnRef, Dataset, TableId};
-use crate::load::Explanation;
-use crate::load::runs::Run;
 use crate::plan::bind::transform::{Outlet, Transform};
 use crate::project::{Hook, Pushdown};
+use crate::run::Explanation;
+use crate::state::Run;
 
 fn transform_name(transform: &Transform) -> &'static str {
     match transform {

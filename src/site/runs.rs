@@ -6,8 +6,8 @@ use indicatif::HumanCount;
 
 use crate::error::Error;
 use crate::lineage::{Dataset, Graph};
-use crate::load::runs::{RUNS, Run};
 use crate::project::datastores::Datastores;
+use crate::state::{Run, RunHistory, StateStore};
 use crate::value::time;
 
 const MOST_SHOWN: usize = 30;
@@ -20,11 +20,10 @@ pub fn read(graph: &Graph, datastores: &Datastores) -> (Vec<Vec<Run>>, Vec<Error
     let (mut ledgers, mut warnings) = (HashMap::new(), Vec::new());
     let mut runs_of = |table: &Dataset| {
         let is_loaded = table.derivations.iter().any(|derivation| derivation.flow.is_some());
-        let (opened, ledger) =
-            (datastores.get(&table.datastore).ok().filter(|_| is_loaded)?, RUNS.beside(&table.table));
-        let database = opened.store.database().filter(|_| datastores.has_table(&opened, &ledger).unwrap_or(false))?;
-        let all = ledgers.entry((opened.place.clone(), ledger.clone())).or_insert_with(|| {
-            let all = Run::latest_of_all(database, &ledger, MOST_SHOWN);
+        let opened = datastores.get(&table.datastore).ok().filter(|_| is_loaded)?;
+        let store = StateStore::of(datastores, &opened, &table.table)?;
+        let all = ledgers.entry((opened.place.clone(), table.table.schema.clone())).or_insert_with(|| {
+            let all = RunHistory(&store).latest_of_all(MOST_SHOWN);
             all.map_err(|error| warnings.push(error.context(format!("the runs in `{}`", opened.name))))
                 .unwrap_or_default()
         });

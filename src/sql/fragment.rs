@@ -77,6 +77,10 @@ impl Sql {
         Sql::new(text, Binding::Atom)
     }
 
+    pub fn null() -> Sql {
+        Sql::atom("NULL")
+    }
+
     pub fn number(text: impl ToString) -> Sql {
         let text = text.to_string();
         let binding = if text.starts_with('-') { Binding::Product } else { Binding::Atom };

@@ -1,12 +1,14 @@
 //! The statements that create and load tables, written once for all dialects.
 
+use std::ops::RangeInclusive;
+
 use itertools::Itertools;
 
-use super::dialect::{Dialect, Feature, settings};
+use super::dialect::{Dialect, Feature, settings, standard_operator};
 use super::fragment::{BREAK, Binding, Sql, bracketed, finish, indented, list};
 use super::{Rendered, query_into};
-use crate::plan::Plan;
-use crate::plan::catalog::{Table, TableKind};
+use crate::plan::catalog::{Table, TableKind, TableName};
+use crate::plan::{Comparison, Plan};
 use crate::value::{Column, Type};
 
 pub fn names(dialect: &dyn Dialect, columns: &[Column]) -> String {
@@ -53,9 +55,68 @@ pub fn add_column(dialect: &dyn Dialect, table: &Table, column: &Column) -> Stri
     format!("ALTER TABLE {} {before}{}{after}", dialect.table(table), definition(dialect, column))
 }
 
-/// Gives 1 if there is any row. `from` starts with FROM.
-pub fn any_row(dialect: &dyn Dialect, from: &str) -> Rendered<String> {
-    Ok(format!("SELECT 1 {from} {}", dialect.limit(Some(1), 0, false)?))
+pub fn drop(dialect: &dyn Dialect, table: &TableName) -> String {
+    format!("DROP TABLE {}", dialect.qualified(table))
+}
+
+pub fn drop_if_exists(dialect: &dyn Dialect, table: &TableName) -> String {
+    format!("DROP TABLE IF EXISTS {}", dialect.qualified(table))
+}
+
+pub fn delete_all(dialect: &dyn Dialect, table: &Table) -> String {
+    format!("DELETE FROM {}", dialect.table(table))
+}
+
+/// The entries of a log table that one reader is done with.
+pub struct ReadEntries<'a> {
+    pub number: &'a Column,
+    /// Without it, the reader still needs every entry.
+    pub below: Option<i64>,
+    pub except: Vec<RangeInclusive<i64>>,
+}
+
+/// Deletes the entries that all these readers are done with.
+pub fn delete_read(dialect: &dyn Dialect, log: &Table, readers: &[ReadEntries]) -> String {
+    let is_read = |ReadEntries { number, below, except }: &ReadEntries| {
+        let number = dialect.quote(&number.name);
+        let outside = except.iter().map(|range| format!("{number} NOT BETWEEN {} AND {}", range.start(), range.end()));
+        [below.map_or("1 = 0".into(), |below| format!("{number} < {below}"))].into_iter().chain(outside).join(" AND ")
+    };
+    format!("{} WHERE {}", delete_all(dialect, log), readers.iter().map(is_read).join(" AND "))
+}
+
+/// It needs `Feature::ParallelCreate`.
+pub fn analyze(dialect: &dyn Dialect, table: &Table) -> String {
+    format!("ANALYZE {}", dialect.table(table))
+}
+
+/// A FROM clause with any filter.
+#[derive(Clone)]
+pub struct RowsOf(String);
+
+impl std::fmt::Display for RowsOf {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The table's rows, or only those in which `flag` is true.
+pub fn all_rows(dialect: &dyn Dialect, table: &Table, flag: Option<&Column>) -> RowsOf {
+    let filter = flag.map(|flag| format!(" WHERE {} = {}", dialect.quote(&flag.name), dialect.grammar().boolean(true)));
+    RowsOf(format!("FROM {}{}", dialect.table(table), filter.unwrap_or_default()))
+}
+
+pub fn count(rows: &RowsOf) -> String {
+    format!("SELECT count(*) {rows}")
+}
+
+/// Gives 1 if there is any row.
+pub fn any_row(dialect: &dyn Dialect, rows: &RowsOf) -> Rendered<String> {
+    Ok(format!("SELECT 1 {rows} {}", dialect.limit(Some(1), 0, false)?))
+}
+
+pub fn greater_of(one: Sql, other: Sql) -> Sql {
+    Sql::fill("CASE WHEN {0} > {1} THEN {0} ELSE {1} END", &[one, other])
 }
 
 fn insert_into(dialect: &dyn Dialect, hint: &str, table: &Table, columns: &[Column]) -> String {
@@ -152,8 +213,29 @@ impl Merge<'_> {
     }
 
     /// `value` for the old rows that have the new row's key.
-    pub fn of_old_rows(&self, value: &Sql, conditions: &[Sql]) -> Sql {
+    fn of_old_rows(&self, value: &Sql, conditions: &[Sql]) -> Sql {
         self.matching(value, self.target, OLD, conditions)
+    }
+
+    pub fn highest_old(&self, column: &Column) -> Sql {
+        self.of_old_rows(&Sql::call("max", [self.column(OLD, column)]), &[])
+    }
+
+    /// The new row has no old one that meets `conditions`.
+    pub fn lacks_old(&self, conditions: &[Sql]) -> Sql {
+        not(&Sql::atom(format!("EXISTS {}", self.of_old_rows(&Sql::number(1), conditions))))
+    }
+
+    pub fn is_null(&self, alias: &str, column: &Column) -> Sql {
+        self.column(alias, column).test("IS NULL")
+    }
+
+    pub fn is_not_null(&self, alias: &str, column: &Column) -> Sql {
+        self.column(alias, column).test("IS NOT NULL")
+    }
+
+    pub fn new_compared(&self, column: &Column, comparison: Comparison, text: &str) -> Sql {
+        self.column(NEW, column).test(format!("{} {}", standard_operator(comparison), Sql::quoted(text)))
     }
 
     fn is_in(&self, table: &Table, conditions: &[Sql]) -> Sql {
@@ -191,12 +273,6 @@ impl Merge<'_> {
             let condition = conjunction(&[&[self.same_key()], conditions].concat());
             self.dialect.update(&target, &rows, OLD, &self.assignments(values), &condition)
         }))
-    }
-
-    /// Overwrites `columns` where one of `compared` differs.
-    pub fn update_changed(&self, columns: &[Column], compared: &[Column], conditions: &[Sql]) -> Rendered<String> {
-        let values = columns.iter().map(|column| (column, self.column(NEW, column))).collect_vec();
-        Ok(self.update(&values, &[conditions, &[self.differs(compared)?]].concat()))
     }
 
     /// Changes old rows without looking at new ones.
@@ -249,9 +325,9 @@ impl Merge<'_> {
     }
 
     /// The old rows whose key is in a row of `table` that meets `conditions`.
-    pub fn is_among(&self, table: &Table, conditions: &[Sql]) -> Vec<Sql> {
+    pub fn is_among(&self, table: &Table, conditions: &[Sql]) -> Sql {
         if !self.dialect.grammar().has_row_values {
-            return vec![self.is_in(table, conditions)];
+            return self.is_in(table, conditions);
         }
         // IN lets the database start from the keys, but it compares under the column's own collation.
         let exact = self.key.iter().filter(|column| column.is(|native| native.odd_collation));
@@ -262,19 +338,18 @@ impl Merge<'_> {
                 .chain(exact.clone().map(move |column| self.dialect.stored(self.column(alias, column), column)))
         };
         let filter = if conditions.is_empty() { String::new() } else { format!(" WHERE {}", Sql::all(conditions)) };
-        vec![Sql::row(&both(OLD).collect_vec()).test(format!(
+        Sql::row(&both(OLD).collect_vec()).test(format!(
             "IN (SELECT {} FROM {}{filter})",
             both(NEW).join(", "),
             self.aliased(table, NEW)
-        ))]
+        ))
     }
 
     /// The old rows that have no new one: all such, or those whose key is in `among`.
-    pub fn is_gone(&self, among: Option<&Table>) -> Vec<Sql> {
-        let Some(keys) = among else { return vec![not(&self.is_in(self.rows, &[]))] };
+    pub fn is_gone(&self, among: Option<&Table>) -> Sql {
+        let Some(keys) = among else { return not(&self.is_in(self.rows, &[])) };
         // Sifting the keys first spares a search of the target for each that is still there.
-        let fetched = Merge { target: self.rows, ..*self }.of_old_rows(&Sql::number(1), &[]);
-        self.is_among(keys, &[not(&Sql::atom(format!("EXISTS {fetched}")))])
+        self.is_among(keys, &[Merge { target: self.rows, ..*self }.lacks_old(&[])])
     }
 
     pub fn delete(&self, conditions: &[Sql]) -> String {

@@ -155,6 +155,11 @@ pub trait Database {
     /// Gives the number of rows that the statement changed.
     fn execute(&self, sql: &str) -> Result<u64>;
 
+    /// Runs a statement whose failure, the inner error, leaves the transaction usable.
+    fn attempt(&self, sql: &str) -> Result<Result<()>> {
+        Ok(self.execute(sql).map(drop))
+    }
+
     /// Runs a user's statements, each of which commits.
     fn run_script(&self, sql: &str) -> Result<()>;
 
@@ -261,7 +266,7 @@ impl dyn Database + '_ {
     }
 
     /// Does `own` work here and `other` work, which must leave this connection alone, at the same time if it can.
-    pub fn meanwhile<A: Send, B>(
+    pub fn run_concurrently<A: Send, B>(
         &self,
         own: impl FnOnce(&dyn Database) -> Result<A> + Send,
         other: impl FnOnce() -> Result<B>,

@@ -107,8 +107,27 @@ impl Entries<'_> {
         writer.finish().map(drop)
     }
 
-    /// `condition` is on the ledger's own columns.
-    pub fn delete(&self, condition: Option<&str>) -> Result<()> {
-        self.database.execute(&format!("DELETE {}", self.from(condition)?)).map(drop)
+    pub fn delete(&self) -> Result<()> {
+        self.database.execute(&format!("DELETE {}", self.from(None)?)).map(drop)
+    }
+
+    /// Deletes the rows whose first number is below `oldest`, or is `also`.
+    pub fn delete_older(&self, oldest: i64, also: i64) -> Result<()> {
+        let number = &self.table.columns[1].name;
+        let from = self.from(Some(&format!("({number} < {oldest} OR {number} = {also})")))?;
+        self.database.execute(&format!("DELETE {from}")).map(drop)
+    }
+
+    /// The `count` rows with the highest first number of every target in the ledger, the highest first.
+    pub fn latest_of_all(&self, count: usize) -> Result<Vec<Vec<Owned>>> {
+        let names = self.table.columns.iter().map(|column| &column.name).join(", ");
+        let number = &self.table.columns[1].name;
+        let ledger = self.database.dialect().table(&self.table);
+        let sql = format!(
+            "SELECT {names} FROM (
+                SELECT {names}, row_number() OVER (PARTITION BY target ORDER BY {number} DESC) AS age FROM {ledger}
+            ) AS runs WHERE age <= {count} ORDER BY age"
+        );
+        self.database.rows(&sql, &self.table.columns.iter().map(|column| column.ty.clone()).collect_vec())
     }
 }

@@ -222,7 +222,7 @@ fn warn_untested(product: &'static str, against: &str) {
 
 /// Names the column of a value that could not be read or written.
 fn in_column(column: &Column) -> impl FnOnce(Error) -> Error + '_ {
-    move |error| error.context(format!("column {}", column.name))
+    move |error| error.in_column(&column.name)
 }
 
 /// The driver of one connection: it runs only while that connection is waited for, so no thread is woken per row.

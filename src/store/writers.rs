@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::sql::statement::RowsOf;
 
 /// The transactions whose rows a load has accounted for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,11 +21,11 @@ pub struct RowCount {
     pub is_edited: bool,
 }
 
-/// `from` is a query's FROM clause and any filter, and all is asked within the load's transaction.
+/// Everything is asked within the load's transaction.
 pub trait RowWriters {
-    fn count(&self, from: &str, known: &KnownWriters) -> Result<RowCount>;
+    fn count(&self, rows: &RowsOf, known: &KnownWriters) -> Result<RowCount>;
 
     /// The writers that are known once this transaction commits. `earlier` are those of all the rows that it has not
     /// written itself; without them, the table is asked.
-    fn known_after_commit(&self, from: &str, earlier: Option<&[u64]>) -> Result<KnownWriters>;
+    fn known_after_commit(&self, rows: &RowsOf, earlier: Option<&[u64]>) -> Result<KnownWriters>;
 }

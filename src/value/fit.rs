@@ -10,6 +10,7 @@ pub fn misfit(value: &str, column: &Column) -> Error {
     let declared = column.native.as_ref().map_or(column.ty.to_string(), |native| native.declaration.clone());
     Error::run(format!("{value} does not fit {declared} exactly"))
         .hint("round or cast the column in the flow, or give the target's column a wider type")
+        .of_misfit()
 }
 
 fn second_digits(column: &Column) -> u8 {
@@ -69,7 +70,7 @@ pub fn check_bounds(batch: &RecordBatch, columns: &[Column]) -> Result<()> {
             _ => None,
         };
         if let Some(value) = beyond {
-            return Err(misfit(&value, column).context(format!("column {}", column.name)));
+            return Err(misfit(&value, column).in_column(&column.name));
         }
     }
     Ok(())

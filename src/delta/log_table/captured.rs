@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::delta::method::Request;
+use crate::delta::request::Request;
 use crate::error::Result;
 use crate::plan::catalog::{Name, Table, TableKind};
 use crate::plan::facts;
@@ -15,11 +15,18 @@ pub struct Captured {
     log: Arc<Table>,
     /// The flow's tables that have triggers for this log.
     tables: Vec<(Arc<Table>, Coverage)>,
+    /// The log's columns for the result's key.
+    key_names: Vec<String>,
 }
 
 impl Captured {
     /// `None` for a log that users fill by their own means, and where the database's catalog cannot tell.
-    pub fn find(request: &Request, log: &Arc<Table>, sequence: &str) -> Result<Option<Captured>> {
+    pub fn find(
+        request: &Request,
+        log: &Arc<Table>,
+        sequence: &str,
+        key_names: Vec<String>,
+    ) -> Result<Option<Captured>> {
         let opened = request.datastores.get(&log.datastore)?;
         let Some(database) = opened.store.database().filter(|_| sequence == SEQUENCE) else { return Ok(None) };
         let Some(catalog) = database.log_catalog() else { return Ok(None) };
@@ -49,7 +56,7 @@ impl Captured {
                 coverage => tables.push((table, coverage)),
             }
         }
-        Ok(Some(Captured { log: log.clone(), tables }))
+        Ok(Some(Captured { log: log.clone(), tables, key_names }))
     }
 
     /// Changes whenever the triggers may have missed a change.
@@ -61,8 +68,8 @@ impl Captured {
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(versions.format("\n").to_string().as_bytes()))
     }
 
-    /// `key_names` are the log's columns for the result's key.
-    pub fn why_incomplete(&self, request: &Request, key_names: &[String]) -> Option<String> {
+    /// Why the log could miss a change.
+    pub fn why_incomplete(&self, request: &Request) -> Option<String> {
         if self.tables.is_empty() {
             return Some(format!(
                 "no table that the flow is seen to read has triggers for {} (`downflow capture --install` adds them)",
@@ -73,7 +80,7 @@ impl Captured {
             Coverage::Partial(reason) => Some(reason.clone()),
             _ => self.why_too_narrow(table),
         };
-        self.tables.iter().find_map(of_table).or_else(|| self.why_key_differs(request, key_names))
+        self.tables.iter().find_map(of_table).or_else(|| self.why_key_differs(request))
     }
 
     /// A key that has been widened since would be cut or rounded on its way into the log.
@@ -86,12 +93,15 @@ impl Captured {
     }
 
     /// The triggers log the table's own values, which are not the result's keys if the flow computes those.
-    fn why_key_differs(&self, request: &Request, key_names: &[String]) -> Option<String> {
+    fn why_key_differs(&self, request: &Request) -> Option<String> {
         let plan = &request.placement.root.plan;
         // Any other shape of query is here only if the delta says to take the log at its word.
         facts::carried(plan, &[])?;
         let is_logged = facts::carried(plan, request.key).is_some_and(|(table, sources)| {
-            sources.iter().zip(key_names).all(|(source, name)| Name::loose(name).matches(&table.columns[*source].name))
+            sources
+                .iter()
+                .zip(&self.key_names)
+                .all(|(source, name)| Name::loose(name).matches(&table.columns[*source].name))
         });
         (!is_logged).then(|| format!("the result's key is not the one that {} holds", self.log.name))
     }

@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
+use crate::state::position::{Gap, Progress};
 use crate::value::time;
 
 /// A session may keep numbers that it has drawn, without any transaction open.
@@ -16,34 +15,6 @@ const MOST_GAPS: usize = 10_000;
 
 const PRUNED: &str = "entries may have been deleted from the log table before they were read";
 const RESTARTED: &str = "the log table's numbers have started again, or it was put back to a backup";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gap {
-    pub first: i64,
-    pub last: i64,
-    /// When it was first seen, in microseconds.
-    seen: i64,
-    /// No transaction from this one on can fill it.
-    before_transaction: Option<u64>,
-    /// Whether a transaction that fills it may well be open.
-    #[serde(default)]
-    is_expected: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Progress {
-    pub last: Option<i64>,
-    pub gaps: Vec<Gap>,
-    /// The checksum of the entries numbered `last`.
-    pub(super) checksum: Option<u64>,
-    /// These two are the `Remains` that the run found.
-    pub(super) lowest: Option<i64>,
-    pub(super) drawn: Option<i64>,
-    pub(super) server_start: Option<String>,
-    /// The version of `capture`'s triggers.
-    pub(super) triggers: Option<String>,
-}
 
 /// What a log holds of its past.
 #[derive(Default)]

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use crate::lineage::{ColumnRef, Derivation, Graph, Loaded, Role, TableId, Trace};
-use crate::load::{FlowReport, Status};
 use crate::project::Flow;
 use crate::project::datastores::Datastores;
+use crate::report::{FlowReport, Status};
 use crate::store::naming::public_name;
 
 const PRODUCER: &str = concat!("pkg:cargo/downflow@", env!("CARGO_PKG_VERSION"));

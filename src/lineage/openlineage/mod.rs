@@ -14,9 +14,10 @@ use uuid::Uuid;
 
 use self::collector::Collector;
 use super::Builder;
+use crate::compile::Planner;
 use crate::error::Error;
-use crate::load::{FlowReport, Planner, Status};
 use crate::project::{Flow, Project};
+use crate::report::{FlowReport, Status};
 
 #[derive(Default)]
 struct Outlets {

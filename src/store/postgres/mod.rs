@@ -83,8 +83,8 @@ impl From<tokio_postgres::Error> for Error {
         };
         let place =
             reported.where_().filter(|place| place.starts_with("COPY")).and_then(|place| place.split_once(", column "));
-        let column = place.map(|(_, column)| format!("column {}", column.split(':').next().unwrap_or(column)));
-        let parts = [column.as_deref(), Some(reported.message()), reported.detail()];
+        let column = place.and_then(|(_, column)| column.split(':').next());
+        let parts = [Some(reported.message()), reported.detail()];
         // Lost connections, conflicts between transactions, and a server that is shutting down.
         let is_transient =
             ["08", "40001", "40P01", "57P0"].iter().any(|class| reported.code().code().starts_with(class));
@@ -93,7 +93,7 @@ impl From<tokio_postgres::Error> for Error {
         } else {
             Fault::Run
         });
-        reported.hint().into_iter().fold(error, Error::hint)
+        reported.hint().into_iter().fold(column.into_iter().fold(error, Error::in_column), Error::hint)
     }
 }
 
@@ -251,6 +251,13 @@ impl Database for Connection {
                 |message| if let SimpleQueryMessage::CommandComplete(rows) = message { Some(*rows) } else { None },
             )
             .unwrap_or(0))
+    }
+
+    fn attempt(&self, sql: &str) -> Result<Result<()>> {
+        self.execute("SAVEPOINT attempt")?;
+        let outcome = self.execute(sql).map(drop);
+        self.execute(if outcome.is_ok() { "RELEASE attempt" } else { "ROLLBACK TO attempt" })?;
+        Ok(outcome)
     }
 
     fn run_script(&self, sql: &str) -> Result<()> {

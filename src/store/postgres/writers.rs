@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Connection, codec};
 use crate::error::Result;
+use crate::sql::statement::RowsOf;
 use crate::store::Database;
 use crate::store::writers::{KnownWriters, RowCount, RowWriters};
 use crate::value::Type;
@@ -30,7 +31,7 @@ fn is_between(oldest: u64, next: u64) -> String {
 }
 
 impl RowWriters for Connection {
-    fn count(&self, from: &str, known: &KnownWriters) -> Result<RowCount> {
+    fn count(&self, from: &RowsOf, known: &KnownWriters) -> Result<RowCount> {
         let (_, next) = self.transaction_range()?.ok_or_else(codec::malformed)?;
         let also = known.also.iter().map(|transaction| *transaction as u32).join(",");
         let is_unknown = format!("{} AND NOT xmin = ANY ('{{{also}}}')", is_between(known.before, next));
@@ -41,7 +42,7 @@ impl RowWriters for Connection {
         Ok(RowCount { rows: rows.int()?.unsigned_abs(), is_edited: unknown.int()? > 0 || !is_near })
     }
 
-    fn known_after_commit(&self, from: &str, earlier: Option<&[u64]>) -> Result<KnownWriters> {
+    fn known_after_commit(&self, from: &RowsOf, earlier: Option<&[u64]>) -> Result<KnownWriters> {
         let (oldest_open, next) = self.transaction_range()?.ok_or_else(codec::malformed)?;
         let numbers = |sql: &str| -> Result<Vec<u64>> {
             self.texts(sql, &[])?.iter().map(|number| number.parse().map_err(|_| codec::malformed())).collect()

@@ -63,7 +63,7 @@ impl<'a> World<'a> {
                 sql,
                 &format!("mode: {mode}, key: [id, part]{delta}{steering}"),
             );
-            let finds_deletes = !matches!((mode, short), ("upsert" | "append", _) | ("changes", "watermark"));
+            let finds_deletes = !matches!(mode, "upsert" | "append");
             Target { name, mode, finds_deletes, current: Rows::new(), total: 0 }
         };
         let mut world = World {

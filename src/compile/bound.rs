@@ -1,0 +1,44 @@
+//! A flow as it was written, before any rule or placement has changed it. Lineage reads this.
+
+use super::names::Names;
+use super::{Planner, target};
+use crate::error::Result;
+use crate::plan::Plan;
+use crate::project::{Flow, Target, each};
+use crate::value::Column;
+
+pub struct BoundFlow<'a> {
+    /// For each of the flow's steps, the plan that reads it.
+    pub steps: Vec<Plan>,
+    pub targets: Vec<BoundTarget<'a>>,
+    /// Whether query variables stand in the plans as subqueries, and not as their values.
+    pub has_variables: bool,
+}
+
+pub struct BoundTarget<'a> {
+    pub target: &'a Target,
+    pub result: Plan,
+    /// The columns that its mode adds.
+    pub own_columns: Vec<Column>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn bound(&'a self, flow: &'a Flow) -> Result<BoundFlow<'a>> {
+        let bind = |has_variables: bool| {
+            let mut names = Names::new(self);
+            names.keeps_variables = has_variables;
+            let (mut binder, steps) = self.bind_steps(flow, &names);
+            let targets = each(self.targets(flow)?, |target| {
+                let own_columns = target::shape_of(target, &[], 0).own_columns;
+                let mut result = Self::bind_source(&mut binder, &target.from)?;
+                if target.by_position {
+                    result = self.renamed_by_position(result, &target.table)?;
+                }
+                Ok(BoundTarget { target, result, own_columns })
+            });
+            Ok(BoundFlow { steps: each(steps, |step| step)?, targets: targets?, has_variables })
+        };
+        // A subquery cannot stand where a constant must, as in LIMIT.
+        bind(true).or_else(|_: crate::error::Error| bind(false))
+    }
+}

@@ -1,0 +1,186 @@
+//! A target's table: as it is, and as it must become to take the result.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::error::{Error, Result};
+use crate::mode::{OldRows, Shape};
+use crate::plan::catalog::{Table, TableKind, TableName};
+use crate::sql::{Dialect, dialect::grammar, statement};
+use crate::state::State;
+use crate::store::Database;
+use crate::value::{Column, Type, fit};
+
+/// PostgreSQL would cut a longer name, and MySQL refuse it.
+const LONGEST_NAME: usize = 63;
+
+pub struct Layout {
+    pub existing: Option<Arc<Table>>,
+    pub state: Option<State>,
+    /// The table once it is created or altered.
+    pub table: Table,
+    /// Where each wanted column goes.
+    pub columns: Vec<Column>,
+    pub added: Vec<Column>,
+    pub widened: Vec<Column>,
+    /// Positions in `columns` that a new table keeps unique, beside its primary key.
+    unique: Vec<usize>,
+}
+
+fn declaration(column: &Column) -> &str {
+    column.native.as_ref().map_or("", |native| &native.declaration)
+}
+
+/// Whether downflow created this column, and nobody has changed it since.
+pub fn is_ours(column: &Column, table: &Table, state: Option<&State>) -> bool {
+    state.is_some_and(|state| {
+        state.table == table.identity
+            && state.created_columns.get(&column.name).is_some_and(|created| created == declaration(column))
+    })
+}
+
+/// A column that holds the values of both.
+fn wider(old: &Column, new: &Column) -> Option<Column> {
+    let most = |part: fn(&Type) -> Option<u16>| part(&old.ty).zip(part(&new.ty)).map(|(old, new)| old.max(new));
+    match most(Type::whole_digits).zip(most(Type::scale)) {
+        _ if !fit::may_lose(old, new) => Some(new.renamed(&old.name)),
+        Some((whole, scale)) => Some(Column::new(&old.name, Type::decimal(whole + scale, scale))),
+        None => None,
+    }
+}
+
+fn repeated_name(name: &str) -> Error {
+    Error::project(format!("the result has two columns named `{name}`"))
+        .hint("give one another name with `as`, or leave it out")
+}
+
+impl Layout {
+    /// A file that is replaced gets just the wanted columns. Rows are appended under the file's own, by name.
+    pub fn of_file(found: Found, wanted: &[Column], shape: &Shape) -> Result<Layout> {
+        if let Some(name) = wanted.iter().map(|column| &column.name).duplicates().next() {
+            return Err(repeated_name(name));
+        }
+        let Found { datastore, name, existing, .. } = found;
+        let added = wanted.iter().map(|column| Column::new(&column.name, column.ty.clone())).collect_vec();
+        let mut columns = added.clone();
+        let mut table = Table { datastore, name, columns: added.clone(), ..Table::default() };
+        if let Some(file) = existing.as_deref().filter(|_| shape.old_rows != OldRows::Cleared) {
+            table = file.clone();
+            for column in &mut columns {
+                match file.column_for(&column.name) {
+                    Some(position) if file.kind == TableKind::Untyped => {
+                        column.name.clone_from(&file.columns[position].name);
+                        table.columns[position] = column.clone();
+                    }
+                    Some(position) => *column = file.columns[position].clone(),
+                    None => table.columns.push(column.clone()),
+                }
+            }
+        }
+        Ok(Layout { existing, state: None, table, columns, added, widened: vec![], unique: vec![] })
+    }
+
+    pub fn of_table(database: &dyn Database, found: Found, result: &[Column], shape: &Shape) -> Result<Layout> {
+        let wanted = [result, &shape.own_columns].concat();
+        let Shape { primary_key: key, unique, .. } = shape;
+        let Found { datastore, name, existing, state } = found;
+        let mut roomy = wanted.clone();
+        database.make_room(&mut roomy);
+        let blank = || Table { datastore, name, key: key.to_vec(), key_is_enforced: true, ..Table::default() };
+        let table = existing.as_deref().cloned().unwrap_or_else(blank);
+        if table.kind == TableKind::WithoutTransactions {
+            return Err(Error::project(format!("{} cannot undo a load that fails", table.name))
+                .hint("give it a storage engine with transactions, such as InnoDB"));
+        }
+        let mut layout =
+            Layout { existing, state, table, columns: vec![], added: vec![], widened: vec![], unique: unique.clone() };
+        for (position, column) in wanted.iter().enumerate() {
+            let key_columns =
+                [key, unique].iter().find(|index| index.contains(&position)).map_or(0, |index| index.len());
+            let column = if key_columns > 0 { column } else { &roomy[position] };
+            let placed = layout.place(column, &|column| database.column_for(column, key_columns, false), database)?;
+            if layout.columns.iter().any(|earlier| earlier.name == placed.name) {
+                return Err(repeated_name(&placed.name));
+            }
+            layout.columns.push(placed);
+        }
+        let new_names = layout
+            .added
+            .iter()
+            .map(|column| &column.name)
+            .chain(layout.existing.is_none().then_some(&layout.table.name.name));
+        match new_names.into_iter().find(|name| name.len() > LONGEST_NAME) {
+            Some(long) => Err(Error::project(format!(
+                "the name `{long}` is longer than {LONGEST_NAME} bytes, which is the limit"
+            ))
+            .hint("choose a shorter one")),
+            None => Ok(layout),
+        }
+    }
+
+    fn place(
+        &mut self,
+        wanted: &Column,
+        declare: &dyn Fn(&Column) -> Result<Column>,
+        database: &dyn Database,
+    ) -> Result<Column> {
+        let fresh = declare(wanted)?.renamed(grammar::column_name(database.dialect(), wanted));
+        let Some(position) = self.table.column_for(&wanted.name) else {
+            self.table.columns.push(fresh.clone());
+            self.added.push(fresh.clone());
+            return Ok(fresh);
+        };
+        let old = self.table.columns[position].clone();
+        if old.is(|native| native.generated) {
+            return Err(Error::project(format!("the database computes the column `{}` itself", old.name))
+                .hint("leave it out of the result"));
+        }
+        let is_outgrown = is_ours(&old, &self.table, self.state.as_ref()) && fit::may_lose(&fresh, &old);
+        let Some(wider) = wider(&old, &fresh).filter(|_| is_outgrown) else { return Ok(old) };
+        let wider = declare(&wider)?;
+        if fit::may_lose(&old, &wider) || !database.can_retype(&self.table, position, &wider) {
+            return Ok(old);
+        }
+        self.table.columns[position] = wider.clone();
+        self.widened.push(wider.clone());
+        Ok(wider)
+    }
+
+    pub fn changes_columns(&self) -> bool {
+        self.existing.as_ref().is_none_or(|existing| existing.columns != self.table.columns)
+    }
+
+    /// CREATE or ALTER ... ADD. A new table gets its key at once, unless `late_key`.
+    pub fn statements(&self, dialect: &dyn Dialect, late_key: bool) -> Vec<String> {
+        let unique = self.unique.iter().map(|position| self.columns[*position].clone()).collect_vec();
+        match self.existing {
+            None => vec![statement::create_with_unique(dialect, &self.table, !late_key, &unique)],
+            Some(_) => self.added.iter().map(|column| statement::add_column(dialect, &self.table, column)).collect(),
+        }
+    }
+
+    /// The columns that are downflow's from now on, given the table as the catalog now has it.
+    pub fn created_columns(&self, table: &Table) -> std::collections::BTreeMap<String, String> {
+        let earlier = self
+            .existing
+            .iter()
+            .flat_map(|old| old.columns.iter().filter(|column| is_ours(column, old, self.state.as_ref())));
+        let names = earlier.chain(&self.added).map(|column| &column.name).collect_vec();
+        table
+            .columns
+            .iter()
+            .filter(|column| names.contains(&&column.name))
+            .map(|column| (column.name.clone(), declaration(column).into()))
+            .collect()
+    }
+}
+
+/// A target as it was found.
+#[derive(Clone)]
+pub struct Found {
+    pub datastore: String,
+    pub name: TableName,
+    pub existing: Option<Arc<Table>>,
+    pub state: Option<State>,
+}

@@ -1,0 +1,18 @@
+//! Turns a project's flows into plans: for each target, its result, key, table, placement and delta.
+//!
+//! This reads catalogs and saved state, and writes nothing.
+
+pub mod bound;
+mod checks;
+mod conversion;
+pub mod layout;
+pub mod matching;
+mod names;
+mod planner;
+pub mod schedule;
+mod target;
+mod variables;
+
+pub use planner::{FlowPlan, Planner};
+pub use target::TargetPlan;
+pub use variables::Variables;

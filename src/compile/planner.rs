@@ -1,0 +1,267 @@
+//! Plans flows. Nothing here writes to a datastore.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::checks::PlacedCheck;
+use super::names::Names;
+use super::target::TargetPlan;
+use super::{Variables, matching, schedule};
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::place::{self, ENGINE, Placement, Rules};
+use crate::plan::bind::Binder;
+use crate::plan::catalog::{Name, Path, Table, TableKind};
+use crate::plan::{Field, Op, Origin, Plan};
+use crate::project::datastores::Datastores;
+use crate::project::{Delta, Flow, Pattern, Placed, Target, each};
+use crate::store::definitions::Definitions;
+
+pub struct FlowPlan<'a> {
+    pub targets: Vec<TargetPlan<'a>>,
+    pub checks: Vec<PlacedCheck>,
+    pub warnings: Vec<Error>,
+    /// Whether a target's table may also be read, so that all must be read before any is written.
+    pub reads_own_target: bool,
+}
+
+impl FlowPlan<'_> {
+    pub fn placements(&self) -> impl Iterator<Item = &Placement> {
+        self.targets.iter().map(|target| &target.placement).chain(self.checks.iter().map(|check| &check.placement))
+    }
+}
+
+pub struct Planner<'a> {
+    pub datastores: &'a Datastores<'a>,
+    pub variables: &'a Variables,
+    pub options: Options,
+    /// Whether a table that another flow loads is taken as that flow would leave it.
+    looks_ahead: bool,
+    /// `None` while the flow is being planned.
+    planned: RefCell<HashMap<String, Option<Result<Rc<FlowPlan<'a>>>>>>,
+    /// By flow, the targets that its patterns stand for.
+    matched: HashMap<&'a str, OnceCell<Result<Vec<Target>>>>,
+    /// Set when a table was not found, which a `before:` statement might still create.
+    pub missed_table: Cell<bool>,
+    now: i64,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(datastores: &'a Datastores<'a>, variables: &'a Variables, options: Options, looks_ahead: bool) -> Self {
+        let now = chrono::Utc::now().timestamp_micros();
+        let with_patterns = datastores.project.flows.values().filter(|flow| !flow.patterns.is_empty());
+        Planner {
+            matched: with_patterns.map(|flow| (flow.name.as_str(), OnceCell::new())).collect(),
+            datastores,
+            variables,
+            options,
+            looks_ahead,
+            planned: RefCell::default(),
+            missed_table: Cell::new(false),
+            now,
+        }
+    }
+
+    /// The time of the run, in microseconds.
+    pub fn now(&self) -> i64 {
+        self.now
+    }
+
+    pub fn plan(&'a self, flow: &'a Flow) -> Result<Rc<FlowPlan<'a>>> {
+        if let Some(Some(known)) = self.planned.borrow().get(&flow.name) {
+            return known.clone();
+        }
+        self.planned.borrow_mut().insert(flow.name.clone(), None);
+        let plan = self.plan_anew(flow).map(Rc::new);
+        self.planned.borrow_mut().insert(flow.name.clone(), Some(plan.clone()));
+        plan
+    }
+
+    pub(super) fn bind_steps<'b>(&self, flow: &Flow, names: &'b Names) -> (Binder<'b>, Vec<Result<Plan>>) {
+        let mut binder = Binder::new(names, flow.datastore.clone(), self.now);
+        let steps = flow
+            .steps
+            .iter()
+            .map(|step| {
+                let (native, stage) = (step.native.as_deref(), step.stage.as_deref());
+                binder.transformed_step(&step.name, &step.sql, native, step.transform.as_ref(), stage)
+            })
+            .collect();
+        (binder, steps)
+    }
+
+    pub(super) fn bind_source(binder: &mut Binder, from: &Placed<Vec<Name>>) -> Result<Plan> {
+        let origin = Origin {
+            step: itertools::join(from.value.iter().map(|part| &part.text), ".").into(),
+            span: Some(from.span.clone()),
+        };
+        binder.source(&from.value, origin).map_err(|error| error.at(&from.span))
+    }
+
+    /// The flow's own targets, and then those that its patterns stand for.
+    pub fn targets(&'a self, flow: &'a Flow) -> Result<Vec<&'a Target>> {
+        let of_pattern = |pattern: &Pattern| {
+            each(matching::matches(self.datastores, flow, pattern, self.looks_ahead)?, |found| {
+                found.target(self.datastores, pattern, &*self.table(&pattern.source_path(&found.source))?)
+            })
+        };
+        let expand = || Ok(each(&flow.patterns, of_pattern)?.into_iter().flatten().flatten().collect());
+        let matched = match self.matched.get(flow.name.as_str()).filter(|_| !flow.patterns.is_empty()) {
+            Some(matched) => matched.get_or_init(expand).as_deref().map_err(Clone::clone)?,
+            None => &[],
+        };
+        Ok(flow.targets.iter().chain(matched).collect())
+    }
+
+    /// Gives the result's columns the names of the target table's.
+    pub(super) fn renamed_by_position(&'a self, result: Plan, table: &Placed<Path>) -> Result<Plan> {
+        let columns = &self.table(&table.value)?.columns;
+        if result.fields.len() > columns.len() {
+            let counts = format!("{} columns, and {} only {}", result.fields.len(), table.value, columns.len());
+            return Err(Error::project(format!("the result has {counts}")));
+        }
+        let renamed = result.fields.iter().zip(columns).map(|(field, to)| Field::of(field.column.renamed(&to.name)));
+        let renamed: Vec<Field> = renamed.collect();
+        Ok(result.known_as(&renamed))
+    }
+
+    fn plan_anew(&'a self, flow: &'a Flow) -> Result<FlowPlan<'a>> {
+        let names = Names::new(self);
+        let (mut binder, steps) = self.bind_steps(flow, &names);
+        let mut mistakes: Vec<Error> =
+            flow.mistakes.iter().cloned().chain(steps.into_iter().filter_map(Result::err)).collect();
+        for hook in flow.before.iter().chain(&flow.after) {
+            let checked = self
+                .datastores
+                .get(&hook.datastore)
+                .and_then(|opened| opened.database().and(opened.check_writable("run `before:` or `after:` there")));
+            mistakes.extend(checked.err().map(|error| hook.sql.span.iter().fold(error, Error::at)));
+        }
+        // Where the file has a mistake, a target may only seem to name a step that is missing.
+        let wanted = if flow.mistakes.is_empty() { self.targets(flow) } else { Ok(vec![]) };
+        let targets = each(wanted.map_err(|error| mistakes.push(error)).unwrap_or_default(), |target| {
+            let mut result = Self::bind_source(&mut binder, &target.from)?;
+            if target.by_position {
+                result =
+                    self.renamed_by_position(result, &target.table).map_err(|error| error.at(&target.table.span))?;
+            }
+            let log = if let Delta::LogTable { log, .. } = &target.delta {
+                Some(Self::bind_source(&mut binder, log)?)
+            } else {
+                None
+            };
+            TargetPlan::new(target, result, log, self).map_err(|error| error.at(&target.table.span))
+        });
+        mistakes.extend(targets.as_ref().err().cloned());
+        let targets = Error::all(mistakes).and(targets)?;
+        let warnings =
+            binder.warnings.into_iter().chain(targets.iter().flat_map(TargetPlan::stale_descriptions)).collect();
+        let checks = each(binder.checks, |check| PlacedCheck::new(check, self))?;
+        // The tables of a pattern are loaded one by one.
+        let reads_own_target = self.reads_own_target(&targets[..flow.targets.len()])?;
+        Ok(FlowPlan { reads_own_target, targets, checks, warnings })
+    }
+
+    fn reads_own_target(&self, targets: &[TargetPlan]) -> Result<bool> {
+        let existing = targets.iter().filter(|target| target.layout.existing.is_some());
+        for (reader, written) in itertools::iproduct!(targets, existing) {
+            if self.may_read(&reader.placement.root.plan, written)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn may_read(&self, plan: &Plan, written: &TargetPlan) -> Result<bool> {
+        let is_there = |datastore: &str| {
+            self.datastores.get(datastore).is_ok_and(|opened| opened.place.database == written.opened.place.database)
+        };
+        let names = [&written.layout.table.name].into_iter().chain(&written.layout.table.shows).collect_vec();
+        for table in plan.tables().into_iter().filter(|table| is_there(&table.datastore)) {
+            if [&table.name].into_iter().chain(&table.shows).any(|name| names.contains(&name)) {
+                return Ok(true);
+            }
+            if table.is_query() {
+                let source = self.datastores.get(&table.datastore)?;
+                let definitions = Definitions::of_table(source.database()?, table)?;
+                if definitions.is_none_or(|definitions| definitions.may_read(&names)) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(plan.any_expr(
+            |expr| matches!(&expr.op, Op::Routine(routine) if !routine.immutable && is_there(&routine.datastore)),
+        ))
+    }
+
+    pub fn table(&'a self, path: &Path) -> Result<Arc<Table>> {
+        let real = self.datastores.table(path);
+        let ahead = if self.looks_ahead { self.as_it_will_be(path, real.is_ok())? } else { None };
+        self.missed_table.set(self.missed_table.get() || real.is_err());
+        ahead.map_or(real, Ok)
+    }
+
+    /// `None` if no other flow creates the table or changes its columns.
+    fn as_it_will_be(&'a self, path: &Path, exists: bool) -> Result<Option<Arc<Table>>> {
+        for (flow, written) in schedule::writers(self.datastores, path) {
+            if matches!(self.planned.borrow().get(&flow.name), Some(None)) {
+                continue;
+            }
+            let plan = match self.plan(flow) {
+                Err(_) if exists => continue,
+                plan => plan?,
+            };
+            let is_it = |table: &Placed<Path>| {
+                table.span.range == written.span.range
+                    && (table.value == written.value || path.name.matches(&table.value.name.text))
+            };
+            if let Some(target) =
+                plan.targets.iter().find(|target| is_it(&target.target.table) && target.layout.changes_columns())
+            {
+                let (name, kind) = (self.datastores.resolve(path)?, TableKind::Planned);
+                return Ok(Some(Arc::new(Table {
+                    datastore: path.datastore.clone(),
+                    name,
+                    kind,
+                    ..target.layout.table.clone()
+                })));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first rows of a step, or else of what the flow's first target loads.
+    pub fn preview(&'a self, flow: &'a Flow, step: Option<&str>, limit: u64) -> Result<Placement> {
+        Error::all(flow.mistakes.clone())?;
+        let names = Names::new(self);
+        let (mut binder, mut steps) = self.bind_steps(flow, &names);
+        let plan = match (step, self.targets(flow)?.first()) {
+            (None, Some(target)) => Self::bind_source(&mut binder, &target.from)?,
+            (step, _) => {
+                let step = step.unwrap_or_default();
+                let unknown = || {
+                    Error::project(format!("flow `{}` has no step `{step}`", flow.name))
+                        .suggest(step, flow.steps.iter().map(|step| &step.name))
+                };
+                steps.swap_remove(
+                    flow.steps.iter().position(|known| Name::loose(step).matches(&known.name)).ok_or_else(unknown)?,
+                )?
+            }
+        };
+        let plan = crate::plan::rules::simplify(plan);
+        // A file is read only as far as is needed, which the engine would not do.
+        let is_file = crate::store::file::Files::scanned(&plan).is_some_and(|(table, _)| {
+            self.datastores.get(&table.datastore).is_ok_and(|opened| opened.store.database().is_none())
+        });
+        place::place(
+            if is_file { plan } else { plan.first(limit) },
+            ENGINE,
+            self.datastores,
+            Rules { pushes_down: self.options.pushes_down, may_stage: false },
+        )
+    }
+}

@@ -1,0 +1,324 @@
+//! One target's plan: its result, key, table, placement and delta.
+
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use super::layout::{self, Found, Layout};
+use super::{Planner, conversion};
+use crate::delta::{self, ChosenDelta};
+use crate::error::{Error, Result};
+use crate::mode::{self, CurrentRows, Shape, apply};
+use crate::place::{self, Placement, Rules, cluster::Order};
+use crate::plan::catalog::{Name, Table, TableName};
+use crate::plan::{Plan, facts, rules};
+use crate::project::datastores::{Datastores, Opened};
+use crate::project::{Delta, Mode, Placed, Target, each};
+use crate::sql::Dialect;
+use crate::sql::statement::{self, RowsOf};
+use crate::state::{self, State, StateStore};
+use crate::store::Store;
+use crate::value::Column;
+
+pub struct TargetPlan<'a> {
+    pub target: &'a Target,
+    pub opened: Rc<Opened>,
+    pub placement: Placement,
+    pub shape: Shape,
+    pub layout: Layout,
+    /// The key's positions in the result.
+    pub key: Vec<usize>,
+    /// The sources guarantee that the key is never repeated or NULL.
+    pub key_is_sure: bool,
+    /// The columns that are just the time of the run.
+    pub load_times: Vec<usize>,
+    /// How many of the result's columns are loaded. Any others only steer the mode.
+    pub loaded: usize,
+    pub track: Option<Vec<usize>>,
+    pub effective: Option<usize>,
+    /// The result before it was placed.
+    pub result: Plan,
+    pub delta: ChosenDelta,
+}
+
+/// The given key; or else a source's primary key that the result keeps; or else the table's own.
+fn key_of(target: &Target, result: &Plan, loaded: usize, existing: Option<&Table>) -> Result<(Vec<usize>, bool)> {
+    let (columns, kept) = (result.columns()[..loaded].to_vec(), facts::keys(result));
+    let given = each(&target.key, |name| name.position_in(&columns))?.into_iter().unique().collect_vec();
+    let of_table = |table: &Table| {
+        table
+            .key
+            .iter()
+            .map(|part| columns.iter().position(|column| table.column_for(&column.name) == Some(*part)))
+            .collect::<Option<Vec<_>>>()
+    };
+    let key = match kept.first() {
+        _ if target.mode == Mode::Append && !target.needs_key() => vec![],
+        _ if !given.is_empty() => given,
+        Some(kept) if target.needs_key() || existing.is_none() => {
+            kept.columns.iter().copied().filter(|part| *part < loaded).collect()
+        }
+        _ => existing.filter(|_| target.needs_key()).and_then(of_table).unwrap_or_default(),
+    };
+    if key.is_empty() && target.needs_key() {
+        return Err(Error::project(format!(
+            "mode `{}` needs a key, and the result does not keep a source's primary key",
+            target.mode
+        ))
+        .hint("name the columns that tell its rows apart in `key: [...]`, or use `mode: replace`"));
+    }
+    let is_sure = kept.iter().any(|kept| {
+        kept.is_sure && kept.columns.iter().all(|part| key.contains(part)) && kept.columns.len() == key.len()
+    });
+    Ok((key, is_sure))
+}
+
+fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mode) -> Result<Found> {
+    let existing = match &opened.store {
+        Store::Files(files) if !files.has_target(&name)? => None,
+        // A file that is about to be replaced need not be readable.
+        Store::Files(_) if mode == Mode::Replace => datastores.describe(&opened.name, &name).unwrap_or(None),
+        _ => datastores.describe(&opened.name, &name)?,
+    };
+    let state = StateStore::of(datastores, opened, &name).map(|store| store.read()).transpose()?.flatten();
+    Ok(Found { datastore: opened.name.clone(), name, existing, state })
+}
+
+pub fn shape_of(target: &Target, key: &[usize], loaded: usize) -> Shape {
+    mode::shape(target.mode, key, loaded, target.surrogate_key.as_ref().map(|name| name.value.folded()))
+}
+
+impl<'a> TargetPlan<'a> {
+    /// `log` is what the target's `log_table` names.
+    pub fn new(target: &'a Target, result: Plan, log: Option<Plan>, planner: &Planner) -> Result<TargetPlan<'a>> {
+        let (datastores, path) = (planner.datastores, &target.table.value);
+        let opened = datastores.get(&path.datastore)?;
+        opened.check_writable(&format!("load {path}"))?;
+        let found = find(datastores, &opened, datastores.resolve(path)?, target.mode)?;
+        check_table(target, &opened, &found)?;
+        let (width, result) = (result.fields.len(), rules::simplify(result));
+        let (mut result, loaded) =
+            if target.mode == Mode::Apply { apply::arrange(target, result)? } else { (result, width) };
+        if let (Some(table), Some(_)) = (&found.existing, opened.store.database()) {
+            read_files_as(&mut result, table, found.state.as_ref());
+        }
+        let (key, key_is_sure) = key_of(target, &result, loaded, found.existing.as_deref())?;
+        let wanted = result.columns()[..loaded].to_vec();
+        let shape = shape_of(target, &key, loaded);
+        let layout = match opened.store.database() {
+            Some(database) => Layout::of_table(database, found, &wanted, &shape)?,
+            None => Layout::of_file(found, &wanted, &shape)?,
+        };
+        check_past(target, &layout, loaded)?;
+        conversion::check_types(&wanted, &layout.columns)?;
+        let key_is_sure = key_is_sure && key.iter().all(|part| layout.columns[*part].ty.holds(&wanted[*part].ty));
+        let load_times = (0..loaded)
+            .filter(|position| !key.contains(position) && facts::is_load_time(&result, *position))
+            .collect_vec();
+        let track = target.track.as_ref().map(|track| each(track, |name| name.position_in(&wanted))).transpose()?;
+        let effective = target.effective.as_ref().map(|name| moment_column(name, &wanted)).transpose()?;
+        let unpicked = target.sequence.as_ref().map(|_| result.clone());
+        if unpicked.is_some() {
+            result = apply::pick_last(result, &key);
+        }
+        let rules = Rules { pushes_down: planner.options.pushes_down, may_stage: true };
+        let mut placement = place::place(result.clone(), &opened.name, datastores, rules)?;
+        // A delta that names its keys moves fewer rows than a cluster would.
+        let is_incremental = placement.left_over.is_empty() && !matches!(target.delta, Delta::Hash | Delta::Compare);
+        if let Some(engine) = datastores.project.engine.as_deref().filter(|_| !is_incremental) {
+            let order = Order { engine, result: &result, target: &layout.table, columns: &layout.columns[..loaded] };
+            placement = place::cluster::place(order, placement, datastores, rules)?;
+        }
+        check_pushdown(target, &placement)?;
+        let delta = delta::choose(&delta::Request {
+            target,
+            result: &result,
+            placement: &placement,
+            unpicked,
+            log,
+            key: &key,
+            table: &layout.table,
+            load_times: &load_times,
+            datastores,
+        })?;
+        Ok(TargetPlan {
+            target,
+            opened,
+            placement,
+            shape,
+            layout,
+            key,
+            key_is_sure,
+            load_times,
+            loaded,
+            track,
+            effective,
+            result,
+            delta,
+        })
+    }
+
+    /// The table's columns that the result's go into.
+    pub fn columns(&self) -> &[Column] {
+        &self.layout.columns[..self.loaded]
+    }
+
+    /// A description of a column that the table lacks is no reason to stop a load.
+    pub fn stale_descriptions(&self) -> impl Iterator<Item = Error> {
+        self.target
+            .column_descriptions
+            .iter()
+            .filter_map(|(name, _)| name.position_in(&self.layout.table.columns).err())
+    }
+
+    /// The key's columns, as the table has them.
+    pub fn key_columns(&self) -> Vec<Column> {
+        self.key.iter().map(|position| self.layout.columns[*position].clone()).collect()
+    }
+
+    /// The key's columns, as the result has them.
+    pub fn result_key(&self) -> Vec<Column> {
+        self.key.iter().map(|position| self.placement.root.plan.fields[*position].column.clone()).collect()
+    }
+
+    /// The table that holds the current rows.
+    pub fn current_table(&self) -> Table {
+        if self.shape.current_rows != CurrentRows::Apart {
+            return self.layout.table.clone();
+        }
+        Table {
+            datastore: self.opened.name.clone(),
+            name: state::current_rows_name(&self.layout.table.name),
+            columns: self.columns().to_vec(),
+            key: self.key.clone(),
+            key_is_enforced: true,
+            ..Table::default()
+        }
+    }
+
+    pub fn current_rows(&self, dialect: &dyn Dialect) -> RowsOf {
+        let table = self.current_table();
+        let flag = if let CurrentRows::Flagged(name) = self.shape.current_rows { table.column_for(name) } else { None };
+        statement::all_rows(dialect, &table, flag.map(|position| &table.columns[position]))
+    }
+
+    /// What the mode is told of a load, as far as that is known before any row is read.
+    pub fn load(&self) -> mode::Load {
+        let layout = &self.layout;
+        let current = self.current_table();
+        let is_in_key =
+            |part: &usize| self.key.iter().any(|own| layout.columns[*own].name == current.columns[*part].name);
+        let keeps_key_unique = current.key_is_enforced && !current.key.is_empty() && current.key.iter().all(is_in_key);
+        let is_unfilled = |column: &Column| {
+            layout.added.contains(column)
+                || layout.state.as_ref().is_some_and(|state| !state.columns.contains(&column.name))
+        };
+        mode::Load {
+            columns: self.columns().to_vec(),
+            own_columns: layout.columns[self.loaded..].to_vec(),
+            key: self.key.clone(),
+            load_times: self.load_times.clone(),
+            unfilled: self.columns().iter().positions(is_unfilled).collect(),
+            track: self.track.clone(),
+            effective: self.effective,
+            is_new_table: layout.existing.is_none(),
+            may_repeat_keys: !keeps_key_unique,
+            is_referenced: !current.referenced_by.is_empty(),
+            ..mode::Load::default()
+        }
+    }
+}
+
+fn moment_column(name: &Placed<Name>, columns: &[Column]) -> Result<usize> {
+    let position = name.position_in(columns)?;
+    match &columns[position].ty {
+        ty if ty.is_timestamp() || *ty == crate::value::Type::Date => Ok(position),
+        other => {
+            Err(Error::project(format!("`effective` must name a date or a timestamp, not {other}")).at(&name.span))
+        }
+    }
+}
+
+/// A table that holds the past is not turned into another kind, nor another kind into one.
+fn check_past(target: &Target, layout: &Layout, loaded: usize) -> Result<()> {
+    let (path, Some(table)) = (&target.table.value, &layout.existing) else { return Ok(()) };
+    let earlier = layout.state.as_ref().filter(|state| state.table == table.identity).map(|state| state.mode.as_str());
+    if let Some(earlier) = earlier.filter(|earlier| {
+        Mode::named(earlier).is_some_and(|earlier| earlier.keeps_the_past() && earlier != target.mode)
+    }) {
+        return Err(Error::project(format!(
+            "{path} was loaded in mode `{earlier}`, and `mode: {}` would destroy what it has kept",
+            target.mode
+        ))
+        .hint(format!("load another table, or run `downflow reset {path}` first")));
+    }
+    match layout.columns[loaded..].iter().find(|own| layout.added.contains(own)) {
+        Some(own) => {
+            Err(Error::project(format!("{path} has no column `{}`, which `mode: {}` needs", own.name, target.mode))
+                .hint("name a new table, or add and fill that column"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_table(target: &Target, opened: &Opened, found: &Found) -> Result<()> {
+    let (path, pointing) = (&target.table.value, found.existing.as_ref().map_or(&[][..], |table| &table.referenced_by));
+    let (message, hint) = match opened.store.database() {
+        None if target.mode == Mode::Append && target.needs_key() => {
+            (format!("{path} is a file, which cannot keep a `delta`"), "remove `delta`, or load a table")
+        }
+        None if target.needs_key() => (
+            format!("{path} is a file, which cannot take mode `{}`", target.mode),
+            "set `mode: replace` or `mode: append`",
+        ),
+        Some(_) if found.name.name.starts_with("_downflow_") || found.name.name.contains('*') => {
+            (format!("a target cannot be named `{}`", found.name.name), "name one table of your own")
+        }
+        Some(database)
+            if database.dialect().create_schema("").is_none()
+                && !database.schemas()?.iter().any(|schema| Some(schema) == found.name.schema.as_ref()) =>
+        {
+            match database.schemas()?.len() {
+                ..=1 => (format!("`{}` has no schemas", opened.name), "write DATASTORE.TABLE"),
+                _ => (format!("the schema of {path} does not exist"), "create it: downflow cannot do that there"),
+            }
+        }
+        Some(_) if target.mode == Mode::Replace && !pointing.is_empty() => (
+            format!("mode `replace` would empty {path}, but a foreign key of {} points to it", pointing.join(" and ")),
+            "use `mode: sync`",
+        ),
+        _ => return Ok(()),
+    };
+    Err(Error::project(message).hint(hint))
+}
+
+/// A file's column that goes straight into an existing one is read as that column's type, unless that may widen.
+fn read_files_as(result: &mut Plan, table: &Table, state: Option<&State>) {
+    for (position, given) in result.columns().into_iter().enumerate() {
+        let Some(column) = table.column_for(&given.name).map(|position| &table.columns[position]) else { continue };
+        if column.ty.unbounded() != given.ty.unbounded()
+            && (column.ty.holds(&given.ty) || !layout::is_ours(column, table, state) || !given.ty.holds(&column.ty))
+        {
+            conversion::read_as(result, position, &column.ty.unbounded());
+        }
+    }
+}
+
+fn check_pushdown(target: &Target, placement: &Placement) -> Result<()> {
+    let Some(required) = target.pushdown.as_ref().filter(|required| required.value > placement.pushdown) else {
+        return Ok(());
+    };
+    let (why, hint) = match placement.left_over.first() {
+        Some(left) => (
+            format!("the {} in `{}` would run in downflow: {}", left.operation, left.step, left.reason),
+            left.hint.as_str(),
+        ),
+        None => (
+            "rows would pass through downflow, since they come from another place".into(),
+            "`pushdown: source` allows that",
+        ),
+    };
+    Err(Error::project(format!("{} says `pushdown: {}`, but {why}", target.table.value, required.value))
+        .at(&required.span)
+        .hint(hint))
+}

@@ -1,0 +1,43 @@
+//! The delta that names every key, and so needs no state.
+
+use std::fmt;
+
+use super::detector::{ChangeDetector, Context, Memory, Saved};
+use super::keys::{Changed, Keys};
+use super::request::Request;
+use crate::error::Result;
+use crate::place::Statement;
+use crate::state::Position;
+
+pub struct Compare {
+    /// Without a key, the rows are not even compared.
+    pub has_key: bool,
+}
+
+impl ChangeDetector for Compare {
+    fn memory(&self) -> Memory {
+        Memory::Nothing
+    }
+
+    fn fingerprint(&self, _request: &Request) -> Result<String> {
+        Ok("compare".into())
+    }
+
+    fn statements(&self, _saved: Option<&Position>, _context: &Context) -> Result<[Vec<Statement>; 2]> {
+        Ok(Default::default())
+    }
+
+    fn changed(&mut self, _saved: Option<Saved>, _context: &Context) -> Result<Changed> {
+        Ok(Changed::EVERYTHING)
+    }
+
+    fn save(&mut self, _read: Option<Keys>, _context: &Context) -> Result<Position> {
+        Ok(Position::default())
+    }
+}
+
+impl fmt::Display for Compare {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.has_key { "compare" } else { "none: every row is loaded" })
+    }
+}

@@ -1,0 +1,63 @@
+//! `apply`: the result's rows are changes, of which each key's last is carried out.
+
+use itertools::Itertools;
+
+use super::change::{Change, Condition};
+use super::load::Load;
+use super::shape::Shape;
+use super::sync;
+use crate::error::Result;
+use crate::plan::{Comparison, Direction, Expr, Field, Op, Plan, WindowFunction};
+use crate::project::Target;
+use crate::value::Type;
+
+/// Puts the operation and the sequence last, and gives the number of columns before them.
+pub fn arrange(target: &Target, result: Plan) -> Result<(Plan, usize)> {
+    let steering: Vec<usize> = target
+        .operation
+        .iter()
+        .chain(&target.sequence)
+        .map(|name| name.position_in(&result.columns()))
+        .try_collect()?;
+    let loaded = (0..result.fields.len()).filter(|position| !steering.contains(position)).collect_vec();
+    let mut items = loaded
+        .iter()
+        .chain(&steering)
+        .map(|position| (result.fields[*position].renewed(), result.fields[*position].expr()))
+        .collect_vec();
+    let Some((field, operation)) = items.get_mut(loaded.len()) else { return Ok((result, loaded.len())) };
+    *operation = Expr::call("upper", vec![operation.take().cast(Type::TEXT)])?;
+    *field = Field::new(&field.column.name, Type::TEXT);
+    // B is the image of a row before its update.
+    let is_image = field.expr().compare(Comparison::Same, Expr::text("B"));
+    Ok((result.project(items).filter([is_image.negated()]), loaded.len()))
+}
+
+/// Keeps each key's highest sequence. Two rows that share it stay, and are then refused as a repeated key.
+pub fn pick_last(changes: Plan, key: &[usize]) -> Plan {
+    let fields = changes.fields.clone();
+    let place = Field::new("place", Type::BigInt);
+    let latest_first =
+        fields.last().map(|sequence| (sequence.expr(), Direction { descending: true, nulls_first: false }));
+    let mut rank = Expr::row_number(
+        key.iter().map(|position| fields[*position].expr()).collect(),
+        latest_first.into_iter().collect(),
+    );
+    if let Op::Window(window) = &mut rank.op {
+        window.function = WindowFunction::Named("rank");
+    }
+    changes
+        .window(vec![(place.clone(), rank)])
+        .filter([place.expr().compare(Comparison::Equal, Expr::bigint(1))])
+        .select(&fields)
+}
+
+pub(super) fn shape(key: &[usize], loaded: usize) -> Shape {
+    Shape { primary_key: key.to_vec(), operation: Some(loaded), ..Shape::default() }
+}
+
+pub(super) fn changes(load: &Load) -> Vec<Change> {
+    let operation = &load.steering[0];
+    let is_deleted = Condition::HasNew(vec![Condition::NewIs(operation.clone(), "D")]);
+    sync::merge(load, Some(is_deleted), &[Condition::NewIsNot(operation.clone(), "D")])
+}

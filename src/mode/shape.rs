@@ -1,0 +1,41 @@
+//! What a mode needs of its table.
+
+use crate::value::Column;
+
+/// Positions count the result's loaded columns, and then `own_columns`.
+#[derive(Clone, Default)]
+pub struct Shape {
+    /// The columns that the mode keeps beside the result's.
+    pub own_columns: Vec<Column>,
+    pub primary_key: Vec<usize>,
+    pub unique: Vec<usize>,
+    pub old_rows: OldRows,
+    pub current_rows: CurrentRows,
+    /// Set if loading an empty table only inserts the result's rows as they are.
+    pub copies_rows: bool,
+    /// The result's column that must hold `I`, `U` or `D`.
+    pub operation: Option<usize>,
+}
+
+/// What a load does with the rows that the table has.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum OldRows {
+    /// Their keys and values are compared with the result's.
+    #[default]
+    Compared,
+    /// Only their keys are.
+    MatchedByKey,
+    Ignored,
+    Cleared,
+}
+
+/// Where the rows are that stand for the result as it was last loaded.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum CurrentRows {
+    #[default]
+    WholeTable,
+    /// In the table, wherever this column is true.
+    Flagged(&'static str),
+    /// In a table of downflow's own, while the target only logs what has changed.
+    Apart,
+}

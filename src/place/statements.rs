@@ -1,0 +1,120 @@
+//! What the datastores get when an [`Executor`] does its work. Each function here mirrors one of its own.
+
+use serde::Serialize;
+
+use super::execute::calls;
+use super::relay::{Filling, Relay};
+use super::{ENGINE, Executor, Fragment, How, Move, Placement};
+use crate::error::Result;
+use crate::plan::catalog::Table;
+use crate::sql::{self, statement};
+use crate::store::{Database, Destination, Store};
+use crate::value::Value;
+
+#[derive(Serialize)]
+pub struct Statement {
+    pub datastore: String,
+    pub sql: String,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub note: String,
+}
+
+impl Statement {
+    pub fn new(datastore: &str, sql: impl Into<String>, note: &str) -> Statement {
+        Statement { datastore: datastore.into(), sql: sql.into(), note: note.into() }
+    }
+}
+
+impl Executor<'_> {
+    /// The rows of some keys, with one of NULLs standing for those of a run.
+    pub fn by_any_key(&self, rows: &Fragment, key: &[usize]) -> Result<Fragment> {
+        let is_in_database = rows.datastore != ENGINE && self.store(&rows.datastore)?.database().is_some();
+        let columns = key.iter().map(|position| rows.plan.fields[*position].expr()).collect();
+        Ok(if is_in_database { rows.having_keys(columns, vec![vec![Value::Null; key.len()]]) } else { rows.clone() })
+    }
+
+    /// Files and the engine get no statement.
+    pub fn statements_to_read(&self, from: &Fragment, note: &str) -> Result<Vec<Statement>> {
+        let text = match (from.datastore != ENGINE).then(|| self.store(&from.datastore)).transpose()? {
+            Some(Store::Database(database)) => sql::query(database.dialect(), &from.plan)?,
+            Some(Store::Service(service)) => service.request(&from.plan)?,
+            _ => return Ok(vec![]),
+        };
+        Ok(vec![Statement::new(&from.datastore, text, note)])
+    }
+
+    /// `note` is for rows that come from elsewhere.
+    pub fn statements_to_insert(
+        &self,
+        from: &Fragment,
+        database: &dyn Database,
+        to: Destination,
+        note: &str,
+    ) -> Result<Vec<Statement>> {
+        if !self.is_in(from, database)? {
+            return self.statements_to_read(from, note);
+        }
+        let insert = statement::load(database.dialect(), to.table, to.columns, &from.plan)?;
+        Ok(vec![Statement::new(&to.table.datastore, insert, "")])
+    }
+
+    pub fn statements_to_create(
+        &self,
+        from: &Fragment,
+        database: &dyn Database,
+        table: &Table,
+        note: &str,
+    ) -> Result<Vec<Statement>> {
+        if self.is_in(from, database)? {
+            let statements = statement::create_from(database.dialect(), table, &from.plan)?;
+            return Ok(statements.into_iter().map(|sql| Statement::new(&table.datastore, sql, note)).collect());
+        }
+        let create = statement::create(database.dialect(), table, false);
+        let create = Statement::new(&table.datastore, create, "downflow fills this in bulk");
+        Ok([create].into_iter().chain(self.statements_to_read(from, note)?).collect())
+    }
+
+    pub fn statements_to_prepare(&self, placement: &Placement) -> Result<Vec<Statement>> {
+        let mut statements = Vec::new();
+        if let Some(Relay { engine, filling: Some(Filling { table, insert, .. }), .. }) = placement.relay.as_deref() {
+            let opened = self.datastores.get(&table.datastore)?;
+            let dialect = opened.database()?.dialect();
+            statements.push(Statement::new(
+                &opened.name,
+                statement::create(dialect, table, false),
+                "dropped after the load",
+            ));
+            statements.push(Statement::new(engine, insert, ""));
+            statements.extend(dialect.after_filling(table).map(|sql| Statement::new(&opened.name, sql, "")));
+        }
+        for step in &placement.moves {
+            statements.extend(self.statements_to_carry_out(step)?);
+        }
+        Ok(statements)
+    }
+
+    fn statements_to_carry_out(&self, Move { from, into, how }: &Move) -> Result<Vec<Statement>> {
+        if into.datastore != ENGINE {
+            let opened = self.datastores.get(&into.datastore)?;
+            let database = opened.database()?;
+            let mut statements =
+                self.statements_to_create(from, database, into, &format!("staged in {}", opened.name))?;
+            statements.extend(database.dialect().after_filling(into).map(|sql| Statement::new(&opened.name, sql, "")));
+            return Ok(statements);
+        }
+        match how {
+            How::Copy => self.statements_to_read(from, "read by downflow's engine"),
+            How::Matching { most, .. } => self.statements_to_read(
+                from,
+                &format!("filtered by the keys of the join's other side, if there are at most {most}"),
+            ),
+            How::Calling { datastore, results } => {
+                let plan = calls(from, &[vec![Value::Null; from.plan.fields.len()]], results);
+                self.statements_to_read(
+                    &Fragment { datastore: datastore.clone(), plan },
+                    "once for each batch of arguments",
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What a run says of each flow and target.
+
+use serde::Serialize;
+
+use crate::error::Error;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Failed,
+    Skipped,
+}
+
+#[derive(Serialize)]
+pub struct FlowReport {
+    pub name: String,
+    pub status: Status,
+    pub seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// The flow that it was skipped for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waited_for: Option<String>,
+    pub targets: Vec<TargetReport>,
+}
+
+/// The rows that were really changed.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Counts {
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct TargetReport {
+    pub table: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Whole rows that entered downflow, not keys or checksums.
+    pub rows_read: u64,
+    /// What a user would want to know of how it went, such as why everything was compared.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Set for a table of a pattern, since each of those fails by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}

@@ -1,0 +1,132 @@
+//! The databases that one flow uses, each with one transaction.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use crate::compile::FlowPlan;
+use crate::error::{Error, Fault, Result};
+use crate::place::{ENGINE, How};
+use crate::plan::catalog::Table;
+use crate::project::datastores::{Datastores, Opened};
+use crate::store::{Access, Database, Identity};
+
+struct Connection {
+    opened: Rc<Opened>,
+    access: Access,
+}
+
+impl Connection {
+    fn with<T>(&self, work: impl FnOnce(&dyn Database) -> Result<T>) -> Result<T> {
+        work(self.opened.database()?).map_err(|error| error.context(format!("datastore `{}`", self.opened.name)))
+    }
+
+    fn check_snapshot(&self) -> Result<()> {
+        self.opened.database()?.table_outside_snapshot()?.map_or(Ok(()), |table| Err(changed_meanwhile(&table)))
+    }
+}
+
+/// A new plan, in a new snapshot, will see the table whole.
+fn changed_meanwhile(table: &str) -> Error {
+    Error::run(format!("{table} was altered, reloaded or replaced while the flow was reading it"))
+        .blame(Fault::Transient)
+}
+
+pub struct Connections<'a> {
+    datastores: &'a Datastores<'a>,
+    by_place: BTreeMap<Identity, Connection>,
+}
+
+impl<'a> Connections<'a> {
+    pub fn of(plan: &FlowPlan, datastores: &'a Datastores) -> Result<Self> {
+        let mut connections = Connections { datastores, by_place: BTreeMap::new() };
+        for target in &plan.targets {
+            connections.add(&target.opened.name, Access::Load)?;
+        }
+        for placement in plan.placements() {
+            placement.fragments().try_for_each(|fragment| connections.add(&fragment.datastore, Access::Read))?;
+            for step in &placement.moves {
+                match &step.how {
+                    How::Calling { datastore, .. } => connections.add(datastore, Access::Read)?,
+                    _ => connections.add(&step.into.datastore, Access::Stage)?,
+                }
+            }
+        }
+        Ok(connections)
+    }
+
+    fn add(&mut self, datastore: &str, access: Access) -> Result<()> {
+        let opened = (datastore != ENGINE).then(|| self.datastores.get(datastore)).transpose()?;
+        if let Some(opened) = opened.filter(|opened| opened.store.database().is_some()) {
+            let known = self.by_place.entry(opened.place.clone()).or_insert(Connection { opened, access });
+            known.access = known.access.max(access);
+        }
+        Ok(())
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &Connection> {
+        self.by_place.values().filter(|connection| connection.access < Access::Load)
+    }
+
+    fn written(&self) -> impl Iterator<Item = &Connection> {
+        self.by_place.values().filter(|connection| connection.access == Access::Load)
+    }
+
+    /// Takes a snapshot of each database, and fails if a source is no longer as it was planned for.
+    pub fn begin(&self, plan: &FlowPlan, recreated: &[&Table]) -> Result<()> {
+        let read = plan.placements().flat_map(|placement| placement.tables()).map(|table| &**table);
+        let tables =
+            read.chain(plan.targets.iter().filter_map(|target| target.layout.existing.as_deref())).collect_vec();
+        for (place, connection) in &self.by_place {
+            let is_there =
+                |table: &&Table| self.datastores.get(&table.datastore).is_ok_and(|opened| opened.place == *place);
+            let tables = tables.iter().copied().filter(is_there).collect_vec();
+            let database = connection.opened.database()?;
+            database.begin_rebuilding(
+                connection.access,
+                &tables,
+                &recreated.iter().copied().filter(is_there).collect_vec(),
+            )?;
+            // A target may have been altered by this very run, and its lock keeps other runs away.
+            let targets = plan.targets.iter().filter(|target| target.opened.place.database == place.database);
+            let targets = targets.map(|target| &target.layout.table.name).collect_vec();
+            let sources = tables.into_iter().filter(|table| !targets.contains(&&table.name));
+            for table in sources.unique_by(|table| (&table.name, &table.kind)) {
+                if !database.is_unchanged(table)? {
+                    let name = table.name.to_string();
+                    return Err(changed_meanwhile(if table.is_query() {
+                        "a table behind a view or native SQL"
+                    } else {
+                        &name
+                    }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the transactions that only read, once it is sure that they saw one snapshot.
+    pub fn release_sources(&self) -> Result<()> {
+        self.sources().try_for_each(Connection::check_snapshot)?;
+        self.sources().for_each(|source| self.datastores.release(&source.opened));
+        Ok(())
+    }
+
+    /// The databases that are written may have been read too.
+    pub fn check_other_snapshots(&self) -> Result<()> {
+        self.written().try_for_each(Connection::check_snapshot)
+    }
+
+    /// No commit can be taken back, so where there are several, each must be likely to succeed before the first is made.
+    pub fn check_deferred(&self) -> Result<()> {
+        let are_several = self.written().count() > 1;
+        self.written()
+            .filter(|_| are_several)
+            .try_for_each(|written| written.with(|database| database.check_deferred()))
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        self.written().try_for_each(|written| written.with(|database| database.commit()))
+    }
+}

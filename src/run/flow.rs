@@ -1,0 +1,104 @@
+//! Runs one flow: its hooks, its locks, and a further try after a passing failure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::runner::Runner;
+use super::{failpoint, hooks, subscriptions, transaction};
+use crate::compile::Planner;
+use crate::error::{Error, Result};
+use crate::place::relay;
+use crate::plan::catalog::Path;
+use crate::project::Flow;
+use crate::project::datastores::Datastores;
+use crate::report::TargetReport;
+use crate::state::{Run, RunHistory, StateStore};
+use crate::store::file::Files;
+use crate::store::{Store, interrupt};
+
+/// The wait before each further try, after a lost connection or a deadlock.
+const RETRY_SECONDS: [f64; 3] = [0.5, 2.0, 8.0];
+
+/// `reports` is filled once the rows are committed, also if an `after:` statement then fails.
+pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
+    let outcome = run_with_hooks(runner, flow, reports);
+    // The load's own outcome matters more. What cannot be dropped now is tried again after the next run.
+    _ = subscriptions::drop_unused(runner.datastores, flow);
+    outcome
+}
+
+fn run_with_hooks(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
+    hooks::before(runner, flow)?;
+    let mut run = Run::start(&flow.name);
+    let loaded = load_with_retries(runner, flow, &run);
+    if let Some(error) = loaded.as_ref().err().filter(|error| !error.is_mistake()) {
+        run.error = Some(error.to_string());
+        flow.targets.iter().for_each(|target| _ = record_failure(runner.datastores, &target.table.value, &run));
+    }
+    *reports = loaded?;
+    hooks::after(runner, flow)
+}
+
+fn load_with_retries(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<TargetReport>> {
+    let mut waits = RETRY_SECONDS.into_iter();
+    let mut is_retry = false;
+    loop {
+        let loaded = plan_and_load(runner, flow, run);
+        interrupt::stop_if_interrupted();
+        runner.datastores.release_all();
+        // A server that has just ended a connection may be restarting.
+        let may_pass = |error: &&Error| error.is_transient() || is_retry && runner.datastores.forget_failures();
+        let Some((error, seconds)) = loaded.as_ref().err().filter(may_pass).zip(waits.next()) else { return loaded };
+        runner.observer.trying_again(&flow.name, error);
+        std::thread::sleep(Duration::from_secs_f64(seconds));
+        is_retry = true;
+    }
+}
+
+fn record_failure(datastores: &Datastores, table: &Path, run: &Run) -> Result<()> {
+    let opened = datastores.get(&table.datastore)?;
+    let name = datastores.resolve(table)?;
+    let Some(state) = StateStore::of(datastores, &opened, &name) else { return Ok(()) };
+    opened.check_writable("record a run")?;
+    RunHistory(&state).prepare()?;
+    RunHistory(&state).save(run).inspect(|()| datastores.forget())
+}
+
+/// Every run takes its locks in the same order. Those on folders last as long as what is returned.
+fn lock(datastores: &Datastores, flow: &Flow) -> Result<Vec<std::fs::File>> {
+    let mut tables = BTreeMap::new();
+    let mut folders = BTreeSet::new();
+    for path in flow.targets.iter().map(|target| &target.table.value) {
+        let opened = datastores.get(&path.datastore)?;
+        opened.check_writable(&format!("load {path}"))?;
+        let name = datastores.resolve(path)?;
+        let place = datastores.whereabouts(path)?;
+        match &opened.store {
+            Store::Files(files) => folders.extend(files.target_path(&name)?.parent().map(std::path::Path::to_owned)),
+            _ => _ = tables.insert((place.database, place.table.to_string()), opened),
+        }
+    }
+    for ((_, table), opened) in tables {
+        opened.database()?.lock(&table).map_err(|error| error.context(format!("datastore `{}`", opened.name)))?;
+    }
+    folders.iter().map(|folder| Files::lock(folder)).collect()
+}
+
+/// The locks come first, since another run may be changing all that a plan rests on.
+fn plan_and_load(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<TargetReport>> {
+    let datastores = runner.datastores;
+    let locked = Error::all(flow.mistakes.clone()).and_then(|()| lock(datastores, flow));
+    datastores.forget();
+    let planner = Planner::new(datastores, runner.variables, runner.options, false);
+    // The planner's error comes first, since it says more of what is wrong, and where.
+    let plan = planner.plan(flow)?;
+    let _folders = locked?;
+    failpoint::reach("locked");
+    for target in &plan.targets {
+        let dropped = relay::drop_leftovers(datastores, &target.opened, &target.layout.table.name);
+        dropped.map_err(|error| error.in_table(&target.target.table.value))?;
+    }
+    let loaded = transaction::load(runner, &plan, run);
+    plan.targets.iter().flat_map(|target| &target.placement.relay).for_each(|relay| relay.clean_up(datastores));
+    loaded
+}

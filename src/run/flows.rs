@@ -1,0 +1,119 @@
+//! Runs flows in their order, several at a time if asked. One that fails stops only those that depend on it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Instant;
+
+use super::patterns;
+use super::runner::{Observer, Runner};
+use crate::compile::schedule::{self, Scheduled};
+use crate::compile::{Planner, Variables};
+use crate::error::Error;
+use crate::options::Options;
+use crate::project::datastores::Datastores;
+use crate::project::{Flow, Project};
+use crate::report::{FlowReport, Status, TargetReport};
+
+fn run_one(runner: &Runner, scheduled: &Scheduled, waited_for: Option<String>) -> FlowReport {
+    let (flow, start) = (scheduled.flow, Instant::now());
+    let untouched =
+        flow.writes.iter().map(|table| TargetReport { table: table.value.to_string(), ..TargetReport::default() });
+    let mut targets = untouched.collect();
+    // A flow that is planned reports its own mistakes, with those in its SQL.
+    let is_planned = waited_for.is_none() && scheduled.mistakes.is_empty();
+    let run = || {
+        if is_planned {
+            patterns::run(runner, flow, &mut targets)
+        } else {
+            Error::all(scheduled.mistakes.iter().chain(&flow.mistakes).cloned())
+        }
+    };
+    // Other threads wait for this flow's report, so even a bug must give one.
+    let error = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
+        runner.datastores.release_all();
+        Err(Error::internal("the flow stopped unexpectedly"))
+    });
+    let status = match (&error, &waited_for) {
+        (Err(_), _) => Status::Failed,
+        (Ok(()), Some(_)) => Status::Skipped,
+        (Ok(()), None) => Status::Ok,
+    };
+    FlowReport {
+        name: flow.name.clone(),
+        status,
+        seconds: start.elapsed().as_millis() as f64 / 1000.0,
+        error: error.err(),
+        waited_for,
+        targets,
+    }
+}
+
+/// Tells the observer. This evaluates no query variable for the run, and a panic in it does not lose the report.
+fn announce(runner: &Runner, flow: &Flow, report: &FlowReport) {
+    let variables = runner.variables.unevaluated();
+    let planner = Planner::new(runner.datastores, &variables, runner.options, false);
+    _ = catch_unwind(AssertUnwindSafe(|| runner.observer.flow_finished(flow, report, &planner)));
+}
+
+struct Queue<'a> {
+    waiting: Vec<&'a Scheduled<'a>>,
+    finished: Vec<FlowReport>,
+}
+
+fn work(runner: &Runner, queue: &Mutex<Queue>, progress: &Condvar) {
+    let mut seen = queue.lock().unwrap_or_else(PoisonError::into_inner);
+    while !seen.waiting.is_empty() {
+        let is_finished = |name: &&str| seen.finished.iter().any(|report| report.name == *name);
+        let Some(position) = seen.waiting.iter().position(|scheduled| scheduled.after.iter().all(is_finished)) else {
+            seen = progress.wait(seen).unwrap_or_else(PoisonError::into_inner);
+            continue;
+        };
+        let scheduled = seen.waiting.remove(position);
+        let failed = seen
+            .finished
+            .iter()
+            .find(|report| report.status != Status::Ok && scheduled.after.contains(report.name.as_str()));
+        let waited_for = failed.map(|report| report.name.clone());
+        drop(seen);
+        if waited_for.is_none() {
+            runner.observer.flow_started(scheduled.flow);
+        }
+        let report = run_one(runner, scheduled, waited_for);
+        announce(runner, scheduled.flow, &report);
+        seen = queue.lock().unwrap_or_else(PoisonError::into_inner);
+        seen.finished.push(report);
+        progress.notify_all();
+        if runner.options.jobs > 1 {
+            runner.datastores.forget();
+        }
+    }
+}
+
+pub fn run(
+    project: &Project,
+    flows: &[&Flow],
+    variables: &Variables,
+    options: Options,
+    observer: &dyn Observer,
+) -> Vec<FlowReport> {
+    let datastores = Datastores::new(project);
+    let order = schedule::order(&datastores, flows);
+    if options.jobs > 1 {
+        datastores.forget();
+    }
+    let (queue, progress) =
+        (Mutex::new(Queue { waiting: order.iter().collect(), finished: Vec::new() }), Condvar::new());
+    let start = |datastores: &Datastores| work(&Runner { datastores, variables, options, observer }, &queue, &progress);
+    std::thread::scope(|scope| {
+        for _ in 1..options.jobs.min(order.len()) {
+            // With fewer threads than were asked for, the flows still all run.
+            _ = std::thread::Builder::new()
+                .stack_size(crate::STACK_BYTES)
+                .spawn_scoped(scope, || start(&Datastores::new(project)));
+        }
+        start(&datastores);
+    });
+    let mut reports = queue.into_inner().unwrap_or_else(PoisonError::into_inner).finished;
+    reports.sort_by_cached_key(|report| order.iter().position(|scheduled| scheduled.flow.name == report.name));
+    reports
+}

@@ -1,0 +1,56 @@
+//! Stops a load that would gut a table, as it would if its source were half loaded.
+
+use crate::error::{Error, Result};
+use crate::project::Target;
+
+/// Fewer deletes than this are never suspect by default.
+const FEW_DELETES: u64 = 1000;
+/// The same for a table that downflow has never loaded, where the target's name may be a slip.
+const FEW_FIRST_DELETES: u64 = 10;
+
+/// What a load takes away. The counts are asked for only when they could matter.
+pub struct Loss<'a> {
+    pub rows: u64,
+    pub leaves_nothing: &'a dyn Fn() -> Result<bool>,
+    pub rows_before: &'a dyn Fn() -> Result<u64>,
+}
+
+pub fn check_loss(target: &Target, loss: &Loss) -> Result<()> {
+    if loss.rows == 0 {
+        return Ok(());
+    }
+    let refusal = |what: String, setting: &str| {
+        Error::run(format!("the run would {what}, so nothing was changed"))
+            .hint(format!("check the source; if it is right, run once with --allow-deletes, or {setting}"))
+    };
+    if !target.allow_empty && (loss.leaves_nothing)()? {
+        return Err(refusal(format!("remove all {} rows", loss.rows), "set `allow_empty: true` on the target"));
+    }
+    let is_too_much = match target.max_deletes {
+        Some(limit) => limit.is_exceeded(loss.rows, loss.rows_before)?,
+        None => !target.allow_empty && loss.rows > FEW_DELETES && loss.rows * 2 > (loss.rows_before)()?,
+    };
+    if is_too_much {
+        let setting = if target.max_deletes.is_some() {
+            "raise the target's `max_deletes`"
+        } else {
+            "set `max_deletes` or `allow_empty: true` on the target"
+        };
+        return Err(refusal(format!("remove {} of {} rows", loss.rows, (loss.rows_before)()?), setting));
+    }
+    Ok(())
+}
+
+/// Fails if the first `sync` of a table would delete most of what someone else has put there.
+pub fn check_takeover(target: &Target, loss: &Loss, was_ever_loaded: &dyn Fn() -> Result<bool>) -> Result<()> {
+    let Loss { rows: deleted, rows_before, .. } = *loss;
+    let has_own_limit = target.allow_empty || target.max_deletes.is_some();
+    if has_own_limit || deleted <= FEW_FIRST_DELETES || deleted * 2 <= rows_before()? || was_ever_loaded()? {
+        return Ok(());
+    }
+    Err(Error::run(format!(
+        "downflow has never loaded this table, and the run would remove {deleted} of its {} rows, so nothing was changed",
+        rows_before()?
+    ))
+    .hint("check the target's name; if it is right, run once with --allow-deletes"))
+}

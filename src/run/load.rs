@@ -1,0 +1,281 @@
+//! One target's load. Its delta says which rows to read, the target gives the steps for them, and the state is saved.
+
+use std::cell::RefMut;
+
+use super::guard::{self, Loss};
+use super::memory;
+use crate::compile::TargetPlan;
+use crate::delta::{self, ChangeDetector, Changed, Context, Memory, Saved};
+use crate::error::{Error, Result};
+use crate::mode::{CurrentRows, OldRows};
+use crate::options::Options;
+use crate::place::{Executor, Statement};
+use crate::project::Mode;
+use crate::report::TargetReport;
+use crate::state::{Position, RowCheck, Run, RunHistory, State, StateStore};
+use crate::target::{Feed, LoadRequest, Outcome, Phase, Selection, Step, Target};
+
+pub struct TargetLoad<'a> {
+    plan: &'a TargetPlan<'a>,
+    target: &'a dyn Target,
+    detector: RefMut<'a, Box<dyn ChangeDetector>>,
+    context: Context<'a>,
+    options: Options,
+    /// The steps that are still to run.
+    steps: Vec<Step<'a>>,
+    changed: Changed,
+    before: RowsBefore<'a>,
+    outcome: Outcome,
+    /// The position to save, once the delta has given it.
+    position: Position,
+    /// The time of the last load that added to the past.
+    moment: Option<i64>,
+    /// A user who may only fill an existing table goes without a history of runs.
+    has_run_history: bool,
+    notes: Vec<String>,
+}
+
+/// What the load has learnt of the rows that the table had.
+#[derive(Default)]
+struct RowsBefore<'a> {
+    count: Option<u64>,
+    /// The recent transactions that wrote them, where all of those are known.
+    writers: Option<&'a [u64]>,
+    /// Set if the saved state did not stand for them.
+    is_state_stale: bool,
+}
+
+impl<'a> TargetLoad<'a> {
+    pub fn new(plan: &'a TargetPlan, target: &'a dyn Target, executor: &'a Executor, options: Options) -> Self {
+        let state = StateStore::of(executor.datastores, &plan.opened, &plan.layout.table.name);
+        TargetLoad {
+            plan,
+            target,
+            detector: plan.delta.detector.borrow_mut(),
+            context: Context { placement: &plan.placement, key: plan.result_key(), executor, state },
+            options,
+            steps: Vec::new(),
+            changed: Changed::EVERYTHING,
+            before: RowsBefore::default(),
+            outcome: Outcome::default(),
+            position: Position::default(),
+            moment: plan.layout.state.as_ref().and_then(|state| state.moment),
+            has_run_history: false,
+            notes: [plan.placement.notes.clone(), target.notes()].concat(),
+        }
+    }
+
+    fn saved_position(&self) -> Position {
+        self.plan.layout.state.as_ref().map(|state| state.position.clone()).unwrap_or_default()
+    }
+
+    fn is_empty(&self) -> Result<bool> {
+        Ok(self.target.is_new() || self.target.is_empty()?)
+    }
+
+    fn steps_for(&self, selection: Selection, is_empty: bool) -> Result<(Vec<Step<'a>>, i64)> {
+        // The lock is held, so this is after every earlier load, and stays so if the clock was put back.
+        let moment = chrono::Utc::now().timestamp_micros().max(self.moment.map_or(0, |last| last + 1));
+        let rows = self.detector.tapped_rows().unwrap_or_else(|| self.plan.placement.root.clone());
+        Ok((self.target.steps(&LoadRequest { rows, selection, is_empty, moment })?, moment))
+    }
+
+    /// What the datastores would get from `prepare`, `gather` and the phases after them, if some rows had changed.
+    /// With `takes_state_as_current`, the target is not asked, and its state is taken to fit.
+    pub fn statements(&self, takes_state_as_current: bool) -> Result<[Vec<Statement>; 2]> {
+        let is_empty = if takes_state_as_current { self.target.is_new() } else { self.is_empty()? };
+        let is_current = takes_state_as_current || memory::why_state_is_stale(self.plan, false).is_none();
+        let saved = self.plan.layout.state.as_ref().filter(|_| is_current && !is_empty).map(|state| &state.position);
+        let is_by_key = saved.is_some() && self.detector.memory() != Memory::Nothing;
+        let (steps, _) = self.steps_for(if is_by_key { Selection::Keys } else { Selection::Everything }, is_empty)?;
+        let [of_log, of_scan] = self.detector.statements(saved, &self.context)?;
+        let preparation = self.target.preparation()?;
+        let of = |steps: &[Step], phases: &[Phase]| -> Result<Vec<Statement>> {
+            let in_order = phases.iter().flat_map(|phase| steps.iter().filter(|step| step.phase == *phase));
+            Ok(in_order.map(|step| step.work.statements()).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        };
+        let before_transaction = [of(&preparation, &[Phase::Create])?, of_log, of(&preparation, &[Phase::Alter])?];
+        let within_transaction = [
+            self.context.executor.statements_to_prepare(&self.plan.placement)?,
+            of_scan,
+            of(&steps, &[Phase::Stage, Phase::Check, Phase::Write, Phase::WriteLate, Phase::Verify])?,
+        ];
+        Ok([before_transaction, within_transaction].map(|parts| parts.into_iter().flatten().collect()))
+    }
+
+    /// Runs the steps of one phase.
+    pub fn run(&mut self, phase: Phase) -> Result<()> {
+        let mut feed = Feed { keys: self.changed.keys(), tap: &mut |batch| self.detector.tap(&batch) };
+        self.steps
+            .extract_if(.., |step| step.phase == phase)
+            .try_for_each(|step| step.work.run(&mut feed, &mut self.outcome))
+    }
+
+    /// Does what must come before the transaction: it creates what is missing, and reads any log.
+    pub fn prepare(&mut self) -> Result<()> {
+        self.steps = self.target.preparation()?;
+        self.run(Phase::Create)?;
+        if let Some(state) = &self.context.state {
+            if memory::needs_state(self.plan, self.detector.memory()) {
+                state.prepare(self.detector.memory() == Memory::Digests)?;
+            }
+            self.has_run_history = RunHistory(state).prepare().is_ok();
+        }
+        let is_current = memory::why_state_is_stale(self.plan, self.options.full).is_none();
+        let saved = self.saved_position();
+        self.detector.before_snapshot(&saved, is_current, &self.context)?;
+        self.run(Phase::Alter)
+    }
+
+    /// Reads what may have changed, and stages it. The target's rows stay as they are.
+    pub fn gather(&mut self) -> Result<()> {
+        let is_empty = self.is_empty()?;
+        self.find_changes(is_empty)?;
+        let selection = match &self.changed {
+            Changed::Keys(keys) if keys.is_empty() => return Ok(()),
+            Changed::Keys(_) => Selection::Keys,
+            Changed::AllUpdated(kept) => Selection::AllUpdated(*kept),
+            Changed::Everything { .. } => Selection::Everything,
+        };
+        self.stage(selection, is_empty)?;
+        if selection == Selection::Keys && !self.detector.accept_rows(self.outcome.rows_staged) {
+            self.notes.push("compared every row, since the source gave other rows when it was asked by key".into());
+            self.changed = Changed::EVERYTHING;
+            self.stage(Selection::Everything, is_empty)?;
+        }
+        self.run(Phase::Check)
+    }
+
+    fn stage(&mut self, selection: Selection, is_empty: bool) -> Result<()> {
+        let (steps, moment) = self.steps_for(selection, is_empty)?;
+        self.steps = steps;
+        self.moment = self.plan.target.mode.keeps_the_past().then_some(moment);
+        self.run(Phase::Stage)
+    }
+
+    fn find_changes(&mut self, is_empty: bool) -> Result<()> {
+        let plan = self.plan;
+        let why_stale = memory::why_state_is_stale(plan, self.options.full);
+        let state = plan.layout.state.as_ref().filter(|_| why_stale.is_none() && !is_empty);
+        let check = state.zip(self.context.state.as_ref());
+        let check = check.map(|(state, store)| RowCheck::new(state, plan.current_rows(store.database.dialect())));
+        let saved = state.zip(check.as_ref()).map(|(state, rows)| Saved { position: &state.position, rows });
+        self.changed = self.detector.changed(saved, &self.context)?;
+
+        let why_stale = why_stale.or(check.as_ref().and_then(RowCheck::why_not_intact));
+        // Current rows that are kept apart are found again from the log.
+        let starts_empty = is_empty && plan.shape.current_rows != CurrentRows::Apart;
+        self.before = RowsBefore {
+            count: if starts_empty { Some(0) } else { check.as_ref().and_then(RowCheck::rows) },
+            writers: if is_empty { Some(&[]) } else { check.as_ref().and_then(RowCheck::confirmed_writers) },
+            is_state_stale: why_stale.is_some(),
+        };
+        let why_all = match &self.changed {
+            Changed::Everything { reason } => why_stale.or(reason.as_deref()),
+            _ => None,
+        };
+        let is_unusual = self.detector.memory() != Memory::Nothing && !is_empty;
+        self.notes.extend(why_all.filter(|_| is_unusual).map(|why| format!("compared every row, since {why}")));
+        Ok(())
+    }
+
+    /// Checks what the load has done, and saves the state and the run.
+    pub fn finish(&mut self, run: &Run) -> Result<()> {
+        self.run(Phase::Verify)?;
+        if !self.options.allow_deletes {
+            self.check_deletes()?;
+        }
+        let Some(store) = &self.context.state else { return Ok(()) };
+        let memory = self.detector.memory();
+        if memory::needs_state(self.plan, memory) {
+            let table = self.target.table_afterwards()?;
+            if self.before.is_state_stale && self.plan.layout.state.as_ref().is_some_and(|state| state.rows.is_some()) {
+                drop_other_memory(store, memory)?;
+            }
+            let read = match std::mem::replace(&mut self.changed, Changed::EVERYTHING) {
+                Changed::Keys(keys) => Some(keys),
+                _ => None,
+            };
+            self.position = self.detector.save(read, &self.context)?;
+            let mut state = State {
+                position: self.position.clone(),
+                moment: self.moment,
+                ..memory::state_for(self.plan, &table, memory)
+            };
+            if memory.has_every_key() {
+                let counts = self.outcome.counts();
+                let counted = self.before.count.map(|before| (before + counts.inserted).saturating_sub(counts.deleted));
+                state.rows = Some(counted.map_or_else(|| self.target.count(), Ok)?);
+                let rows = self.plan.current_rows(store.database.dialect());
+                let writers = store.database.row_writers().filter(|_| table.row_version.is_some());
+                state.writers =
+                    writers.map(|writers| writers.known_after_commit(&rows, self.before.writers)).transpose()?;
+            }
+            if self.plan.layout.state.as_ref() != Some(&state) {
+                store.save(&state)?;
+            }
+        }
+        let run = Run { counts: self.outcome.counts(), position: self.position.to_string(), ..run.clone() };
+        if self.has_run_history { RunHistory(store).save(&run) } else { Ok(()) }
+    }
+
+    fn check_deletes(&self) -> Result<()> {
+        let counts = self.outcome.counts();
+        let target = self.plan.target;
+        if self.plan.shape.old_rows == OldRows::Cleared {
+            // A table that was filled in bulk cannot always be read before the commit.
+            let loss = Loss {
+                rows: counts.deleted.saturating_sub(counts.inserted),
+                leaves_nothing: &|| Ok(counts.inserted == 0),
+                rows_before: &|| Ok(counts.deleted),
+            };
+            return guard::check_loss(target, &loss);
+        }
+        let count_back = || Ok((self.target.count()? + counts.deleted).saturating_sub(counts.inserted));
+        let loss = Loss {
+            rows: counts.deleted,
+            leaves_nothing: &|| self.target.is_empty(),
+            rows_before: &|| self.before.count.map_or_else(count_back, Ok),
+        };
+        guard::check_loss(target, &loss)?;
+        if target.mode == Mode::Sync {
+            guard::check_takeover(target, &loss, &|| self.was_ever_loaded())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn was_ever_loaded(&self) -> Result<bool> {
+        let history = self.context.state.as_ref().filter(|_| self.has_run_history).map(RunHistory);
+        let runs = history.map_or(Ok(vec![]), |history| history.latest(usize::MAX))?;
+        Ok(self.plan.layout.state.is_some() || runs.iter().any(|run| run.error.is_none()))
+    }
+
+    /// Comes after the commit. The rows are in, so a source that cannot be told is only worth a note.
+    pub fn confirm(mut self) -> TargetReport {
+        let executor = self.context.executor;
+        if let Err(error) = delta::confirm_subscription(&self.saved_position(), &self.position, executor.datastores) {
+            self.notes.push(format!("the source still holds its log: {}", error.problems()[0].message));
+        }
+        let table = self.plan.target.table.value.to_string();
+        TargetReport {
+            table,
+            counts: self.outcome.counts(),
+            rows_read: executor.rows_read.get(),
+            notes: self.notes,
+            error: None,
+        }
+    }
+
+    pub fn explain_error(&self, error: Error) -> Error {
+        self.target.advise(error).in_table(&self.plan.target.table.value)
+    }
+}
+
+/// Drops what an earlier delta has saved, unless the present one keeps the same.
+fn drop_other_memory(store: &StateStore, kept: Memory) -> Result<()> {
+    if kept != Memory::Signatures {
+        store.drop_signatures()?;
+    }
+    if kept == Memory::Digests { Ok(()) } else { store.clear_digests() }
+}

@@ -1,0 +1,50 @@
+//! Whether a target's saved state can be relied on, and what is saved in its place.
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::compile::TargetPlan;
+use crate::delta::Memory;
+use crate::plan::catalog::Table;
+use crate::state::State;
+
+/// Why the delta cannot go on from the saved state, if it cannot.
+pub fn why_state_is_stale(plan: &TargetPlan, is_full: bool) -> Option<&'static str> {
+    let layout = &plan.layout;
+    let (Some(table), Some(state)) = (&layout.existing, &layout.state) else { return Some("there is no saved state") };
+    if is_full {
+        return Some("--full was given");
+    }
+    (layout.changes_columns() || state.fingerprint != fingerprint(plan, table))
+        .then_some("the flow, its sources or the table have changed")
+}
+
+/// A target whose delta remembers nothing has state only if something else must be known later.
+pub fn needs_state(plan: &TargetPlan, memory: Memory) -> bool {
+    plan.layout.state.is_some()
+        || plan.layout.changes_columns()
+        || memory != Memory::Nothing
+        || plan.target.mode.keeps_the_past()
+}
+
+/// The state for `table` as the load has left it, but for what depends on the rows.
+pub fn state_for(plan: &TargetPlan, table: &Table, memory: Memory) -> State {
+    let filled_before = plan.layout.state.iter().flat_map(|state| &state.columns);
+    State {
+        mode: plan.target.mode.to_string(),
+        fingerprint: if memory == Memory::Nothing { String::new() } else { fingerprint(plan, table) },
+        table: table.identity.clone(),
+        columns: filled_before.chain(plan.columns().iter().map(|column| &column.name)).cloned().collect(),
+        created_columns: plan.layout.created_columns(table),
+        ..State::default()
+    }
+}
+
+fn fingerprint(plan: &TargetPlan, table: &Table) -> String {
+    let declared = plan.layout.columns.iter().map(|column| {
+        table.column_for(&column.name).map(|position| (&column.name, table.columns[position].ty.to_string()))
+    });
+    let declared: Vec<_> = declared.collect();
+    let mode = plan.target.mode.to_string();
+    let parts = serde_json::json!([mode, plan.key, table.identity, table.version, declared, plan.delta.fingerprint]);
+    format!("{:032x}", xxh3_128(parts.to_string().as_bytes()))
+}

@@ -1,0 +1,96 @@
+//! Runs a flow that has patterns. Each of their tables loads as a flow of its own would, several at a time.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use itertools::Itertools;
+
+use super::flow;
+use super::runner::Runner;
+use crate::compile::matching::{self, Match};
+use crate::error::{Error, Result};
+use crate::project::datastores::Datastores;
+use crate::project::{Flow, Pattern};
+use crate::report::TargetReport;
+
+pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
+    if flow.patterns.is_empty() || !flow.mistakes.is_empty() {
+        return flow::run(runner, flow, reports);
+    }
+    let bare = flow.with_targets(vec![]);
+    let single =
+        Flow { steps: flow.steps.clone(), before: flow.before.clone(), ..flow.with_targets(flow.targets.clone()) };
+    flow::run(runner, &single, reports)?;
+    let mut errors = Vec::new();
+    for pattern in &flow.patterns {
+        match load_matches(runner, flow, pattern) {
+            Ok(loaded) => reports.extend(loaded),
+            Err(error) => errors.push(error),
+        }
+        runner.datastores.release_all();
+    }
+    Error::all(errors.into_iter().chain(reports.iter().filter_map(|report| report.error.clone())))?;
+    flow::run(runner, &Flow { after: flow.after.clone(), ..bare }, &mut vec![])
+}
+
+struct PatternLoad<'a> {
+    flow: &'a Flow,
+    pattern: &'a Pattern,
+    matches: Vec<Match>,
+    next: AtomicUsize,
+    reports: Mutex<Vec<TargetReport>>,
+    /// Held while a table with an enum loads, since two that share one would both create it.
+    types: Mutex<()>,
+}
+
+fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern) -> Result<Vec<TargetReport>> {
+    let (datastores, table) = (runner.datastores, &pattern.template.table);
+    let target = datastores.get(&table.value.datastore)?;
+    target.check_writable(&format!("load {}", table.value)).map_err(|error| error.at(&table.span))?;
+    let matches = matching::matches(datastores, flow, pattern, false)?;
+    let at_once =
+        if datastores.kind(&target.name).is_some_and(|kind| kind.has_one_writer()) { 1 } else { pattern.at_once };
+    let workers = at_once.min(matches.len());
+    let work =
+        PatternLoad { flow, pattern, matches, next: 0.into(), reports: Mutex::default(), types: Mutex::default() };
+    let (project, &Runner { variables, options, observer, .. }) = (datastores.project, runner);
+    let start = |datastores: &Datastores| {
+        datastores.keeping_listings(|| work.run(&Runner { datastores, variables, options, observer }));
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..workers {
+            // A server that allows no more connections leaves the tables to those who have one.
+            _ = std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, || {
+                let own = Datastores::new(project);
+                if [&pattern.from, table].iter().all(|path| own.get(&path.value.datastore).is_ok()) {
+                    start(&own);
+                }
+            });
+        }
+        start(datastores);
+    });
+    let reports = work.reports.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Ok(reports.into_iter().sorted_by(|one, other| one.table.cmp(&other.table)).collect())
+}
+
+impl PatternLoad<'_> {
+    fn run(&self, runner: &Runner) {
+        while let Some(found) = self.matches.get(self.next.fetch_add(1, Ordering::Relaxed)) {
+            let (mut reports, table) = (Vec::new(), self.pattern.target_path(&found.name).to_string());
+            if let Err(error) = self.load(runner, found, &mut reports) {
+                let error = Some(error.in_table(&table));
+                reports = vec![TargetReport { table, error, ..TargetReport::default() }];
+                runner.datastores.release_all();
+            }
+            self.reports.lock().unwrap_or_else(PoisonError::into_inner).extend(reports);
+        }
+    }
+
+    fn load(&self, runner: &Runner, found: &Match, reports: &mut Vec<TargetReport>) -> Result<()> {
+        let source = runner.datastores.table(&self.pattern.source_path(&found.source))?;
+        let Some(target) = found.target(runner.datastores, self.pattern, &source)? else { return Ok(()) };
+        let has_enum = source.columns.iter().any(|column| column.is(|native| native.enumeration.is_some()));
+        let _alone = has_enum.then(|| self.types.lock().unwrap_or_else(PoisonError::into_inner));
+        flow::run(runner, &self.flow.with_targets(vec![target]), reports)
+    }
+}

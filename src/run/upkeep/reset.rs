@@ -1,0 +1,52 @@
+//! Drops a target's state, its runs, and what `cdc` has made for it.
+
+use itertools::Itertools;
+
+use super::status::databases;
+use crate::error::{Error, Result};
+use crate::plan::catalog::Path;
+use crate::project::datastores::Datastores;
+use crate::state::{RunHistory, StateStore};
+use crate::store::Access;
+
+/// Says what was dropped.
+pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
+    let (opened, name) = (datastores.get(&path.datastore)?, datastores.resolve(path)?);
+    let (database, mut dropped) = (opened.database()?, Vec::new());
+    opened.check_writable("reset a target there")?;
+    if let Some(absence) = database.absence() {
+        return Err(absence);
+    }
+    database.lock(&datastores.whereabouts(path)?.table.to_string())?;
+    let store = StateStore::of(datastores, &opened, &name).ok_or_else(|| Error::internal("no state"))?;
+    let state = store.read()?;
+    let subscribed = state.as_ref().and_then(|state| state.position.cdc.as_ref());
+    if let Some(source) =
+        subscribed.filter(|subscribed| datastores.project.datastores.contains_key(&subscribed.datastore))
+    {
+        datastores.get(&source.datastore)?;
+    }
+    // A first run that failed has left a slot, and no state that names it.
+    let slots = subscribed
+        .map(|subscribed| subscribed.name.clone())
+        .into_iter()
+        .chain(store.subscription_name().ok())
+        .unique()
+        .collect_vec();
+    for (source, slot) in
+        databases(datastores, &mut vec![]).iter().filter(|source| !source.read_only).cartesian_product(&slots)
+    {
+        if source.database()?.change_log().map_or(Ok(false), |log| log.unsubscribe(slot))? {
+            dropped.push(format!("the replication slot {slot} in {}", source.name));
+        }
+    }
+    if state.is_none() && dropped.is_empty() {
+        datastores.table(path)?;
+    }
+    crate::place::relay::drop_leftovers(datastores, &opened, &name)?;
+    database.begin(Access::Load, &[])?;
+    store.clear()?;
+    RunHistory(&store).clear()?;
+    database.commit()?;
+    Ok(state.map(|_| format!("the state of {path}")).into_iter().chain(dropped).collect())
+}

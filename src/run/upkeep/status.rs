@@ -1,0 +1,117 @@
+//! Lists what loads have left behind: each target's state and runs, and each replication slot.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::compile::schedule;
+use crate::error::{Error, Result};
+use crate::plan::catalog::{Name, Path, TableName};
+use crate::project::datastores::{Datastores, Opened};
+use crate::state::{Run, RunHistory, StateStore};
+
+const RUNS_SHOWN: usize = 5;
+
+#[derive(Serialize)]
+pub struct TargetStatus {
+    pub table: String,
+    /// `None` where no flow loads it any more.
+    pub flow: Option<String>,
+    pub mode: Option<String>,
+    pub position: String,
+    pub slot: Option<String>,
+    pub runs: Vec<Run>,
+}
+
+#[derive(Serialize)]
+pub struct Slot {
+    pub datastore: String,
+    pub name: String,
+    pub held_bytes: u64,
+    pub target: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Overview {
+    pub targets: Vec<TargetStatus>,
+    pub slots: Vec<Slot>,
+    pub errors: Vec<Error>,
+}
+
+/// One datastore for each database, with a writable one before a read-only one.
+pub(super) fn databases(datastores: &Datastores, errors: &mut Vec<Error>) -> Vec<Rc<Opened>> {
+    let is_loaded = |name: &String| {
+        datastores.project.flows.values().flat_map(|flow| &flow.writes).any(|written| written.value.datastore == *name)
+    };
+    let names = datastores.project.datastores.keys().sorted_by_key(|name| !is_loaded(name));
+    let opened = names
+        .filter_map(|name| datastores.get(name).map_err(|error| errors.push(error)).ok())
+        .filter(|opened| opened.store.database().is_some());
+    opened.sorted_by_key(|opened| opened.read_only).unique_by(|opened| opened.place.database.clone()).collect()
+}
+
+fn targets_in(datastores: &Datastores, opened: &Rc<Opened>, schema: &str) -> Result<Vec<TargetStatus>> {
+    let database = opened.database()?;
+    let name = |name: &str| TableName { schema: Some(schema.into()), name: name.into() };
+    let mut tables = BTreeSet::new();
+    if let Some(store) = StateStore::of(datastores, opened, &name("*")) {
+        tables.extend(store.targets_beside()?);
+        tables.extend(RunHistory(&store).targets_beside()?);
+    }
+    let status = |table: &String| {
+        let table = name(table);
+        let store = StateStore::of(datastores, opened, &table);
+        let state = store.as_ref().map(StateStore::read).transpose()?.flatten();
+        let path =
+            Path { datastore: opened.name.clone(), schema: Some(Name::exact(schema)), name: Name::exact(&table.name) };
+        let writer = schedule::writers(datastores, &path).into_iter().next();
+        let is_default =
+            opened.schema.iter().chain(&database.default_schemas()).next().is_some_and(|default| default == schema);
+        Ok(TargetStatus {
+            table: writer.filter(|(_, written)| !written.value.name.text.contains('*')).map_or_else(
+                || format!("{}.{}", opened.name, if is_default { table.name.clone() } else { table.to_string() }),
+                |(_, written)| written.value.to_string(),
+            ),
+            flow: writer.map(|(flow, _)| flow.name.clone()),
+            mode: state.as_ref().map(|state| state.mode.clone()),
+            position: state.as_ref().map(|state| state.position.to_string()).unwrap_or_default(),
+            slot: state.and_then(|state| Some(state.position.cdc?.name)),
+            runs: store.map_or(Ok(vec![]), |store| RunHistory(&store).latest(RUNS_SHOWN))?,
+        })
+    };
+    tables.iter().map(status).collect()
+}
+
+pub fn status(datastores: &Datastores) -> Overview {
+    let mut status = Overview::default();
+    for opened in databases(datastores, &mut status.errors) {
+        let mut add = || {
+            let database = opened.database()?;
+            // A source's user may see that there is state, and not be allowed to read it.
+            for schema in &if opened.read_only { vec![] } else { database.schemas()? } {
+                status.targets.extend(targets_in(datastores, &opened, schema)?);
+            }
+            let slots = database.change_log().map_or(Ok(vec![]), |log| log.subscriptions())?;
+            status.slots.extend(slots.into_iter().map(|(name, held_bytes)| Slot {
+                datastore: opened.name.clone(),
+                name,
+                held_bytes,
+                target: None,
+            }));
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = add() {
+            status.errors.push(error.context(format!("datastore `{}`", opened.name)));
+        }
+    }
+    for target in &mut status.targets {
+        let slot = status.slots.iter_mut().find(|slot| Some(&slot.name) == target.slot.as_ref());
+        match slot {
+            Some(slot) => slot.target = Some(target.table.clone()),
+            None => target.slot = None,
+        }
+    }
+    status
+}

@@ -1,0 +1,133 @@
+//! Reads and writes one target's state, in the target's own database and schema.
+
+use std::rc::Rc;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::record::State;
+use crate::error::{Error, Result};
+use crate::plan::catalog::TableName;
+use crate::project::datastores::{Datastores, Opened};
+use crate::sql::dialect::Feature;
+use crate::sql::statement;
+use crate::store::Database;
+use crate::store::ledger::{Entries, Ledger};
+use crate::value::Type;
+
+/// This rises whenever a release stores something that an earlier one would misread.
+const FORMAT: i64 = 1;
+
+const STATE: Ledger =
+    Ledger { name: "_downflow_state", key: &[], values: &[("format", Type::BigInt), ("state", Type::TEXT)] };
+
+pub const DIGESTS: Ledger =
+    Ledger { name: "_downflow_digests", key: &["segment", "part"], values: &[("entries", Type::Bytes)] };
+
+/// The table for the current rows of a target that keeps them apart.
+pub fn current_rows_name(target: &TableName) -> TableName {
+    own_table("current", target)
+}
+
+fn own_table(purpose: &str, target: &TableName) -> TableName {
+    TableName { name: format!("_downflow_{purpose}_{:016x}", xxh3_64(target.name.as_bytes())), ..target.clone() }
+}
+
+pub struct StateStore<'a> {
+    datastores: &'a Datastores<'a>,
+    opened: &'a Rc<Opened>,
+    pub database: &'a dyn Database,
+    pub target: &'a TableName,
+}
+
+impl<'a> StateStore<'a> {
+    /// `None` for a target that has no database to keep state in.
+    pub fn of(datastores: &'a Datastores, opened: &'a Rc<Opened>, target: &'a TableName) -> Option<Self> {
+        Some(StateStore { datastores, opened, database: opened.store.database()?, target })
+    }
+
+    pub(super) fn has(&self, ledger: &Ledger) -> Result<bool> {
+        self.datastores.has_table(self.opened, &ledger.beside(self.target))
+    }
+
+    pub(super) fn entries(&self, ledger: &Ledger) -> Entries<'a> {
+        ledger.of(self.database, self.target)
+    }
+
+    pub(super) fn create_if_missing(&self, ledger: &Ledger) -> Result<()> {
+        if self.has(ledger)? { Ok(()) } else { self.entries(ledger).create() }
+    }
+
+    /// Creates the tables that `save` and `digests` need. This must come before the transaction.
+    pub fn prepare(&self, with_digests: bool) -> Result<()> {
+        self.create_if_missing(&STATE)?;
+        if with_digests { self.create_if_missing(&DIGESTS) } else { Ok(()) }
+    }
+
+    pub fn read(&self) -> Result<Option<State>> {
+        let saved = if self.has(&STATE)? { self.entries(&STATE).rows()?.pop() } else { None };
+        let Some(row) = saved else { return Ok(None) };
+        let format = row[0].int()?;
+        if format > FORMAT {
+            let message = format!("a later release of downflow has loaded this table (state format {format})");
+            return Err(Error::run(message).hint("upgrade downflow"));
+        }
+        // State is a cache, so one that cannot be read is as good as none.
+        Ok(serde_json::from_str(row[1].text()?).ok())
+    }
+
+    pub fn save(&self, state: &State) -> Result<()> {
+        let entries = self.entries(&STATE);
+        let json = serde_json::to_string(state).map_err(Error::internal)?;
+        entries.delete()?;
+        entries.insert(&mut [Ok(vec![FORMAT.into(), json.into()])].into_iter())
+    }
+
+    /// Every target in this one's schema that has state.
+    pub fn targets_beside(&self) -> Result<Vec<String>> {
+        if self.has(&STATE)? { self.entries(&STATE).targets() } else { Ok(vec![]) }
+    }
+
+    pub fn digests(&self) -> Entries<'a> {
+        self.entries(&DIGESTS)
+    }
+
+    pub fn clear_digests(&self) -> Result<()> {
+        if self.digests().exist()? { self.digests().delete() } else { Ok(()) }
+    }
+
+    /// The table for the signatures of a target that is computed in its own database.
+    pub fn signatures_name(&self) -> TableName {
+        own_table("signatures", self.target)
+    }
+
+    pub fn drop_signatures(&self) -> Result<()> {
+        let dialect = self.database.dialect();
+        if dialect.has(Feature::InsertsFromSnapshot) {
+            self.database.execute(&statement::drop_if_exists(dialect, &self.signatures_name()))?;
+        }
+        Ok(())
+    }
+
+    /// Names what `cdc` creates in a source. It is the same in every run, so the next finds what a killed one has left.
+    pub fn subscription_name(&self) -> Result<String> {
+        let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
+        let readable: String = self.target.name.to_lowercase().chars().map(plain).take(30).collect();
+        let hash = xxh3_64(format!("{} {}", self.database.lasting_name()?, self.target).as_bytes());
+        Ok(format!("downflow_{readable}_{hash:016x}"))
+    }
+
+    /// Removes all of the target's state.
+    pub fn clear(&self) -> Result<()> {
+        for ledger in [&STATE, &DIGESTS] {
+            if self.has(ledger)? {
+                self.entries(ledger).delete()?;
+            }
+        }
+        for table in [current_rows_name(self.target), self.signatures_name()] {
+            if self.datastores.has_table(self.opened, &table)? {
+                self.database.execute(&statement::drop(self.database.dialect(), &table))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! The things that can be loaded. A [`Target`] turns a mode's changes into [`Step`]s, which a run executes and
+//! `explain` prints.
+
+mod file;
+mod interface;
+mod open;
+mod sql;
+mod step;
+
+pub use interface::{LoadRequest, Selection, Target};
+pub use open::open;
+pub use step::{Feed, Outcome, Phase, Step};

@@ -1,0 +1,17 @@
+//! The one list of kinds of target.
+
+use super::file::FileTarget;
+use super::interface::Target;
+use super::sql::SqlTarget;
+use crate::compile::TargetPlan;
+use crate::error::Result;
+use crate::place::Executor;
+use crate::store::Store;
+
+/// `is_also_read` is set where the flow may read one of its own targets. Nothing is written yet.
+pub fn open<'a>(plan: &'a TargetPlan, executor: &'a Executor, is_also_read: bool) -> Result<Box<dyn Target + 'a>> {
+    Ok(match &plan.opened.store {
+        Store::Files(files) => Box::new(FileTarget::new(plan, files, executor)),
+        _ => Box::new(SqlTarget::new(plan, executor, is_also_read)?),
+    })
+}

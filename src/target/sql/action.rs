@@ -1,0 +1,192 @@
+//! The things that a load can do in a database. Each is printed and run side by side, from the same parts.
+
+use itertools::Itertools;
+
+use super::checks::{self, Check};
+use super::table::LoadedTable;
+use crate::error::Result;
+use crate::mode::Effect;
+use crate::place::{Fragment, Statement};
+use crate::plan::catalog::Table;
+use crate::sql::{self, statement};
+use crate::store::Destination;
+use crate::target::step::{Feed, Outcome, Work};
+use crate::value::Column;
+
+pub enum Action {
+    Execute {
+        sql: String,
+        effect: Effect,
+        note: &'static str,
+    },
+    /// Runs a statement that removes all rows without telling how many, and so counts them first.
+    Clear {
+        count: String,
+        then: Box<Action>,
+    },
+    /// Another run may create the schema at the same moment.
+    CreateSchema {
+        name: String,
+        sql: String,
+    },
+    /// Creates the column's enum, or adds its new labels.
+    CreateType(Column),
+    Retype {
+        table: Table,
+        column: Column,
+    },
+    /// Reads the source into a new scratch table.
+    Stage {
+        rows: Fragment,
+        into: Table,
+        is_by_key: bool,
+    },
+    /// Copies staged rows into a new scratch table.
+    Restage {
+        rows: Fragment,
+        into: Table,
+    },
+    /// Fills a new scratch table with the keys that were read.
+    StageKeys(Table),
+    /// Reads the source straight into the target.
+    Load(Fragment),
+    CountAsUpdated(u64),
+    Check(Check),
+    AddKey,
+    /// Drops the target and does `then`, unless something has been attached to it since it was planned.
+    DropTable {
+        then: Vec<Action>,
+        otherwise: Vec<Action>,
+    },
+}
+
+impl Action {
+    pub fn execute(sql: String) -> Action {
+        Action::Execute { sql, effect: Effect::Nothing, note: "" }
+    }
+
+    fn statements(&self, target: &LoadedTable) -> Result<Vec<Statement>> {
+        let LoadedTable { plan, database, executor, .. } = *target;
+        let dialect = target.dialect();
+        let here = |sql: &str, note: &str| vec![Statement::new(&plan.opened.name, sql, note)];
+        Ok(match self {
+            Action::Execute { sql, note, .. } => here(sql, note),
+            Action::Clear { then, .. } => then.statements(target)?,
+            Action::CreateSchema { sql, .. } => here(sql, ""),
+            Action::CreateType(_) | Action::CountAsUpdated(_) => vec![],
+            Action::Retype { table, column } => dialect.retype(table, column).map_or(vec![], |sql| here(&sql, "")),
+            Action::Stage { rows, into, is_by_key: true } => {
+                let rows = executor.by_any_key(rows, &plan.key)?;
+                executor.statements_to_create(&rows, database, into, "for the changed keys only")?
+            }
+            Action::Stage { rows, into, .. } | Action::Restage { rows, into } => {
+                executor.statements_to_create(rows, database, into, "")?
+            }
+            Action::StageKeys(keys) => {
+                here(&statement::create(dialect, keys, false), "downflow fills this with the changed keys")
+            }
+            Action::Load(rows) => {
+                let note = format!("loaded in bulk into {}", plan.target.table.value);
+                executor.statements_to_insert(rows, database, destination(target), &note)?
+            }
+            Action::Check(check) => here(&sql::query(dialect, &check.rows)?, check.note),
+            Action::AddKey => here(&statement::add_key(dialect, target.table()), ""),
+            Action::DropTable { then, .. } => {
+                let rest: Vec<_> = then.iter().map(|action| action.statements(target)).try_collect()?;
+                let drop = here(&statement::drop(dialect, &target.table().name), "if nothing is attached to it");
+                drop.into_iter().chain(rest.into_iter().flatten()).collect()
+            }
+        })
+    }
+
+    fn run(&self, target: &LoadedTable, feed: &mut Feed, outcome: &mut Outcome) -> Result<()> {
+        let LoadedTable { plan, database, executor, .. } = *target;
+        match self {
+            Action::Execute { sql, effect, .. } => outcome.add(*effect, database.execute(sql)?),
+            Action::Clear { count, then } => {
+                outcome.add(Effect::Deletes, database.number(count)?);
+                then.run(target, feed, outcome)?;
+            }
+            Action::CreateSchema { name, sql } => {
+                if let Err(error) = database.execute(sql)
+                    && !database.schemas()?.contains(name)
+                {
+                    return Err(error);
+                }
+            }
+            Action::CreateType(column) => _ = database.column_for(column, 0, true)?,
+            Action::Retype { table, column } => database.retype(table, column)?,
+            Action::Stage { rows, into, .. } => outcome.rows_staged = stage(target, rows, into, feed)?,
+            Action::Restage { rows, into } => _ = executor.create(rows, database, into, &mut |_| Ok(()))?,
+            Action::StageKeys(table) => {
+                database.execute(&statement::create(target.dialect(), table, false))?;
+                feed.keys.iter_mut().try_for_each(|keys| keys.write(&plan.result_key(), database, table))?;
+            }
+            Action::Load(rows) => {
+                executor.prepare(&plan.placement)?;
+                outcome.add(Effect::Inserts, executor.insert(rows, database, destination(target), feed.tap)?);
+            }
+            Action::CountAsUpdated(rows) => outcome.count_as_updated(*rows),
+            Action::Check(check) => check.run(database)?,
+            Action::AddKey => {
+                // The database's own message would not always name the key.
+                if let Err(error) = database.attempt(&statement::add_key(target.dialect(), target.table()))? {
+                    checks::key(target.table()).map_or(Ok(()), |check| check.run(database))?;
+                    return Err(error);
+                }
+            }
+            Action::DropTable { then, otherwise } => {
+                let old = plan.layout.existing.as_deref().unwrap_or(target.table());
+                let actions = if database.drop_if_bare(old)? { then } else { otherwise };
+                actions.iter().try_for_each(|action| action.run(target, feed, outcome))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn destination<'a>(target: &LoadedTable<'a>) -> Destination<'a> {
+    Destination { table: target.table(), columns: target.plan.columns(), is_new: target.plan.layout.existing.is_none() }
+}
+
+/// Gives the number of rows.
+fn stage(target: &LoadedTable, rows: &Fragment, into: &Table, feed: &mut Feed) -> Result<u64> {
+    let LoadedTable { plan, database, executor, .. } = *target;
+    let Some(keys) = &mut feed.keys else {
+        executor.prepare(&plan.placement)?;
+        return executor.create(rows, database, into, feed.tap);
+    };
+    let columns = plan.result_key();
+    let mut staged = None;
+    executor.for_rows_of_keys(
+        &plan.placement,
+        rows,
+        &plan.key,
+        &mut |take| keys.for_each_lot(&columns, take),
+        &mut |part| {
+            let destination = Destination { table: into, columns: &into.columns, is_new: false };
+            staged = Some(match staged {
+                None => executor.create(part, database, into, feed.tap)?,
+                Some(so_far) => so_far + executor.insert(part, database, destination, feed.tap)?,
+            });
+            Ok(())
+        },
+    )?;
+    Ok(staged.unwrap_or(0))
+}
+
+/// An action together with the table that it is for.
+pub struct TableWork<'a> {
+    pub target: &'a LoadedTable<'a>,
+    pub action: Action,
+}
+
+impl Work for TableWork<'_> {
+    fn statements(&self) -> Result<Vec<Statement>> {
+        self.action.statements(self.target)
+    }
+
+    fn run(&self, feed: &mut Feed, outcome: &mut Outcome) -> Result<()> {
+        self.action.run(self.target, feed, outcome)
+    }
+}

@@ -1,0 +1,152 @@
+//! Queries that look for rows which a load must not write.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::delta::{missing_key, repeated_key};
+use crate::error::{Error, Result};
+use crate::plan::catalog::Table;
+use crate::plan::{Comparison, Expr, Field, Op, Plan, SetOperator};
+use crate::store::{Database, ValueTest};
+use crate::value::{Column, Owned, Type, batch, fit, text};
+
+type Judge = Box<dyn Fn(&[Owned]) -> Result<()>>;
+
+pub struct Check {
+    pub rows: Plan,
+    /// Says in `explain` what it looks for.
+    pub note: &'static str,
+    /// The column that an error of the query itself is about.
+    column: Option<String>,
+    judge: Judge,
+}
+
+impl Check {
+    /// Fails if `rows` has any row, with the error that `complaint` makes of it.
+    fn for_none(rows: Plan, note: &'static str, complaint: impl Fn(&[Column], &[Owned]) -> Error + 'static) -> Check {
+        let columns = rows.columns();
+        Check { rows: rows.limit(1), note, column: None, judge: Box::new(move |row| Err(complaint(&columns, row))) }
+    }
+
+    pub fn run(&self, database: &dyn Database) -> Result<()> {
+        let mut verdict = Ok(());
+        let read = database.read_plan(&self.rows, &mut |batch| {
+            if verdict.is_ok() {
+                verdict = batch::rows(&batch)?.iter().try_for_each(|row| (self.judge)(row));
+            }
+            Ok(())
+        });
+        read.map_err(|error| self.column.iter().fold(error, |error, column| error.in_column(column))).and(verdict)
+    }
+}
+
+fn scan(table: &Table) -> Plan {
+    Plan::scan(Arc::new(table.clone()), Default::default())
+}
+
+/// Looks for a key that is repeated or NULL. `None` for a table without a key.
+pub fn key(table: &Table) -> Option<Check> {
+    let scan = scan(table);
+    let key = table.key.iter().map(|position| (scan.fields[*position].renewed(), scan.fields[*position].expr()));
+    let key = key.collect_vec();
+    let parts = key.iter().map(|(field, _)| field.clone()).collect_vec();
+    let count = Field::new("row_count", Type::BigInt);
+    let is_repeated = count.expr().compare(Comparison::Greater, Expr::bigint(1));
+    let is_bad = Expr::or(parts.iter().map(|part| part.expr().missing()).chain([is_repeated]));
+    let bad_keys = scan.aggregate(key, vec![(count, Expr::count_rows())]).filter([is_bad]).select(&parts);
+    let complaint = |columns: &[Column], key: &[Owned]| match key.iter().any(|part| part.is_null()) {
+        true => missing_key(columns, key),
+        false => repeated_key(columns, key),
+    };
+    (!parts.is_empty()).then(|| Check::for_none(bad_keys, "fails the run on a repeated or NULL key", complaint))
+}
+
+/// Looks for an operation other than I, U and D in the column at `position`.
+pub fn operations(rows: &Table, position: usize) -> Check {
+    let scan = scan(rows);
+    let shown = [position].iter().chain(&rows.key).map(|position| scan.fields[*position].clone()).collect_vec();
+    let among_known = [shown[0].expr()].into_iter().chain(["I", "U", "D"].map(Expr::text)).collect();
+    let is_known = Expr::new(Op::InList, among_known, Type::Bool).or_else(Expr::bool(false));
+    let unknown = scan.filter([is_known.negated()]).select(&shown);
+    Check::for_none(unknown, "fails the run on an unknown operation", |columns, row| {
+        let operation = text::show(&row[0], &Type::TEXT);
+        let key = text::show_key(&columns[1..], &row[1..]);
+        Error::run(format!("the operation in `{}` is {operation}, where {key}", columns[0].name))
+            .hint("turn it into I, U or D in the flow")
+    })
+}
+
+/// Looks for one of the loaded `rows` that a cascade has deleted from `table`, or changed there.
+pub fn cascades(table: &Table, rows: &Table) -> Option<Check> {
+    let key = rows.key.iter().map(|position| &rows.columns[*position].name);
+    let names = key.chain(&table.cascading).unique().filter(|name| rows.column_for(name).is_some()).collect_vec();
+    let side = |table: &Table| {
+        let scan = scan(table);
+        let positions = names.iter().filter_map(|name| table.column_for(name));
+        let fields = positions.map(|position| scan.fields[position].clone()).collect_vec();
+        scan.select(&fields)
+    };
+    let sides = vec![side(rows), side(table)];
+    let fields = sides[0].fields.iter().map(Field::renewed).collect_vec();
+    let complaint = |columns: &[Column], row: &[Owned]| {
+        let row = text::show_key(columns, row);
+        Error::run(format!("a foreign key's cascade would delete or change the row with {row}, so nothing was changed"))
+            .hint("the result has this row, but not the one that it points to: filter both alike")
+    };
+    let lost = (!fields.is_empty()).then(|| Plan::set(SetOperator::Except, false, sides, fields))?;
+    Some(Check::for_none(lost, "fails the run if a cascade has taken a row", complaint))
+}
+
+/// Looks for a value in the column at `position` that `to` would round or cut. `bounds` tests what its type does not tell.
+pub fn values(
+    rows: &Table,
+    position: usize,
+    to: &Column,
+    key: &[usize],
+    bounds: Option<ValueTest>,
+) -> Result<Vec<Check>> {
+    const NOTE: &str = "fails the run on a value that does not fit";
+    let scan = scan(rows);
+    let from = rows.columns[position].ty.clone();
+    let meant = scan.fields[position].expr().cast(fit::meaning(&from, &to.ty));
+    let mut checks = Vec::new();
+    // Text is converted in the select list, where no database skips the work.
+    if bounds.is_some() || from.is_text() && to.ty.is_number() {
+        let value = meant.clone().cast(to.ty.unbounded());
+        let rows = scan.clone().project([(Field::new("value", value.ty.clone()), value)]).distinct();
+        let column = to.clone();
+        let judge = move |row: &[Owned]| match bounds.as_ref().is_none_or(|fits| fits(&row[0])) {
+            true => Ok(()),
+            false => Err(fit::misfit(&text::show(&row[0], &column.ty), &column).in_column(&column.name)),
+        };
+        checks.push(Check { rows, note: NOTE, column: Some(to.name.clone()), judge: Box::new(judge) });
+    }
+    let shown = [position].iter().chain(key).map(|position| scan.fields[*position].clone()).collect_vec();
+    let misfits =
+        scan.filter([would_change(meant, to)?]).project(shown.iter().map(|field| (field.renewed(), field.expr())));
+    let column = to.clone();
+    let check = Check::for_none(misfits, NOTE, move |columns, row| {
+        let error = fit::misfit(&text::show(&row[0], &from), &column);
+        let key = (row.len() > 1).then(|| text::show_key(&columns[1..], &row[1..]));
+        error.in_cell(&column.name, key.as_deref())
+    });
+    checks.push(Check { column: Some(to.name.clone()), ..check });
+    Ok(checks)
+}
+
+fn would_change(value: Expr, column: &Column) -> Result<Expr> {
+    let stored = value.clone().cast(column.ty.clone());
+    let bare = value.ty.unbounded();
+    let mut changes = match column.ty {
+        Type::Other(_) => vec![Expr::and([stored.missing(), value.clone().present()])],
+        _ => vec![stored.cast(bare.clone()).compare(Comparison::NotEqual, value.clone().cast(bare))],
+    };
+    let second_digits = column.native.as_ref().and_then(|native| native.second_digits);
+    if let Some(digits) = second_digits.filter(|_| value.ty != Type::Date) {
+        let micros = Expr::call("extract", vec![Expr::text("microsecond"), value])?.cast(Type::BigInt);
+        let dropped = Expr::call("mod", vec![micros, Expr::bigint(10i64.pow(6 - u32::from(digits)))])?;
+        changes.push(dropped.compare(Comparison::NotEqual, Expr::bigint(0)));
+    }
+    Ok(Expr::or(changes))
+}

@@ -1,0 +1,181 @@
+//! Writes a mode's changes as statements between the table and its staged rows.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::table::{LoadedTable, with_types_of};
+use crate::error::{Error, Result};
+use crate::mode::{Action, Change, Condition, Derivation, NewRows, Pairing, Receiver, Term};
+use crate::plan::catalog::Table;
+use crate::plan::{Aggregate, Comparison, Direction, Expr, Field, Op, Plan, Subquery};
+use crate::sql::Sql;
+use crate::sql::statement::{self, Merge, NEW, OLD, Rows};
+use crate::value::{Column, Type, cast};
+
+pub struct Lowering<'a> {
+    target: &'a LoadedTable<'a>,
+    key: Vec<Column>,
+    rows: &'a Table,
+    /// The keys that were read. Without it, `rows` is the whole result.
+    keys: Option<&'a Table>,
+    derived: Option<Table>,
+}
+
+fn scan(table: &Table) -> Plan {
+    Plan::scan(Arc::new(table.clone()), Default::default())
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(target: &'a LoadedTable, rows: &'a Table, keys: Option<&'a Table>) -> Self {
+        Lowering { target, key: target.plan.key_columns(), rows, keys, derived: None }
+    }
+
+    fn merge(&self, new_rows: NewRows) -> Merge<'_> {
+        let rows = self.derived.as_ref().filter(|_| new_rows == NewRows::Derived).unwrap_or(self.rows);
+        Merge { dialect: self.target.dialect(), target: &self.target.current, rows, key: &self.key }
+    }
+
+    pub fn statements(&mut self, change: &Change) -> Result<Vec<String>> {
+        let merge = self.merge(change.new_rows);
+        let statement = match &change.action {
+            Action::Clear => merge.dialect.empty(self.target.table()),
+            Action::Insert { into, rows, values, when } => {
+                let table = if *into == Receiver::Log { self.target.table() } else { &self.target.current };
+                self.insert(&merge, table, *rows, values, when)?
+            }
+            Action::Update { set, when } => {
+                merge.update(&self.assignments(&merge, set)?, &self.conditions(&merge, when)?)
+            }
+            Action::UpdateOld { set, when } => {
+                merge.update_old(&self.assignments(&merge, set)?, &self.conditions(&merge, when)?)
+            }
+            Action::Delete { when } => merge.delete(&self.conditions(&merge, when)?),
+            Action::DeleteRepeated => merge.delete_repeated(),
+            Action::Derive(derivation) => return self.derive(derivation),
+            Action::RestoreFromLog { order, operation, deleted } => self.restore(order, operation, deleted)?,
+        };
+        Ok(vec![statement])
+    }
+
+    fn insert(
+        &self,
+        merge: &Merge,
+        table: &Table,
+        rows: Pairing,
+        values: &[(Column, Term)],
+        when: &[Condition],
+    ) -> Result<String> {
+        let rows = match rows {
+            Pairing::New => Rows::New,
+            Pairing::Old => Rows::Old,
+            Pairing::Matched => Rows::Matched,
+            Pairing::Unmatched => Rows::Missing,
+        };
+        let assignments = self.assignments(merge, values)?;
+        let (columns, values): (Vec<_>, Vec<_>) =
+            assignments.into_iter().map(|(to, value)| (to.clone(), value)).unzip();
+        Ok(merge.insert_values(table, &columns, &values, rows, &self.conditions(merge, when)?))
+    }
+
+    fn assignments<'c>(&self, merge: &Merge, values: &'c [(Column, Term)]) -> Result<Vec<(&'c Column, Sql)>> {
+        values.iter().map(|(column, term)| Ok((column, self.term(merge, term, column)?))).collect()
+    }
+
+    /// `to` is the column that gets the value.
+    fn term(&self, merge: &Merge, term: &Term, to: &Column) -> Result<Sql> {
+        Ok(match term {
+            Term::New(column) => merge.column(NEW, column),
+            Term::Old(column) => merge.column(OLD, column),
+            Term::Null => Sql::null(),
+            Term::Text(text) => Sql::quoted(text),
+            Term::Integer(number) => Sql::number(number),
+            Term::Bool(value) => merge.dialect.grammar().boolean(*value),
+            Term::HighestOld(column) => merge.highest_old(column),
+            Term::NotBeforeOld(moment, column) => {
+                let moment =
+                    merge.dialect.literal(&cast::cast(&(*moment).into(), &Type::Timestamp, &to.ty)?, &to.ty)?;
+                statement::greater_of(merge.column(OLD, column), moment)
+            }
+        })
+    }
+
+    fn conditions(&self, merge: &Merge, conditions: &[Condition]) -> Result<Vec<Sql>> {
+        conditions.iter().map(|condition| self.condition(merge, condition)).collect()
+    }
+
+    fn condition(&self, merge: &Merge, condition: &Condition) -> Result<Sql> {
+        Ok(match condition {
+            Condition::Same(columns) => merge.is_same(columns)?,
+            Condition::Differs(columns) => merge.differs(columns)?,
+            Condition::OldIsTrue(column) => merge.dialect.grammar().is_true(&merge.column(OLD, column)),
+            Condition::OldIsNull(column) => merge.is_null(OLD, column),
+            Condition::NewIs(column, text) => merge.new_compared(column, Comparison::Equal, text),
+            Condition::NewIsNot(column, text) => merge.new_compared(column, Comparison::NotEqual, text),
+            Condition::IsGone => merge.is_gone(self.keys),
+            Condition::HasNew(conditions) => merge.is_among(merge.rows, &self.conditions(merge, conditions)?),
+            Condition::LacksOld(conditions) => merge.lacks_old(&self.conditions(merge, conditions)?),
+        })
+    }
+
+    /// The inputs get a table of their own, so that a plan can compute the values from them.
+    fn derive(&mut self, derivation: &Derivation) -> Result<Vec<String>> {
+        let plan = self.target.plan;
+        let dialect = self.target.dialect();
+        let (fields, terms): (Vec<_>, Vec<_>) = derivation.inputs.iter().cloned().unzip();
+        let inputs = self.target.scratch("due", fields.iter().map(|field| field.column.clone()).collect(), vec![]);
+        let values = inputs.columns.iter().cloned().zip(terms).collect_vec();
+        let mut statements = vec![
+            statement::create(dialect, &inputs, false),
+            self.insert(&self.merge(NewRows::Read), &inputs, Pairing::New, &values, &derivation.when)?,
+        ];
+        let mut rows = Plan { fields, ..scan(&inputs) };
+        let mut values = derivation.values.clone();
+        if let Some(column) = &derivation.numbered {
+            let key = plan.key.iter().map(|position| rows.fields[*position].expr());
+            let order = key.filter(|part| !matches!(part.ty, Type::Other(_))).map(|part| (part, Direction::default()));
+            let numbering = Expr::row_number(vec![], order.collect());
+            let number = Field::new("number", Type::BigInt);
+            values.push(Expr::call("add", vec![self.highest(column)?, number.expr()])?);
+            rows = rows.window(vec![(number, numbering)]);
+        }
+        let rows = rows.project(values.into_iter().map(|value| (Field::new("value", value.ty.clone()), value)));
+        let derived = self.target.scratch("versions", plan.layout.columns.clone(), plan.key.clone());
+        statements.extend(statement::create_from(dialect, &derived, &with_types_of(rows, &derived.columns))?);
+        statements.extend(dialect.after_filling(&derived));
+        self.derived = Some(derived);
+        Ok(statements)
+    }
+
+    /// The column's highest number in the table, or 0.
+    fn highest(&self, column: &Column) -> Result<Expr> {
+        let table = scan(self.target.table());
+        let used = self.field_for(&table, column)?.expr();
+        let ty = used.ty.clone();
+        let highest = (Field::new("highest", ty.clone()), Expr::aggregate(Aggregate::Max, vec![used], ty.clone()));
+        let query = Box::new(table.aggregate(vec![], vec![highest]));
+        Ok(Expr::new(Op::Subquery(Subquery::Scalar, query), vec![], ty).cast(Type::BigInt).or_else(Expr::bigint(0)))
+    }
+
+    /// `table` is a scan of the target.
+    fn field_for(&self, table: &Plan, column: &Column) -> Result<Field> {
+        let position = self.target.table().column_for(&column.name);
+        position.map(|position| table.fields[position].clone()).ok_or_else(|| Error::internal("a column is missing"))
+    }
+
+    fn restore(&self, order: &Column, operation: &Column, deleted: &str) -> Result<String> {
+        let current = &self.target.current;
+        let log = scan(self.target.table());
+        let loaded: Vec<Field> = current.columns.iter().map(|column| self.field_for(&log, column)).try_collect()?;
+        let latest_first = (self.field_for(&log, order)?.expr(), Direction { descending: true, nulls_first: false });
+        let key = current.key.iter().map(|position| loaded[*position].expr()).collect();
+        let place = Field::new("place", Type::BigInt);
+        let is_current = [
+            place.expr().compare(Comparison::Equal, Expr::bigint(1)),
+            self.field_for(&log, operation)?.expr().cast(Type::TEXT).compare(Comparison::NotEqual, Expr::text(deleted)),
+        ];
+        let rows =
+            log.window(vec![(place, Expr::row_number(key, vec![latest_first]))]).filter(is_current).select(&loaded);
+        Ok(statement::insert(self.target.dialect(), current, &current.columns, &rows)?)
+    }
+}

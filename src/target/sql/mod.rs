@@ -1,0 +1,11 @@
+//! A database's table as a target: rows are staged beside it, and set-based statements change it.
+
+mod action;
+mod checks;
+mod lower;
+mod script;
+mod strategy;
+mod table;
+mod target;
+
+pub use target::SqlTarget;

@@ -1,0 +1,94 @@
+//! The four ways in which rows can reach a table, and when each is safe.
+
+use super::table::LoadedTable;
+use crate::compile::layout;
+use crate::error::Result;
+use crate::mode::OldRows;
+use crate::plan::facts;
+use crate::sql::dialect::Feature;
+use crate::sql::statement;
+use crate::target::interface::{LoadRequest, Selection};
+
+/// Below this, filling a table in parallel saves too little to be worth a new one.
+const MANY_ROWS: u64 = 250_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LoadStrategy {
+    /// The rows go into a scratch table, and the mode's changes are made from there. This is always right.
+    Staged,
+    /// The rows go straight into the table, which has none to compare them with.
+    Direct,
+    /// One statement creates the table with its rows, in place of any that is there.
+    Recreate,
+    /// Every row is deleted and inserted, since all have changed. This many count as updated.
+    Rewrite { updated: u64 },
+}
+
+/// Which of the quicker strategies are open to a table, whatever its delta finds.
+pub struct Shortcuts {
+    may_skip_staging: bool,
+    pub recreates: bool,
+}
+
+impl Shortcuts {
+    /// `is_also_read` is set where the flow may read one of its own targets.
+    pub fn of(target: &LoadedTable, is_also_read: bool) -> Result<Shortcuts> {
+        let plan = target.plan;
+        let creates_in_parallel = target.is_in_place && target.dialect().has(Feature::ParallelCreate);
+        // A small result is computed in parallel only on its way into a scratch table.
+        let is_faster_staged = creates_in_parallel && facts::is_summary(&plan.placement.root.plan);
+        let must_be_checked =
+            !target.at_risk.is_empty() || !is_key_safe(target) || !target.table().cascading.is_empty();
+        let may_skip_staging = plan.shape.copies_rows && !is_also_read && !must_be_checked && !is_faster_staged;
+        Ok(Shortcuts { may_skip_staging, recreates: creates_in_parallel && may_skip_staging && may_recreate(target)? })
+    }
+
+    pub fn choose(&self, target: &LoadedTable, request: &LoadRequest) -> Result<LoadStrategy> {
+        let compares_rows = matches!(target.plan.shape.old_rows, OldRows::Compared | OldRows::MatchedByKey);
+        Ok(match request.selection {
+            _ if !self.may_skip_staging => LoadStrategy::Staged,
+            _ if self.recreates => LoadStrategy::Recreate,
+            _ if request.is_empty || !compares_rows => LoadStrategy::Direct,
+            Selection::AllUpdated(updated) if may_rewrite(target)? => LoadStrategy::Rewrite { updated },
+            _ => LoadStrategy::Staged,
+        })
+    }
+
+    /// A new table's key is built faster once the rows are there.
+    pub fn adds_key_later(&self, target: &LoadedTable) -> bool {
+        (target.plan.layout.existing.is_none() || self.recreates)
+            && !target.table().key.is_empty()
+            && self.may_skip_staging
+            && target.dialect().has(Feature::LateKey)
+    }
+}
+
+/// Whether the sources rule out a repeated or NULL key, or else the table's own key would refuse it.
+fn is_key_safe(target: &LoadedTable) -> bool {
+    let plan = target.plan;
+    let tables_key = target.table().key.iter().map(|part| &target.table().columns[*part]);
+    let has_same_key = tables_key.eq(&plan.key_columns());
+    plan.key.is_empty() || plan.key_is_sure || has_same_key && target.dialect().has(Feature::LateKey)
+}
+
+/// Whether the result is large, and the table is new or would lose nothing but the rows that are to go anyway.
+fn may_recreate(target: &LoadedTable) -> Result<bool> {
+    let plan = target.plan;
+    let layout = &plan.layout;
+    let is_large = facts::estimated_rows(&plan.placement.root.plan).is_some_and(|rows| rows >= MANY_ROWS);
+    if !is_large || layout.table.columns != plan.columns() || !plan.columns().iter().all(statement::can_create_filled) {
+        return Ok(false);
+    }
+    let Some(table) = &layout.existing else { return Ok(true) };
+    Ok(plan.shape.old_rows == OldRows::Cleared
+        && !layout.changes_columns()
+        && table.columns.iter().all(|column| layout::is_ours(column, table, layout.state.as_ref()))
+        && target.database.is_bare(table)?)
+}
+
+/// Whether deleting every row and inserting the result comes to the same as updating each.
+fn may_rewrite(target: &LoadedTable) -> Result<bool> {
+    let table = target.table();
+    let is_plain = table.columns.len() == target.plan.loaded && table.referenced_by.is_empty();
+    Ok(target.plan.target.mode.owns_table() && is_plain && !target.database.may_have_triggers(&table.name)?)
+}
