@@ -1,15 +1,18 @@
 //! What the datastores get when an [`Executor`] does its work. Each function here mirrors one of its own.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::execute::calls;
 use super::relay::{Filling, Relay};
 use super::{ENGINE, Executor, Fragment, How, Move, Placement};
 use crate::error::Result;
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableKind};
 use crate::sql::{self, statement};
+use crate::store::transfer::Rows;
 use crate::store::{Database, Destination, Store};
-use crate::value::Value;
+use crate::value::{Column, Value};
 
 #[derive(Serialize)]
 pub struct Statement {
@@ -43,6 +46,27 @@ impl Executor<'_> {
         Ok(vec![Statement::new(&from.datastore, text, note)])
     }
 
+    /// Between two databases of one kind, a source may be spared the columns that follow the destination's.
+    fn statements_to_transfer(
+        &self,
+        from: &Fragment,
+        target: &dyn Database,
+        columns: &[Column],
+        note: &str,
+    ) -> Result<Vec<Statement>> {
+        let exists = |table: &&Arc<Table>| !matches!(table.kind, TableKind::Planned | TableKind::Scratch);
+        if from.plan.fields.len() > columns.len() && from.plan.tables().iter().all(exists) {
+            let store = self.store(&from.datastore)?;
+            let is_same_kind =
+                store.database().is_some_and(|source| source.dialect().name() == target.dialect().name());
+            let rows = Rows { store: &store, plan: &from.plan, progress: &|_| () };
+            if is_same_kind && let Some(raw) = rows.raw(columns)? {
+                return Ok(vec![Statement::new(&from.datastore, raw.query(), note)]);
+            }
+        }
+        self.statements_to_read(from, note)
+    }
+
     /// `note` is for rows that come from elsewhere.
     pub fn statements_to_insert(
         &self,
@@ -52,7 +76,7 @@ impl Executor<'_> {
         note: &str,
     ) -> Result<Vec<Statement>> {
         if !self.is_in(from, database)? {
-            return self.statements_to_read(from, note);
+            return self.statements_to_transfer(from, database, to.columns, note);
         }
         let insert = statement::load(database.dialect(), to.table, to.columns, &from.plan)?;
         Ok(vec![Statement::new(&to.table.datastore, insert, "")])
@@ -71,7 +95,7 @@ impl Executor<'_> {
         }
         let create = statement::create(database.dialect(), table, false);
         let create = Statement::new(&table.datastore, create, "downflow fills this in bulk");
-        Ok([create].into_iter().chain(self.statements_to_read(from, note)?).collect())
+        Ok([create].into_iter().chain(self.statements_to_transfer(from, database, &table.columns, note)?).collect())
     }
 
     pub fn statements_to_prepare(&self, placement: &Placement) -> Result<Vec<Statement>> {

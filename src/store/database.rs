@@ -17,6 +17,9 @@ pub trait RawRows {
     /// Equal formats mean equal bytes for equal values.
     fn format(&self) -> &str;
 
+    /// The query that gives them. It leaves out any tapped column that can be computed from the rows' bytes.
+    fn query(&self) -> &str;
+
     /// Sends the rows to `writer`, but for the tapped columns at their end, which go to `tap`.
     fn send(self: Box<Self>, writer: &mut dyn Writer, tap: Consumer, progress: &dyn Fn(u64)) -> Result<()>;
 }

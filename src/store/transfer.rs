@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, RecordBatch};
 
-use super::{Database, Destination, Store, Writer, in_column};
+use super::{Database, Destination, RawRows, Store, Writer, in_column};
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::value::batch::{self, ArrayBuilder, Cells, Consumer};
@@ -17,13 +17,17 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
+    /// The rows in their source's bulk format, if it has one and `columns` take every value as it is.
+    pub fn raw(&self, columns: &[Column]) -> Result<Option<Box<dyn RawRows + '_>>> {
+        let given = self.plan.columns();
+        let is_unchanged = given.iter().zip(columns).all(|(from, to)| !fit::may_lose(from, to));
+        let source = self.store.database().filter(|_| is_unchanged);
+        source.map_or(Ok(None), |source| source.read_raw(self.plan, given.len() - columns.len()))
+    }
+
     /// The plan's columns beyond the destination's go to `tap`. Gives the number of rows.
     pub fn into_table(self, target: &dyn Database, destination: Destination, tap: Consumer) -> Result<u64> {
-        let columns = self.plan.columns();
-        let is_unchanged = |(from, to): (&Column, &Column)| !fit::may_lose(from, to);
-        if let Some(source) =
-            self.store.database().filter(|_| columns.iter().zip(destination.columns).all(is_unchanged))
-            && let Some(raw) = source.read_raw(self.plan, columns.len() - destination.columns.len())?
+        if let Some(raw) = self.raw(destination.columns)?
             && let Some(mut writer) = target.raw_writer(destination, raw.format())?
         {
             raw.send(&mut *writer, tap, self.progress)?;

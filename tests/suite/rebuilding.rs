@@ -37,7 +37,7 @@ fn definition(db: &Db) -> Vec<String> {
 fn the_table_is_what_a_small_result_would_get() {
     for mode in ["mode: replace", "mode: sync", "mode: append"] {
         let (project, db) = with_part(mode);
-        project.succeeds(&["explain"]).says("can run in parallel").never_says("INSERT INTO");
+        project.succeeds(&["explain"]).says("can run in parallel").never_says("INSERT INTO public.mirror");
         assert_eq!(project.run(), (3, 0, 0));
         let (created, rows) = (definition(&db), db.all("mirror"));
         db.execute("drop table mirror; analyze part");

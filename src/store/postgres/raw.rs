@@ -92,6 +92,10 @@ impl RawRows for Raw<'_> {
         &self.format
     }
 
+    fn query(&self) -> &str {
+        &self.sql
+    }
+
     fn send(mut self: Box<Self>, writer: &mut dyn Writer, tap: Consumer, progress: &dyn Fn(u64)) -> Result<()> {
         let mut builder = BatchBuilder::new(&self.tapped, tap);
         copy(self.connection, &std::mem::take(&mut self.sql), &mut |rows| {

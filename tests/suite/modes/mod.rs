@@ -1,5 +1,8 @@
 //! What `sync`, `upsert`, `replace` and `append` leave in a table.
 
+mod memory;
+mod nights;
+
 use crate::support::{Db, Kind, Project, assert_mirrored, create_parts, on_each_kind, on_each_route};
 
 on_each_route!(sync_writes_what_differs, upsert_deletes_nothing, replace_rewrites_all, append_adds_all);
