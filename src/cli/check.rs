@@ -24,7 +24,8 @@ pub fn plan(context: &Context, names: &[String]) -> Result<(Vec<Planned>, Option
 }
 
 pub fn plan_with<'a>(planner: &'a Planner<'a>, names: &[String]) -> Result<(Vec<Planned>, Option<Error>)> {
-    let (project, datastores) = (planner.datastores.project, planner.datastores);
+    let project = planner.datastores.project;
+    let datastores = planner.datastores;
     let flows = project.select(names)?;
     let plan = |scheduled: schedule::Scheduled<'_>| {
         let plan = planner.plan(&project.flows[&scheduled.flow.name]);

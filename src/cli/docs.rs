@@ -14,7 +14,8 @@ use crate::project::datastores::Datastores;
 use crate::site::{self, Site};
 
 pub fn docs(context: &Context, folder: &Path, out: &Path) -> Result<ExitCode> {
-    let (project, datastores) = (&context.project, Datastores::new(&context.project));
+    let project = &context.project;
+    let datastores = Datastores::new(&context.project);
     let planner = Planner::new(&datastores, &context.variables, context.options, true);
     let (planned, errors) = check::plan_with(&planner, &[])?;
     let graph = Builder::of(&planner, &project.select(&[])?).described();

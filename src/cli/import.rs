@@ -11,9 +11,11 @@ use crate::import::{self, REPORT_FILE};
 
 pub fn import(file: &Path, folder: &Path, json: bool) -> Result<ExitCode> {
     let draft = import::convert(file)?;
-    let (files, unconverted) = (init::write_project(folder, &draft.files()?, ".env\n")?, draft.unconverted());
+    let files = init::write_project(folder, &draft.files()?, ".env\n")?;
+    let unconverted = draft.unconverted();
     if json {
-        let (folder, flows) = (folder.to_string_lossy(), Vec::from_iter(draft.flows.keys()));
+        let folder = folder.to_string_lossy();
+        let flows = Vec::from_iter(draft.flows.keys());
         output::json(
             &json!({"folder": folder, "files": files, "flows": flows, "unconverted": unconverted, "notes": draft.notes}),
         );

@@ -48,7 +48,8 @@ pub fn write_project(
 
 /// The example, with a first line in each YAML file that names its schema. VS Code's settings also cover new flows.
 fn files(folder: &Path) -> Vec<(&'static str, String)> {
-    let (project, flow) = (FileKind::Project.schema_path(), FileKind::Flow.schema_path());
+    let project = FileKind::Project.schema_path();
+    let flow = FileKind::Flow.schema_path();
     let wired = FILES.map(|(path, text)| match path {
         crate::project::CONFIG_FILE => (path, format!("# yaml-language-server: $schema={project}\n{text}")),
         _ if path.starts_with("flows/") => (path, format!("# yaml-language-server: $schema=../{flow}\n{text}")),

@@ -86,7 +86,8 @@ pub fn lineage(context: &Context, column: Option<&str>, impact: bool) -> Result<
         Err(unknown) => return Error::all(errors.into_iter().chain([unknown])).map(|()| ExitCode::FAILURE),
         Ok(named) => named,
     };
-    let (graph, gaps) = (&builder.graph, gaps(&builder.graph));
+    let graph = &builder.graph;
+    let gaps = gaps(&builder.graph);
     match (&named, impact) {
         _ if context.json => {
             let reached = named.map(|named| if impact { graph.downstream(&named) } else { graph.upstream(&named) });

@@ -41,11 +41,9 @@ pub fn preview(context: &Context, name: &str, step: Option<&str>, limit: u64) ->
         .ok_or_else(|| Error::project(format!("no flow is named `{name}`")).suggest(name, flows.keys()))?;
     let datastores = Datastores::new(&context.project);
     let placement = Planner::new(&datastores, &context.variables, context.options, false).preview(flow, step, limit)?;
-    let (executor, columns, mut rows) = (
-        Executor::new(&datastores, context.options.memory_limit, Box::new(|_| ())),
-        placement.root.plan.columns(),
-        Vec::new(),
-    );
+    let executor = Executor::new(&datastores, context.options.memory_limit, Box::new(|_| ()));
+    let columns = placement.root.plan.columns();
+    let mut rows = Vec::new();
     executor.prepare(&placement)?;
     let mut has_enough = false;
     let read = executor.store(&placement.root.datastore)?.read(&placement.root.plan, &mut |more| {

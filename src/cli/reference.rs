@@ -28,7 +28,8 @@ fn command(command: &mut Command, is_root: bool) -> String {
     let own = command.get_arguments().filter(|own| own.get_id() != "help" && (is_root || !own.is_global_set()));
     let rows = own.map(argument).join("");
     let table = if rows.is_empty() { rows } else { format!("\n| argument | meaning |\n| --- | --- |\n{rows}") };
-    let (level, about) = (if is_root { "##" } else { "###" }, command.get_about().unwrap().to_string());
+    let level = if is_root { "##" } else { "###" };
+    let about = command.get_about().unwrap().to_string();
     format!("\n{level} {}\n\n{}.\n\n```\n{usage}\n```\n{table}", command.get_name(), about.trim_end_matches('.'))
 }
 
@@ -60,8 +61,8 @@ fn map(map: &Map) -> String {
 fn page() -> String {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
-    let (root, commands) =
-        (command(&mut cli, true), cli.get_subcommands_mut().map(|each| command(each, false)).join(""));
+    let root = command(&mut cli, true);
+    let commands = cli.get_subcommands_mut().map(|each| command(each, false)).join("");
     let files = [Value::Keyed(&CONFIG), Value::Keyed(&FLOW)];
     let maps = files
         .iter()
@@ -72,7 +73,8 @@ fn page() -> String {
 
 #[test]
 fn the_reference_is_current() {
-    let (path, page) = (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md"), page());
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
+    let page = page();
     if std::env::var_os("DOWNFLOW_UPDATE_DOCS").is_some() {
         std::fs::write(path, &page).unwrap();
     }

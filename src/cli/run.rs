@@ -95,8 +95,10 @@ fn summary(reports: &[FlowReport]) -> String {
 }
 
 pub fn run(context: &Context, names: &[String], events: Option<Emitter>) -> Result<ExitCode> {
-    let (project, terminal) = (&context.project, Terminal { events, ..Terminal::default() });
-    let (flows, general) = (project.select(names)?, if names.is_empty() { &project.mistakes[..] } else { &[] });
+    let project = &context.project;
+    let terminal = Terminal { events, ..Terminal::default() };
+    let flows = project.select(names)?;
+    let general = if names.is_empty() { &project.mistakes[..] } else { &[] };
     general.iter().for_each(|mistake| terminal.report(mistake));
     let reports = crate::run::run(project, &flows, &context.variables, context.options, &terminal);
     match (context.json, reports.is_empty()) {

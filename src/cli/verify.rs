@@ -37,18 +37,19 @@ fn show(table: &str, difference: &Difference) -> String {
 pub fn verify(context: &Context, names: &[String]) -> Result<ExitCode> {
     let datastores = Datastores::new(&context.project);
     let planner = Planner::new(&datastores, &context.variables, context.options, false);
-    let (mut flows, mut errors, mut differs) = (Vec::new(), Vec::new(), false);
+    let mut flows = Vec::new();
+    let mut errors = Vec::new();
+    let mut differs = false;
     for flow in context.project.select(names)? {
-        let (plan, mut targets) = (planner.plan(flow).map_err(|error| errors.push(error)).ok(), Vec::new());
+        let plan = planner.plan(flow).map_err(|error| errors.push(error)).ok();
+        let mut targets = Vec::new();
         for target in plan
             .iter()
             .flat_map(|plan| &plan.targets)
             .filter(|plan| matches!(plan.target.mode, Mode::Sync | Mode::Replace))
         {
-            let (table, executor) = (
-                target.target.table.value.to_string(),
-                Executor::new(&datastores, context.options.memory_limit, Box::new(|_| ())),
-            );
+            let table = target.target.table.value.to_string();
+            let executor = Executor::new(&datastores, context.options.memory_limit, Box::new(|_| ()));
             match crate::run::verify(target, &planner, &executor) {
                 Ok(difference) => {
                     differs |= !is_same(&difference);

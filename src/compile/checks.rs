@@ -16,8 +16,8 @@ pub struct PlacedCheck {
 
 impl PlacedCheck {
     pub fn new(check: Check, planner: &Planner) -> Result<PlacedCheck> {
-        let (step, rules) =
-            (check.plan.origin.step.clone(), Rules { pushes_down: planner.options.pushes_down, may_stage: true });
+        let step = check.plan.origin.step.clone();
+        let rules = Rules { pushes_down: planner.options.pushes_down, may_stage: true };
         Ok(PlacedCheck {
             step,
             placement: place::place(check.plan, ENGINE, planner.datastores, rules)?,
@@ -34,7 +34,8 @@ impl PlacedCheck {
         let Some(row) = executor.collect(&self.placement.root)?.pop() else { return Ok(()) };
         match self.demand {
             Demand::FewFailures(limit) => {
-                let (failed, checked) = (row[0].int()?.unsigned_abs(), row[1].int()?.unsigned_abs());
+                let failed = row[0].int()?.unsigned_abs();
+                let checked = row[1].int()?.unsigned_abs();
                 if !limit.is_exceeded(failed, || Ok(checked))? {
                     return Ok(());
                 }

@@ -25,11 +25,14 @@ pub fn read_as(plan: &mut Plan, position: usize, ty: &Type) {
     let [(Plan { node: Node::Scan { table, columns, .. }, fields, .. }, at)] = facts::makers(plan, position)[..] else {
         return;
     };
-    let (scanned, column, mut copies) = (fields[at].id, columns[at], BTreeSet::from([fields[at].id]));
+    let scanned = fields[at].id;
+    let column = columns[at];
+    let mut copies = BTreeSet::from([fields[at].id]);
     if table.kind != TableKind::Untyped {
         return;
     }
-    let (mut changed, mut is_carried) = (plan.clone(), true);
+    let mut changed = plan.clone();
+    let mut is_carried = true;
     changed.walk_mut(&mut |plan| {
         let meanings: HashMap<_, _> =
             copies.iter().map(|id| (*id, Field { id: *id, column: Column::new("", ty.clone()) }.expr())).collect();

@@ -72,7 +72,8 @@ fn is_table(datastores: &Datastores, pattern: &Pattern, source: &str) -> bool {
 
 /// In the order of their names. Views are still among them.
 pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ahead: bool) -> Result<Vec<Match>> {
-    let (from, to) = (&pattern.from, &pattern.template.table);
+    let from = &pattern.from;
+    let to = &pattern.template.table;
     let mut sources: BTreeSet<String> =
         present(datastores, pattern).map_err(|error| error.at(&from.span))?.into_iter().collect();
     if looks_ahead {

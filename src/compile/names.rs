@@ -88,7 +88,8 @@ impl Catalog for Names<'_> {
     }
 
     fn routine(&self, path: &Path, args: &[Type]) -> Result<Option<Routine>> {
-        let (datastores, opened) = (self.planner.datastores, self.planner.datastores.get(&path.datastore)?);
+        let datastores = self.planner.datastores;
+        let opened = self.planner.datastores.get(&path.datastore)?;
         let Some(database) = opened.store.database() else { return Ok(None) };
         let named = if path.schema.is_some() || opened.schema.is_some() { datastores.schemas(path)? } else { vec![] };
         for schema in named.iter().map(|schema| Some(schema.as_str())).chain(path.schema.is_none().then_some(None)) {
@@ -100,7 +101,8 @@ impl Catalog for Names<'_> {
     }
 
     fn native(&self, datastore: &str, sql: &str) -> Result<Arc<Table>> {
-        let (opened, sql) = (self.planner.datastores.get(datastore)?, without_semicolon(sql));
+        let opened = self.planner.datastores.get(datastore)?;
+        let sql = without_semicolon(sql);
         if *self.native_schemas.borrow_mut().entry(opened.place.clone()).or_insert(opened.schema.clone())
             != opened.schema
         {

@@ -87,7 +87,8 @@ impl<'a> Planner<'a> {
             .steps
             .iter()
             .map(|step| {
-                let (native, stage) = (step.native.as_deref(), step.stage.as_deref());
+                let native = step.native.as_deref();
+                let stage = step.stage.as_deref();
                 binder.transformed_step(&step.name, &step.sql, native, step.transform.as_ref(), stage)
             })
             .collect();
@@ -222,7 +223,8 @@ impl<'a> Planner<'a> {
             if let Some(target) =
                 plan.targets.iter().find(|target| is_it(&target.target.table) && target.layout.changes_columns())
             {
-                let (name, kind) = (self.datastores.resolve(path)?, TableKind::Planned);
+                let name = self.datastores.resolve(path)?;
+                let kind = TableKind::Planned;
                 return Ok(Some(Arc::new(Table {
                     datastore: path.datastore.clone(),
                     name,

@@ -26,7 +26,9 @@ fn is_file(datastores: &Datastores, path: &Path) -> bool {
 
 /// Connects only where the names leave it open. A datastore that is down is taken to be no other.
 fn same_as(datastores: &Datastores, read: &Path) -> impl Fn(&Path) -> bool {
-    let (name, reads_file, place) = (Name::loose(&read.name.text), is_file(datastores, read), OnceCell::new());
+    let name = Name::loose(&read.name.text);
+    let reads_file = is_file(datastores, read);
+    let place = OnceCell::new();
     move |written| {
         let may_be = name.matches(&written.name.text) || reads_file && is_file(datastores, written);
         may_be
@@ -108,7 +110,8 @@ fn upstream<'a>(datastores: &Datastores<'a>, flow: &Flow) -> BTreeSet<&'a str> {
     for path in reads(datastores.project, flow) {
         flows.extend(writers(datastores, &path).into_iter().map(|(writer, _)| writer.name.as_str()));
         for hidden in shown(datastores, &path) {
-            let (schema, name) = (hidden.schema.map(Name::exact), Name::exact(hidden.name));
+            let schema = hidden.schema.map(Name::exact);
+            let name = Name::exact(hidden.name);
             let hidden = Path { datastore: path.datastore.clone(), schema, name };
             flows.extend(writers(datastores, &hidden).into_iter().map(|(writer, _)| writer.name.as_str()));
         }
@@ -167,8 +170,8 @@ pub fn order<'a>(datastores: &Datastores<'a>, selected: &[&'a Flow]) -> Vec<Sche
         after.retain(|other| *other != flow.name && selected.iter().any(|flow| flow.name == *other));
         (flow.name.as_str(), Scheduled { flow, after, mistakes: rival_writers(datastores, flow) })
     };
-    let (mut waiting, mut order): (BTreeMap<&str, Scheduled>, _) =
-        (selected.iter().map(schedule).collect(), Vec::new());
+    let mut waiting: BTreeMap<&str, Scheduled> = selected.iter().map(schedule).collect();
+    let mut order = Vec::new();
     while !waiting.is_empty() {
         let is_ready = |scheduled: &&Scheduled| scheduled.after.iter().all(|other| !waiting.contains_key(other));
         match waiting.values().find(is_ready).map(|ready| ready.flow.name.as_str()) {

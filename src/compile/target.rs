@@ -43,7 +43,8 @@ pub struct TargetPlan<'a> {
 
 /// The given key; or else a source's primary key that the result keeps; or else the table's own.
 fn key_of(target: &Target, result: &Plan, loaded: usize, existing: Option<&Table>) -> Result<(Vec<usize>, bool)> {
-    let (columns, kept) = (result.columns()[..loaded].to_vec(), facts::keys(result));
+    let columns = result.columns()[..loaded].to_vec();
+    let kept = facts::keys(result);
     let given = each(&target.key, |name| name.position_in(&columns))?.into_iter().unique().collect_vec();
     let of_table = |table: &Table| {
         table
@@ -91,12 +92,14 @@ pub fn shape_of(target: &Target, key: &[usize], loaded: usize) -> Shape {
 impl<'a> TargetPlan<'a> {
     /// `log` is what the target's `log_table` names.
     pub fn new(target: &'a Target, result: Plan, log: Option<Plan>, planner: &Planner) -> Result<TargetPlan<'a>> {
-        let (datastores, path) = (planner.datastores, &target.table.value);
+        let datastores = planner.datastores;
+        let path = &target.table.value;
         let opened = datastores.get(&path.datastore)?;
         opened.check_writable(&format!("load {path}"))?;
         let found = find(datastores, &opened, datastores.resolve(path)?, target.mode)?;
         check_table(target, &opened, &found)?;
-        let (width, result) = (result.fields.len(), rules::simplify(result));
+        let width = result.fields.len();
+        let result = rules::simplify(result);
         let (mut result, loaded) =
             if target.mode == Mode::Apply { apply::arrange(target, result)? } else { (result, width) };
         if let (Some(table), Some(_)) = (&found.existing, opened.store.database()) {
@@ -262,7 +265,8 @@ fn check_past(target: &Target, layout: &Layout, loaded: usize) -> Result<()> {
 }
 
 fn check_table(target: &Target, opened: &Opened, found: &Found) -> Result<()> {
-    let (path, pointing) = (&target.table.value, found.existing.as_ref().map_or(&[][..], |table| &table.referenced_by));
+    let path = &target.table.value;
+    let pointing = found.existing.as_ref().map_or(&[][..], |table| &table.referenced_by);
     let (message, hint) = match opened.store.database() {
         None if target.mode == Mode::Append && target.needs_key() => {
             (format!("{path} is a file, which cannot keep a `delta`"), "remove `delta`, or load a table")

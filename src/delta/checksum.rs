@@ -106,7 +106,8 @@ impl Checksums {
     }
 
     fn checksum(&self) -> Option<Expr> {
-        let (Values { columns, stamp }, fields) = (self.values.as_ref()?, &self.result.plan.fields);
+        let Values { columns, stamp } = self.values.as_ref()?;
+        let fields = &self.result.plan.fields;
         let of = |columns: &[usize]| digest(columns.iter().map(|position| fields[*position].expr()));
         Some(stamp.map_or_else(
             || of(columns),

@@ -27,7 +27,8 @@ pub struct Difference {
 
 /// Each row has a key, and then a checksum as text. A key with a NULL is the empty key.
 fn sorted(rows: &Placement, key: &[Column], executor: &Executor) -> Result<Vec<Run>> {
-    let (mut sorter, mut bytes) = (Sorter::default(), Vec::new());
+    let mut sorter = Sorter::default();
+    let mut bytes = Vec::new();
     executor.prepare(rows)?;
     executor.store(&rows.root.datastore)?.read(&rows.root.plan, &mut |batch| {
         let cells = Cells::of(&batch)?;
@@ -48,14 +49,17 @@ pub fn between(
     names_keys: bool,
     executor: &Executor,
 ) -> Result<Difference> {
-    let (mut wanted, mut stored) = (sorted(result, key, executor)?, sorted(table, key, executor)?);
-    let (mut wanted, mut stored, mut difference) =
-        (Merge::new(&mut wanted)?, Merge::new(&mut stored)?, Difference::default());
+    let mut wanted = sorted(result, key, executor)?;
+    let mut stored = sorted(table, key, executor)?;
+    let mut wanted = Merge::new(&mut wanted)?;
+    let mut stored = Merge::new(&mut stored)?;
+    let mut difference = Difference::default();
     while let Some(next) = wanted.peek().into_iter().chain(stored.peek()).map(|entry| entry.key.bytes.to_vec()).min() {
         let differs = wanted.peek() != stored.peek();
         let [ours, theirs] = [&mut wanted, &mut stored]
             .map(|side| if side.peek().is_some_and(|entry| entry.key.bytes == next) { side.next_key() } else { Ok(0) });
-        let (ours, theirs) = (ours? as u64, theirs? as u64);
+        let ours = ours? as u64;
+        let theirs = theirs? as u64;
         difference.rows += ours;
         let (found, count) = match ours.cmp(&theirs) {
             std::cmp::Ordering::Greater => (&mut difference.missing, ours - theirs),

@@ -74,7 +74,9 @@ fn signature(entry: &[u8]) -> &[u8] {
 
 /// Each row has the key, and then numbers of 64 bits.
 fn add(batch: &RecordBatch, key: &[Column], sorter: &mut Sorter, mut tally: Option<&mut Tally>) -> Result<()> {
-    let (cells, mut bytes, mut numbers) = (Cells::of(batch)?, Vec::new(), Vec::new());
+    let cells = Cells::of(batch)?;
+    let mut bytes = Vec::new();
+    let mut numbers = Vec::new();
     for row in 0..batch.num_rows() {
         if !keys::encode(&cells, row, key, &mut bytes)? {
             return Err(missing_key(key, &cells.iter().map(|cells| cells.get(row)).collect::<Vec<_>>()));
@@ -136,7 +138,8 @@ fn pair_up(
     mut visit: impl FnMut(&[u8], &[u8], &[u8]) -> Result<()>,
 ) -> Result<()> {
     let mut runs = now.finish()?;
-    let (mut now, mut before) = (Merge::new(&mut runs)?, Merge::new(before)?);
+    let mut now = Merge::new(&mut runs)?;
+    let mut before = Merge::new(before)?;
     loop {
         let (order, key, new, old) = match (now.peek(), before.peek()) {
             (None, None) => return Ok(()),
@@ -271,7 +274,9 @@ impl Digests {
         if suspects.len() < SAMPLE_KEYS * 10 {
             return Ok(false);
         }
-        let (mut sample, mut now, mut all_differ) = (suspects.sample(SAMPLE_KEYS)?, Sorter::default(), true);
+        let mut sample = suspects.sample(SAMPLE_KEYS)?;
+        let mut now = Sorter::default();
+        let mut all_differ = true;
         self.read_entries(&mut sample, entries, &mut now, executor)?;
         pair_up(now, &mut [sample.run], &self.key, |_, new, old| {
             all_differ &= checksum(new) != checksum(old);
@@ -308,7 +313,8 @@ impl Digests {
             ledger.delete()?;
             runs.splice(..0, older.drain(..));
         }
-        let (mut merge, mut segment) = (Merge::new(&mut runs)?, RunWriter::new());
+        let mut merge = Merge::new(&mut runs)?;
+        let mut segment = RunWriter::new();
         while let Some(Entry { key, value }) = merge.peek() {
             if !value.is_empty() || !older.is_empty() {
                 segment.push(key.bytes, value)?;
@@ -316,7 +322,8 @@ impl Digests {
             merge.next_key()?;
         }
         let mut segment = segment.finish()?;
-        let (parts, mut bytes) = (segment.bytes.div_ceil(PART_BYTES), segment.bytes_from_start()?);
+        let parts = segment.bytes.div_ceil(PART_BYTES);
+        let mut bytes = segment.bytes_from_start()?;
         ledger.insert(&mut (0..parts as i64).map(|number| {
             let mut part = Vec::new();
             bytes.by_ref().take(PART_BYTES).read_to_end(&mut part)?;

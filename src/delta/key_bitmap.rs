@@ -102,13 +102,16 @@ impl BitmapQuery<'_> {
     /// Each entry is a block's first key, with a bit for each key that is there, and then for each that is new.
     /// Gives the number of rows.
     pub fn read(&self, blocks: &mut Sorter, executor: &Executor) -> Result<u64> {
-        let (columns, mut total) = (["first", "present", "written"].map(|name| Column::new(name, Type::BigInt)), 0);
+        let columns = ["first", "present", "written"].map(|name| Column::new(name, Type::BigInt));
+        let mut total = 0;
         self.database.tuned_for(Workload::ManyGroups, || {
             self.database.read(&self.sql, &columns, &mut |batch| {
-                let (cells, before) = (Cells::of(&batch)?, total);
+                let cells = Cells::of(&batch)?;
+                let before = total;
                 for row in 0..batch.num_rows() {
                     let [first, present, written] = [0, 1, 2].map(|column| cells[column].get(row).int());
-                    let (present, written) = (present?, written?);
+                    let present = present?;
+                    let written = written?;
                     total += u64::from(present.count_ones());
                     blocks.push(&first?.to_be_bytes(), [present, written].map(i64::to_be_bytes).as_flattened())?;
                 }
@@ -123,10 +126,14 @@ impl BitmapQuery<'_> {
 /// The keys that have come, gone or been written, each with its saved entry.
 pub fn suspects(blocks: Sorter, saved: &mut [Run]) -> Result<Keys> {
     let mut blocks = blocks.finish()?;
-    let (mut blocks, mut saved, mut suspects) = (Merge::new(&mut blocks)?, Merge::new(saved)?, RunWriter::new());
+    let mut blocks = Merge::new(&mut blocks)?;
+    let mut saved = Merge::new(saved)?;
+    let mut suspects = RunWriter::new();
     while let Some(block) = blocks.peek() {
-        let (first, bits) = (block.key.start, u128::from_be_bytes(block.value.try_into().map_err(|_| damaged())?));
-        let (mut present, written) = ((bits >> 64) as u64, bits as u64);
+        let first = block.key.start;
+        let bits = u128::from_be_bytes(block.value.try_into().map_err(|_| damaged())?);
+        let mut present = (bits >> 64) as u64;
+        let written = bits as u64;
         while present != 0 {
             let place = present.trailing_zeros();
             let key = first + u64::from(place);

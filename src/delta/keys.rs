@@ -124,7 +124,8 @@ impl Keys {
     }
 
     fn picked(&mut self, pick: impl Fn(&[u8], &[u8], &mut RunWriter) -> Result<()>) -> Result<Keys> {
-        let (mut keys, mut picked) = (Merge::new([&mut self.run])?, RunWriter::new());
+        let mut keys = Merge::new([&mut self.run])?;
+        let mut picked = RunWriter::new();
         while let Some(entry) = keys.peek() {
             pick(entry.key.bytes, entry.value, &mut picked)?;
             keys.next_key()?;
@@ -148,7 +149,9 @@ impl Keys {
         columns: &[Column],
         take: &mut dyn FnMut(Vec<Vec<Owned>>) -> Result<()>,
     ) -> Result<()> {
-        let (mut keys, mut lot, mut bytes) = (Merge::new([&mut self.run])?, Vec::new(), 0);
+        let mut keys = Merge::new([&mut self.run])?;
+        let mut lot = Vec::new();
+        let mut bytes = 0;
         while let Some(entry) = keys.peek() {
             lot.push(decode(entry.key.bytes, columns)?);
             bytes += entry.key.bytes.len();
@@ -193,7 +196,8 @@ impl Collector {
 
     /// Any key may have changed. `why` is for the user, where that is unusual.
     pub fn anything(&mut self, why: Option<String>) {
-        (self.sorter, self.why) = (None, self.why.take().or(why));
+        self.sorter = None;
+        self.why = self.why.take().or(why);
     }
 
     /// `false` for a key with a NULL.
@@ -233,7 +237,8 @@ impl Collector {
     /// Gives the keys if it pays to read just those of `result`.
     pub fn finish(self, result: &Plan) -> Result<Changed> {
         let Some(sorter) = self.sorter else { return Ok(Changed::Everything { reason: self.why }) };
-        let (mut runs, mut distinct) = (sorter.finish()?, RunWriter::new());
+        let mut runs = sorter.finish()?;
+        let mut distinct = RunWriter::new();
         let mut keys = Merge::new(&mut runs)?;
         while let Some(entry) = keys.peek() {
             distinct.push(entry.key.bytes, &[])?;

@@ -203,7 +203,8 @@ impl Signer {
             return by_values(plan);
         };
         self.eras.insert(version.era);
-        let (read, hidden) = (plan.fields.clone(), version.columns.iter().cloned().map(Field::of).collect_vec());
+        let read = plan.fields.clone();
+        let hidden = version.columns.iter().cloned().map(Field::of).collect_vec();
         columns.extend(table.columns.len()..table.columns.len() + hidden.len());
         *table = Arc::new(Table { columns: [&table.columns[..], &version.columns].concat(), ..(**table).clone() });
         plan.fields.extend(hidden.clone());

@@ -79,7 +79,8 @@ fn floats(library: &mut Library, ty: &Type) {
     let single = *ty == Type::Real;
     let mut operator = |signature: String, apply: fn(f64, f64) -> Result<f64>| {
         library.kernel(&signature, move |args| {
-            let (left, right) = (args[0].float()?, args[args.len() - 1].float()?);
+            let left = args[0].float()?;
+            let right = args[args.len() - 1].float()?;
             let result = apply(left, right)?;
             checked_float(if single { cast::real(result)? } else { result }, &[left, right])
         });

@@ -31,7 +31,8 @@ fn on_text(library: &mut Library) {
         let separators = constants.get(2)?;
         let first = separators.chars().next().ok_or_else(|| Error::project("word_ext needs at least one separator"))?;
         let runs = quote(&format!("[{}]+", separators.chars().map(plain).join("")));
-        let (one, replacement) = (quote(&first.to_string()), quote(&first.to_string().replace('\\', r"\\")));
+        let one = quote(&first.to_string());
+        let replacement = quote(&first.to_string().replace('\\', r"\\"));
         let words = format!("btrim(regexp_replace(a, {runs}, {replacement}, 'g'), {one})");
         Ok(format!("nullif(split_part({words}, {one}, nullif(b, 0)), '')"))
     });
@@ -72,7 +73,8 @@ fn on_dates(library: &mut Library) {
 fn date_diff(constants: &Constants) -> Result<String> {
     let seconds = |unit: u32| format!("div(extract(epoch from b) - extract(epoch from a), {unit})");
     let within_month = |side| format!("extract(epoch from {side}) - extract(epoch from date_trunc('month', {side}))");
-    let (from, to) = (within_month("a"), within_month("b"));
+    let from = within_month("a");
+    let to = within_month("b");
     let months = format!(
         "(year(b) - year(a)) * 12 + month(b) - month(a)
          + case when b > a and {to} < {from} then -1 when b < a and {to} > {from} then 1 else 0 end"
@@ -112,7 +114,9 @@ fn checks(library: &mut Library) {
 
 /// `X` is a capital, `x` a small letter, `9` a digit, `?` any character, `*` any run, and `[...]` or `[!...]` a set.
 fn wildcards(pattern: &str) -> String {
-    let (mut out, mut rest, mut in_set) = (String::from("^"), pattern.chars().peekable(), false);
+    let mut out = String::from("^");
+    let mut rest = pattern.chars().peekable();
+    let mut in_set = false;
     while let Some(character) = rest.next() {
         out += &match character {
             '\\' => plain(rest.next().unwrap_or('\\')),
@@ -162,8 +166,11 @@ fn valid_number(kind: &str, format: &str) -> String {
 
 /// Every field must have its full width, and the day must exist in its month.
 fn valid_moment(format: &str) -> Result<String> {
-    let (mut pattern, mut position) = (String::new(), 1);
-    let (mut year, mut month, mut day) = ("2000".to_owned(), "1".to_owned(), "1".to_owned());
+    let mut pattern = String::new();
+    let mut position = 1;
+    let mut year = "2000".to_owned();
+    let mut month = "1".to_owned();
+    let mut day = "1".to_owned();
     let months = MONTHS.map(|name| name[..3].to_uppercase());
     for piece in date_format::pieces(format)? {
         let name = match piece {

@@ -60,7 +60,8 @@ pub fn pieces(format: &str) -> Result<Vec<Piece<'_>>> {
                 || is_name && typed == name[..1].to_owned() + &name[1..].to_lowercase()
         })
     };
-    let (mut pieces, mut rest) = (Vec::new(), format);
+    let mut pieces = Vec::new();
+    let mut rest = format;
     while !rest.is_empty() {
         let padded = !spells(rest, "FM");
         rest = &rest[if padded { 0 } else { 2 }..];
@@ -105,8 +106,10 @@ fn format(micros: i64, format: &str) -> Result<Option<String>> {
     if !time::is_finite(micros) || format.is_empty() {
         return Ok(None);
     }
-    let (date, clock) = (time::date(time::day_of(micros))?, micros.rem_euclid(DAY));
-    let (month, weekday) = (MONTHS[date.month0() as usize], date.weekday().num_days_from_sunday());
+    let date = time::date(time::day_of(micros))?;
+    let clock = micros.rem_euclid(DAY);
+    let month = MONTHS[date.month0() as usize];
+    let weekday = date.weekday().num_days_from_sunday();
     let written = pieces(format)?.into_iter().map(|piece| {
         let Piece::Field { name, typed, padded } = piece else {
             return if let Piece::Plain(plain) = piece { plain.to_owned() } else { String::new() };
@@ -157,8 +160,14 @@ fn parse(text: &str, format: &str) -> Result<i64> {
 
 /// As lenient as PostgreSQL: any separator stands for any other, and fields that are missing at the end are 1 or 0.
 fn read(text: &str, pieces: &[Piece]) -> Option<i64> {
-    let (mut year, mut month, mut day, mut ordinal) = (0, 1, 1, None);
-    let (mut hour, mut within_hour, mut twelve_hours, mut afternoon) = (0, 0, false, false);
+    let mut year = 0;
+    let mut month = 1;
+    let mut day = 1;
+    let mut ordinal = None;
+    let mut hour = 0;
+    let mut within_hour = 0;
+    let mut twelve_hours = false;
+    let mut afternoon = false;
     let mut rest = text;
     for (index, piece) in pieces.iter().enumerate() {
         rest = rest.trim_start_matches(' ');

@@ -91,14 +91,18 @@ fn on_dates(library: &mut Library) {
 }
 
 fn make_date(args: &[Value]) -> Result<i64> {
-    let (year, month, day) = (args[0].int()?, args[1].int()?, args[2].int()?);
+    let year = args[0].int()?;
+    let month = args[1].int()?;
+    let day = args[2].int()?;
     let date =
         NaiveDate::from_ymd_opt((year + i64::from(year < 0)) as i32, month as u32, day as u32).filter(|_| year != 0);
     date.map(time::days).ok_or_else(|| Error::run(format!("date field value out of range: {year}-{month:02}-{day:02}")))
 }
 
 fn make_time(args: &[Value]) -> Result<i64> {
-    let (hour, minute, second) = (args[0].int()?, args[1].int()?, args[2].float()?);
+    let hour = args[0].int()?;
+    let minute = args[1].int()?;
+    let second = args[2].float()?;
     let fits = (0..=24).contains(&hour) && (0..60).contains(&minute) && (0.0..=60.0).contains(&second);
     let micros = fits.then(|| hour * HOUR + minute * MINUTE + (second * 1e6).round_ties_even() as i64);
     micros
@@ -216,7 +220,8 @@ fn age(later: i64, earlier: i64) -> Result<Interval> {
     if later < earlier {
         return age(earlier, later)?.negated();
     }
-    let (to, from) = (time::date(time::day_of(later))?, time::date(time::day_of(earlier))?);
+    let to = time::date(time::day_of(later))?;
+    let from = time::date(time::day_of(earlier))?;
     let micros = later.rem_euclid(DAY) - earlier.rem_euclid(DAY);
     let days = to.day() as i32 - from.day() as i32 - i32::from(micros < 0);
     let months = (to.year() - from.year()) * 12 + to.month() as i32 - from.month() as i32 - i32::from(days < 0);

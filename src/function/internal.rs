@@ -30,7 +30,8 @@ pub fn define(library: &mut Library) {
         library.kernel(&format!("_canonical({0}) {0}", ty.word()), move |args| order::canonical(&args[0], &ty));
     }
     for ty in [Type::DECIMAL, Type::Interval] {
-        let (word, tagged) = (ty.word(), ty.clone());
+        let word = ty.word();
+        let tagged = ty.clone();
         library.kernel(&format!("_order({word}) text"), move |args| Ok(order::sort_key(&args[0], &ty)?.into()));
         // `min` and `max` pick among tags, which sort as their values do and still hold them.
         library.kernel(&format!("_tag({word}) text"), move |args| {
@@ -42,7 +43,8 @@ pub fn define(library: &mut Library) {
         _ => Err(Error::run("more than one row returned by a subquery used as an expression")),
     });
     library.kernel("_ranked_piece(bigint, text, text) text", |args| {
-        let (separator, text) = (args[1].text()?, args[2].text()?);
+        let separator = args[1].text()?;
+        let text = args[2].text()?;
         Ok(format!("{}:{}:{}:{separator}{text}", args[0].int()?, separator.len(), text.len()).into())
     });
     library.kernel("_in_order(text) text", |args| Ok(in_order(args[0].text()?).into()));

@@ -107,11 +107,13 @@ fn powers(library: &mut Library) {
     }
     library.formula("log(numeric, numeric) numeric", "round(ln(b) / ln(a), 14)");
     library.kernel("power(double, double) double", |args| {
-        let (base, exponent) = (args[0].float()?, args[1].float()?);
+        let base = args[0].float()?;
+        let exponent = args[1].float()?;
         in_domain("power", &[base, exponent], without_underflow(power(base, exponent), &[base, exponent])?)
     });
     library.kernel("power(numeric, numeric) numeric", |args| {
-        let (base, exponent) = (decimal::to_float(args[0].text()?)?, decimal::to_float(args[1].text()?)?);
+        let base = decimal::to_float(args[0].text()?)?;
+        let exponent = decimal::to_float(args[1].text()?)?;
         if base.is_finite() && exponent.fract() == 0.0 && (0.0..=1000.0).contains(&exponent) {
             let base = decimal::number(args[0].text()?)?;
             let exact =

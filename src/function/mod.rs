@@ -156,7 +156,10 @@ pub fn named(name: &str) -> impl Iterator<Item = &'static Function> {
 pub fn resolve(name: &str, args: &[Type]) -> Option<&'static Function> {
     let other = args.iter().find(|ty| **ty != Type::Unknown).map(Type::unbounded);
     let cost = |function: &Function| {
-        let (mut narrowed, mut inexact, mut unpreferred, mut distance) = (0, 0, 0, 0);
+        let mut narrowed = 0;
+        let mut inexact = 0;
+        let mut unpreferred = 0;
+        let mut distance = 0;
         for (arg, param) in args.iter().zip(&function.params) {
             let preferred = matches!(param, Type::Double | Type::TimestampTz | Type::Text(_));
             let steps = match arg.distance_to(param) {

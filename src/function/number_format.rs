@@ -35,7 +35,8 @@ fn format(number: &str, format: &str) -> Result<String> {
     if whole.len() > before.replace(',', "").len() {
         return Ok(format!("{sign}{}", pattern.replace(['9', '0'], "#")));
     }
-    let (mut digits, zeros_from) = (whole.chars().rev().peekable(), before.find('0').unwrap_or(before.len()));
+    let mut digits = whole.chars().rev().peekable();
+    let zeros_from = before.find('0').unwrap_or(before.len());
     let mut written = String::new();
     for (position, slot) in before.char_indices().rev() {
         if digits.peek().is_some() || position >= zeros_from {

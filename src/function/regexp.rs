@@ -57,7 +57,8 @@ fn class_members(name: &str) -> Option<&'static str> {
 /// `None` for what only PostgreSQL's engine has, such as back references and lookaround.
 pub fn portable(pattern: &str) -> Option<Portable> {
     let mut out = Portable { text: String::new(), has_choice: false, has_groups: false, is_lazy: false };
-    let (mut rest, mut in_class) = (pattern.chars(), false);
+    let mut rest = pattern.chars();
+    let mut in_class = false;
     while let Some(character) = rest.next() {
         let ahead = rest.as_str();
         match character {
@@ -81,7 +82,8 @@ pub fn portable(pattern: &str) -> Option<Portable> {
                 let (opening, after) = ahead.strip_prefix('^').map_or(("[", ahead), |after| ("[^", after));
                 let (bracket, after) = after.strip_prefix(']').map_or(("", after), |after| (r"\]", after));
                 out.text.extend([opening, bracket]);
-                (in_class, rest) = (true, after.chars());
+                in_class = true;
+                rest = after.chars();
             }
             _ if in_class => {
                 in_class = character != ']';
@@ -157,7 +159,9 @@ impl Pattern {
     }
 
     fn replace(&self, text: &str, replacement: &str, all: bool) -> String {
-        let (mut out, mut copied, mut from) = (String::new(), 0, 0);
+        let mut out = String::new();
+        let mut copied = 0;
+        let mut from = 0;
         while let Some((start, groups)) = (from <= text.len()).then(|| self.find(text, from)).flatten() {
             out += &text[copied..start];
             expand(replacement, &groups, &mut out);

@@ -54,7 +54,8 @@ fn measuring(library: &mut Library) {
 
 /// The characters from `start` up to `end`, counted from 0.
 fn slice(text: &str, start: i64, end: i64) -> Result<Owned> {
-    let (start, end) = (start.max(0) as usize, end.max(0) as usize);
+    let start = start.max(0) as usize;
+    let end = end.max(0) as usize;
     Ok(text.chars().take(end).skip(start).collect::<String>().into())
 }
 
@@ -68,16 +69,19 @@ fn cutting(library: &mut Library) {
     library.formula("substring(text, integer, integer) text", "substr(a, b, c)");
     library.formula("_overlay(text, text, integer, integer) text", "substr(a, 1, c - 1) || b || substr(a, c + d)");
     library.kernel("left(text, integer) text", |args| {
-        let (text, count) = (args[0].text()?, args[1].int()?);
+        let text = args[0].text()?;
+        let count = args[1].int()?;
         slice(text, 0, if count < 0 { length(text) + count } else { count })
     });
     library.kernel("right(text, integer) text", |args| {
-        let (text, count) = (args[0].text()?, args[1].int()?);
+        let text = args[0].text()?;
+        let count = args[1].int()?;
         slice(text, if count < 0 { -count } else { length(text) - count }, i64::MAX)
     });
     for (name, start, end) in [("ltrim", true, false), ("rtrim", false, true), ("btrim", true, true)] {
         let trim = move |args: &[Value]| {
-            let (text, set) = (args[0].text()?, args.get(1).map_or(Ok(" "), Value::text)?);
+            let text = args[0].text()?;
+            let set = args.get(1).map_or(Ok(" "), Value::text)?;
             let text = if start { text.trim_start_matches(|character| set.contains(character)) } else { text };
             owned(if end { text.trim_end_matches(|character| set.contains(character)) } else { text })
         };
@@ -85,7 +89,9 @@ fn cutting(library: &mut Library) {
         library.kernel(&format!("{name}(text, text) text"), trim);
     }
     library.kernel("split_part(text, text, integer) text", |args| {
-        let (text, separator, position) = (args[0].text()?, args[1].text()?, args[2].int()?);
+        let text = args[0].text()?;
+        let separator = args[1].text()?;
+        let position = args[2].int()?;
         let parts: Vec<&str> = if separator.is_empty() { vec![text] } else { text.split(separator).collect() };
         let index = match position {
             0 => return Err(Error::run("split_part: field position must not be zero")),
@@ -125,7 +131,8 @@ fn changing(library: &mut Library) {
         part => Ok(args[0].text()?.replace(part, args[2].text()?).into()),
     });
     library.kernel("translate(text, text, text) text", |args| {
-        let (from, to) = (args[1].text()?, args[2].text()?);
+        let from = args[1].text()?;
+        let to = args[2].text()?;
         let swap = |character| {
             from.chars().position(|known| known == character).map_or(Some(character), |at| to.chars().nth(at))
         };
@@ -151,7 +158,8 @@ fn changing(library: &mut Library) {
 fn like(mut text: &str, mut pattern: &str) -> Result<bool> {
     let mut retry: Option<(&str, &str)> = None;
     loop {
-        let (mut wanted, mut found) = (pattern.chars(), text.chars());
+        let mut wanted = pattern.chars();
+        let mut found = text.chars();
         let matched = match (wanted.next(), found.next()) {
             (None, None) => return Ok(true),
             (Some('%'), _) => {

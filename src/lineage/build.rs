@@ -92,7 +92,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn table(&mut self, table: &Table) -> TableId {
-        let (place, id) = (self.whereabouts(&table.datastore, &table.name), self.graph.tables.len());
+        let place = self.whereabouts(&table.datastore, &table.name);
+        let id = self.graph.tables.len();
         let is_file =
             self.planner.datastores.get(&table.datastore).is_ok_and(|opened| opened.store.database().is_none());
         let alike = self.by_place.entry((place.database.clone(), place.table.clone())).or_default();

@@ -43,7 +43,8 @@ fn step_of(reader: &Plan) -> Option<&Step> {
 fn of_bound(builder: &mut Builder, flow: &Flow, bound: &BoundFlow) -> Wiring {
     let steps: Vec<&Step> = bound.steps.iter().filter_map(step_of).collect();
     let positions = steps.iter().enumerate().map(|(position, step)| (step.id, position)).collect();
-    let (mut tracer, mut wiring) = (Tracer::new(builder), Wiring::default());
+    let mut tracer = Tracer::new(builder);
+    let mut wiring = Wiring::default();
     bound.steps.iter().for_each(|reader| _ = tracer.plan(reader));
     wiring.steps = steps.iter().map(|step| reads(&tracer, &step.plan, &positions)).collect();
     for target in &bound.targets {
@@ -55,7 +56,8 @@ fn of_bound(builder: &mut Builder, flow: &Flow, bound: &BoundFlow) -> Wiring {
         }
         tracer.builder.graph.tables[table].derivations.push(derivation);
         describe(tracer.builder, table, target.target);
-        let (path, reads) = (target.target.table.value.to_string(), reads(&tracer, &target.result, &positions));
+        let path = target.target.table.value.to_string();
+        let reads = reads(&tracer, &target.result, &positions);
         wiring.targets.push(Loaded { table, path, reads });
     }
     wiring
@@ -63,7 +65,9 @@ fn of_bound(builder: &mut Builder, flow: &Flow, bound: &BoundFlow) -> Wiring {
 
 /// Looks into CTEs, but not into the flow's `steps`.
 fn reads(tracer: &Tracer, plan: &Plan, steps: &HashMap<ColumnId, usize>) -> Reads {
-    let (mut reads, mut waiting, mut seen) = (Reads::default(), vec![plan], BTreeSet::new());
+    let mut reads = Reads::default();
+    let mut waiting = vec![plan];
+    let mut seen = BTreeSet::new();
     while let Some(operator) = waiting.pop() {
         reads.tables.extend(tracer.tables(operator));
         match step_of(operator).map(|step| (step, steps.get(&step.id))) {
@@ -76,7 +80,8 @@ fn reads(tracer: &Tracer, plan: &Plan, steps: &HashMap<ColumnId, usize>) -> Read
 }
 
 fn derivation(tracer: &mut Tracer, bound: &BoundTarget, table: TableId) -> Derivation {
-    let (BoundTarget { target, result, own_columns }, columns) = (bound, bound.result.columns());
+    let BoundTarget { target, result, own_columns } = bound;
+    let columns = bound.result.columns();
     let mut derivation = Derivation { rows: tracer.plan(result), ..Derivation::default() };
     derivation.reads = result.operators().into_iter().flat_map(|operator| tracer.tables(operator)).collect();
     let traces = tracer.outputs(result);
@@ -103,7 +108,8 @@ fn of_broken<'a>(builder: &mut Builder<'a>, flow: &'a Flow) -> Wiring {
     let named =
         schedule::reads(planner.datastores.project, flow).into_iter().filter_map(|path| planner.table(&path).ok());
     let reads: BTreeSet<TableId> = named.map(|table| builder.table(&table)).collect();
-    let (unknown, mut wiring) = (Trace::unknown(format!("flow `{}` cannot be planned", flow.name)), Wiring::default());
+    let unknown = Trace::unknown(format!("flow `{}` cannot be planned", flow.name));
+    let mut wiring = Wiring::default();
     for path in written(builder, flow) {
         let table = builder.target(path);
         let derivation = Derivation {

@@ -117,7 +117,8 @@ impl<'t, 'a> Tracer<'t, 'a> {
     }
 
     fn expr(&mut self, expr: &Expr) -> Trace {
-        let (args, mut trace) = (&expr.args[..], Trace::default());
+        let args = &expr.args[..];
+        let mut trace = Trace::default();
         match &expr.op {
             Op::Column(id) => return self.column(*id),
             Op::Cast { implicit: true } => return self.exprs(args, Role::Copied),

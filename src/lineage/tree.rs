@@ -79,7 +79,8 @@ impl<'g> Grower<'g> {
 
     /// Back to the sources.
     pub fn back(&mut self, column: ColumnRef) -> Tree {
-        let (graph, name) = (self.graph, self.graph.name(column));
+        let graph = self.graph;
+        let name = self.graph.name(column);
         let makers = graph.traces(column).map(|(derivation, _)| self.maker(column.table, derivation)).collect_vec();
         if !self.columns_shown.insert(column) && !makers.is_empty() {
             return Tree::leaf(labelled(name, ["see above".into()]));
@@ -104,8 +105,8 @@ impl<'g> Grower<'g> {
 
     /// Forward, to all that the column feeds or picks the rows of.
     pub fn forward(&mut self, column: ColumnRef, remarks: Vec<String>, uses: &Uses) -> Tree {
-        let (name, is_used) =
-            (self.graph.name(column), !uses.columns(column).is_empty() || !uses.picks(column).is_empty());
+        let name = self.graph.name(column);
+        let is_used = !uses.columns(column).is_empty() || !uses.picks(column).is_empty();
         if !self.columns_shown.insert(column) && is_used {
             return Tree::leaf(labelled(name, remarks.into_iter().chain(["see above".into()])));
         }

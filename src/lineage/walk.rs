@@ -58,7 +58,8 @@ pub fn reach<T: Copy + Eq + std::hash::Hash, I: IntoIterator<Item = T>>(
     start: impl IntoIterator<Item = T>,
     mut next: impl FnMut(T) -> I,
 ) -> IndexSet<T> {
-    let (mut reached, mut done): (IndexSet<T>, _) = (start.into_iter().collect(), 0);
+    let mut reached: IndexSet<T> = start.into_iter().collect();
+    let mut done = 0;
     while let Some(item) = reached.get_index(done).copied() {
         reached.extend(next(item));
         done += 1;
@@ -84,8 +85,9 @@ impl Graph {
 
     /// The same trace, with the tables behind each view in its place.
     pub fn through_views(&self, trace: &Trace) -> Trace {
-        let (mut flat, mut waiting, mut seen) =
-            (Vec::new(), trace.iter().cloned().collect::<Vec<_>>(), BTreeSet::new());
+        let mut flat = Vec::new();
+        let mut waiting = trace.iter().cloned().collect::<Vec<_>>();
+        let mut seen = BTreeSet::new();
         while let Some((input, role)) = waiting.pop() {
             let behind = if let Input::Column(column) = &input {
                 self.definition(column.table).and_then(|view| view.columns.get(&column.position))

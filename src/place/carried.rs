@@ -6,9 +6,11 @@ use crate::plan::{ColumnId, Expr, Node, Plan, SetOperator};
 
 /// The columns that an expression reads or makes, with all that they are copied from and to.
 pub fn computed_columns(plan: &Plan) -> BTreeSet<ColumnId> {
-    let (mut computed, mut copies) = (BTreeSet::new(), Vec::new());
+    let mut computed = BTreeSet::new();
+    let mut copies = Vec::new();
     for operator in plan.operators() {
-        let (own, inputs) = (operator.fields.iter().map(|field| field.id), operator.inputs());
+        let own = operator.fields.iter().map(|field| field.id);
+        let inputs = operator.inputs();
         let mut used = operator.exprs();
         match &operator.node {
             Node::Scan { .. } | Node::Filter { .. } | Node::Join { .. } | Node::Sort { .. } => {}

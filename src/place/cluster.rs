@@ -69,7 +69,8 @@ impl Planner<'_> {
     /// `None` for a datastore that the cluster cannot reach.
     fn catalog<'o>(&self, opened: &'o Opened) -> Result<Option<Catalog<'o>>> {
         let Some(database) = opened.store.database() else { return Ok(None) };
-        let (dialect, other) = (database.dialect(), database.cluster());
+        let dialect = database.dialect();
+        let other = database.cluster();
         let Some(connector) = Connector::of(dialect) else { return Ok(None) };
         let name = match (other, &opened.catalog) {
             (Some(other), _) => other.catalog().filter(|_| other.is_same_cluster(self.cluster)),
@@ -100,9 +101,11 @@ impl Planner<'_> {
             relay.properties.extend_from_slice(other.properties()?);
         }
         let mut placer = Placer::new(self.datastores, Rules { may_stage: false, ..rules }, ENGINE);
-        (placer.is_splitting, placer.is_for_cluster) = (true, true);
+        placer.is_splitting = true;
+        placer.is_for_cluster = true;
         let whole = placer.stage(rules::simplify(result.clone()))?;
-        let (mut plan, mut parts) = (placer.arranged(whole), HashMap::new());
+        let mut plan = placer.arranged(whole);
+        let mut parts = HashMap::new();
         // The plan itself comes first, so that a part may take a shared step with it.
         placer.cut(&mut plan, &mut parts);
         rules::for_each_step(&mut plan, &mut |step| placer.cut(step, &mut parts));
@@ -138,7 +141,8 @@ impl Planner<'_> {
                 if let Node::Scan { table, .. } = &mut plan.node
                     && let Some(sql) = readings.get(&table.name.name)
                 {
-                    let (datastore, kind) = (self.engine.name.clone(), TableKind::Native(sql.clone()));
+                    let datastore = self.engine.name.clone();
+                    let kind = TableKind::Native(sql.clone());
                     *table = Arc::new(Table { datastore, kind, ..(**table).clone() });
                 }
             });
@@ -170,7 +174,8 @@ impl Planner<'_> {
         let numbered = |form: fn(&Type) -> Type| {
             arriving.iter().enumerate().map(|(at, column)| Column::new(format!("c{at}"), form(&column.ty))).collect()
         };
-        let (datastore, name) = (target.datastore.clone(), staging_name(&target.name));
+        let datastore = target.datastore.clone();
+        let name = staging_name(&target.name);
         let table = Table { datastore: datastore.clone(), name, columns: numbered(wire_type), ..Table::default() };
         let kind = TableKind::Native(catalog.arrived(&table, &arriving)?);
         let scan =
@@ -188,7 +193,8 @@ impl Placer<'_> {
         let Some(datastore) = self.site(plan).ok().filter(|_| !plan.tables().is_empty()) else {
             return plan.for_children_mut(&mut |child| self.cut(child, parts));
         };
-        let (fields, name) = (plan.fields.clone(), scratch_name("part"));
+        let fields = plan.fields.clone();
+        let name = scratch_name("part");
         let part = if fields.is_empty() { with_a_column(plan.take()) } else { plan.take() };
         let columns =
             part.fields.iter().enumerate().map(|(at, field)| Column::new(format!("c{at}"), field.column.ty.clone()));

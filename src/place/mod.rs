@@ -171,7 +171,9 @@ fn datastores_of(plan: &Plan) -> Vec<String> {
 
 impl<'a> Placer<'a> {
     fn new(datastores: &'a Datastores<'a>, rules: Rules, home: &'a str) -> Self {
-        let (moves, left_over, held) = (vec![], vec![], HashMap::new());
+        let moves = vec![];
+        let left_over = vec![];
+        let held = HashMap::new();
         Placer { datastores, rules, home, moves, left_over, is_splitting: false, is_for_cluster: false, held }
     }
 

@@ -97,14 +97,15 @@ impl Relay {
     /// Must come before the target's transaction, whose snapshot is to have the rows.
     pub fn carry_out(&self, datastores: &Datastores) -> Result<()> {
         let engine = datastores.get(&self.engine)?;
-        let (cluster, in_engine) =
-            (engine.cluster()?, |error: Error| error.context(format!("engine `{}`", self.engine)));
+        let cluster = engine.cluster()?;
+        let in_engine = |error: Error| error.context(format!("engine `{}`", self.engine));
         for check in self.checks.iter().unique_by(|check| (&check.datastore, &check.relayed)) {
             check.pass(cluster, datastores).map_err(in_engine)?;
         }
         let Some(Filling { table, catalog, insert }) = &self.filling else { return Ok(()) };
         let opened = datastores.get(&table.datastore)?;
-        let (database, dialect) = (opened.database()?, opened.database()?.dialect());
+        let database = opened.database()?;
+        let dialect = opened.database()?.dialect();
         database.execute(&statement::create(dialect, table, false))?;
         let sent = cluster.fill(insert, catalog, &self.properties).map_err(in_engine)?;
         let arrived = database.number(&statement::count(&statement::all_rows(dialect, table, None)))?;

@@ -47,21 +47,23 @@ impl Placer<'_> {
                 .hint("call it in an earlier step's select list"));
             }
         };
-        let (number, mut guards) = (Field::new("number", Type::BigInt), Vec::new());
+        let number = Field::new("number", Type::BigInt);
+        let mut guards = Vec::new();
         let rows = self.split(input, false)?.window(vec![(number.clone(), Expr::row_number(vec![], vec![]))]);
         let rows = self.hold(Fragment { datastore: ENGINE.into(), plan: rows }, How::Copy);
         let Some(call) = plan.exprs_mut().into_iter().find_map(|expr| first_call(expr, &mut guards)) else {
             return Ok(None);
         };
-        let (answer, mut sent) =
-            ([number.renewed(), Field::new("result", call.ty.clone())], vec![(number.clone(), number.expr())]);
+        let answer = [number.renewed(), Field::new("result", call.ty.clone())];
+        let mut sent = vec![(number.clone(), number.expr())];
         let mut remote = std::mem::replace(call, answer[1].expr());
         for arg in remote.args.iter_mut().filter(|arg| arg.constant().is_none()) {
             let field = Field::new("argument", arg.ty.clone());
             sent.push((field.clone(), std::mem::replace(arg, field.expr())));
         }
         let Op::Routine(routine) = &remote.op else { return Ok(None) };
-        let (datastore, origin) = (routine.datastore.clone(), rows.origin.clone());
+        let datastore = routine.datastore.clone();
+        let origin = rows.origin.clone();
         let into = Arc::new(crate::plan::catalog::Table::scratch(
             ENGINE,
             super::scratch_name("input"),

@@ -57,7 +57,8 @@ impl Placer<'_> {
         if !self.rules.may_stage || !self.rules.pushes_down {
             return Ok(rows);
         }
-        let (fields, mut from) = (rows.fields.clone(), self.fragment(rows)?);
+        let fields = rows.fields.clone();
+        let mut from = self.fragment(rows)?;
         if from.plan.fields.is_empty() {
             from.plan = super::with_a_column(from.plan);
         }
@@ -68,7 +69,8 @@ impl Placer<'_> {
 
     /// A scratch table for these rows, and the plan that reads them back with their own types and ids.
     fn scratch_for(&self, rows: &Plan, datastore: &str) -> Result<(Plan, Arc<Table>)> {
-        let (opened, mut names) = (self.datastores.get(datastore)?, std::collections::HashSet::new());
+        let opened = self.datastores.get(datastore)?;
+        let mut names = std::collections::HashSet::new();
         let column = |(position, field): (usize, &crate::plan::Field)| {
             let is_usable = field.column.name.len() < 50 && names.insert(field.column.name.to_lowercase());
             // Only the values matter here: a bound could refuse one, and a collation would need guarding.
@@ -124,7 +126,8 @@ impl Placer<'_> {
         {
             return Ok(None);
         }
-        let (mut gathered, mut guests) = (plan.clone(), Vec::new());
+        let mut gathered = plan.clone();
+        let mut guests = Vec::new();
         rules::for_each_step(&mut gathered, &mut |step| {
             *step = push_filters::apply(step.take(), &|_, condition| !condition.has_subquery())
         });
@@ -144,7 +147,8 @@ impl Placer<'_> {
         if guests.is_empty() || moved.is_none_or(|moved| moved > rows / LARGEST_SHARE) {
             return Ok(None);
         }
-        let (moves, left_over) = (self.moves.len(), self.left_over.clone());
+        let moves = self.moves.len();
+        let left_over = self.left_over.clone();
         let staged = self.stage(gathered).map(|plan| self.site(&plan).map(|datastore| Fragment { datastore, plan }));
         if let Ok(Ok(fragment)) = staged {
             return Ok(Some(fragment));

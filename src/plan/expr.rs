@@ -239,8 +239,8 @@ impl Expr {
 
     /// A CASE in the default's place is merged, since databases limit nesting.
     pub fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, default: Expr) -> Expr {
-        let (mut args, ty): (Vec<Expr>, _) =
-            (branches.into_iter().flat_map(<[Expr; 2]>::from).collect(), default.ty.clone());
+        let mut args: Vec<Expr> = branches.into_iter().flat_map(<[Expr; 2]>::from).collect();
+        let ty = default.ty.clone();
         if default.op == Op::Case {
             args.extend(default.args)
         } else {

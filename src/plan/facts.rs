@@ -71,7 +71,8 @@ pub fn matches_once(side: &Plan, condition: &Expr) -> bool {
 }
 
 fn is_matched_once(side: &Plan, condition: &Expr, known: &mut Known<Vec<Key>>) -> bool {
-    let (own, mut fixed) = (side.ids(), BTreeSet::new());
+    let own = side.ids();
+    let mut fixed = BTreeSet::new();
     for equality in condition.clone().conjuncts().iter().filter(|part| part.op == Op::Compare(Comparison::Equal)) {
         for (column, value) in [(&equality.args[0], &equality.args[1]), (&equality.args[1], &equality.args[0])] {
             if value.columns().is_disjoint(&own) && !column.ty.is_float() {

@@ -197,7 +197,8 @@ impl Plan {
 
     pub fn scan(table: Arc<Table>, origin: Origin) -> Plan {
         let fields = table.columns.iter().cloned().map(Field::of).collect();
-        let (alias, columns) = (table.name.name.clone(), (0..table.columns.len()).collect());
+        let alias = table.name.name.clone();
+        let columns = (0..table.columns.len()).collect();
         Plan { node: Node::Scan { table, alias, columns }, fields, origin }
     }
 
@@ -287,7 +288,8 @@ impl Plan {
     }
 
     pub fn sort(self, order: Vec<(Expr, Direction)>, limit: Option<u64>, offset: u64) -> Plan {
-        let ((keys, directions), fields) = (order.into_iter().unzip(), self.fields.clone());
+        let (keys, directions) = order.into_iter().unzip();
+        let fields = self.fields.clone();
         self.under(fields, |input| Node::Sort { input, keys, directions, limit, offset })
     }
 
@@ -390,7 +392,9 @@ impl Plan {
 
     /// Every operator, with those of each shared step once.
     pub fn operators(&self) -> Vec<&Plan> {
-        let (mut all, mut seen, mut next) = (vec![self], BTreeSet::new(), 0);
+        let mut all = vec![self];
+        let mut seen = BTreeSet::new();
+        let mut next = 0;
         while let Some(plan) = all.get(next).copied() {
             match &plan.node {
                 Node::Shared { step, .. } if seen.insert(step.id) => all.push(&step.plan),
@@ -439,7 +443,8 @@ impl Plan {
 
     /// A copy that can stand in one plan beside the original.
     pub fn renumbered(&self) -> Plan {
-        let (mut copy, mut fresh) = (self.clone(), HashMap::new());
+        let mut copy = self.clone();
+        let mut fresh = HashMap::new();
         copy.walk_mut(&mut |plan| {
             plan.fields.iter_mut().for_each(|field| field.id = *fresh.entry(field.id).or_insert_with(ColumnId::fresh));
         });

@@ -62,8 +62,8 @@ fn expanded(node: &Node, environment: &HashMap<String, String>) -> Result<Node> 
 }
 
 pub fn read(root: &Node, folder: &Path, environment: Arc<HashMap<String, String>>) -> Result<Project> {
-    let (mut fields, mut project) =
-        (root.fields(&["datastores", "variables", "functions", "jobs"]), Project::default());
+    let mut fields = root.fields(&["datastores", "variables", "functions", "jobs"]);
+    let mut project = Project::default();
     let base = Settings { folder: folder.into(), environment: environment.clone(), ..Settings::default() };
     let mistakes = &mut project.mistakes;
     project.datastores = fields
@@ -212,7 +212,8 @@ fn job(node: &Node) -> Result<Job> {
         |node: &Node| each(node.items(), |member| Ok(Placed { value: member.string()?, span: member.span.clone() }));
     let (flows, mistakes) = if node.is_map() {
         let mut fields = node.fields(&["in_order", "todo"]);
-        let (flows, to_do) = (fields.required("in_order", members), fields.optional("todo", super::flow::left_to_do));
+        let flows = fields.required("in_order", members);
+        let to_do = fields.optional("todo", super::flow::left_to_do);
         (fields.finish(flows)?, to_do.unwrap_or_default())
     } else {
         (members(node)?, vec![])

@@ -141,11 +141,14 @@ impl<'a> Datastores<'a> {
             .map_err(Clone::clone)?;
         let failed = |error: Error| error.context(format!("datastore `{name}`")).at(&datastore.span);
         let mut store = Store::open(&datastore.settings).map_err(failed)?.disguised(self.project.disguise);
-        let (place, mut default_schemas, mut schema) = (store.identity(), Vec::new(), None);
+        let place = store.identity();
+        let mut default_schemas = Vec::new();
+        let mut schema = None;
         if let Some(database) = store.database() {
             default_schemas = database.default_schemas();
             if let Some(given) = &datastore.schema {
-                let (found, new) = (given.pick(database.schemas()?, |name| name).pop(), store.new_name(given));
+                let found = given.pick(database.schemas()?, |name| name).pop();
+                let new = store.new_name(given);
                 default_schemas = vec![schema.insert(found.unwrap_or(new)).clone()];
             }
         }
@@ -268,7 +271,8 @@ impl<'a> Datastores<'a> {
 
     /// A table that must exist.
     pub fn table(&self, path: &Path) -> Result<Arc<Table>> {
-        let (opened, name) = (self.get(&path.datastore)?, self.resolve(path)?);
+        let opened = self.get(&path.datastore)?;
+        let name = self.resolve(path)?;
         let described = self
             .describe(&path.datastore, &name)?
             .filter(|table| path.name.matches(&table.name.name) || opened.store.database().is_none());
@@ -287,7 +291,8 @@ impl<'a> Datastores<'a> {
         if let Some(absence) = opened.database()?.absence() {
             return Ok(absence.context(format!("datastore `{}`", opened.name)));
         }
-        let (error, schemas) = (Error::project(format!("unknown table `{path}`")), self.listing(opened, None)?);
+        let error = Error::project(format!("unknown table `{path}`"));
+        let schemas = self.listing(opened, None)?;
         Ok(match &path.schema {
             Some(schema) if !schemas.iter().any(|known| schema.matches(known)) => {
                 error.suggest(&schema.text, schemas.iter())

@@ -127,10 +127,8 @@ impl Flow {
     }
 
     fn fill(&mut self, root: &Node, datastores: &[String]) {
-        let (mut fields, mut names) = (
-            root.fields(&["description", "datastore", "steps", "targets", "before", "after", "todo"]),
-            Names { datastores, default: None },
-        );
+        let mut fields = root.fields(&["description", "datastore", "steps", "targets", "before", "after", "todo"]);
+        let mut names = Names { datastores, default: None };
         self.description = fields.optional("description", Node::string);
         names.default = fields.optional("datastore", |node| names.datastore(node));
         self.steps = fields
@@ -155,8 +153,10 @@ impl Flow {
         fields.mistakes.extend(to_do);
         let written = root.entries().into_iter().flatten().flat_map(|(_, section)| section.items());
         self.writes = written.filter_map(|item| names.table(item.get("table")?).ok()).collect();
-        (self.span, self.datastore, self.targets, self.mistakes) =
-            (root.span.clone(), names.default, targets.unwrap_or_default(), fields.mistakes);
+        self.span = root.span.clone();
+        self.datastore = names.default;
+        self.targets = targets.unwrap_or_default();
+        self.mistakes = fields.mistakes;
     }
 
     /// Even a file that is not YAML mostly shows which tables it was to load.

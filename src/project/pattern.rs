@@ -97,7 +97,8 @@ impl Pattern {
         target.from.value = [Name::exact(datastore)].into_iter().chain(schema).chain([table]).collect();
         target.table.value = self.target_path(name);
         if target.mode == Mode::Sync && !has_key {
-            (target.mode, target.delta) = (Mode::Replace, Delta::Hash);
+            target.mode = Mode::Replace;
+            target.delta = Delta::Hash;
         }
         target
     }

@@ -98,7 +98,8 @@ fn some<T>(node: &Node, items: Vec<T>) -> Result<Vec<T>> {
 fn validation(node: &Node) -> Result<(Validation, Option<String>)> {
     let mut fields = node.fields(&["rules", "failed", "max_failures"]);
     let rules = fields.required("rules", |node| some(node, each(node.entries()?, |(name, node)| rule(name, node))?));
-    let (failed, max_failures) = (fields.optional("failed", Node::string), fields.optional("max_failures", row_limit));
+    let failed = fields.optional("failed", Node::string);
+    let max_failures = fields.optional("max_failures", row_limit);
     fields.finish(rules.map(|rules| (Validation { rules, max_failures }, failed)))
 }
 
@@ -120,7 +121,8 @@ fn rule(name: &Node, node: &Node) -> Result<Rule> {
 
 fn lookup(node: &Node) -> Result<Transform> {
     let mut fields = node.fields(&["table", "match", "order_by", "columns"]);
-    let (rows, condition) = (fields.required("table", all_of), fields.required("match", expression));
+    let rows = fields.required("table", all_of);
+    let condition = fields.required("match", expression);
     let order = fields.optional("order_by", |node| node.sql().and_then(|sql| sql.sort_keys().map(|_| sql)));
     let columns = fields.required("columns", |node| {
         let copied = |column: ColumnName| LookedUp {
@@ -210,7 +212,8 @@ fn series_column(node: &Node) -> Result<String> {
 
 fn numbers(node: &Node) -> Result<SqlText> {
     let mut fields = node.fields(&["first", "last", "every", "column"]);
-    let (first, last) = (fields.optional("first", operand).unwrap_or("1".into()), fields.required("last", operand));
+    let first = fields.optional("first", operand).unwrap_or("1".into());
+    let last = fields.required("last", operand);
     let every = fields.optional("every", operand).unwrap_or("1".into());
     let column = fields.optional("column", series_column).unwrap_or("n".into());
     let sql = last.map(|last| format!("select n as {column} from generate_series({first}, {last}, {every}) as n"));

@@ -186,8 +186,8 @@ fn delta(node: &Node) -> Result<Delta> {
     }
     let mut fields = node.fields(&["log_table", "sequence", "columns", "other_tables"]);
     let ignores_other_tables = fields.optional("other_tables", other_tables).unwrap_or(false);
-    let (log, sequence) =
-        (fields.required("log_table", |node| placed(node, dotted(node))), fields.required("sequence", column));
+    let log = fields.required("log_table", |node| placed(node, dotted(node)));
+    let sequence = fields.required("sequence", column);
     let columns = fields
         .optional("columns", |node| each(node.entries()?, |(key, logged)| Ok((column(key)?, column(logged)?))))
         .unwrap_or_default();
@@ -278,8 +278,8 @@ pub fn read(node: &Node, names: &Names, default_step: Option<&Node>, other_keys:
             ),
         )
     });
-    let (allow_empty, max_deletes) =
-        (fields.optional("allow_empty", Node::flag).unwrap_or(false), fields.optional("max_deletes", row_limit));
+    let allow_empty = fields.optional("allow_empty", Node::flag).unwrap_or(false);
+    let max_deletes = fields.optional("max_deletes", row_limit);
     let delta = delta.unwrap_or(Delta::Hash);
     fields.finish(table.zip(from).map(|(table, from)| Target {
         table,

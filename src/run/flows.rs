@@ -15,7 +15,8 @@ use crate::project::{Flow, Project};
 use crate::report::{FlowReport, Status, TargetReport};
 
 fn run_one(runner: &Runner, scheduled: &Scheduled, waited_for: Option<String>) -> FlowReport {
-    let (flow, start) = (scheduled.flow, Instant::now());
+    let flow = scheduled.flow;
+    let start = Instant::now();
     let untouched =
         flow.writes.iter().map(|table| TargetReport { table: table.value.to_string(), ..TargetReport::default() });
     let mut targets = untouched.collect();
@@ -101,8 +102,8 @@ pub fn run(
     if options.jobs > 1 {
         datastores.forget();
     }
-    let (queue, progress) =
-        (Mutex::new(Queue { waiting: order.iter().collect(), finished: Vec::new() }), Condvar::new());
+    let queue = Mutex::new(Queue { waiting: order.iter().collect(), finished: Vec::new() });
+    let progress = Condvar::new();
     let start = |datastores: &Datastores| work(&Runner { datastores, variables, options, observer }, &queue, &progress);
     std::thread::scope(|scope| {
         for _ in 1..options.jobs.min(order.len()) {

@@ -44,7 +44,8 @@ struct PatternLoad<'a> {
 }
 
 fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern) -> Result<Vec<TargetReport>> {
-    let (datastores, table) = (runner.datastores, &pattern.template.table);
+    let datastores = runner.datastores;
+    let table = &pattern.template.table;
     let target = datastores.get(&table.value.datastore)?;
     target.check_writable(&format!("load {}", table.value)).map_err(|error| error.at(&table.span))?;
     let matches = matching::matches(datastores, flow, pattern, false)?;
@@ -53,7 +54,8 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern) -> Result<Vec<T
     let workers = at_once.min(matches.len());
     let work =
         PatternLoad { flow, pattern, matches, next: 0.into(), reports: Mutex::default(), types: Mutex::default() };
-    let (project, &Runner { variables, options, observer, .. }) = (datastores.project, runner);
+    let project = datastores.project;
+    let &Runner { variables, options, observer, .. } = runner;
     let start = |datastores: &Datastores| {
         datastores.keeping_listings(|| work.run(&Runner { datastores, variables, options, observer }));
     };
@@ -76,7 +78,8 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern) -> Result<Vec<T
 impl PatternLoad<'_> {
     fn run(&self, runner: &Runner) {
         while let Some(found) = self.matches.get(self.next.fetch_add(1, Ordering::Relaxed)) {
-            let (mut reports, table) = (Vec::new(), self.pattern.target_path(&found.name).to_string());
+            let mut reports = Vec::new();
+            let table = self.pattern.target_path(&found.name).to_string();
             if let Err(error) = self.load(runner, found, &mut reports) {
                 let error = Some(error.in_table(&table));
                 reports = vec![TargetReport { table, error, ..TargetReport::default() }];

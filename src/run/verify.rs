@@ -57,8 +57,8 @@ pub fn verify(plan: &TargetPlan, planner: &Planner, executor: &Executor) -> Resu
     let columns = positions.iter().map(|position| stored.fields[*position].column.clone()).collect_vec();
     let theirs = positions.iter().map(|position| stored.fields[*position].expr()).collect();
     let ours = plan.result.fields.iter().zip(&columns).map(|(field, column)| as_stored(field.expr(), column)).collect();
-    let (result, stored) =
-        (checksums(plan, plan.result.clone(), ours, planner)?, checksums(plan, stored, theirs, planner)?);
+    let result = checksums(plan, plan.result.clone(), ours, planner)?;
+    let stored = checksums(plan, stored, theirs, planner)?;
     let key = if plan.key.is_empty() {
         vec![Column::new("checksum", Type::TEXT)]
     } else {

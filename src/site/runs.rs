@@ -17,7 +17,8 @@ const PLOT_HEIGHT: f64 = 100.0;
 
 /// Each table's runs, and why any could not be read.
 pub fn read(graph: &Graph, datastores: &Datastores) -> (Vec<Vec<Run>>, Vec<Error>) {
-    let (mut ledgers, mut warnings) = (HashMap::new(), Vec::new());
+    let mut ledgers = HashMap::new();
+    let mut warnings = Vec::new();
     let mut runs_of = |table: &Dataset| {
         let is_loaded = table.derivations.iter().any(|derivation| derivation.flow.is_some());
         let opened = datastores.get(&table.datastore).ok().filter(|_| is_loaded)?;
@@ -68,9 +69,11 @@ fn plot(
     show: fn(f64) -> String,
 ) -> Plot {
     let top = runs.iter().map(|run| parts(run).iter().map(|(_, value)| value).sum()).fold(0.0, f64::max);
-    let (step, mut bars) = (PLOT_WIDTH / runs.len().max(10) as f64, Vec::new());
+    let step = PLOT_WIDTH / runs.len().max(10) as f64;
+    let mut bars = Vec::new();
     for (age, run) in runs.iter().enumerate() {
-        let (x, mut y) = (PLOT_WIDTH - step * (age as f64 + 0.9), PLOT_HEIGHT);
+        let x = PLOT_WIDTH - step * (age as f64 + 0.9);
+        let mut y = PLOT_HEIGHT;
         // A failure is shown even if it took no time.
         for (class, value) in parts(run).into_iter().filter(|(class, value)| *value > 0.0 || *class == "failed") {
             let height = (PLOT_HEIGHT * value / top).max(1.5);

@@ -107,7 +107,8 @@ impl Writer<'_> {
         if let Some(emulated) = emulate::expression(expr, self.dialect)? {
             return self.in_role(&emulated, as_test);
         }
-        let (written, grammar) = (self.written(expr)?, self.dialect.grammar());
+        let written = self.written(expr)?;
+        let grammar = self.dialect.grammar();
         Ok(match as_test {
             _ if grammar.tests_are_values || as_test == is_test(expr) => written,
             true => grammar.is_true(&written),
@@ -116,7 +117,8 @@ impl Writer<'_> {
     }
 
     fn written(&mut self, expr: &Expr) -> Rendered {
-        let (dialect, args) = (self.dialect, expr.args.as_slice());
+        let dialect = self.dialect;
+        let args = expr.args.as_slice();
         if let Some(written) = dialect.whole_expression(expr, &mut |part| self.expr(part)) {
             return written;
         }

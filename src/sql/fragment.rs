@@ -158,7 +158,8 @@ impl Sql {
 
     /// Fills `{0}`, `{1}`, ..., with brackets unless the place is a whole argument of a call.
     pub fn fill(template: &str, args: &[Sql]) -> Sql {
-        let (mut text, mut pieces) = (String::new(), template.split('{'));
+        let mut text = String::new();
+        let mut pieces = template.split('{');
         text += pieces.next().unwrap_or("");
         for piece in pieces {
             match piece

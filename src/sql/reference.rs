@@ -166,7 +166,8 @@ fn page() -> String {
 
 #[test]
 fn the_page_of_functions_is_current() {
-    let (path, page) = (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/functions.md"), page());
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/functions.md");
+    let page = page();
     let unlisted = bind::function_names().filter(|name| !page.contains(&format!("`{name}("))).collect_vec();
     assert!(unlisted.is_empty(), "add sample calls of {unlisted:?}");
     if std::env::var_os("DOWNFLOW_UPDATE_DOCS").is_some() {

@@ -126,7 +126,8 @@ fn insert_into(dialect: &dyn Dialect, hint: &str, table: &Table, columns: &[Colu
 }
 
 fn insert_query(dialect: &dyn Dialect, hint: &str, table: &Table, columns: &[Column], rows: &Plan) -> Rendered<String> {
-    let (head, [ctes, select]) = (insert_into(dialect, hint, table, columns), query_into(dialect, rows, columns)?);
+    let head = insert_into(dialect, hint, table, columns);
+    let [ctes, select] = query_into(dialect, rows, columns)?;
     Ok(finish(match dialect.grammar().starts_with_ctes {
         true => format!("{ctes}{head}{BREAK}{select}"),
         false => format!("{head}{BREAK}{ctes}{select}"),
@@ -148,7 +149,8 @@ pub fn create_from(dialect: &dyn Dialect, table: &Table, rows: &Plan) -> Rendere
     if !dialect.has(Feature::ParallelCreate) {
         return Ok(vec![create(dialect, table, false), insert(dialect, table, &table.columns, rows)?]);
     }
-    let (name, columns) = (dialect.table(table), names(dialect, &table.columns));
+    let name = dialect.table(table);
+    let columns = names(dialect, &table.columns);
     Ok(vec![finish(format!(
         "CREATE TEMPORARY TABLE {name} ({columns}) AS{BREAK}{}",
         query_into(dialect, rows, &table.columns)?.concat()
@@ -163,7 +165,8 @@ pub fn can_create_filled(column: &Column) -> bool {
 /// Creates a table, without its key, from a query in the same database. It needs `Feature::ParallelCreate`.
 pub fn create_filled(dialect: &dyn Dialect, table: &Table, rows: &Plan) -> Rendered<String> {
     let declared = |column: &Column| {
-        let (name, column) = (dialect.quote(&column.name), dialect.declare(column, 0));
+        let name = dialect.quote(&column.name);
+        let column = dialect.declare(column, 0);
         let value = Sql::atom(&name).cast(declaration(&column));
         format!("{} AS {name}", if column.ty.is_text() { value.collate("\"default\"") } else { value })
     };
@@ -266,7 +269,8 @@ impl Merge<'_> {
 
     /// Gives the matched rows that meet `conditions` these values.
     pub fn update(&self, values: &[(&Column, Sql)], conditions: &[Sql]) -> String {
-        let (target, rows) = (self.aliased(self.target, OLD), self.aliased(self.rows, NEW));
+        let target = self.aliased(self.target, OLD);
+        let rows = self.aliased(self.rows, NEW);
         let condition = if conditions.is_empty() { String::new() } else { conjunction(conditions) };
         let merged = self.dialect.merge(&target, &rows, &self.same_key(), &self.settings(values), &condition);
         finish(merged.unwrap_or_else(|| {
@@ -300,8 +304,9 @@ impl Merge<'_> {
         rows: Rows,
         conditions: &[Sql],
     ) -> String {
-        let (old, new, mut conditions) =
-            (self.aliased(self.target, OLD), self.aliased(self.rows, NEW), conditions.to_vec());
+        let old = self.aliased(self.target, OLD);
+        let new = self.aliased(self.rows, NEW);
+        let mut conditions = conditions.to_vec();
         let source = match rows {
             Rows::New => new,
             Rows::Old => old,
@@ -358,7 +363,8 @@ impl Merge<'_> {
 
     /// Deletes all the rows of each key that the target has more than once.
     pub fn delete_repeated(&self) -> String {
-        let (key, target) = (names(self.dialect, self.key), self.dialect.table(self.target));
+        let key = names(self.dialect, self.key);
+        let target = self.dialect.table(self.target);
         let grammar = self.dialect.grammar();
         let exact = self.key.iter().map(|column| {
             let stored = self.dialect.stored(Sql::atom(self.dialect.quote(&column.name)), column);

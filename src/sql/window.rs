@@ -41,7 +41,8 @@ impl Writer<'_> {
                 Ranked::DiscretePercentile => "percentile_disc",
                 Ranked::Mode => "mode",
             };
-            let (head, key) = (Sql::call(name, self.exprs(own)?), self.sort_key(&keys[0], order[0])?);
+            let head = Sql::call(name, self.exprs(own)?);
+            let key = self.sort_key(&keys[0], order[0])?;
             return Ok(self
                 .dialect
                 .after_ordering(Sql::atom(format!("{head} WITHIN GROUP (ORDER BY {key})")), &call.ty));
@@ -55,7 +56,8 @@ impl Writer<'_> {
                 _ => self.dialect.orderable(first.sql.clone(), &first.expr.ty)?,
             };
         }
-        let (before, after) = (if distinct { "DISTINCT " } else { "" }, self.order_by(keys, order)?);
+        let before = if distinct { "DISTINCT " } else { "" };
+        let after = self.order_by(keys, order)?;
         let written = self.dialect.aggregate(function, &args, &call.ty, &|name, args, last| {
             Sql::atom(format!("{name}({before}{}{after}{last})", args.iter().join(", ")))
         })?;
@@ -120,7 +122,8 @@ impl Writer<'_> {
                 Some((_, offset)) => format!("{} {side}", self.expr(offset)?),
             })
         };
-        let (start, end) = (bound(&frame.bounds[0])?, bound(&frame.bounds[1])?);
+        let start = bound(&frame.bounds[0])?;
+        let end = bound(&frame.bounds[1])?;
         let unit = match frame.unit {
             FrameUnit::Rows => "ROWS",
             FrameUnit::Range => "RANGE",

@@ -145,8 +145,8 @@ impl Capture<'_> {
 
     /// Within every database's limit, and still particular to this log.
     pub fn trigger(&self, event: &str) -> String {
-        let (name, hash) =
-            (&self.log.name.name, xxhash_rust::xxh3::xxh3_64(self.table.name.to_string().as_bytes()) as u16);
+        let name = &self.log.name.name;
+        let hash = xxhash_rust::xxh3::xxh3_64(self.table.name.to_string().as_bytes()) as u16;
         format!("{}_{hash:04x}_{}", &name[..name.floor_char_boundary(45)], event.to_lowercase())
     }
 

@@ -276,15 +276,16 @@ impl dyn Database + '_ {
     ) -> Result<(A, B)> {
         let Some(database) = self.for_another_thread() else { return Ok((own(self)?, other()?)) };
         std::thread::scope(|scope| {
-            let (own, other) = (scope.spawn(move || own(database)), other());
+            let own = scope.spawn(move || own(database));
+            let other = other();
             Ok((own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, other?))
         })
     }
 
     /// For results that are known to be small.
     pub fn rows(&self, sql: &str, types: &[Type]) -> Result<Vec<Vec<Owned>>> {
-        let (columns, mut rows) =
-            (types.iter().map(|ty| Column::new("value", ty.clone())).collect::<Vec<_>>(), Vec::new());
+        let columns = types.iter().map(|ty| Column::new("value", ty.clone())).collect::<Vec<_>>();
+        let mut rows = Vec::new();
         self.read(sql, &columns, &mut |batch| batch::rows(&batch).map(|more| rows.extend(more)))?;
         Ok(rows)
     }

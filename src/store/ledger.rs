@@ -36,7 +36,8 @@ impl Ledger {
             .into_iter()
             .chain(numbers)
             .chain(self.values.iter().map(|(name, ty)| Column::new(*name, ty.clone())));
-        let (key, name) = ((0..=self.key.len()).collect_vec(), self.beside(target));
+        let key = (0..=self.key.len()).collect_vec();
+        let name = self.beside(target);
         let columns = columns
             .enumerate()
             .map(|(position, column)| database.dialect().declare_own(&column, usize::from(key.contains(&position))))
@@ -65,7 +66,8 @@ impl Entries<'_> {
 
     fn from(&self, condition: Option<&str>) -> Result<String> {
         let dialect = self.database.dialect();
-        let (table, target) = (dialect.table(&self.table), dialect.literal(&self.target.as_str().into(), &Type::TEXT)?);
+        let table = dialect.table(&self.table);
+        let target = dialect.literal(&self.target.as_str().into(), &Type::TEXT)?;
         Ok(format!(
             "FROM {table} WHERE target = {target}{}",
             condition.map_or(String::new(), |condition| format!(" AND {condition}"))
@@ -74,7 +76,8 @@ impl Entries<'_> {
 
     /// In the order of their key, without the `target` column.
     pub fn read(&self, consumer: Consumer) -> Result<()> {
-        let (dialect, columns) = (self.database.dialect(), &self.table.columns);
+        let dialect = self.database.dialect();
+        let columns = &self.table.columns;
         let order = statement::names(dialect, &columns[..self.table.key.len()]);
         self.database.read(
             &format!("SELECT {} {} ORDER BY {order}", statement::names(dialect, &columns[1..]), self.from(None)?),

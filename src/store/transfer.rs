@@ -68,7 +68,8 @@ fn convert_array(array: &ArrayRef, from: &Column, to: &Column) -> Result<ArrayRe
     if cast::is_free(&from.ty, &to.ty.unbounded()) && !to.is(|native| native.second_digits.is_some()) {
         return Ok(array.clone());
     }
-    let (cells, mut builder) = (Cells::new(array)?, ArrayBuilder::new(to.ty.form()));
+    let cells = Cells::new(array)?;
+    let mut builder = ArrayBuilder::new(to.ty.form());
     (0..array.len()).try_for_each(|row| builder.push(&fit::convert(&cells.get(row), &from.ty, to)?))?;
     Ok(builder.finish())
 }

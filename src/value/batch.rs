@@ -121,7 +121,8 @@ impl<'a> BatchBuilder<'a> {
         if self.rows == 0 {
             return Ok(());
         }
-        (self.rows, self.bytes) = (0, 0);
+        self.rows = 0;
+        self.bytes = 0;
         let arrays = self.arrays.iter_mut().map(ArrayBuilder::finish).collect();
         (self.consumer)(RecordBatch::try_new(self.schema.clone(), arrays)?)
     }

@@ -128,7 +128,8 @@ pub fn add(left: BigDecimal, right: BigDecimal) -> Result<BigDecimal> {
 }
 
 pub fn multiply(left: BigDecimal, right: BigDecimal) -> Result<BigDecimal> {
-    let ((left, left_places), (right, right_places)) = (left.into_bigint_and_scale(), right.into_bigint_and_scale());
+    let (left, left_places) = left.into_bigint_and_scale();
+    let (right, right_places) = right.into_bigint_and_scale();
     bounded(BigDecimal::new(left * right, left_places + right_places))
 }
 
@@ -155,7 +156,8 @@ pub fn divide(left: BigDecimal, right: BigDecimal) -> Result<BigDecimal> {
     if right.is_zero() {
         return Err(division_by_zero());
     }
-    let ((left_position, left_group), (right_position, right_group)) = (leading_group(&left), leading_group(&right));
+    let (left_position, left_group) = leading_group(&left);
+    let (right_position, right_group) = leading_group(&right);
     let position = left_position - right_position - i64::from(left_group <= right_group);
     let (left, right, given_places) = aligned(left, right);
     let places = (16 - 4 * position).max(given_places).clamp(0, 1000);

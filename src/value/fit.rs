@@ -43,7 +43,8 @@ fn lossless(value: &Value, from: &Type, to: &Type) -> Result<Owned> {
 
 /// Leaves lengths and digits to `check_bounds`.
 pub fn convert(value: &Value, from: &Type, to: &Column) -> Result<Owned> {
-    let (meant, bare) = (meaning(from, &to.ty).unbounded(), to.ty.unbounded());
+    let meant = meaning(from, &to.ty).unbounded();
+    let bare = to.ty.unbounded();
     let value = cast::cast(value, from, &meant)?;
     let refusal = || misfit(&text::show(&value, &meant), to);
     let converted = lossless(&value, &meant, &bare).map_err(|_| refusal())?;

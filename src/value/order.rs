@@ -11,7 +11,8 @@ pub fn canonical(value: &Value, ty: &Type) -> Result<Owned> {
             decimal::with_places(number, scale.unwrap_or(0).into()).into_owned().into()
         }
         (Value::Text(written), Type::Interval) => {
-            let (span, day) = (Interval::parse(written)?.span(), i128::from(super::time::DAY));
+            let span = Interval::parse(written)?.span();
+            let day = i128::from(super::time::DAY);
             Interval { months: 0, days: (span / day) as i32, micros: (span % day) as i64 }.to_string().into()
         }
         (Value::Float(number), _) => (if number.is_nan() { f64::NAN } else { number + 0.0 }).into(),
@@ -31,7 +32,8 @@ pub fn sort_key(value: &Value, ty: &Type) -> Result<String> {
 
 fn decimal_key(number: &str) -> String {
     let (negative, whole, fraction) = decimal::split(number);
-    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+    let whole = whole.trim_start_matches('0');
+    let fraction = fraction.trim_end_matches('0');
     match number {
         "-Infinity" => "A".into(),
         "Infinity" => "D".into(),

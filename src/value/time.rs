@@ -71,7 +71,8 @@ pub fn round_timestamp(micros: i64, digits: u64) -> Result<i64> {
 
 /// Also hours past 24, for intervals.
 pub fn format_time(micros: u64) -> String {
-    let (seconds, fraction) = (micros / SECOND as u64, micros % SECOND as u64);
+    let seconds = micros / SECOND as u64;
+    let fraction = micros % SECOND as u64;
     let clock = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     if fraction == 0 { clock } else { format!("{clock}.{fraction:06}").trim_end_matches('0').to_owned() }
 }
@@ -119,7 +120,8 @@ fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<i64> {
 pub fn parse_duration(text: &str) -> Option<i64> {
     let (clock, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let mut parts = clock.splitn(3, ':');
-    let (hours, minutes) = (digits(parts.next()?, 1..=10)?, digits(parts.next()?, 1..=2)?);
+    let hours = digits(parts.next()?, 1..=10)?;
+    let minutes = digits(parts.next()?, 1..=2)?;
     let seconds = parts.next().map_or((clock == text).then_some(0), |seconds| digits(seconds, 1..=2))?;
     // Scaling in two steps settles half a microsecond as PostgreSQL does.
     let fraction = digits(fraction, 1..=18)? as f64 / 10f64.powi(fraction.len() as i32) * 1e6;

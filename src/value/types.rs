@@ -133,7 +133,8 @@ impl Type {
         if self.unbounded() == to.unbounded() {
             return Some(0);
         }
-        let ((family, rank), (to_family, to_rank)) = (self.rank()?, to.rank()?);
+        let (family, rank) = self.rank()?;
+        let (to_family, to_rank) = to.rank()?;
         (family == to_family && rank < to_rank).then(|| to_rank - rank)
     }
 

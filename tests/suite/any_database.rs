@@ -31,7 +31,10 @@ fn every_mode_and_delta_loads_what_it_does_in_postgres() {
 }
 
 pub fn assert_same_meaning(dialect: &str, url: &str) {
-    let (expected, answers, project, cases) = (reference(dialect), Db::postgres(), Project::empty(), cases::written());
+    let expected = reference(dialect);
+    let answers = Db::postgres();
+    let project = Project::empty();
+    let cases = cases::written();
     project.configure(&[("src", &expected.url), ("db", url), ("dst", &answers.url)], "");
     for table in expected.tables() {
         project.copy(&format!("copy_{table}"), &format!("db.{table}"), &format!("src.{table}"), "mode: replace");
@@ -109,7 +112,10 @@ fn loads([url, capturing]: [&str; 2], prefix: &str, src: &Db, dst: &Db) -> Proje
 
 /// `capturing` reaches the same database, and installs its triggers.
 pub fn assert_same_loads(url: &str, capturing: &str) {
-    let (src, known, expected, found) = (Db::postgres(), Db::postgres(), Db::postgres(), Db::postgres());
+    let src = Db::postgres();
+    let known = Db::postgres();
+    let expected = Db::postgres();
+    let found = Db::postgres();
     src.execute(
             "create table part (id int, code varchar(4), price numeric(9,2), note varchar(9), seen timestamp, op varchar(1),
                primary key (id, code));

@@ -144,7 +144,8 @@ fn compare_and_full_repair_the_target(project: &Project, src: &Db, dst: &Db) {
 }
 
 fn a_reader_sends_only_changed_rows(kind: Kind) {
-    let (src, dst) = (Db::new(kind), Db::postgres());
+    let src = Db::new(kind);
+    let dst = Db::postgres();
     create_parts(&src, 3000);
     let project = Project::empty();
     project.configure(&[("src", &format!("{{url: '{}', read_only: true}}", src.reader_url())), ("dst", &dst.url)], "");
@@ -162,7 +163,8 @@ fn a_reader_sends_only_changed_rows(kind: Kind) {
 }
 
 fn a_changed_view_is_noticed(kind: Kind) {
-    let (src, dst) = (Db::new(kind), Db::sqlite());
+    let src = Db::new(kind);
+    let dst = Db::sqlite();
     create_parts(&src, 2);
     src.execute("create view shown as select id, stock from part");
     let project = Project::with(&[("src", &src), ("dst", &dst)]);

@@ -54,7 +54,8 @@ fn looking_creates_no_file() {
 }
 
 fn explained_sql_runs_as_it_is_printed(kind: Kind) {
-    let (src, dst) = (Db::new(kind), Db::sqlite());
+    let src = Db::new(kind);
+    let dst = Db::sqlite();
     create_parts(&src, 3);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.query("low", "dst.low", "select id, stock from src.part where stock < 250", "mode: replace");
@@ -86,7 +87,8 @@ fn preview_shows_a_step(kind: Kind) {
 
 #[test]
 fn run_reports_each_target_and_draws_nothing_when_piped() {
-    let (src, dst) = (Db::sqlite(), Db::sqlite());
+    let src = Db::sqlite();
+    let dst = Db::sqlite();
     create_parts(&src, 731);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.copy("copy", "dst.mirror", "src.part", "");

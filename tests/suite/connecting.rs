@@ -26,7 +26,8 @@ fn with_parts(db: Db) -> (Project, Db) {
 }
 
 fn with_password(kind: Kind) -> (Project, Db, String) {
-    let ((project, db), password) = (with_parts(Db::new(kind)), crate::support::literal(PASSWORD));
+    let (project, db) = with_parts(Db::new(kind));
+    let password = crate::support::literal(PASSWORD);
     let conditions = match kind {
         Kind::Postgres => format!("password {password} in role needs_password"),
         _ => format!("identified by {password}"),
@@ -141,7 +142,8 @@ fn a_server_that_does_not_answer_is_named() {
 
 #[test]
 fn postgres_reads_libpqs_variables() {
-    let ((project, db, user), address) = (with_password(Kind::Postgres), servers::postgres());
+    let (project, db, user) = with_password(Kind::Postgres);
+    let address = servers::postgres();
     let (host, port) = address.split_once(':').unwrap();
     project.write(".env", format!("PGHOST={host}\nPGPORT={port}\nPGDATABASE={}\n", db.name));
     project.set_env("PGUSER", &user);
@@ -155,7 +157,8 @@ fn postgres_reads_libpqs_variables() {
 #[test]
 fn postgres_reads_a_private_password_file() {
     let (project, db, user) = with_password(Kind::Postgres);
-    let (address, password) = (servers::postgres(), PASSWORD.replace(':', r"\:"));
+    let address = servers::postgres();
+    let password = PASSWORD.replace(':', r"\:");
     project.write(".pgpass", format!("*:*:*:other:wrong\n{address}:*:{user}:{password}\n"));
     for (mode, status) in [(0o644, 1), (0o600, 0)] {
         set_permissions(project.path(".pgpass"), Permissions::from_mode(mode)).unwrap();
@@ -185,7 +188,8 @@ fn each_sslmode_encrypts_as_libpq_does() {
 #[test]
 fn each_sslmode_checks_the_certificate_as_libpq_does() {
     let (project, db) = with_parts(Db::postgres());
-    let (root, stranger) = (&*servers::root_certificate(), stranger(&project));
+    let root = &*servers::root_certificate();
+    let stranger = stranger(&project);
     for (host, mode, root, status) in [
         ("127.0.0.1", "require", stranger, 1),
         ("127.0.0.1", "verify-ca", "", 1),
@@ -207,7 +211,8 @@ fn each_sslmode_checks_the_certificate_as_libpq_does() {
 #[test]
 fn each_ssl_mode_of_mysql_encrypts_and_checks() {
     let (project, db) = with_parts(Db::mysql());
-    let (root, stranger) = (&*servers::root_certificate(), stranger(&project));
+    let root = &*servers::root_certificate();
+    let stranger = stranger(&project);
     let needs_tls = db.url_as(&user_of(&db, "require ssl"));
     for (host, mode, root, status) in [
         ("127.0.0.1", "disabled", "", 1),

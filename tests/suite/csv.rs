@@ -115,7 +115,8 @@ fn ragged_rows_and_open_quotes_are_refused_at_their_line() {
 
 #[test]
 fn types_come_from_all_the_rows() {
-    let (db, mut content) = (Db::postgres(), String::from("n,late,zip,phone,huge,price,ok,day,named\n"));
+    let db = Db::postgres();
+    let mut content = String::from("n,late,zip,phone,huge,price,ok,day,named\n");
     content += &"1,1,10115,4930,1,1.5,true,2026-01-31,1\n".repeat(20_000);
     content += "2,n/a,01067,+4930,99999999999999999999,0.125,FALSE,,2\n";
     load(&db, content.as_bytes(), "columns: {named: text}").exited(0);
@@ -137,7 +138,8 @@ fn an_existing_column_decides_how_a_field_is_read() {
 
 #[test]
 fn units_and_totals_are_never_taken_for_rows_unasked() {
-    let (rows, expected) = ("1,5,a\n2,6,b\n", ["id|n|t", "1|5|a", "2|6|b"]);
+    let rows = "1,5,a\n2,6,b\n";
+    let expected = ["id|n|t", "1|5|a", "2|6|b"];
     refusal(format!("id,n,t\n{rows}Total:,11,\n\n")).says("in.csv:4").says("skip_footer");
     assert_read(format!("id,n,t\n{rows}Total,11,\n\nPrinted today\n"), "skip_footer: 2", &expected);
     assert_read("t,n\na,1\ntotal,2\n", "skip_footer: 0", &["t|n", "a|1", "total|2"]);

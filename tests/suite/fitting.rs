@@ -49,7 +49,8 @@ fn a_value_is_never_cut_or_rounded(project: &Project, src: &Db, dst: &Db) {
         src.execute(&format!("insert into from_{n} values (1, {})", case.fits));
         for mode in modes {
             dst.execute(&format!("create table {mode}_{n} (id int, tight {})", declared(dst, case.into)));
-            let (table, from) = (format!("dst.{mode}_{n}"), format!("src.from_{n}"));
+            let table = format!("dst.{mode}_{n}");
+            let from = format!("src.from_{n}");
             project.copy(&format!("{mode}_{n}"), &table, &from, &format!("mode: {mode}"));
         }
     }
@@ -59,7 +60,8 @@ fn a_value_is_never_cut_or_rounded(project: &Project, src: &Db, dst: &Db) {
     }
     let flows = project.fails(&["run", "--json"]).flows();
     for ((n, case), mode) in itertools::iproduct!(cases(), modes) {
-        let (name, Case { from, into, does_not_fit, .. }) = (format!("{mode}_{n}"), case);
+        let name = format!("{mode}_{n}");
+        let Case { from, into, does_not_fit, .. } = case;
         let flow = flows.iter().find(|flow| flow["name"] == name).unwrap();
         assert!(flow["error"].to_string().contains("tight"), "{does_not_fit} from {from} into {into}: {flow}");
         assert_eq!(dst.lines(&format!("select tight from {name}")), [case.arrives_as]);

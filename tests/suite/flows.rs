@@ -42,7 +42,9 @@ fn targets_commit_together_and_keep_foreign_keys(project: &Project, src: &Db, ds
 
 #[test]
 fn one_flow_loads_several_databases() {
-    let ((mysql, sqlite), src) = ((Db::mysql(), Db::sqlite()), Db::postgres());
+    let mysql = Db::mysql();
+    let sqlite = Db::sqlite();
+    let src = Db::postgres();
     create_parts(&src, 3);
     let project = Project::with(&[("src", &src), ("my", &mysql), ("lite", &sqlite)]);
     project.flow(

@@ -38,7 +38,8 @@ fn gzip(text: &str) -> Vec<u8> {
 
 #[test]
 fn gzip_is_read_whole_or_not_at_all() {
-    let (clean, (head, tail)) = (read("a.csv", CLEAN, ""), CLEAN.split_at(30));
+    let clean = read("a.csv", CLEAN, "");
+    let (head, tail) = CLEAN.split_at(30);
     assert_eq!(read("a.csv.gz", [gzip(head), gzip(tail)].concat(), ""), clean);
     let packed = gzip(CLEAN);
     preview("a.csv.gz", &packed[..packed.len() - 9], "").exited(1).says("a.csv.gz");
@@ -49,7 +50,8 @@ fn gzip_is_written_and_appended_to() {
     let project = project_for("path: out.csv.gz");
     project.query("f", "files.t", "select 1 as n", "mode: append");
     (0..2).for_each(|_| _ = project.run());
-    let (file, mut text) = (std::fs::File::open(project.path("out.csv.gz")).unwrap(), String::new());
+    let file = std::fs::File::open(project.path("out.csv.gz")).unwrap();
+    let mut text = String::new();
     flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
     assert_eq!(text, "n\n1\n1\n");
 }
@@ -133,7 +135,8 @@ fn json_lines_keep_their_types_and_digits() {
 
 #[test]
 fn fixed_widths_count_characters() {
-    let (clean, widths) = (read("a.csv", CLEAN, ""), "widths: {id: 2, city: 5, zip: 5, amount: 7, day: 12}");
+    let clean = read("a.csv", CLEAN, "");
+    let widths = "widths: {id: 2, city: 5, zip: 5, amount: 7, day: 12}";
     let rows = " 1Köln 01067 1234.52026-03-31  \r\n\r\n 2     80331    0.32026-04-01";
     assert_eq!(read("a.txt", rows, widths), clean);
     assert_eq!(read("a.txt", format!("IDCITY ZIP  AMOUNT DAY\n{rows}"), widths), clean);

@@ -66,7 +66,8 @@ fn a_rejected_row_undoes_the_run(project: &Project, src: &Db, dst: &Db) {
 
 fn mass_deletes_need_permission(kind: Kind) {
     for mode in ["sync", "replace"] {
-        let (src, dst) = (Db::sqlite(), Db::new(kind));
+        let src = Db::sqlite();
+        let dst = Db::new(kind);
         create_parts(&src, 3000);
         let project = Project::with(&[("src", &src), ("dst", &dst)]);
         let keep = |rows: u64, limit: &str| {

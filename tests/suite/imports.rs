@@ -118,7 +118,8 @@ commit;
 
 #[test]
 fn a_script_becomes_flows_that_leave_the_same_tables() {
-    let (db, by_hand) = (Db::reference(), Db::reference());
+    let db = Db::reference();
+    let by_hand = Db::reference();
     for each in [&db, &by_hand] {
         each.execute(SOURCES);
         each.execute(
@@ -176,7 +177,8 @@ fn bad_files_are_refused_and_nothing_is_written() {
     let entities: String =
         (1..10).map(|n| format!("<!ENTITY e{n} \"{}\">", format!("&e{};", n - 1).repeat(10))).collect();
     let bomb = format!("<!DOCTYPE a [<!ENTITY e0 \"ha\">{entities}]><DataIntegratorExport>&e9;</DataIntegratorExport>");
-    let (atl, deep) = (EXPORTS[1].1, "(".repeat(100_000));
+    let atl = EXPORTS[1].1;
+    let deep = "(".repeat(100_000);
     for (name, content, said) in [
         ("a.xml", bomb.as_str(), "the limit on entities"),
         ("a.xml", &"<a>".repeat(100_000), "5000 levels deep, which is the limit"),

@@ -72,7 +72,8 @@ fn kill_at(gate: Gate, project: &Project) {
 }
 
 fn loaded_once(kind: Kind, options: &str) -> (Project, Db, Db) {
-    let (src, dst) = (Db::postgres(), Db::new(kind));
+    let src = Db::postgres();
+    let dst = Db::new(kind);
     create_parts(&src, 30);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.copy("copy", "dst.mirror", "src.part", options);
@@ -106,7 +107,8 @@ fn gated_source() -> Db {
 }
 
 fn killed_while_reading(kind: Kind) {
-    let (src, dst) = (gated_source(), Db::new(kind));
+    let src = gated_source();
+    let dst = Db::new(kind);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.copy("copy", "dst.mirror", "src.part", "key: [id]");
     kill_at(Gate::close(&src), &project);
@@ -121,7 +123,8 @@ fn killed_while_reading(kind: Kind) {
 
 #[test]
 fn killed_while_writing_a_file() {
-    let (src, project) = (gated_source(), Project::empty());
+    let src = gated_source();
+    let project = Project::empty();
     project.configure(&[("src", &src.url), ("files", "file:out")], "");
     project.copy("copy", r#"files."part.csv""#, "src.part", "mode: replace");
     project.write("out/part.csv", "id,name\n1,old\n");

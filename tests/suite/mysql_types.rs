@@ -11,7 +11,8 @@ fn copying(src: &Db, dst: &Db) -> Project {
 }
 
 fn unsigned_integers_keep_their_range(kind: Kind) {
-    let (src, dst) = (Db::mysql(), Db::new(kind));
+    let src = Db::mysql();
+    let dst = Db::new(kind);
     src.execute(
         "create table part (id bigint unsigned primary key, a tinyint unsigned, b smallint unsigned,
             c mediumint unsigned, d int unsigned, flag tinyint(1));
@@ -26,7 +27,8 @@ fn unsigned_integers_keep_their_range(kind: Kind) {
 }
 
 fn zero_dates_fail_unless_they_are_null(kind: Kind) {
-    let (src, dst) = (Db::mysql(), Db::new(kind));
+    let src = Db::mysql();
+    let dst = Db::new(kind);
     src.execute("create table part (id int primary key, made date, sold datetime, seen timestamp null)");
     for (column, zero) in
         [("made", "0000-00-00"), ("made", "2026-05-00"), ("sold", "0000-00-00"), ("seen", "0000-00-00")]
@@ -45,7 +47,8 @@ fn zero_dates_fail_unless_they_are_null(kind: Kind) {
 
 #[test]
 fn zero_dates_are_null_in_conditions_too() {
-    let (db, project) = (Db::mysql(), Project::empty());
+    let db = Db::mysql();
+    let project = Project::empty();
     db.execute("create table part (id int, made date); insert into part values (1, '0000-00-00'), (2, '1999-01-01')");
     project.configure(&[("db", &format!("{{url: '{}', zero_dates: null}}", db.url))], "");
     let sql = "select id, made, made is null as unknown, made < date '2000-01-01' as early from db.part";
@@ -55,7 +58,8 @@ fn zero_dates_are_null_in_conditions_too() {
 }
 
 fn nul_bytes_arrive_or_are_named(kind: Kind) {
-    let (src, dst) = (Db::mysql(), Db::new(kind));
+    let src = Db::mysql();
+    let dst = Db::new(kind);
     src.execute("create table part (id int primary key, remark text); insert into part values (1, 'a')");
     let project = copying(&src, &dst);
     project.run();
@@ -90,7 +94,8 @@ fn every_type_arrives_in(dst: &Db) {
     for column in src.columns("part") {
         let column = if column == "b" { "b + 0".into() } else { column };
         let values = |db: &Db, table| db.lines(&format!("select id, {column} from {table}"));
-        let (actual, expected) = (values(dst, "mirror"), values(&src, "part"));
+        let actual = values(dst, "mirror");
+        let expected = values(&src, "part");
         assert!(actual == expected, "{column}: {:.200} is not {:.200}", actual.join(" "), expected.join(" "));
     }
 }
@@ -119,7 +124,8 @@ fn every_type_arrives_in_sqlite() {
 
 #[test]
 fn a_float_keeps_all_its_digits() {
-    let (src, dst) = (Db::mysql(), Db::postgres());
+    let src = Db::mysql();
+    let dst = Db::postgres();
     src.execute("create table part (id int primary key, f float); insert into part values (1, 16777214)");
     let project = copying(&src, &dst);
     project.run();
@@ -131,7 +137,8 @@ fn a_float_keeps_all_its_digits() {
 #[test]
 fn what_a_column_would_change_fails_by_name() {
     for address in [servers::mysql(), servers::bare_mysql()] {
-        let (src, dst) = (Db::postgres(), Db::mysql_at(&address));
+        let src = Db::postgres();
+        let dst = Db::mysql_at(&address);
         for (value, declared) in [
             ("repeat('é', 200)", "tinytext"),
             ("'🦀'", "varchar(9) character set latin1"),
@@ -163,7 +170,8 @@ fn what_a_column_would_change_fails_by_name() {
 
 #[test]
 fn keys_that_the_users_table_cannot_tell_apart_fail() {
-    let (src, dst) = (Db::postgres(), Db::mysql());
+    let src = Db::postgres();
+    let dst = Db::mysql();
     src.execute("create table part (code varchar(5) primary key, n int); insert into part values ('ab', 1)");
     dst.execute("create table mirror (code varchar(5) primary key, n int)");
     let project = copying(&src, &dst);
@@ -179,7 +187,8 @@ fn keys_that_the_users_table_cannot_tell_apart_fail() {
 
 #[test]
 fn a_key_that_changes_only_its_case_is_followed() {
-    let (src, dst) = (Db::mysql(), Db::postgres());
+    let src = Db::mysql();
+    let dst = Db::postgres();
     src.execute("create table part (code varchar(5) primary key); insert into part values ('ab'), ('cd'), ('ef')");
     let project = copying(&src, &dst);
     project.run();

@@ -35,7 +35,9 @@ fn every_mode_and_delta_loads_what_it_does_in_postgres() {
 
 #[test]
 fn a_collation_hides_no_change() {
-    let (src, dst, project) = (Db::postgres(), Db::postgres(), Project::empty());
+    let src = Db::postgres();
+    let dst = Db::postgres();
+    let project = Project::empty();
     src.execute("create table t (code text primary key, name text); insert into t values ('a', 'x'), ('b', 'y')");
     dst.execute(
         "create collation loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
@@ -51,12 +53,15 @@ fn a_collation_hides_no_change() {
 
 #[test]
 fn a_failure_or_a_kill_leaves_the_rows_and_no_table() {
-    let (src, dst, project) = (Db::postgres(), Db::postgres(), Project::empty());
+    let src = Db::postgres();
+    let dst = Db::postgres();
+    let project = Project::empty();
     src.execute("create table t (id int primary key, n int); insert into t values (1, 1), (2, 2)");
     project.configure(&[("src", &src.url), ("dst", &url(&dst))], "");
     project.copy("t", "dst.t", "src.t", "");
     project.run();
-    let (rows, tables) = (dst.all("t"), dst.tables());
+    let rows = dst.all("t");
+    let tables = dst.tables();
     dst.execute("alter table t add check (n < 9)");
     src.execute("delete from t where id = 1; insert into t values (3, 9)");
     project.fails(&["run"]).says("check constraint");
@@ -69,7 +74,8 @@ fn a_failure_or_a_kill_leaves_the_rows_and_no_table() {
 
 #[test]
 fn values_arrive_exactly() {
-    let (src, dst) = (Db::postgres(), Db::postgres());
+    let src = Db::postgres();
+    let dst = Db::postgres();
     src.execute(
         r#"create table "Odd" (id int primary key, "Wide" bigint, price numeric(9,2), open numeric, tiny real, big double precision,
              flag boolean, code char(4), name varchar, note text, data bytea, day date, clock time, seen timestamp, zoned timestamptz,
@@ -110,7 +116,8 @@ fn a_hash_function_gives_the_hash_delta() {
         "'hashtextextended(CAST(ROW({}) AS text), 0)'",
     ];
     for (hash, kind) in hashes.into_iter().zip(Kind::ALL.into_iter().cycle()) {
-        let (src, dst) = (Db::postgres(), Db::new(kind));
+        let src = Db::postgres();
+        let dst = Db::new(kind);
         parts(&src);
         src.execute("create function own_hash(text) returns text language sql as 'select md5(reverse($1))'");
         let project = project(&src, &dst, &format!("hash: {hash}"));
@@ -129,7 +136,8 @@ fn a_hash_function_gives_the_hash_delta() {
 
 #[test]
 fn without_one_every_row_is_compared() {
-    let (src, dst) = (Db::postgres(), Db::sqlite());
+    let src = Db::postgres();
+    let dst = Db::sqlite();
     parts(&src);
     let project = project(&src, &dst, "");
     project.copy("parts", "dst.parts", "src.parts", "");
@@ -142,7 +150,8 @@ fn without_one_every_row_is_compared() {
 #[test]
 fn a_watermark_and_a_log_table_name_the_keys() {
     for options in ["mode: upsert, delta: {watermark: changed}", "delta: {log_table: src.log, sequence: number}"] {
-        let (src, dst) = (Db::postgres(), Db::postgres());
+        let src = Db::postgres();
+        let dst = Db::postgres();
         parts(&src);
         src.execute(
             "create table log (number int, plant text, id int); update parts set changed = '2026-01-02' where id = 1",
@@ -160,7 +169,8 @@ fn a_watermark_and_a_log_table_name_the_keys() {
 
 #[test]
 fn only_what_every_database_computes_alike_is_pushed_down() {
-    let (src, dst) = (places::filled(Db::postgres()), Db::sqlite());
+    let src = places::filled(Db::postgres());
+    let dst = Db::sqlite();
     let project = project(&src, &dst, "");
     let totals = "select i.n, count(*) as tags, sum(t.cost) as cost, max(t.day) as last from src.item i join src.tag t on t.item_id = i.id
         where i.day >= date '2019-12-31' and i.price <> 0.1 group by i.n";
@@ -177,7 +187,8 @@ fn only_what_every_database_computes_alike_is_pushed_down() {
 
 #[test]
 fn mistakes_are_named_and_passwords_are_not() {
-    let (src, dst) = (places::filled(Db::postgres()), Db::sqlite());
+    let src = places::filled(Db::postgres());
+    let dst = Db::sqlite();
     let project = project(&src, &dst, "");
     project.copy("copy", "dst.copy", "src.items", "");
     project.refuses(&["run"]).says("did you mean `item`");

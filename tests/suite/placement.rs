@@ -22,7 +22,8 @@ fn sent_to(plan: &Value, datastore: &str) -> String {
 
 /// `big` has `part`, with statistics, and `small` has `wanted`, two of whose names are parts.
 fn big_and_small(kind: Kind, parts: u32) -> (Project, Db, Db) {
-    let (big, small) = (Db::new(kind), Db::sqlite());
+    let big = Db::new(kind);
+    let small = Db::sqlite();
     create_parts(&big, parts);
     big.execute(if kind == Kind::Mysql { "analyze table part" } else { "analyze" });
     small.execute(
@@ -38,7 +39,8 @@ fn assert_found(db: &Db) {
 }
 
 fn one_database_needs_no_rows_moved(kind: Kind) {
-    let (db, project) = (Db::new(kind), Project::empty());
+    let db = Db::new(kind);
+    let project = Project::empty();
     create_parts(&db, 4);
     let respelled = db.url.replace("127.0.0.1", "localhost").replace("/test.db", "/./test.db");
     project.configure(&[("one", &db.url), ("two", &respelled)], "");
@@ -189,7 +191,8 @@ targets: [{table: big.found, key: [id], pushdown: full}]";
 
 #[test]
 fn the_engine_spills_past_its_memory_limit() {
-    let (src, dst) = (Db::postgres(), Db::postgres());
+    let src = Db::postgres();
+    let dst = Db::postgres();
     src.execute(
         "create table line as select id, repeat(md5(id::text), 16) as body from generate_series(1, 60000) as id",
     );

@@ -122,7 +122,8 @@ fn between_databases_by_hash() {
 /// A load computes checksums from the rows' bytes, and through a view the next run has the server compute them all.
 #[test]
 fn checksums_of_passing_rows_are_the_servers() {
-    let (src, dst) = (Db::postgres(), Db::postgres());
+    let src = Db::postgres();
+    let dst = Db::postgres();
     let spelled_by_downflow = COMMON.iter().take_while(|(ty, _)| *ty != "json").chain(EXTREME).copied().collect_vec();
     create(&src, "sample", &spelled_by_downflow);
     fill(&src, "sample", &spelled_by_downflow, 0);
@@ -149,7 +150,8 @@ fn checksums_of_passing_rows_are_the_servers() {
 /// The server hashes text in its own encoding, where the bytes of `Ã©` are those of `é` in UTF-8.
 #[test]
 fn checksums_in_another_encoding_tell_texts_apart() {
-    let (src, dst) = (Db::postgres_with("encoding 'LATIN1' locale 'C'"), Db::postgres());
+    let src = Db::postgres_with("encoding 'LATIN1' locale 'C'");
+    let dst = Db::postgres();
     src.execute("create table word as select 1 as id, 'é' as word; create view shown as table word");
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.copy("copy", "dst.mirror", "src.shown", "key: [id]");
@@ -175,7 +177,8 @@ fn within_one_database() {
 }
 
 fn survives_a_trip_through(url: &str, table: &str) {
-    let (db, project) = (Db::postgres(), Project::empty());
+    let db = Db::postgres();
+    let project = Project::empty();
     db.execute(OWN_TYPES);
     project.configure(&[("db", &db.url), ("away", url)], "");
     let set_out = |name: &str, samples: &[Samples]| {
@@ -227,7 +230,8 @@ fn through_parquet_and_back() {
 
 #[test]
 fn an_enum_gets_its_new_labels_in_order() {
-    let (src, dst) = (Db::postgres(), Db::postgres());
+    let src = Db::postgres();
+    let dst = Db::postgres();
     src.execute(OWN_TYPES);
     src.execute("create table day (id int primary key, felt mood); insert into day values (1, 'glad')");
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
@@ -241,7 +245,8 @@ fn an_enum_gets_its_new_labels_in_order() {
 
 #[test]
 fn a_type_that_the_target_lacks_becomes_text() {
-    let (src, dst) = (Db::postgres(), Db::postgres());
+    let src = Db::postgres();
+    let dst = Db::postgres();
     src.execute(
         "create type size as (width int, unit text); create table box (id int primary key, outer_size size);
          insert into box values (1, (3, 'c m'))",
@@ -254,7 +259,8 @@ fn a_type_that_the_target_lacks_becomes_text() {
 
 #[test]
 fn a_database_in_another_encoding_is_read_and_written() {
-    let (latin, unicode) = (Db::postgres_with("ENCODING 'LATIN1' LOCALE 'C'"), Db::postgres());
+    let latin = Db::postgres_with("ENCODING 'LATIN1' LOCALE 'C'");
+    let unicode = Db::postgres();
     latin.execute("create table word (word text primary key); insert into word values ('größe')");
     let project = Project::with(&[("latin", &latin), ("unicode", &unicode)]);
     project.copy("out", "unicode.word", "latin.word", "");

@@ -39,7 +39,8 @@ fn the_table_is_what_a_small_result_would_get() {
         let (project, db) = with_part(mode);
         project.succeeds(&["explain"]).says("can run in parallel").never_says("INSERT INTO public.mirror");
         assert_eq!(project.run(), (3, 0, 0));
-        let (created, rows) = (definition(&db), db.all("mirror"));
+        let created = definition(&db);
+        let rows = db.all("mirror");
         db.execute("drop table mirror; analyze part");
         project.succeeds(&["explain"]).says("INSERT INTO");
         project.run();
@@ -53,7 +54,8 @@ fn only_replace_makes_a_bare_table_anew() {
     for (mode, changes) in [("replace", (2, 0, 3)), ("sync", (0, 0, 1)), ("append", (2, 0, 0))] {
         let (project, db) = with_part(&format!("mode: {mode}"));
         project.run();
-        let (first, created) = (identity(&db, "mirror"), definition(&db));
+        let first = identity(&db, "mirror");
+        let created = definition(&db);
         db.execute("delete from part where id = 1");
         assert_eq!(project.succeeds(&["explain"]).contains("DROP TABLE"), mode == "replace");
         assert_eq!(project.run(), changes);
@@ -145,13 +147,15 @@ const ATTACHMENTS: &[&str] = &[
 #[test]
 fn a_table_with_anything_attached_is_only_emptied() {
     let (project, db) = with_part("mode: replace");
-    let (role, tables) = (unique_name("other"), (0..ATTACHMENTS.len()).map(|number| format!("t{number}")));
+    let role = unique_name("other");
+    let tables = (0..ATTACHMENTS.len()).map(|number| format!("t{number}"));
     tables.clone().for_each(|table| project.copy(&table, &format!("db.{table}"), "db.part", "mode: replace"));
     project.run_with(&[]);
     db.execute(&format!("create role {role}"));
     let attach = |(table, sql): (String, &&str)| db.execute(&sql.replace('@', &table).replace("$role", &role));
     tables.clone().zip(ATTACHMENTS).for_each(attach);
-    let (plain, before): (_, Vec<_>) = (identity(&db, "mirror"), tables.clone().map(|t| identity(&db, &t)).collect());
+    let plain = identity(&db, "mirror");
+    let before: Vec<_> = tables.clone().map(|t| identity(&db, &t)).collect();
     project.run_with(&[]);
     assert_ne!(identity(&db, "mirror"), plain);
     for ((table, sql), before) in tables.zip(ATTACHMENTS).zip(before) {
@@ -187,7 +191,8 @@ fn what_is_attached_while_the_load_waits_stays() {
     ] {
         let (project, db) = with_part("mode: replace");
         project.run();
-        let (before, other) = (identity(&db, "mirror"), db.connect_again());
+        let before = identity(&db, "mirror");
+        let other = db.connect_again();
         other.execute(&format!("begin; {early}"));
         let run = project.command(&["run", "--json"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         wait_until("the run waits", || db.count(&format!("pg_locks where relation = {before} and not granted")) > 0);

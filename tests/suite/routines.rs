@@ -34,7 +34,9 @@ fn a_function_is_pushed_through_any_datastore_that_names_its_database() {
 #[test]
 fn a_function_in_another_database_gets_its_arguments_in_batches() {
     for kind in [Kind::Postgres, Kind::Mysql] {
-        let (library, db, project) = (with_tag_function(kind), Db::sqlite(), Project::empty());
+        let library = with_tag_function(kind);
+        let db = Db::sqlite();
+        let project = Project::empty();
         create_parts(&db, 2500);
         db.execute("update part set name = null where id = 2");
         project.configure(&[("db", &db.url), ("library", &format!("{{url: '{}', read_only: true}}", library.url))], "");
@@ -48,7 +50,8 @@ fn a_function_in_another_database_gets_its_arguments_in_batches() {
 
 #[test]
 fn a_function_elsewhere_is_not_called_where_a_case_rules_it_out() {
-    let (library, db) = (Db::postgres(), Db::sqlite());
+    let library = Db::postgres();
+    let db = Db::sqlite();
     library.execute(
         "create schema maths; create function maths.share(n bigint) returns bigint language sql return 100 / n",
     );
@@ -62,7 +65,8 @@ fn a_function_elsewhere_is_not_called_where_a_case_rules_it_out() {
 
 #[test]
 fn a_target_follows_a_redefined_function() {
-    let (src, dst) = (with_tag_function(Kind::Postgres), Db::sqlite());
+    let src = with_tag_function(Kind::Postgres);
+    let dst = Db::sqlite();
     create_parts(&src, 2);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.query("tags", "dst.tags", "select id, src.tag(name, id) as tag from src.part", "");

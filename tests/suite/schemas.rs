@@ -80,7 +80,8 @@ fn a_table_has_one_writer_and_copies_are_not_copied() {
 
 #[test]
 fn a_schema_can_be_written_as_files() {
-    let (db, project) = (Db::sqlite(), Project::empty());
+    let db = Db::sqlite();
+    let project = Project::empty();
     db.execute(TABLES);
     project.configure(&[("db", &db.url), ("out", "file:out")], "");
     project.copy("all", "out.\"*.csv\"", "db.*e*", "");

@@ -75,7 +75,8 @@ fn an_edited_flow_is_followed(project: &Project, src: &Db, dst: &Db) {
 }
 
 fn state_belongs_to_the_table(kind: Kind) {
-    let (src, dst) = (Db::sqlite(), Db::new(kind));
+    let src = Db::sqlite();
+    let dst = Db::new(kind);
     create_parts(&src, 3);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.copy("old_name", "dst.mirror", "src.part", "");
@@ -86,7 +87,8 @@ fn state_belongs_to_the_table(kind: Kind) {
 }
 
 fn a_change_of_mode_leaves_no_stale_state(kind: Kind) {
-    let (src, dst) = (Db::sqlite(), Db::new(kind));
+    let src = Db::sqlite();
+    let dst = Db::new(kind);
     create_parts(&src, 2);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     for between in ["mode: replace", "delta: compare", "mode: upsert"] {
@@ -116,7 +118,8 @@ fn generated_columns_are_left_alone(kind: Kind) {
 #[test]
 fn a_missing_schema_is_created() {
     for dst in [Db::postgres(), Db::mysql()] {
-        let (src, schema) = (Db::sqlite(), unique_name("raw"));
+        let src = Db::sqlite();
+        let schema = unique_name("raw");
         create_parts(&src, 2);
         let project = Project::with(&[("src", &src), ("dst", &dst)]);
         project.copy("copy", &format!("dst.{schema}.mirror"), "src.part", "");

@@ -49,7 +49,9 @@ fn create_small(db: &Db) {
 }
 
 fn answers_as_one_database_would(kind: Kind, read_only: bool) {
-    let (big, reference, project) = (Db::new(kind), Db::reference(), Project::empty());
+    let big = Db::new(kind);
+    let reference = Db::reference();
+    let project = Project::empty();
     create_big(&big);
     create_big(&reference);
     create_small(&reference);

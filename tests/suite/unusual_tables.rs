@@ -29,7 +29,8 @@ fn assert_follows(src: &Db, dst: &Db, update: &str, changes: (u64, u64, u64)) {
 }
 
 fn names_may_hold_anything(kind: Kind) {
-    let (src, dst) = (Db::new(kind), Db::new(kind));
+    let src = Db::new(kind);
+    let dst = Db::new(kind);
     let table = r#""Größe's ""x"" `y`.z""#;
     let columns = [r#""a""b""#, r#""c`d""#, r#""e\f""#, r#""{0} ? $1 %s""#, r#""old_row""#, r#""from""#, r#""1""#];
     src.execute(&format!("create table {table} ({} int, primary key ({}))", columns.join(" int, "), columns[0]));
@@ -44,20 +45,23 @@ fn names_may_hold_anything(kind: Kind) {
 }
 
 fn a_wide_table_is_loaded(kind: Kind) {
-    let (src, dst) = (Db::postgres(), Db::new(kind));
+    let src = Db::postgres();
+    let dst = Db::new(kind);
     let columns = (0..150).map(|n| format!("text_{n} varchar(255) default 'text {n}', number_{n} int default {n}"));
     src.execute(&format!("create table part (id int primary key, {})", columns.format(", ")));
     src.execute("insert into part (id) values (1), (2), (3)");
     assert_follows(&src, &dst, "update part set number_59 = 0 where id = 1", (0, 1, 0));
 
-    let (back, project) = (Db::postgres(), Project::empty());
+    let back = Db::postgres();
+    let project = Project::empty();
     project.configure(&[("dst", &dst.url), ("back", &back.url)], "");
     project.copy("copy", "back.mirror", "dst.mirror", "");
     assert_eq!([project.run(), project.run()], [(3, 0, 0), (0, 0, 0)]);
 }
 
 fn a_long_text_key_is_kept_whole(kind: Kind) {
-    let (src, dst) = (Db::postgres(), Db::new(kind));
+    let src = Db::postgres();
+    let dst = Db::new(kind);
     src.execute(
         "create table part (path text, id uuid, raw bytea, n int, primary key (path, id, raw));
          insert into part select repeat('é', 200) || n, md5('')::uuid, '\\x00', n from generate_series(1, 3) as n",
@@ -66,14 +70,16 @@ fn a_long_text_key_is_kept_whole(kind: Kind) {
 }
 
 fn most_rows_may_change_at_once(kind: Kind) {
-    let (src, dst) = (Db::new(kind), Db::sqlite());
+    let src = Db::new(kind);
+    let dst = Db::sqlite();
     create_parts(&src, 12_000);
     assert_follows(&src, &dst, "update part set stock = 0 where id % 4 <> 0", (0, 9000, 0));
 }
 
 #[test]
 fn postgres_settings_do_not_change_values() {
-    let (src, dst) = (Db::postgres(), Db::postgres());
+    let src = Db::postgres();
+    let dst = Db::postgres();
     src.execute(
         r"create table part (id int primary key, f float8[], days date[], spans interval[], raw bytea[], s text);
           insert into part values (1, '{0.30000000000000004}', '{2026-02-01}', '{-1 day +2 hours}', '{\\x00}', 'a\b')",
@@ -99,7 +105,8 @@ fn postgres_settings_do_not_change_values() {
 
 #[test]
 fn partitioned_tables_are_sources_and_targets() {
-    let (src, dst) = (Db::postgres(), Db::postgres());
+    let src = Db::postgres();
+    let dst = Db::postgres();
     for (db, table) in [(&src, "part"), (&dst, "mirror")] {
         db.execute(&format!(
             "create table {table} (id int primary key, n int) partition by range (id);
@@ -138,7 +145,8 @@ fn a_column_that_numbers_itself_takes_the_sources_numbers() {
 
 #[test]
 fn strict_sqlite_tables_are_sources_and_targets() {
-    let (src, dst) = (Db::sqlite(), Db::sqlite());
+    let src = Db::sqlite();
+    let dst = Db::sqlite();
     for (db, table) in [(&src, "part"), (&dst, "mirror")] {
         db.execute(&format!(
             "pragma journal_mode = wal;
@@ -152,7 +160,8 @@ fn strict_sqlite_tables_are_sources_and_targets() {
 #[test]
 fn a_sqlite_value_of_another_type_than_its_column_is_named() {
     for (declared, value) in [("int", "'many'"), ("int", "1.5"), ("date", "'yesterday'"), ("varchar(2)", "'abc'")] {
-        let (src, dst) = (Db::sqlite(), Db::postgres());
+        let src = Db::sqlite();
+        let dst = Db::postgres();
         src.execute(&format!("create table part (id integer primary key, odd {declared})"));
         src.execute(&format!("insert into part values (1, {value})"));
         copying(&src, &dst).fails(&["run"]).says("odd").says(value.trim_matches('\''));
@@ -173,7 +182,8 @@ fn a_missing_or_foreign_sqlite_file_is_named_and_left_alone() {
 #[test]
 fn a_mysql_time_beyond_one_day_arrives_or_is_named() {
     for time in ["-01:00:00", "838:59:59"] {
-        let (src, dst) = (Db::mysql(), Db::postgres());
+        let src = Db::mysql();
+        let dst = Db::postgres();
         src.execute(&format!(
             "create table part (id int primary key, took time); insert into part values (1, '{time}')"
         ));
@@ -183,7 +193,8 @@ fn a_mysql_time_beyond_one_day_arrives_or_is_named() {
 
 #[test]
 fn a_name_that_the_target_would_cut_short_is_refused() {
-    let (src, dst) = (Db::sqlite(), Db::postgres());
+    let src = Db::sqlite();
+    let dst = Db::postgres();
     let long = "n".repeat(70);
     src.execute(&format!("create table part (id integer primary key, {long} int); insert into part values (1, 2)"));
     assert_ne!(copying(&src, &dst).call(&["run"]).says(&long).status, 0);

@@ -8,14 +8,16 @@ use crate::{project, reachable, run};
 
 /// `lake` is a schema of PostgreSQL, as Trino shows it.
 fn lake(src: &Db, dst: &Db) -> Project {
-    let (project, lake) = (Project::empty(), format!("trino://test@{}/pg/{}", servers::trino(), src.name));
+    let project = Project::empty();
+    let lake = format!("trino://test@{}/pg/{}", servers::trino(), src.name);
     project.configure(&[("lake", &lake), ("dst", &dst.url)], "");
     project
 }
 
 #[test]
 fn the_hash_delta_reads_only_changed_rows() {
-    let (src, dst) = (reachable(Kind::Postgres), Db::postgres());
+    let src = reachable(Kind::Postgres);
+    let dst = Db::postgres();
     src.execute(
         "create table parts as select n as id, 'p' || n % 2 as plant, n * 1.5 as price, cast(null as text) as note
          from generate_series(1, 20000) n; alter table parts alter price type numeric(9,2)",
@@ -32,7 +34,8 @@ fn the_hash_delta_reads_only_changed_rows() {
 
 #[test]
 fn a_column_that_the_connector_would_hide_comes_as_text() {
-    let (src, dst) = (reachable(Kind::Postgres), Db::postgres());
+    let src = reachable(Kind::Postgres);
+    let dst = Db::postgres();
     src.execute(
         "create table odd (id int, amount numeric, address inet); insert into odd values (1, 1.500, '10.0.0.1')",
     );
@@ -44,7 +47,8 @@ fn a_column_that_the_connector_would_hide_comes_as_text() {
 
 #[test]
 fn trinos_own_types_arrive_through_downflow_and_through_the_cluster() {
-    let (dst, table) = (reachable(Kind::Postgres), unique_name("typed"));
+    let dst = reachable(Kind::Postgres);
+    let table = unique_name("typed");
     let project = project(&[("dst", &dst)]);
     let create = format!(
         "create table if not exists {table} as select tinyint '1' as id, true as flag, real '0.1' as tiny, nan() as odd, cast('a' as char(3)) as code,
@@ -65,7 +69,8 @@ fn trinos_own_types_arrive_through_downflow_and_through_the_cluster() {
 
 #[test]
 fn steps_are_pushed_down_and_native_ones_run() {
-    let (src, dst) = (reachable(Kind::Postgres), Db::sqlite());
+    let src = reachable(Kind::Postgres);
+    let dst = Db::sqlite();
     src.execute("create table sale (region text, amount int); insert into sale values ('a', 1), ('a', 2), ('A', 4)");
     let project = lake(&src, &dst);
     project.flow(
@@ -87,8 +92,8 @@ fn steps_are_pushed_down_and_native_ones_run() {
 #[test]
 fn a_link_to_another_host_is_not_followed() {
     let [coordinator, other] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let (address, page) =
-        (coordinator.local_addr().unwrap(), format!(r#"{{"nextUri": "http://{}/1"}}"#, other.local_addr().unwrap()));
+    let address = coordinator.local_addr().unwrap();
+    let page = format!(r#"{{"nextUri": "http://{}/1"}}"#, other.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut client in coordinator.incoming().flatten() {
             _ = client.read(&mut [0; 4096]);

@@ -14,7 +14,9 @@ struct Shop {
 
 /// The customers' codes differ only in ways that MariaDB's collation ignores.
 fn shop(target: Kind, options: &str) -> Shop {
-    let (erp, crm, dwh) = (reachable(Kind::Postgres), reachable(Kind::Mysql), reachable(target));
+    let erp = reachable(Kind::Postgres);
+    let crm = reachable(Kind::Mysql);
+    let dwh = reachable(target);
     erp.execute(
         "create table orders (id int primary key, code text, total numeric(9,2));
          insert into orders values (1, 'a', 1.5), (2, 'A', 2), (3, 'a ', 3), (4, 'á', 4)",
@@ -114,7 +116,8 @@ fn a_missing_or_wrong_catalog_is_refused() {
         "create schema {0}; create table {0}.orders (id int, code text, total numeric(9,2))",
         erp.name
     ));
-    let (cluster, crm) = (format!("trino://{}", servers::trino()), format!("{{url: '{}', catalog: maria}}", crm.url));
+    let cluster = format!("trino://{}", servers::trino());
+    let crm = format!("{{url: '{}', catalog: maria}}", crm.url);
     let with_erp = |erp: String| {
         let dwh = format!("{{url: '{}', catalog: pg}}", dwh.url);
         project.configure(&[("erp", &erp), ("crm", &crm), ("dwh", &dwh), ("cluster", &cluster)], "");

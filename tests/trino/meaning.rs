@@ -22,7 +22,9 @@ fn project_of(cases: &[Case], db: &Db, other: &Db) -> Project {
 }
 
 fn assert_agreement(cases: &[Case], flags: &[&str]) {
-    let (reference, db, other) = (filled(Db::reference()), filled(reachable(Kind::Postgres)), filled(Db::mysql()));
+    let reference = filled(Db::reference());
+    let db = filled(reachable(Kind::Postgres));
+    let other = filled(Db::mysql());
     let runs = reports(&project_of(cases, &db, &other), &[&ON_CLUSTER, &["--jobs", "3"][..], flags].concat());
     let fault_of = |(number, case): (usize, &Case)| {
         let answer = match &runs[&case.name] {
@@ -51,7 +53,8 @@ fn each_database_computes_its_part() {
 /// Downflow computes these itself, so they would agree whatever Trino's dialect did.
 #[test]
 fn what_trino_declines() {
-    let (db, other) = (filled(reachable(Kind::Postgres)), filled(Db::mysql()));
+    let db = filled(reachable(Kind::Postgres));
+    let other = filled(Db::mysql());
     let project = project_of(&cases::all_written(), &db, &other);
     let plans = reports(&project, &["explain", "--json", "--engine", "cluster", "--no-pushdown"]);
     let declined = plans.iter().filter(|(_, plan)| plan["targets"][0]["pushdown"] != "full").map(|(name, plan)| {

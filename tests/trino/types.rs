@@ -39,7 +39,8 @@ fn assert_carried(project: &Project, dst: &Db) {
 }
 
 fn between(source: Kind, target: Kind) -> (Db, Db, Project) {
-    let (src, dst) = (reachable(source), reachable(target));
+    let src = reachable(source);
+    let dst = reachable(target);
     src.execute(if source == Kind::Postgres { POSTGRES } else { MARIADB });
     let project = project(&[("src", &src), ("dst", &dst)]);
     (src, dst, project)

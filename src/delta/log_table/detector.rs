@@ -45,10 +45,8 @@ impl LogTable {
         sequence: &Placed<Name>,
         renamed: &[(Placed<Name>, Placed<Name>)],
     ) -> Result<LogTable> {
-        let (log, result) = (
-            request.log.clone().ok_or_else(|| Error::internal("the log was not bound"))?,
-            request.placement.root.plan.columns(),
-        );
+        let log = request.log.clone().ok_or_else(|| Error::internal("the log was not bound"))?;
+        let result = request.placement.root.plan.columns();
         let named: Vec<usize> = renamed.iter().map(|(key, _)| key.position_in(&result)).try_collect()?;
         if let Some(((name, _), _)) = renamed.iter().zip(&named).find(|(_, position)| !request.key.contains(position)) {
             return Err(Error::project(format!("`{}` is not a part of the key", name.value)).at(&name.span));
@@ -60,10 +58,8 @@ impl LogTable {
         };
         let mut key_names = Vec::new();
         let part = |position: &usize| {
-            let (column, own) = (
-                &result[*position],
-                Placed { value: Name::loose(&result[*position].name), span: sequence.span.clone() },
-            );
+            let column = &result[*position];
+            let own = Placed { value: Name::loose(&result[*position].name), span: sequence.span.clone() };
             let name = named.iter().position(|named| named == position).map_or(&own, |at| &renamed[at].1);
             key_names.push(name.value.text.clone());
             let logged = in_log(name).map_err(|error| {
@@ -297,7 +293,8 @@ fn add_entry(checksum: &mut Option<u64>, cells: &[Cells], row: usize, columns: &
 fn within(number: &Expr, ranges: &[Gap]) -> Expr {
     let number = Expr { ty: Type::BigInt, ..number.clone() };
     let covering = ranges.chunks(ranges.len().div_ceil(MOST_RANGES_ASKED)).map(|ranges| {
-        let (first, last) = (ranges[0].first, ranges[ranges.len() - 1].last);
+        let first = ranges[0].first;
+        let last = ranges[ranges.len() - 1].last;
         let bound = |comparison, limit: i64| number.clone().compare(comparison, Expr::bigint(limit));
         let bounds = [
             (first > i64::MIN).then(|| bound(Comparison::GreaterOrEqual, first)),

@@ -25,7 +25,8 @@ impl<'a> Key<'a> {
 
     #[inline]
     pub(super) fn shared_with(self, other: Key) -> usize {
-        let (mut shared, mut differing) = (0, self.start ^ other.start);
+        let mut shared = 0;
+        let mut differing = self.start ^ other.start;
         let most = self.bytes.len().min(other.bytes.len());
         while differing == 0 && shared < most {
             shared += 8;
@@ -38,7 +39,8 @@ impl<'a> Key<'a> {
 impl Ord for Key<'_> {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let (left, right) = (self.bytes, other.bytes);
+        let left = self.bytes;
+        let right = other.bytes;
         let rest = || if left.len().min(right.len()) <= 8 { left.len().cmp(&right.len()) } else { left.cmp(right) };
         self.start.cmp(&other.start).then_with(rest)
     }

@@ -24,7 +24,8 @@ mod tests {
     type Merged = Vec<(Vec<u8>, (Vec<u8>, usize))>;
 
     fn merged(runs: &mut [Run]) -> Result<Merged> {
-        let (mut merge, mut seen) = (Merge::new(runs)?, Vec::new());
+        let mut merge = Merge::new(runs)?;
+        let mut seen = Vec::new();
         while let Some(Entry { key, value }) = merge.peek() {
             seen.push((key.bytes.to_vec(), (value.to_vec(), merge.next_key()?)));
         }
@@ -44,9 +45,11 @@ mod tests {
     #[test]
     fn later_runs_win_and_keys_come_in_order() {
         let mut random = StdRng::seed_from_u64(1);
-        let (mut runs, mut expected) = (Vec::new(), BTreeMap::new());
+        let mut runs = Vec::new();
+        let mut expected = BTreeMap::new();
         for entries in [6000, 0, 1, 3000, 40] {
-            let (mut sorter, mut values) = (Sorter::default(), BTreeMap::new());
+            let mut sorter = Sorter::default();
+            let mut values = BTreeMap::new();
             for _ in 0..entries {
                 let key = bytes(&mut random);
                 let value = values.entry(key.clone()).or_insert_with(|| bytes(&mut random));
@@ -67,7 +70,8 @@ mod tests {
 
     #[test]
     fn a_run_that_ends_within_an_entry_is_damaged() {
-        let (mut writer, mut bytes) = (RunWriter::new(), Vec::new());
+        let mut writer = RunWriter::new();
+        let mut bytes = Vec::new();
         writer.push(&[7; 200], &[8; 200]).unwrap();
         writer.finish().unwrap().bytes_from_start().unwrap().read_to_end(&mut bytes).unwrap();
         for length in 1..=bytes.len() {

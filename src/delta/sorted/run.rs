@@ -156,7 +156,9 @@ impl<'a> Cursor<'a> {
         if !self.has(1)? {
             return Ok(false);
         }
-        let [shared, rest, value] = [self.length()?, self.length()?, self.length()?];
+        let shared = self.length()?;
+        let rest = self.length()?;
+        let value = self.length()?;
         if shared > self.key.len() || !self.has(rest + value)? {
             return Err(damaged());
         }

@@ -31,7 +31,8 @@ impl Sorter {
     /// A table's rows mostly come in order, but for the updated ones. The sort finds no run between those, and is quick
     /// once each is moved to the end. It cannot be told from its neighbour, so that goes too.
     fn set_strays_aside(&mut self) {
-        let (mut in_order, mut strays) = (0, Vec::new());
+        let mut in_order = 0;
+        let mut strays = Vec::new();
         for position in 0..self.index.len() {
             let entry = self.index[position];
             if in_order > 0 && self.index[in_order - 1].0 > entry.0 {
@@ -47,7 +48,8 @@ impl Sorter {
 
     fn spill(&mut self) -> Result<()> {
         self.set_strays_aside();
-        let (part, mut run) = (|start: u32, end: u32| &self.bytes[start as usize..end as usize], RunWriter::new());
+        let part = |start: u32, end: u32| &self.bytes[start as usize..end as usize];
+        let mut run = RunWriter::new();
         self.index
             .sort_by(|left, right| left.0.cmp(&right.0).then_with(|| part(left.1, left.2).cmp(part(right.1, right.2))));
         let mut previous = Key::new(&[]);

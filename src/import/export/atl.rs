@@ -22,7 +22,8 @@ fn logic(tokens: Vec<Token>) -> Vec<Token> {
 
 /// Parts the tokens from the options that any `SET(...)` among them gives.
 fn with_options(tokens: &[Token]) -> (Vec<Token>, Options) {
-    let (mut rest, mut options): (Vec<Token>, _) = (Vec::new(), Options::default());
+    let mut rest: Vec<Token> = Vec::new();
+    let mut options = Options::default();
     for token in tokens {
         match token {
             Token::Group(list) if rest.pop_if(|last| last.is("SET")).is_some() => {
@@ -102,7 +103,8 @@ fn source(tokens: &[Token]) -> Option<Source> {
         ([view], _) => Some(Source::View(view.name()?.into())),
         (_, Some(join)) => {
             let (right, on) = tokens[join + 1..].split_at_checked(1)?;
-            let (sides, on) = ([source(&tokens[..join])?, source(right)?].into(), after(on, &["ON"])?.to_vec());
+            let sides = [source(&tokens[..join])?, source(right)?].into();
+            let on = after(on, &["ON"])?.to_vec();
             Some(Source::Join { is_outer: !tokens[join].is("__SAP_INNER_JOIN"), sides, on })
         }
         _ => None,
@@ -158,8 +160,8 @@ fn node(statement: &[Token]) -> Node {
 
 /// What stands before the first BEGIN, between it and the last END, and after that.
 fn sections(object: &[Token]) -> Result<[&[Token]; 3]> {
-    let (begin, end) =
-        (object.iter().position(|token| token.is("BEGIN")), object.iter().rposition(|token| token.is("END")));
+    let begin = object.iter().position(|token| token.is("BEGIN"));
+    let end = object.iter().rposition(|token| token.is("END"));
     match begin.zip(end).filter(|(begin, end)| begin < end) {
         Some((begin, end)) => Ok([&object[..begin], &object[begin + 1..end], &object[end + 1..]]),
         None => {
@@ -177,7 +179,8 @@ fn call(tokens: &[Token]) -> Option<Statement> {
 fn procedure(object: &[Token], kind: Kind) -> Result<Procedure> {
     let [head, body, tail] = sections(object)?;
     let declarations = head.iter().position(|token| token.is("DECLARE")).map_or(&[][..], |start| &head[start..]);
-    let (mut variables, mut statements) = (Vec::new(), Vec::new());
+    let mut variables = Vec::new();
+    let mut statements = Vec::new();
     for written in parts(declarations, ";").into_iter().chain(parts(body, ";")) {
         let only_frames = |token: &&Token| {
             "DECLARE GLOBAL PARALLEL BEGIN BEGIN_SCRIPT END END_SCRIPT".split(' ').any(|word| token.is(word))
@@ -207,8 +210,10 @@ fn procedure(object: &[Token], kind: Kind) -> Result<Procedure> {
 }
 
 fn add(export: &mut Export, object: &[Token]) -> Result<()> {
-    let (kind, rest) = (first_name(object).to_uppercase(), object.get(1..).unwrap_or(&[]));
-    let (name, options) = (first_name(rest), || with_options(rest).1);
+    let kind = first_name(object).to_uppercase();
+    let rest = object.get(1..).unwrap_or(&[]);
+    let name = first_name(rest);
+    let options = || with_options(rest).1;
     match (kind.as_str(), after(rest, &["DATASTORE"])) {
         ("DATABASE", Some(rest)) => export.datastores.push((first_name(rest), options())),
         ("DATASTORE", _) => export.datastores.push((name, options())),
@@ -237,7 +242,8 @@ fn add(export: &mut Export, object: &[Token]) -> Result<()> {
 }
 
 pub fn read(text: &str) -> Result<Export> {
-    let (tokens, mut export) = (logic(tokens::read(text)?), Export::default());
+    let tokens = logic(tokens::read(text)?);
+    let mut export = Export::default();
     let starts_object = |at: &usize| {
         after(&tokens[*at..], &["CREATE"]).is_some_and(|rest| after(rest, &["VIEW"]).is_none())
             && !tokens[..*at].last().is_some_and(|last| last.is("."))

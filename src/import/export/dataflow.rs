@@ -152,7 +152,8 @@ impl Builder<'_, '_> {
     }
 
     fn native(&mut self, node: &Node, view: &View) {
-        let (sql, datastore) = (node.options.get("sql_text"), node.options.get("database_datastore"));
+        let sql = node.options.get("sql_text");
+        let datastore = node.options.get("database_datastore");
         if sql.contains("[$") || sql.contains("{$") {
             self.todo(format!("the SQL of `{}` has variables pasted into it; filter in a later step", view.name));
         }
@@ -167,7 +168,8 @@ impl Builder<'_, '_> {
         match source {
             Source::View(name) => identifier(name),
             Source::Join { is_outer, sides, on } => {
-                let (left, right) = (self.from(&sides[0]), self.from(&sides[1]));
+                let left = self.from(&sides[0]);
+                let right = self.from(&sides[1]);
                 let right = if let Source::Join { .. } = sides[1] { format!("({right})") } else { right };
                 format!("{left}\n{}join {right} on {}", if *is_outer { "left " } else { "" }, self.sql(on))
             }
@@ -176,7 +178,8 @@ impl Builder<'_, '_> {
 
     /// Data Services converts each value to its column's type.
     fn mapping(&mut self, value: &Expression, column: &Field) -> String {
-        let (sql, name) = (self.sql(value), identifier(&column.name));
+        let sql = self.sql(value);
+        let name = identifier(&column.name);
         let copied = match &value[..] {
             [view, dot, copied] if dot.is(".") => view.name().zip(copied.name()),
             _ => None,

@@ -83,7 +83,8 @@ impl Conversion<'_> {
             .iter()
             .enumerate()
             .take_while(|(at, token)| if at % 2 == 0 { token.name().is_some() } else { token.is(".") });
-        let (path, mut unknown) = (&tokens[..path.count()], |what: String| _ = context.todo.insert(what));
+        let path = &tokens[..path.count()];
+        let mut unknown = |what: String| _ = context.todo.insert(what);
         match tokens {
             [sign, null, ..] if null.is("NULL") && (sign.is("=") || sign.is("==")) => ("is null".into(), 2),
             [sign, null, ..] if null.is("NULL") && (sign.is("!=") || sign.is("<>")) => ("is not null".into(), 2),
@@ -149,7 +150,8 @@ impl Conversion<'_> {
     }
 
     fn call(&mut self, name: &str, arguments: &[Token], context: &mut Context) -> String {
-        let (name, written) = (name.to_lowercase(), parts(arguments, ","));
+        let name = name.to_lowercase();
+        let written = parts(arguments, ",");
         self.caution(&name);
         let is_own = self.own_function(&name, context);
         if !is_own && !SAME_FUNCTIONS.split(' ').chain(["substr", "count_distinct", "cast"]).any(|known| known == name)
@@ -170,7 +172,8 @@ impl Conversion<'_> {
                 format!("cast(to_timestamp({text}, {format}) as timestamp)")
             }
             ("substr", [..], _) => {
-                let (args, sql) = (["string", "first", "size"].map(String::from).into(), SUBSTR_BODY.into());
+                let args = ["string", "first", "size"].map(String::from).into();
+                let sql = SUBSTR_BODY.into();
                 self.draft.config.functions.insert(SUBSTR.into(), Function { args, sql });
                 format!("{SUBSTR}({})", arguments.join(", "))
             }

@@ -52,7 +52,8 @@ impl<'e> Conversion<'e> {
     }
 
     fn walk(&mut self, procedure: &'e Procedure, walk: &mut Walk<'e>) {
-        let (export, place) = (self.export, &procedure.name);
+        let export = self.export;
+        let place = &procedure.name;
         walk.callers.push(place);
         for statement in &procedure.statements {
             walk.statements += 1;
@@ -118,8 +119,8 @@ impl<'e> Conversion<'e> {
     pub fn job(&mut self, job: &'e Procedure) -> (Job, Vec<(usize, Bindings)>) {
         let mut walk = Walk::default();
         for declared in &job.variables {
-            let (name, default) =
-                (plain_name(&declared.name), job.options.get(&format!("job_gv_${}", declared.name.to_lowercase())));
+            let name = plain_name(&declared.name);
+            let default = job.options.get(&format!("job_gv_${}", declared.name.to_lowercase()));
             let value = match tokens::read(default) {
                 Ok(tokens) if tokens.is_empty() => "null".into(),
                 Ok(tokens) => self.value(&name, &tokens, &mut walk.context),

@@ -126,7 +126,8 @@ pub fn convert(export: &Export) -> Draft {
     let jobs = jobs.map(|job| (&job.name, conversion.job(job))).collect_vec();
     for (position, dataflow) in export.dataflows.iter().enumerate() {
         let calls = jobs.iter().flat_map(|(_, (_, calls))| calls).filter(|(called, _)| *called == position);
-        let (mut context, arguments) = (Context::default(), calls.map(|(_, bindings)| bindings).dedup().collect_vec());
+        let mut context = Context::default();
+        let arguments = calls.map(|(_, bindings)| bindings).dedup().collect_vec();
         context.bindings = arguments.first().copied().cloned().unwrap_or_default();
         if arguments.len() > 1 {
             context.todo.insert("jobs call it with different arguments, and only the first are filled in".into());

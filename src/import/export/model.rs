@@ -12,7 +12,8 @@ pub struct Options(BTreeMap<String, Vec<String>>);
 
 impl Options {
     pub fn add(&mut self, name: &str, value: &str) {
-        let (name, value) = (name.to_lowercase(), value.to_owned());
+        let name = name.to_lowercase();
+        let value = value.to_owned();
         if name.starts_with("ui_") {
             return;
         }

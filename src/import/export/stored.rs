@@ -91,13 +91,14 @@ impl Builder<'_, '_> {
             Stored::File { format, name } => (format, name),
             Stored::Table(table) => {
                 let datastore = self.conversion.datastore(&table.datastore);
-                let (owner, default) =
-                    (identifier(&table.owner), &self.conversion.draft.config.datastores[&datastore].schema);
+                let owner = identifier(&table.owner);
+                let default = &self.conversion.draft.config.datastores[&datastore].schema;
                 let owner = (!table.owner.is_empty() && owner != *default).then_some(owner);
                 return [datastore].into_iter().chain(owner).chain([identifier(&table.name)]).join(".");
             }
         };
-        let (table, conversion) = (self.file_table(format, name, is_target), &mut *self.conversion);
+        let table = self.file_table(format, name, is_target);
+        let conversion = &mut *self.conversion;
         let of_format = conversion.export.format(format).map_or("", |(_, options)| options.get("root_dir"));
         let folder = Some(options.get("root_dir")).filter(|folder| !folder.is_empty()).unwrap_or(of_format);
         let datastores = &mut conversion.draft.config.datastores;
@@ -125,8 +126,8 @@ impl Builder<'_, '_> {
     pub fn target(&mut self, stored: &Stored, input: &str, options: &Options) {
         let table = self.path(stored, options, true);
         self.check_options(&table, options);
-        let (choice, recreates) =
-            (options.get("loader_load_choice").to_lowercase(), options.is_on("loader_drop_and_create_table"));
+        let choice = options.get("loader_load_choice").to_lowercase();
+        let recreates = options.is_on("loader_drop_and_create_table");
         let deciding = ["loader_load_choice", "loader_drop_and_create_table", "loader_auto_correct"];
         if deciding.iter().any(|name| options.varies(name)) || !["", "append", "replace"].contains(&choice.as_str()) {
             self.todo(format!("{table} is not loaded in one known way; check its `mode`"));
@@ -136,7 +137,8 @@ impl Builder<'_, '_> {
             (false, true) => "upsert",
             (false, false) => "append",
         };
-        let (given, own) = (self.columns(input), self.conversion.export.columns_of(stored));
+        let given = self.columns(input);
+        let own = self.conversion.export.columns_of(stored);
         let key_of = |columns: &[Field]| {
             columns.iter().filter(|column| column.is_key).map(|column| step_name(&column.name)).collect_vec()
         };
@@ -145,7 +147,8 @@ impl Builder<'_, '_> {
         let by_position = options.get("loader_compare_column").contains("position") && !recreates;
         // Data Services leaves out the columns that a table lacks, where downflow would add them.
         let is_taken = |column: &&Field| own.iter().any(|own| own.name.eq_ignore_ascii_case(&column.name));
-        let (taken, mut from) = (given.iter().filter(is_taken).collect_vec(), identifier(input));
+        let taken = given.iter().filter(is_taken).collect_vec();
+        let mut from = identifier(input);
         if matches!(stored, Stored::Table(_)) && !recreates && !by_position && (1..given.len()).contains(&taken.len()) {
             let sql = format!("select {} from {from}", taken.iter().map(|column| identifier(&column.name)).join(", "));
             from = unused(&format!("{}_loaded", plain_name(input)), |name| self.flow.steps.contains_key(name));

@@ -52,7 +52,8 @@ pub fn read(text: &str) -> Result<Vec<Token>> {
     });
     let mistake =
         |at: usize, what: &str| Error::project(format!("line {}: {what}", text[..at].matches('\n').count() + 1));
-    let (mut tokens, mut outer) = (Vec::new(), Vec::new());
+    let mut tokens = Vec::new();
+    let mut outer = Vec::new();
     for found in TOKEN.find_iter(text) {
         let written = found.as_str();
         let inside = || &written[1..written.len() - 1];

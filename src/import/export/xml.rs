@@ -133,7 +133,8 @@ fn select(element: Element) -> Option<Select> {
 fn node(element: Element) -> Node {
     let [datastore, owner, name, format, file] =
         ["datastoreName", "ownerName", "tableName", "formatName", "filename"].map(|name| attribute(element, name));
-    let (table, file) = (Stored::Table(TableName { datastore, owner, name }), Stored::File { format, name: file });
+    let table = Stored::Table(TableName { datastore, owner, name });
+    let file = Stored::File { format, name: file };
     let is_flat = named(element, "DISchema").all(|schema| children(schema).all(|part| tag(part) == "DIElement"));
     let operation = match tag(element) {
         "DIDatabaseTableSource" => Operation::Read(table),
@@ -185,7 +186,8 @@ fn add_statements(parent: Element, statements: &mut Vec<Statement>) {
 }
 
 fn procedure(element: Element, kind: Kind) -> Procedure {
-    let (mut statements, lists) = (Vec::new(), ["DIParameters", "DIVariables", "DIGlobalVariables", "DIReturn"]);
+    let mut statements = Vec::new();
+    let lists = ["DIParameters", "DIVariables", "DIGlobalVariables", "DIReturn"];
     for part in children(element).filter(|part| !lists.contains(&tag(*part))) {
         match tag(part) {
             "DISteps" | "DIScript" => add_statements(part, &mut statements),

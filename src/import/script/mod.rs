@@ -89,14 +89,16 @@ impl Script<'_> {
             };
             flow.steps.insert(name.folded(), Step::Sql(sql));
         }
-        let (mut from, mut sql) = (unused("result", |name| flow.steps.contains_key(name)), unindented(&load.query));
+        let mut from = unused("result", |name| flow.steps.contains_key(name));
+        let mut sql = unindented(&load.query);
         let declared =
             self.declared.get(&folded(&load.table)).filter(|_| !load.creates && load.query.columns.is_empty());
         let columns = declared.unwrap_or(&load.query.columns);
         let renames = !columns.is_empty() && !load.is_named;
         if load.is_native {
             flow.steps.insert(from.clone(), Step::Native { native: DATASTORE.into(), sql });
-            (from, sql) = ("loaded".into(), "select * from result".into());
+            from = "loaded".into();
+            sql = "select * from result".into();
         }
         flow.steps.insert(from.clone(), Step::Sql(if renames { with_names(&sql, columns) } else { sql }));
         let table = self.stand_in(&load.table).cloned().unwrap_or_else(|| load.table.iter().join("."));
@@ -110,7 +112,8 @@ impl Script<'_> {
         if load.creates && !is_alone {
             flow.before.push(Hook { sql: format!("drop table if exists {table}") });
         }
-        let (key, by_position) = (load.key.iter().map(Name::to_string).collect(), !load.creates && columns.is_empty());
+        let key = load.key.iter().map(Name::to_string).collect();
+        let by_position = !load.creates && columns.is_empty();
         flow.targets.push(Target { table: format!("{DATASTORE}.{table}"), from, mode, key, by_position });
     }
 
@@ -151,7 +154,8 @@ pub fn convert(text: &str, name: &str) -> Result<Draft> {
         })
         .collect();
     let absorbed: HashSet<usize> = emptiers.values().copied().collect();
-    let (mut draft, mut next) = (Draft::default(), Flow::default());
+    let mut draft = Draft::default();
+    let mut next = Flow::default();
     for position in 0..script.statements.len() {
         match &script.statements[position].1 {
             Action::Load(load) if load.is_temporary && script.stand_in(&load.table).is_none() => {

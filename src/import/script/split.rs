@@ -18,7 +18,9 @@ impl<'t> Tokens<'t> {
         let tokens = Tokenizer::new(dialect, text).tokenize_with_location();
         let tokens =
             tokens.map_err(|error| Error::project(format!("line {}: {}", error.location.line, error.message)))?;
-        let (mut characters, mut at, mut offset) = (text.chars(), Location::new(1, 1), 0);
+        let mut characters = text.chars();
+        let mut at = Location::new(1, 1);
+        let mut offset = 0;
         let start = |token: &TokenWithSpan| {
             while at < token.span.start
                 && let Some(character) = characters.next()
@@ -83,12 +85,14 @@ impl Written<'_> {
 
 pub fn statements(script: &str) -> Result<Vec<Written<'_>>> {
     let all = Tokens::of(script, &PostgreSqlDialect {})?;
-    let (mut statements, mut next) = (Vec::new(), 0);
+    let mut statements = Vec::new();
+    let mut next = 0;
     let is_start = |token: &TokenWithSpan| !matches!(token.token, Token::Whitespace(_) | Token::SemiColon);
     while let Some(first) = (next..all.tokens.len()).find(|index| is_start(&all.tokens[*index])) {
-        let (line, is_command) = (all.tokens[first].span.start.line, all.tokens[first] == Token::Backslash);
-        let (mut statement, mut depth) =
-            (Written { text: "", line, words: vec![], is_foreign: is_command, has_password: false }, 0usize);
+        let line = all.tokens[first].span.start.line;
+        let is_command = all.tokens[first] == Token::Backslash;
+        let mut statement = Written { text: "", line, words: vec![], is_foreign: is_command, has_password: false };
+        let mut depth = 0usize;
         next = first;
         while let Some(token) = all.tokens.get(next) {
             let follows = |word: &str| statement.words.last().is_some_and(|last| last == word);

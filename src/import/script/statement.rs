@@ -94,7 +94,8 @@ impl Reader<'_> {
     }
 
     fn query(&mut self, columns: Vec<Name>) -> Option<(Query, Box<ast::Query>)> {
-        let (first, parsed) = (self.parser.index(), self.parser.parse_query().ok().filter(|query| only_reads(query))?);
+        let first = self.parser.index();
+        let parsed = self.parser.parse_query().ok().filter(|query| only_reads(query))?;
         Some((Query { text: self.tokens.text(first, self.parser.index()).into(), columns }, parsed))
     }
 
@@ -105,7 +106,8 @@ impl Reader<'_> {
             matches!(self.parser.peek_nth_token(1).token, Token::Word(word) if word.keyword == RECURSIVE);
         let mut goes_on = !self.is_native && !is_recursive && self.takes(&[WITH]);
         while goes_on {
-            let (name, columns) = (self.name()?, self.column_list());
+            let name = self.name()?;
+            let columns = self.column_list();
             self.expect(&[AS])?;
             _ = self.takes(&[NOT, MATERIALIZED]) || self.takes(&[MATERIALIZED]);
             self.parser.expect_token(&Token::LParen).ok()?;
@@ -117,15 +119,18 @@ impl Reader<'_> {
     }
 
     fn load(&mut self, table: Vec<Name>, columns: Vec<Name>) -> Option<Load> {
-        let (ctes, (query, parsed)) = (self.ctes()?, self.query(columns)?);
+        let ctes = self.ctes()?;
+        let (query, parsed) = self.query(columns)?;
         let is_named = output_names(&parsed) == Some(query.columns.iter().map(Name::folded).collect());
-        let (is_native, key) = (self.is_native, vec![]);
+        let is_native = self.is_native;
+        let key = vec![];
         let load = Load { table, creates: false, is_temporary: false, key, ctes, query, is_named, is_native };
         (!matches!(*parsed.body, SetExpr::Values(_))).then_some(load)
     }
 
     fn conflict_key(&mut self, columns: &[Name]) -> Option<Vec<Name>> {
-        let (key, mut set) = (self.column_list(), Vec::new());
+        let key = self.column_list();
+        let mut set = Vec::new();
         self.expect(&[DO, UPDATE, SET])?;
         while set.is_empty() || self.parser.consume_token(&Token::Comma) {
             let column = self.name()?.folded();
@@ -150,7 +155,8 @@ impl Reader<'_> {
         }
         let outer = self.ctes()?;
         self.expect(&[INSERT, INTO])?;
-        let (table, columns) = (self.table()?, self.column_list());
+        let table = self.table()?;
+        let columns = self.column_list();
         let mut load = self.load(table, columns)?;
         load.ctes.splice(..0, outer);
         if self.takes(&[ON, CONFLICT]) {
@@ -165,7 +171,8 @@ impl Reader<'_> {
         self.takes(&[UNLOGGED]);
         self.expect(&[TABLE])?;
         let only_once = self.takes(&[IF, NOT, EXISTS]);
-        let (table, columns) = (self.table()?, self.column_list());
+        let table = self.table()?;
+        let columns = self.column_list();
         if !self.takes(&[AS]) && self.parser.peek_token() == Token::LParen {
             let columns = self.parser.parse_columns().ok()?.0.iter().map(|column| parse::name(&column.name)).collect();
             return (!is_temporary).then_some(Action::Create(table, columns));

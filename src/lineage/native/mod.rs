@@ -86,8 +86,8 @@ impl Reader<'_, '_> {
         // SQLite ignores a table's letter case even in quotes.
         let spellings = [name.clone(), Name::loose(&name.text)];
         itertools::iproduct!(spellings, self.schemas_of(parts)).find_map(|(name, schema)| {
-            let (planner, path) =
-                (self.builder.planner, Path { datastore: self.datastore.into(), schema: Some(schema), name });
+            let planner = self.builder.planner;
+            let path = Path { datastore: self.datastore.into(), schema: Some(schema), name };
             let datastores = planner.datastores;
             let is_listed =
                 datastores.has_table(&*datastores.get(self.datastore).ok()?, &datastores.resolve(&path).ok()?);

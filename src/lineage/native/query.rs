@@ -86,8 +86,10 @@ impl Reader<'_, '_> {
                     ast::SetOperator::Intersect => SetOperator::Intersect,
                     ast::SetOperator::Except | ast::SetOperator::Minus => SetOperator::Except,
                 };
-                let (mut left, right) = (self.body(left, outer), self.body(right, outer));
-                let (width, all) = (left.columns.len(), *set_quantifier == SetQuantifier::All);
+                let mut left = self.body(left, outer);
+                let right = self.body(right, outer);
+                let width = left.columns.len();
+                let all = *set_quantifier == SetQuantifier::All;
                 left.rows.merge(&right.rows);
                 if left.others.is_some() {
                     let any = Trace::all(&[left.whole(Role::Computed), right.whole(Role::Computed)], Role::Copied);

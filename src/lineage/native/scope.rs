@@ -60,7 +60,8 @@ impl Relation {
 
     /// MySQL and SQLite ignore a column's letter case even in quotes.
     pub fn column(&self, name: &Name) -> Option<&Trace> {
-        let (folded, loose) = (name.folded(), Name::loose(&name.text));
+        let folded = name.folded();
+        let loose = Name::loose(&name.text);
         let exact = self.columns.iter().find(|(known, _)| *known == folded);
         exact.or_else(|| self.columns.iter().find(|(known, _)| loose.matches(known))).map(|(_, trace)| trace)
     }

@@ -22,9 +22,10 @@ pub struct Collector {
 impl Collector {
     pub fn new(url: &str, endpoint: Option<&str>, api_key: Option<&str>) -> Collector {
         let endpoint = endpoint.unwrap_or("api/v1/lineage").trim_start_matches('/');
-        let (url, bearer) =
-            (format!("{}/{endpoint}", url.trim_end_matches('/')), api_key.map(|key| format!("Bearer {key}")));
-        let ((events, queue), (report, outcomes)) = (mpsc::channel::<String>(), mpsc::channel());
+        let url = format!("{}/{endpoint}", url.trim_end_matches('/'));
+        let bearer = api_key.map(|key| format!("Bearer {key}"));
+        let (events, queue) = mpsc::channel::<String>();
+        let (report, outcomes) = mpsc::channel();
         let post_all = move || {
             let agent: Agent = http::config().timeout_global(Some(LONGEST_REQUEST)).build().into();
             for event in queue {

@@ -47,13 +47,15 @@ pub fn end(
     graph: &Graph,
     datastores: &Datastores,
 ) -> Value {
-    let (mut event, datasets) = (start(namespace, flow, run), Datasets::new(graph, datastores));
+    let mut event = start(namespace, flow, run);
+    let datasets = Datasets::new(graph, datastores);
     event["eventType"] = if report.status == Status::Ok { "COMPLETE" } else { "FAIL" }.into();
     if let Some(error) = &report.error {
         let message = json!({"message": error, "programmingLanguage": "SQL"});
         event["run"]["facets"] = json!({"errorMessage": facet("ErrorMessageRunFacet", "1-0-1", message)});
     }
-    let (mut inputs, mut outputs) = (BTreeSet::new(), Vec::new());
+    let mut inputs = BTreeSet::new();
+    let mut outputs = Vec::new();
     for Loaded { table, path, .. } in &graph.flows[&flow.name].targets {
         let Some(derivation) = graph.tables[*table].derivations.iter().find(|derivation| derivation.flow.is_some())
         else {
@@ -110,13 +112,15 @@ impl<'g> Datasets<'g> {
     fn dataset(&self, table: TableId) -> Value {
         let fields =
             self.graph.tables[table].columns.iter().map(|column| json!({"name": column.name, "type": column.ty}));
-        let (schema, (namespace, name)) = (json!({"fields": fields.collect_vec()}), &self.names[table]);
+        let schema = json!({"fields": fields.collect_vec()});
+        let (namespace, name) = &self.names[table];
         json!({"namespace": namespace, "name": name, "facets": {"schema": facet("SchemaDatasetFacet", "1-2-0", schema)}})
     }
 
     fn input_fields(&self, trace: &Trace) -> Vec<Value> {
         let field = |uses: &[(ColumnRef, Role)]| {
-            let ((namespace, name), field) = (&self.names[uses[0].0.table], &self.graph.attribute(uses[0].0).name);
+            let (namespace, name) = &self.names[uses[0].0.table];
+            let field = &self.graph.attribute(uses[0].0).name;
             let transformations = uses.iter().map(|(_, role)| transformation(*role)).collect_vec();
             json!({"namespace": namespace, "name": name, "field": field, "transformations": transformations})
         };

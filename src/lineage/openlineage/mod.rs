@@ -47,7 +47,8 @@ impl Emitter {
                 .map(|value| value.trim())
                 .filter(|value| !value.is_empty())
         };
-        let (file, url) = (file.map(Path::to_owned).or(setting("FILE").map(|file| folder.join(file))), setting("URL"));
+        let file = file.map(Path::to_owned).or(setting("FILE").map(|file| folder.join(file)));
+        let url = setting("URL");
         if file.is_none() && url.is_none() || setting("DISABLED").is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
         {
             return None;
@@ -68,7 +69,8 @@ impl Emitter {
     }
 
     fn emit(&self, event: Value) {
-        let (line, mut outlets) = (format!("{event}\n"), self.outlets.lock().unwrap_or_else(PoisonError::into_inner));
+        let line = format!("{event}\n");
+        let mut outlets = self.outlets.lock().unwrap_or_else(PoisonError::into_inner);
         // One write for each event keeps the lines of two runs apart.
         if let Some((path, mut file)) = outlets.file.take() {
             match file.write_all(line.as_bytes()) {

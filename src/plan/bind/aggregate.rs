@@ -75,7 +75,8 @@ impl Binder<'_> {
         call: &ast::Function,
         scope: &Scope,
     ) -> Result<Expr> {
-        let (mut distinct, mut order) = (false, Vec::new());
+        let mut distinct = false;
+        let mut order = Vec::new();
         if let FunctionArguments::List(list) = &call.args {
             distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
             for clause in &list.clauses {
@@ -265,7 +266,8 @@ fn ranked_call(
         }
         key = coerce::explicit(key, &Type::Double)?;
     }
-    let (ty, order) = (key.ty.clone(), vec![Direction { nulls_first: false, ..direction }]);
+    let ty = key.ty.clone();
+    let order = vec![Direction { nulls_first: false, ..direction }];
     args.push(filter.into_iter().fold(key, Expr::only_if));
     Ok(Expr::new(Op::Aggregate { function: Aggregate::Ranked(ranked), distinct: false, order }, args, ty))
 }
@@ -279,7 +281,8 @@ fn typed_window(name: &str, mut args: Vec<Expr>) -> Result<(Vec<Expr>, Type)> {
         ("ntile", 1) => Type::Int,
         ("lag" | "lead", 3) => {
             let (mut pair, ty) = coerce::unify(vec![args[0].take(), args[2].take()])?;
-            (args[2], args[0]) = (pair.remove(1), pair.remove(0));
+            args[2] = pair.remove(1);
+            args[0] = pair.remove(0);
             ty
         }
         ("lag" | "lead", 1 | 2) | ("first_value" | "last_value", 1) | ("nth_value", 2) => {

@@ -50,7 +50,9 @@ pub fn decode(mut args: Vec<Expr>) -> Result<Expr> {
     if args.len().is_multiple_of(2) {
         args.push(Expr::null(Type::Unknown));
     }
-    let (mut conditions, mut values, last) = (Vec::new(), Vec::new(), args.len() - 1);
+    let mut conditions = Vec::new();
+    let mut values = Vec::new();
+    let last = args.len() - 1;
     for (position, arg) in args.into_iter().enumerate() {
         if position % 2 == 1 || position == last { values.push(arg) } else { conditions.push(coerce::condition(arg)?) }
     }
@@ -153,7 +155,8 @@ impl Binder<'_> {
             .into_iter()
             .zip(&routine.params)
             .map(|(arg, ty)| if arg.ty == Type::Unknown { coerce::implicit(arg, ty) } else { Ok(arg) });
-        let (args, ty) = (args.try_collect()?, routine.returns.clone());
+        let args = args.try_collect()?;
+        let ty = routine.returns.clone();
         Ok(Some(Expr::new(Op::Routine(Arc::new(routine)), args, ty)))
     }
 
@@ -181,7 +184,8 @@ impl Binder<'_> {
             expr,
             merged: false,
         });
-        let (scope, parsed) = (Scope { columns: columns.collect(), ..Scope::default() }, sql.expr()?);
+        let scope = Scope { columns: columns.collect(), ..Scope::default() };
+        let parsed = sql.expr()?;
         let caller = std::mem::replace(&mut self.text, Arc::new(sql));
         let body = self.expr(&parsed, &scope);
         self.text = caller;

@@ -79,7 +79,8 @@ impl Binder<'_> {
                     (sample.is_some(), "TABLESAMPLE"),
                     (!is_plain, "table hints"),
                 ])?;
-                let (parts, plan) = (parse::names(name), self.relation(&parse::names(name)));
+                let parts = parse::names(name);
+                let plan = self.relation(&parse::names(name));
                 (self.at(name, plan)?, parts.last().map(Name::folded), alias)
             }
             TableFactor::Derived { lateral, subquery, alias, sample: None } => {
@@ -176,7 +177,8 @@ impl Binder<'_> {
             }
             _ => vec![],
         };
-        let (mut conditions, mut merged) = (Vec::new(), Vec::new());
+        let mut conditions = Vec::new();
+        let mut merged = Vec::new();
         for name in shared {
             let [left, right] = sides.each_mut().map(|side| -> Result<Visible> {
                 let found = side.find(std::slice::from_ref(&name))?.clone();
@@ -186,7 +188,8 @@ impl Binder<'_> {
                     .for_each(|visible| visible.merged = true);
                 Ok(found)
             });
-            let (left, right) = (left?, right?);
+            let left = left?;
+            let right = right?;
             conditions.push(coerce::compare(left.expr.clone(), Comparison::Equal, right.expr.clone())?);
             merged.push(merge(left, right, kind, swapped)?);
         }

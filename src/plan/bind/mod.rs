@@ -154,7 +154,8 @@ impl<'a> Binder<'a> {
         let bound =
             Error::all(mistakes).and(bound).map_err(|error| sql.blame(error, sqlparser::tokenizer::Span::empty()));
         let step = bound.map(|plan| {
-            let (plan, mut unnamed) = (coerce::settle(plan), std::mem::take(&mut self.unnamed));
+            let plan = coerce::settle(plan);
+            let mut unnamed = std::mem::take(&mut self.unnamed);
             self.warnings.extend(plan.fields.iter().filter_map(|field| unnamed.remove(&field.column.name)));
             let fields = plan.fields.clone();
             match stage {

@@ -127,7 +127,8 @@ impl Binder<'_> {
         right: &ast::Expr,
         scope: &Scope,
     ) -> Result<Expr> {
-        let (mut left, mut right) = (self.exprs(members(left), scope)?, self.exprs(members(right), scope)?);
+        let mut left = self.exprs(members(left), scope)?;
+        let mut right = self.exprs(members(right), scope)?;
         match (left.as_mut_slice(), right.as_mut_slice()) {
             ([left], [right]) => compare(left.take(), comparison, right.take()),
             _ => compare_rows(left, comparison, right),
@@ -157,7 +158,8 @@ impl Binder<'_> {
         query: &ast::Query,
         scope: &Scope,
     ) -> Result<Expr> {
-        let (row, rows) = (self.exprs(members(value), scope)?, coerce::settle(self.query(query, scope)?));
+        let row = self.exprs(members(value), scope)?;
+        let rows = coerce::settle(self.query(query, scope)?);
         if row.len() != rows.fields.len() || row.len() > 1 && comparison != Comparison::Equal {
             return Err(Error::project(format!(
                 "the subquery gives {} columns to compare with {}",
@@ -165,7 +167,8 @@ impl Binder<'_> {
                 row.len()
             )));
         }
-        let (mut args, mut items) = (Vec::new(), Vec::new());
+        let mut args = Vec::new();
+        let mut items = Vec::new();
         for (value, field) in row.into_iter().zip(&rows.fields) {
             let mut pair = coerce::comparable(vec![value, field.expr()])?;
             items.push((crate::plan::Field::new(&field.column.name, pair[1].ty.clone()), pair.remove(1)));
@@ -176,13 +179,15 @@ impl Binder<'_> {
 
     /// Another escape character is rewritten to the backslash.
     fn like_pattern(&mut self, pattern: &ast::Expr, escape: Option<&ast::Expr>, scope: &Scope) -> Result<Expr> {
-        let (pattern, escape) = (self.expr(pattern, scope)?, self.exprs(escape, scope)?.pop());
+        let pattern = self.expr(pattern, scope)?;
+        let escape = self.exprs(escape, scope)?.pop();
         let (text, escape) = match (pattern.constant_text(), escape.as_ref().map(Expr::constant_text)) {
             (_, None | Some(Some("\\"))) => return Ok(pattern),
             (Some(text), Some(Some(escape))) if escape.chars().count() <= 1 => (text, escape.chars().next()),
             _ => return Err(unsupported("ESCAPE other than with a constant pattern and one character")),
         };
-        let (mut rewritten, mut rest) = (String::new(), text.chars());
+        let mut rewritten = String::new();
+        let mut rest = text.chars();
         while let Some(character) = rest.next() {
             match character {
                 _ if Some(character) == escape => rewritten.extend(['\\'].into_iter().chain(rest.next())),
@@ -195,7 +200,9 @@ impl Binder<'_> {
 }
 
 fn similar_as_regexp(pattern: &str) -> String {
-    let (mut out, mut rest, mut in_class) = (String::from("^(?:"), pattern.chars(), false);
+    let mut out = String::from("^(?:");
+    let mut rest = pattern.chars();
+    let mut in_class = false;
     while let Some(character) = rest.next() {
         match character {
             '\\' => out.extend(['\\'].into_iter().chain(rest.next())),

@@ -208,7 +208,8 @@ impl Binder<'_> {
                 .map(|(field, output)| coerce::common_type([&field.expr(), &output]))
                 .try_collect()?;
             if fields.iter().map(|field| &field.column.ty).eq(&types) {
-                let (anchor, next) = (Box::new(conform(anchor, &fields)?), Box::new(conform(round, &fields)?));
+                let anchor = Box::new(conform(anchor, &fields)?);
+                let next = Box::new(conform(round, &fields)?);
                 let node = Node::Recursive { id, name: name.into(), all, anchor, next };
                 return Ok(Plan {
                     node,

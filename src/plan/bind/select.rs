@@ -217,7 +217,8 @@ pub fn finish(input: Plan, mut items: Vec<Item>, order: Vec<(Expr, Direction)>, 
     }
     let plan = if distinct { input.project(items).distinct() } else { input.project(items) };
     if let (true, Some(limit @ 1..)) = (tail.with_ties, tail.limit) {
-        let (rank, last) = (Field::new("position", Type::BigInt), limit.saturating_add(tail.offset));
+        let rank = Field::new("position", Type::BigInt);
+        let last = limit.saturating_add(tail.offset);
         let call = Expr::over(WindowFunction::Named("rank"), vec![], vec![], keys.clone(), Type::BigInt);
         let is_kept = rank.expr().compare(Comparison::LessOrEqual, Expr::bigint(last.try_into().unwrap_or(i64::MAX)));
         return plan.window(vec![(rank, call)]).filter([is_kept]).sort(keys, None, tail.offset).select(&selected);

@@ -49,7 +49,8 @@ impl Binder<'_> {
             other => Err(unsupported(format!("the argument `{other}`"))),
         });
         let [start, end, step] = typed(args.try_collect()?)?;
-        let (id, goes_on) = (ColumnId::fresh(), direction(&step)?);
+        let id = ColumnId::fresh();
+        let goes_on = direction(&step)?;
         let ty = start.ty.common(&step.ty).unwrap_or(start.ty.clone());
         let end_ty = end.ty.clone();
         let columns = || vec![Field::new(name, ty.clone()), Field::new("series_end", end_ty.clone())];
@@ -60,7 +61,8 @@ impl Binder<'_> {
         };
         let anchor = Box::new(round(Plan::one_row(self.origin.clone()), start, end));
         let before = Plan { node: Node::WorkTable { id }, fields: columns(), origin: self.origin.clone() };
-        let (member, end) = (self.call("add", vec![before.fields[0].expr(), step])?, before.fields[1].expr());
+        let member = self.call("add", vec![before.fields[0].expr(), step])?;
+        let end = before.fields[1].expr();
         let node = Node::Recursive {
             id,
             name: "series".into(),

@@ -94,7 +94,8 @@ impl SqlText {
         if place.start.line == 0 || whole.range.is_empty() {
             return Some(whole.clone());
         }
-        let (start, end) = (self.offset(place.start), self.offset(place.end));
+        let start = self.offset(place.start);
+        let end = self.offset(place.end);
         let mut written = whole.file.text.get(whole.range.start..)?.char_indices();
         let mut range = whole.range.start..whole.range.start;
         for (offset, wanted) in self.text.char_indices().filter(|(_, character)| !character.is_whitespace()) {
@@ -185,7 +186,8 @@ pub fn names(object: &ast::ObjectName) -> Vec<Name> {
 pub fn dotted_name(text: &str) -> Option<Vec<Name>> {
     static PART: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"^(?:"((?:[^"]|"")+)"|([^."\s]+))(\.|$)"#).expect("a valid pattern"));
-    let (mut parts, mut rest) = (Vec::new(), text.trim());
+    let mut parts = Vec::new();
+    let mut rest = text.trim();
     loop {
         let part = PART.captures(rest)?;
         parts.push(

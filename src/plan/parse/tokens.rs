@@ -73,7 +73,8 @@ fn with_signs_apart(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 
 /// Past its own limit, the parser tries keywords as names, and then reports something else.
 pub fn is_too_deep(tokens: &[TokenWithSpan]) -> bool {
-    let (mut depth, mut nots) = (0usize, 0);
+    let mut depth = 0usize;
+    let mut nots = 0;
     tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).any(|token| {
         let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
         depth += usize::from(*token == Token::LParen || keyword == Keyword::CASE);
@@ -94,7 +95,8 @@ fn with_lists_marked(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         if !is(&tokens[word].token, &[IN]) || tokens[opening] != Token::LParen || tokens[at] != Token::LParen {
             continue;
         }
-        let (rest, mut depth) = (tokens[at..].iter().filter(is_visible).map(|token| &token.token), 0);
+        let rest = tokens[at..].iter().filter(is_visible).map(|token| &token.token);
+        let mut depth = 0;
         let has_query =
             rest.clone().find(|token| **token != Token::LParen).is_some_and(|first| is(first, &[SELECT, WITH]));
         let mut after = rest.skip_while(|token| {

@@ -81,7 +81,8 @@ fn checked_value(rows: Plan) -> Result<(Plan, Expr)> {
         let value = rows.fields[0].expr();
         return Ok((rows, value));
     }
-    let (value, count) = (rows.fields[0].renewed(), Field::new("row_count", Type::BigInt));
+    let value = rows.fields[0].renewed();
+    let count = Field::new("row_count", Type::BigInt);
     let any = Expr::aggregate(Aggregate::Any, rows.columns_as_exprs(), value.column.ty.clone());
     let checked = value.expr().only_if(Expr::call("one_row", vec![count.expr()])?);
     Ok((rows.aggregate(vec![], vec![(value, any), (count, Expr::count_rows())]), checked))
@@ -105,7 +106,9 @@ pub fn applies_to(plan: &Plan) -> bool {
 
 /// Rewrites the top operator, which must read no outer column. What was inside its subqueries is left as it is.
 pub fn apply(mut plan: Plan) -> Result<Plan> {
-    let (fields, origin, lateral) = (plan.fields.clone(), plan.origin.clone(), is_lateral(&plan));
+    let fields = plan.fields.clone();
+    let origin = plan.origin.clone();
+    let lateral = is_lateral(&plan);
     let rewritten = match &mut plan.node {
         Node::Join { kind, left, right, on } if lateral => {
             let mut outer = Outer::new(left.take());
@@ -119,12 +122,13 @@ pub fn apply(mut plan: Plan) -> Result<Plan> {
         }
         Node::Join { kind, left, right, on } => {
             let parts: Vec<&mut Expr> = if on.op == Op::And { on.args.iter_mut().collect() } else { vec![on] };
-            let (own, other) = (left.ids(), right.ids());
+            let own = left.ids();
+            let other = right.ids();
             let (mut of_left, mut rest): (Vec<_>, Vec<_>) =
                 parts.into_iter().partition(|part| subquery_columns(part).all(|id| own.contains(&id)));
             if rest.iter().all(|part| subquery_columns(part).all(|id| other.contains(&id))) {
-                let (left, right) =
-                    (replace_subqueries(left.take(), &mut of_left)?, replace_subqueries(right.take(), &mut rest)?);
+                let left = replace_subqueries(left.take(), &mut of_left)?;
+                let right = replace_subqueries(right.take(), &mut rest)?;
                 left.join(*kind, right, on.take())
             } else if *kind == JoinKind::Left {
                 let mut outer = Outer::new(left.take());
@@ -295,7 +299,8 @@ impl Domain {
         if !self.is_read_by(&plan) {
             return Ok((values.from(&plan.origin).join(JoinKind::Inner, plan, Expr::bool(true)), all));
         }
-        let (lateral, Plan { node, fields, origin }) = (is_lateral(&plan), plan);
+        let lateral = is_lateral(&plan);
+        let Plan { node, fields, origin } = plan;
         let items = |exprs: Vec<Expr>, fields: &[Field], keys: &[Field]| {
             fields.iter().cloned().zip(exprs.into_iter().map(|expr| self.bind(expr, keys))).collect_vec()
         };
@@ -317,7 +322,8 @@ impl Domain {
                 (left.join(kind, *right, self.bind(on, &keys)), keys)
             }
             Node::Join { kind, left, right, on } => {
-                let ((left, left_keys), (right, right_keys)) = (self.push(*left)?, self.push(*right)?);
+                let (left, left_keys) = self.push(*left)?;
+                let (right, right_keys) = self.push(*right)?;
                 let joined =
                     left.join(kind, right, Expr::and([self.bind(on, &left_keys), same(&left_keys, &right_keys)]));
                 let either = left_keys.iter().zip(&right_keys).map(|(left, right)| left.expr().or_else(right.expr()));
@@ -383,7 +389,8 @@ impl Domain {
             }
             Node::Recursive { id, name, all: keep_all, anchor, next } => {
                 let inner = Domain { rounds: [&self.rounds[..], &[id]].concat(), ..self.clone() };
-                let (anchor, next) = (Box::new(self.push(*anchor)?.0), Box::new(inner.push(*next)?.0));
+                let anchor = Box::new(self.push(*anchor)?.0);
+                let next = Box::new(inner.push(*next)?.0);
                 let node = Node::Recursive { id, name, all: keep_all, anchor, next };
                 (Plan { node, fields: [&fields[..], &all].concat(), origin: origin.clone() }, all)
             }

@@ -9,7 +9,9 @@ use crate::plan::{ColumnId, Node, Op, Plan, SetOperator, Step, Subquery};
 type Needed = BTreeSet<ColumnId>;
 
 pub fn apply(plan: &mut Plan) {
-    let (steps, mut read, all) = (shared_steps(plan), BTreeMap::new(), plan.ids());
+    let steps = shared_steps(plan);
+    let mut read = BTreeMap::new();
+    let all = plan.ids();
     prune(plan, all, &mut read);
     // In reverse, all of a step's readers have had their say before its turn.
     let mut pruned = Vec::new();

@@ -84,7 +84,8 @@ fn the_schema_has_the_keys_and_choices_that_are_read() {
         _ => words,
     });
     let asked: BTreeSet<Words> = asked.collect();
-    let (lacking, extra) = (asked.difference(&described).collect_vec(), described.difference(&asked).collect_vec());
+    let lacking = asked.difference(&described).collect_vec();
+    let extra = described.difference(&asked).collect_vec();
     assert!(asked == described, "only the readers have {lacking:?}, and only the schema has {extra:?}");
 }
 

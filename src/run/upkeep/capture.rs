@@ -8,7 +8,8 @@ use crate::store::changes::Capture;
 
 /// The statements that make `log` a log of the keys that change in `table`. With `install`, they are run.
 pub fn capture(datastores: &Datastores, table: &Path, log: &Path, install: bool) -> Result<Vec<String>> {
-    let (opened, source) = (datastores.get(&table.datastore)?, datastores.table(table)?);
+    let opened = datastores.get(&table.datastore)?;
+    let source = datastores.table(table)?;
     let database = opened.database()?;
     if datastores.get(&log.datastore)?.place.database != opened.place.database {
         return Err(Error::project(format!("a trigger on {table} cannot write to {log}"))

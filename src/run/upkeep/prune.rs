@@ -17,11 +17,15 @@ const MOST_RANGES: usize = 200;
 
 /// Deletes the entries that every target of this project has loaded, and gives their number and those targets.
 pub fn prune(datastores: &Datastores, log: &Path) -> Result<(u64, Vec<String>)> {
-    let (opened, table, project) = (datastores.get(&log.datastore)?, datastores.table(log)?, datastores.project);
+    let opened = datastores.get(&log.datastore)?;
+    let table = datastores.table(log)?;
+    let project = datastores.project;
     opened.check_writable("prune a log there")?;
-    let (database, known, place) =
-        (opened.database()?, project.datastores.keys().cloned().collect_vec(), datastores.whereabouts(log)?);
-    let (mut conditions, mut readers) = (Vec::new(), Vec::new());
+    let database = opened.database()?;
+    let known = project.datastores.keys().cloned().collect_vec();
+    let place = datastores.whereabouts(log)?;
+    let mut conditions = Vec::new();
+    let mut readers = Vec::new();
     for flow in project.flows.values() {
         // A flow with a mistake may be a reader.
         Error::all(flow.mistakes.clone())?;

@@ -11,8 +11,10 @@ use crate::store::Access;
 
 /// Says what was dropped.
 pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
-    let (opened, name) = (datastores.get(&path.datastore)?, datastores.resolve(path)?);
-    let (database, mut dropped) = (opened.database()?, Vec::new());
+    let opened = datastores.get(&path.datastore)?;
+    let name = datastores.resolve(path)?;
+    let database = opened.database()?;
+    let mut dropped = Vec::new();
     opened.check_writable("reset a target there")?;
     if let Some(absence) = database.absence() {
         return Err(absence);

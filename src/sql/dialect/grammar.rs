@@ -75,8 +75,8 @@ impl Grammar {
 
 /// The spelling of a new column: HANA's and Oracle's `MATNR` is PostgreSQL's `matnr`, and back.
 pub fn column_name(dialect: &dyn Dialect, column: &Column) -> String {
-    let (name, comes_folded_up) =
-        (&column.name, column.is(|native| [hana::NAME, oracle::NAME].contains(&native.dialect)));
+    let name = &column.name;
+    let comes_folded_up = column.is(|native| [hana::NAME, oracle::NAME].contains(&native.dialect));
     match dialect.name() {
         _ if dialect.grammar().folds_up && !name.contains(char::is_uppercase) => name.to_uppercase(),
         postgres::NAME if comes_folded_up && !name.contains(char::is_lowercase) => name.to_lowercase(),

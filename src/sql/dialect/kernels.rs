@@ -20,7 +20,8 @@ pub fn call(function: &Function, args: &[Argument]) -> Sql {
 }
 
 pub fn cast(value: Argument, to: &Type) -> Rendered {
-    let (from, mut sql) = (&value.expr.ty, value.sql);
+    let from = &value.expr.ty;
+    let mut sql = value.sql;
     if cast::is_free(from, to) {
         return Ok(sql);
     }

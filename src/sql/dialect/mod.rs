@@ -373,7 +373,8 @@ pub trait Dialect {
 
     /// Whether two stored values of any column are the same, NULLs too.
     fn same_value(&self, left: Sql, right: Sql, column: &Column) -> Rendered {
-        let (left, right) = (self.distinguishable(left, column)?, self.distinguishable(right, column)?);
+        let left = self.distinguishable(left, column)?;
+        let right = self.distinguishable(right, column)?;
         Ok(left.infix(self.operator(Comparison::Same), &right, Binding::Comparison))
     }
 

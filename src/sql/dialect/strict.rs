@@ -106,7 +106,8 @@ pub fn shift(expr: &Expr) -> Option<(&Expr, Interval)> {
 /// A constant pattern for `LIKE ... ESCAPE '!'`, where `special` characters need escaping too. Declines `_`, which
 /// takes half of a character beyond the BMP in UTF-16, and the whole of Oracle's stand-in for empty text.
 pub fn like_pattern(pattern: &Argument, special: &str) -> Option<String> {
-    let (mut written, mut rest) = (String::new(), pattern.expr.constant_text()?.chars());
+    let mut written = String::new();
+    let mut rest = pattern.expr.constant_text()?.chars();
     while let Some(character) = rest.next() {
         let plain = match character {
             '_' => return None,
@@ -145,7 +146,8 @@ pub fn in_values(value: &Sql, listed: &[Sql]) -> Sql {
 /// Joins pieces of text, each with its greatest width, and shortens any run that would pass `room` with `hashed`.
 pub fn packed(pieces: Vec<(Sql, u32)>, room: u32, hashed: &dyn Fn(&Sql) -> Sql) -> Sql {
     const HASH_WIDTH: u32 = 64;
-    let (mut runs, mut used) = (vec![Vec::new()], 0);
+    let mut runs = vec![Vec::new()];
+    let mut used = 0;
     for (piece, width) in pieces {
         if used + width + 1 > room {
             runs.push(Vec::new());

@@ -94,10 +94,11 @@ fn aggregate(function: Aggregate, args: &[Expr], ty: &Type, make: MakeAggregate)
         }
         Aggregate::Variance { sample } | Aggregate::Deviation { sample } => {
             // In decimals, the textbook formula loses nothing to cancellation.
-            let (exact, n) = (value.clone().cast(Type::DECIMAL), count(Type::DECIMAL));
+            let exact = value.clone().cast(Type::DECIMAL);
+            let n = count(Type::DECIMAL);
             let constant = |number: &str| Expr::literal(number.to_owned(), Type::DECIMAL);
-            let (total, squares) =
-                (sum(exact.clone(), Type::DECIMAL), sum(call("multiply", exact.clone(), exact)?, Type::DECIMAL));
+            let total = sum(exact.clone(), Type::DECIMAL);
+            let squares = sum(call("multiply", exact.clone(), exact)?, Type::DECIMAL);
             let spread =
                 call("subtract", call("multiply", n.clone(), squares)?, call("multiply", total.clone(), total)?)?;
             let pairs = call("multiply", n.clone(), if sample { call("subtract", n, constant("1"))? } else { n })?;
@@ -134,7 +135,8 @@ fn over(window: &Window, call: &Expr) -> Result<Option<Expr>> {
         }),
         // MariaDB rounds these two to ten places.
         (WindowFunction::Named(name @ ("percent_rank" | "cume_dist")), _) => {
-            let (count, partitions) = (WindowFunction::Aggregate(Aggregate::Count), window.split(&call.args).1);
+            let count = WindowFunction::Aggregate(Aggregate::Count);
+            let partitions = window.split(&call.args).1;
             let all = Expr::over(count, vec![], partitions.to_vec(), vec![], Type::BigInt);
             let less_one = |number| Expr::call("subtract", vec![number, Expr::bigint(1)]);
             let share = match name {

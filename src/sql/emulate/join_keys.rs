@@ -17,7 +17,8 @@ pub fn store(plan: Plan, dialect: &dyn Dialect) -> Result<Plan> {
     if !plan.operators().iter().any(|plan| matches!(plan.node, Node::Join { .. })) {
         return Ok(plan);
     }
-    let (mut changed, mut outcome) = (plan.clone(), Ok(false));
+    let mut changed = plan.clone();
+    let mut outcome = Ok(false);
     rules::for_each_step(&mut changed, &mut |step| {
         // A join's keys may be written in WHERE.
         *step = push_filters::apply(step.take(), &|_, _| true);
@@ -66,7 +67,8 @@ fn store_keys(plan: &mut Plan, dialect: &dyn Dialect) -> Result<bool> {
     let mut keys = Vec::new();
     for equality in equalities {
         let key = compared(equality.args[1].take(), dialect)?;
-        let (field, nothing) = (Field::new("join_key", key.ty.clone()), Expr::null(key.ty.clone()));
+        let field = Field::new("join_key", key.ty.clone());
+        let nothing = Expr::null(key.ty.clone());
         equality.args = vec![compared(equality.args[0].take(), dialect)?, field.expr()];
         // A mere column would be passed on as it is stored.
         keys.push((field, if key.column().is_some() { key.or_else(nothing) } else { key }));

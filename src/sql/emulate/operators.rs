@@ -120,7 +120,8 @@ fn subqueries(plan: &mut Plan, dialect: &dyn Dialect) -> Result<bool> {
 fn has_equality(left: &Plan, right: &Plan, on: &Expr) -> bool {
     let only_of = |expr: &Expr, side: &Plan| !expr.columns().is_empty() && expr.columns().is_subset(&side.ids());
     on.clone().conjuncts().iter().filter(|part| part.op == Op::Compare(Comparison::Equal)).any(|equality| {
-        let (first, second) = (&equality.args[0], &equality.args[1]);
+        let first = &equality.args[0];
+        let second = &equality.args[1];
         only_of(first, left) && only_of(second, right) || only_of(first, right) && only_of(second, left)
     })
 }
@@ -139,7 +140,8 @@ fn reusable(plan: Plan) -> Plan {
 
 /// The left join, and then the right rows that found no partner.
 fn full_join(left: Plan, right: Plan, on: Expr, fields: Vec<Field>) -> Plan {
-    let (left, right) = (reusable(left), reusable(right));
+    let left = reusable(left);
+    let right = reusable(right);
     let found = Field::new("found", Type::Int);
     let partners = left.clone().extend([(found.clone(), Expr::literal(1, Type::Int))]);
     let alone =

@@ -26,7 +26,8 @@ pub fn from_windows(call: &mut Expr, groups: &[Expr], input: &mut Plan) -> Resul
         Expr::over(WindowFunction::Aggregate(Aggregate::Count), vec![value.clone()], partitions, vec![], Type::BigInt)
     };
     let number = Expr::row_number(groups.to_vec(), by_value.clone());
-    let (float, one) = (|number: Expr| number.cast(Type::Double), || Expr::literal(1.0, Type::Double));
+    let float = |number: Expr| number.cast(Type::Double);
+    let one = || Expr::literal(1.0, Type::Double);
     let apply = |name, left: &Expr, right: &Expr| Expr::call(name, vec![left.clone(), right.clone()]);
     let picked = match ranked {
         Ranked::Mode => {
@@ -68,7 +69,8 @@ pub fn sorted_afterwards(call: &mut Expr, input: &mut Plan) -> Result<()> {
     };
     let keys = call.args[2..].iter().cloned().zip(order).collect();
     let [rank] = add(input, [Expr::over(WindowFunction::Named("dense_rank"), vec![], vec![], keys, Type::BigInt)]);
-    let (text, separator) = (call.args[0].clone(), call.args[1].clone().or_else(Expr::text("")));
+    let text = call.args[0].clone();
+    let separator = call.args[1].clone().or_else(Expr::text(""));
     let piece = Expr::call("ranked_piece", vec![rank, separator, text])?;
     let pieces =
         Expr::new(Op::Aggregate { function, distinct, order: vec![] }, vec![piece, Expr::text("")], Type::TEXT);

@@ -44,7 +44,8 @@ impl Writer<'_> {
         sets: Option<&[Vec<usize>]>,
         calls: &[Expr],
     ) -> Rendered<Select> {
-        let (keys, calls) = (self.equatables(groups)?, self.exprs(calls)?);
+        let keys = self.equatables(groups)?;
+        let calls = self.exprs(calls)?;
         let clause = match sets {
             None => self.with_tie_breakers(groups, &keys).iter().map(Sql::to_string).collect(),
             Some(sets) => vec![

@@ -26,8 +26,8 @@ impl Writer<'_> {
                 Ok(select)
             }
         };
-        let (mut joined, mut other) =
-            (side(left, kind == JoinKind::Full, false)?, side(right, kind != JoinKind::Inner, lateral)?);
+        let mut joined = side(left, kind == JoinKind::Full, false)?;
+        let mut other = side(right, kind != JoinKind::Inner, lateral)?;
         if other.is_join && !self.dialect.has(Feature::BracketedJoins) {
             other = self.wrap(other, right)?;
         }

@@ -213,7 +213,8 @@ impl<'a> Writer<'a> {
         if select.limit.is_none() {
             select.order.clear();
         }
-        let (mut values, names) = (self.values_of(&plan.fields)?, self.names(&plan.fields));
+        let mut values = self.values_of(&plan.fields)?;
+        let names = self.names(&plan.fields);
         let is_plain = select.groups.is_none() && !select.distinct;
         let bare = values
             .iter()
@@ -411,7 +412,8 @@ impl<'a> Writer<'a> {
             };
             select.order.push(self.sort_key(key, Direction { nulls_first, ..*direction })?);
         }
-        let (limit, offset) = (limit.map(|rows| rows.min(MOST_ROWS)), offset.min(MOST_ROWS));
+        let limit = limit.map(|rows| rows.min(MOST_ROWS));
+        let offset = offset.min(MOST_ROWS);
         select.limit = (limit.is_some() || offset > 0)
             .then(|| self.dialect.limit(limit, offset, !select.order.is_empty()))
             .transpose()?;

@@ -30,7 +30,8 @@ impl Writer<'_> {
     }
 
     pub(super) fn set(&mut self, plan: &Plan, operator: SetOperator, all: bool, inputs: &[Plan]) -> Rendered<Select> {
-        let (names, dialect) = (self.names(&plan.fields), self.dialect);
+        let names = self.names(&plan.fields);
+        let dialect = self.dialect;
         let only_appends = operator == SetOperator::Union && all;
         let branch = |input: &Plan| {
             self.branch(input, &names, &|value, position| {
@@ -65,7 +66,8 @@ impl Writer<'_> {
 
     pub(super) fn shared(&mut self, plan: &Plan, step: &Step, columns: &[ColumnId]) -> Rendered<Select> {
         if !self.defined.contains_key(&step.id) {
-            let (name, names) = (self.cte_name(&step.name), self.names(&step.plan.fields));
+            let name = self.cte_name(&step.name);
+            let names = self.names(&step.plan.fields);
             let (body, _) = self.branch(&step.plan, &names, &|value, _| Ok(value))?;
             self.ctes.push(format!("{name} AS {}", bracketed(&body)));
             self.defined.insert(step.id, (name, names));
@@ -92,13 +94,16 @@ impl Writer<'_> {
             return Err(Declined::new("a recursive query cannot read columns of a query around it")
                 .hint("move it to a step, and join that"));
         }
-        let (name, names, dialect) = (self.cte_name(wanted), self.names(&plan.fields), self.dialect);
+        let name = self.cte_name(wanted);
+        let names = self.names(&plan.fields);
+        let dialect = self.dialect;
         self.defined.insert(id, (name.clone(), names.clone()));
         let form = |value, position: usize| {
             let ty = &plan.fields[position].column.ty;
             dialect.recursive_column(if all { value } else { dialect.equatable(value, ty)? }, ty)
         };
-        let ((anchor, _), (next, _)) = (self.branch(parts[0], &names, &form)?, self.branch(parts[1], &names, &form)?);
+        let (anchor, _) = self.branch(parts[0], &names, &form)?;
+        let (next, _) = self.branch(parts[1], &names, &form)?;
         let union = if all { "UNION ALL" } else { "UNION" };
         self.ctes.push(format!("{name} AS ({}{BREAK})", indented(&[&anchor, union, &next].join(BREAK))));
         self.is_recursive = true;

@@ -23,8 +23,8 @@ fn failure(error: Error) -> DataFusionError {
 
 pub fn register(session: &SessionContext) {
     for function in function::kernels() {
-        let (params, returns) =
-            (function.params.iter().map(|ty| arrow_type(ty.form())).collect(), arrow_type(function.returns.form()));
+        let params = function.params.iter().map(|ty| arrow_type(ty.form())).collect();
+        let returns = arrow_type(function.returns.form());
         session.register_udf(create_udf(
             &function.id,
             params,
@@ -50,7 +50,8 @@ fn apply(function: &Function, args: &[ColumnarValue]) -> Computed<ColumnarValue>
         .collect::<Computed<_>>()?;
     let compute = || -> Result<ArrayRef> {
         let cells: Vec<Cells> = arrays.iter().map(|array| Cells::new(array)).collect::<Result<_>>()?;
-        let (mut results, mut values) = (ArrayBuilder::new(function.returns.form()), Vec::new());
+        let mut results = ArrayBuilder::new(function.returns.form());
+        let mut values = Vec::new();
         for row in 0..rows.unwrap_or(1) {
             values.clear();
             values.extend(cells.iter().zip(&arrays).map(|(cells, array)| cells.get(row.min(array.len() - 1))));

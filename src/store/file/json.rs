@@ -28,7 +28,8 @@ fn take<'t, T: DeserializeOwned>(rest: &mut &'t str) -> Option<(T, &'t str)> {
 
 /// Values stay as they were written, since serde_json would round a long number.
 fn members(line: &str) -> Option<Vec<(String, &str)>> {
-    let (mut rest, mut members) = (line.trim().strip_prefix('{')?.trim_start(), Vec::new());
+    let mut rest = line.trim().strip_prefix('{')?.trim_start();
+    let mut members = Vec::new();
     while rest != "}" {
         rest = if members.is_empty() { rest } else { rest.strip_prefix(',')? };
         let (key, _) = take::<String>(&mut rest)?;

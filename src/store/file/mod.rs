@@ -182,10 +182,8 @@ impl Files {
 
     pub fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
         let (table, positions) = Files::scanned(plan).ok_or_else(|| Error::internal("a file was asked to compute"))?;
-        let (options, columns) = (
-            self.options(&table.name),
-            positions.iter().map(|position| table.columns[*position].clone()).collect_vec(),
-        );
+        let options = self.options(&table.name);
+        let columns = positions.iter().map(|position| table.columns[*position].clone()).collect_vec();
         let files = self.versions.borrow().get(&table.version).cloned().ok_or_else(|| self.missing(&table.name))?;
         check_unchanged(&files)?;
         let read = match options.format_of(&files[0].path)? {

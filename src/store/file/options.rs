@@ -142,7 +142,8 @@ impl Located {
             .strip_bom(true)
             .bom_override(true)
             .build(self.unpacked()?);
-        let (mut input, mut line) = (BufReader::with_capacity(1 << 16, decoded), 1);
+        let mut input = BufReader::with_capacity(1 << 16, decoded);
+        let mut line = 1;
         while line <= options.skip_rows.unwrap_or(0) && input.skip_until(b'\n').map_err(|error| self.blame(error))? > 0
         {
             line += 1;

@@ -100,7 +100,8 @@ impl<'a> Sheet<'a> {
         let name = |(position, name): (usize, &str)| {
             if name.is_empty() { format!("column_{}", position + 1) } else { name.into() }
         };
-        (self.names, self.width) = (header.trimmed().take(last + 1).enumerate().map(name).collect(), header.width());
+        self.names = header.trimmed().take(last + 1).enumerate().map(name).collect();
+        self.width = header.width();
         let has_blank =
             |position| header.cell(position).is_some_and(|(name, mark)| mark == Mark::Bare && name.starts_with(' '));
         self.is_spaced = last > 0 && !has_blank(0) && (1..=last).all(has_blank);
@@ -175,7 +176,8 @@ impl Rows for Sheet<'_> {
         if self.is_spaced {
             self.drop_blanks()?;
         }
-        let (row, named) = (&self.record, self.names.len());
+        let row = &self.record;
+        let named = self.names.len();
         if row.width() < named
             || (named..row.width()).any(|position| row.cell(position).is_some_and(|(text, _)| !text.trim().is_empty()))
         {

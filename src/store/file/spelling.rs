@@ -120,7 +120,8 @@ impl Spelling {
             (Spelling::Number(','), _) => text::format(value, ty)?.replace('.', ",").into(),
             (Spelling::Moment(format), Value::Int(count)) if format != ISO => {
                 let micros = if *ty == Type::Date { time::midnight(*count)? } else { *count };
-                let (mut written, at) = (String::new(), time::datetime(micros)?.and_utc());
+                let mut written = String::new();
+                let at = time::datetime(micros)?.and_utc();
                 at.format(format).write_to(&mut written).map_err(|_| Error::project("`date_format` is not valid"))?;
                 if *ty != Type::Date && moment(&written, format).is_some_and(|read| read.time.is_none()) {
                     written += &format!(" {}", time::format_time(micros.rem_euclid(time::DAY) as u64));

@@ -197,7 +197,8 @@ pub fn sheet<'a>(book: &'a mut Book, file: &Located, options: &Options) -> Resul
     let mut cells = Cells::new(book, &name, options.skip_rows.unwrap_or(0)).map_err(in_file)?;
     let sample: VecDeque<_> = (0..SAMPLE_ROWS).map(|_| cells.next_row()).try_collect().map_err(in_file)?;
     let (first_column, last) = sample.iter().flatten().map(|cell| cell.column).minmax().into_option().unwrap_or((0, 0));
-    let (table, mut rows) = (Table { cells, sample, first_column, width: last + 1 - first_column }, Vec::new());
+    let table = Table { cells, sample, first_column, width: last + 1 - first_column };
+    let mut rows = Vec::new();
     for row in &table.sample {
         let mut record = Record::default();
         table.fill(&mut record, row)?;

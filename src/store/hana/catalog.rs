@@ -77,7 +77,8 @@ WHERE SCHEMA_NAME = $schema AND COMMENTS IS NOT NULL",
 
 /// The log table comes first. An update logs both its keys, whether or not they differ.
 pub fn capture(capture: &Capture) -> Vec<String> {
-    let (table, log) = (capture.dialect.table(capture.table), capture.dialect.table(capture.log));
+    let table = capture.dialect.table(capture.table);
+    let log = capture.dialect.table(capture.log);
     let trigger = |(event, rows): (&str, &[&str])| {
         let name = vendor::trigger_name(capture, event);
         let named = itertools::join(rows.iter().map(|row| format!("{row} ROW {row}_ROW")), ", ");

@@ -46,8 +46,8 @@ pub fn decode(value: HdbValue, ty: &Type) -> Result<Owned> {
 
 /// Decimals and dates go as text, which the server converts: the driver would cut a long decimal without a word.
 pub fn encode(value: &Value, column: &Column) -> Result<HdbValue<'static>> {
-    let (declaration, misfit) =
-        (column.native_in(NAME).map_or("", |native| &native.declaration), || values::misfit(value, column));
+    let declaration = column.native_in(NAME).map_or("", |native| &native.declaration);
+    let misfit = || values::misfit(value, column);
     Ok(match (value, &column.ty) {
         (Value::Null, _) => HdbValue::NULL,
         (Value::Bool(set), _) => HdbValue::BOOLEAN(*set),
@@ -82,7 +82,8 @@ pub fn encode(value: &Value, column: &Column) -> Result<HdbValue<'static>> {
 /// The declaration of a result's column.
 pub fn declaration(field: &FieldMetadata) -> String {
     use TypeId::*;
-    let (precision, scale) = (field.precision(), field.scale());
+    let precision = field.precision();
+    let scale = field.scale();
     match field.type_id() {
         DECIMAL | FIXED8 | FIXED12 | FIXED16 if (0..=precision).contains(&scale) => {
             format!("DECIMAL({precision},{scale})")

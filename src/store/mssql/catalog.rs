@@ -91,8 +91,10 @@ WHERE schema_id = SCHEMA_ID($schema) AND type IN ('FN', 'FS')"],
 
 /// The log table comes first. An update logs both its keys, whether or not they differ.
 pub fn capture(capture: &Capture) -> Vec<String> {
-    let (table, log) = (capture.dialect.table(capture.table), capture.dialect.table(capture.log));
-    let (name, key) = (vendor::trigger_name(capture, "log"), statement::names(capture.dialect, &capture.log.columns));
+    let table = capture.dialect.table(capture.table);
+    let log = capture.dialect.table(capture.log);
+    let name = vendor::trigger_name(capture, "log");
+    let key = statement::names(capture.dialect, &capture.log.columns);
     let trigger = format!(
         "CREATE OR ALTER TRIGGER {name} ON {table} AFTER INSERT, UPDATE, DELETE AS\nBEGIN\n  SET NOCOUNT ON;\n  \
          INSERT INTO {log} ({key}) SELECT {key} FROM deleted UNION ALL SELECT {key} FROM inserted;\nEND"

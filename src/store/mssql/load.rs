@@ -95,7 +95,9 @@ impl<'a> Load<'a> {
 
 impl Writer for Load<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (cells, count, mut has_long) = (Cells::of(batch)?, batch.num_rows(), false);
+        let cells = Cells::of(batch)?;
+        let count = batch.num_rows();
+        let mut has_long = false;
         for ((cells, keeps), column) in cells.iter().zip(&self.bounds).zip(&self.columns) {
             for value in (0..count).map(|row| cells.get(row)) {
                 if keeps.as_ref().is_some_and(|keeps| !keeps(&value)) {

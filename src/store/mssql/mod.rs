@@ -89,7 +89,8 @@ async fn connect(login: &Login) -> Result<Client> {
 
 impl Connection {
     pub fn open(settings: &Settings) -> Result<Connection> {
-        let (login, runtime) = (Login::new(settings, NAME, (1433, Tls::Verified))?, super::connection_runtime()?);
+        let login = Login::new(settings, NAME, (1433, Tls::Verified))?;
+        let runtime = super::connection_runtime()?;
         let connection = Connection {
             client: RefCell::new(runtime.block_on(login.in_time(connect(&login)))?),
             runtime,
@@ -201,7 +202,8 @@ impl Database for Connection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let (mut client, mut builder) = (self.client.borrow_mut(), BatchBuilder::new(columns, consumer));
+        let mut client = self.client.borrow_mut();
+        let mut builder = BatchBuilder::new(columns, consumer);
         let mut stream = self.runtime.block_on(client.simple_query(sql))?.into_row_stream().fuse();
         self.is_abandoned.set(true);
         loop {

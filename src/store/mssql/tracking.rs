@@ -32,13 +32,15 @@ fn changed_keys(table: &Table, key: &[Column], since: i64) -> String {
         false => u8::from(key.is_empty()).to_string(),
     };
     let parts = key.iter().map(|part| Mssql.stored(Sql::atom(format!("c.{}", Mssql.quote(&part.name))), part).text);
-    let (top, items) = (if key.is_empty() { "TOP 1 " } else { "" }, [is_vague].into_iter().chain(parts).join(", "));
+    let top = if key.is_empty() { "TOP 1 " } else { "" };
+    let items = [is_vague].into_iter().chain(parts).join(", ");
     format!("SELECT {top}{items}\nFROM CHANGETABLE(CHANGES {}, {since}) AS c", Mssql.table(table))
 }
 
 impl Connection {
     fn tracking(&self, tables: &[&Table]) -> Result<(i64, String)> {
-        let (mut lowest, mut era) = (0, Vec::new());
+        let mut lowest = 0;
+        let mut era = Vec::new();
         for table in tables {
             let Some([valid, own_era]) = texts(self, &bounds(table))?.pop().filter(|[valid, _]| !valid.is_empty())
             else {
@@ -74,7 +76,8 @@ impl ChangeLog for Connection {
     /// The version is read first, and its validity checked again last, since a clean-up may run at any time.
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
         let [current] = facts(self, "SELECT CHANGE_TRACKING_CURRENT_VERSION()")?;
-        let (current, (lowest, era)) = (current.parse().unwrap_or(0), self.tracking(subscription.tables)?);
+        let current = current.parse().unwrap_or(0);
+        let (lowest, era) = self.tracking(subscription.tables)?;
         let position = format!("{current}/{era}");
         let Some(saved) = subscription.since else { return Ok(LogRead { position, lost: None, origin: None }) };
         let columns = [&[Column::new("is_vague", Type::Bool)], subscription.key].concat();

@@ -104,7 +104,8 @@ pub fn encode<'a>(value: Value<'a>, bulk: Bulk, column: &Column) -> Result<Colum
         let narrow = || value.int()?.try_into().map_err(|_| values::misfit(value, column));
         (!value.is_null()).then(narrow).transpose()
     }
-    let (present, misfit) = (Some(&value).filter(|value| !value.is_null()), || values::misfit(&value, column));
+    let present = Some(&value).filter(|value| !value.is_null());
+    let misfit = || values::misfit(&value, column);
     let float =
         || present.map(|value| value.float().ok().filter(|number| number.is_finite()).ok_or_else(misfit)).transpose();
     let micros = || present.map(|value| values::calendar(value, column).map(time::micros)).transpose();

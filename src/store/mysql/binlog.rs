@@ -121,7 +121,8 @@ impl ChangeLog for Connection {
     }
 
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
-        let (clock, end) = (self.clock()?, self.end_of_log()?);
+        let clock = self.clock()?;
+        let end = self.end_of_log()?;
         let listed: Vec<Row> = self.query("SHOW BINARY LOGS").map_err(needs_rights)?;
         let files: Vec<(String, u64)> =
             listed.iter().map(|row| Ok::<_, Error>((cell(row, 0)?, cell(row, 1)?))).try_collect()?;
@@ -183,8 +184,9 @@ impl Reader<'_, '_> {
         let request =
             BinlogStreamRequest::new(id).with_filename(file.as_bytes()).with_pos(at.offset).with_non_blocking();
         let mut stream = replica.get_binlog_stream(request).await.map_err(|error| needs_rights(error.into()))?;
-        let (mut later_files, mut has_begun, mut pending) =
-            (self.files.clone().into_iter().skip_while(|other| *other != file).skip(1), false, None);
+        let mut later_files = self.files.clone().into_iter().skip_while(|other| *other != file).skip(1);
+        let mut has_begun = false;
+        let mut pending = None;
         while !has_begun || at.file != self.end.0 || at.offset < self.end.1 {
             let Some(event) = stream.try_next().await? else { return Err(Error::run("the binary log ended early")) };
             let commit_time = match event.read_data() {
@@ -194,8 +196,8 @@ impl Reader<'_, '_> {
                         if description.create_timestamp() != 0 {
                             return Ok(None);
                         }
-                        (at.file, at.offset) =
-                            (later_files.next().ok_or_else(|| Error::run("the binary log ended early"))?, FIRST_EVENT);
+                        at.file = later_files.next().ok_or_else(|| Error::run("the binary log ended early"))?;
+                        at.offset = FIRST_EVENT;
                     }
                     at.begun = event.header().timestamp();
                     if known.iter().any(|known| known.file == at.file && known.begun != at.begun) {
@@ -217,7 +219,8 @@ impl Reader<'_, '_> {
     }
 
     fn take(&mut self, event: &Event, data: Option<EventData>, stream: &BinlogStream) -> Result<()> {
-        let (tables, key) = (self.subscription.tables, self.subscription.key);
+        let tables = self.subscription.tables;
+        let key = self.subscription.key;
         match data {
             Some(EventData::RowsEvent(rows)) => {
                 let Some(map) = stream.get_tme(rows.table_id()) else { return (self.changes)(None) };
@@ -256,8 +259,8 @@ impl Reader<'_, '_> {
 fn key_of(row: &BinlogRow, table: &Table, key: &[Column]) -> Option<Vec<Owned>> {
     let part = |column: &Column| {
         let BinlogValue::Value(value) = row.as_ref(table.column_for(&column.name)?)? else { return None };
-        let (native, declared) =
-            (column.native.as_ref()?, |word: &str| column.is(|native| native.declaration.contains(word)));
+        let declared = |word: &str| column.is(|native| native.declaration.contains(word));
+        let native = column.native.as_ref()?;
         let widths = [("tinyint", 8), ("smallint", 16), ("mediumint", 24), ("bigint", 64), ("int", 32)];
         let written = match value {
             // The log does not say which integers are unsigned, and the driver drops a MEDIUMINT's sign.

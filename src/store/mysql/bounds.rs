@@ -19,7 +19,9 @@ pub enum Bounds {
 
 /// The labels of `enum('a','it''s')`, given what follows its parenthesis.
 fn labels(list: &str) -> Vec<String> {
-    let (mut labels, mut label, mut rest) = (Vec::new(), None::<String>, list.chars().peekable());
+    let mut labels = Vec::new();
+    let mut label = None::<String>;
+    let mut rest = list.chars().peekable();
     while let Some(character) = rest.next() {
         match (&mut label, character) {
             (None, '\'') => label = Some(String::new()),

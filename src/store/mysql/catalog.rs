@@ -23,7 +23,8 @@ fn column(
     generated: bool,
 ) -> Column {
     let bounds = declaration.split(['(', ',', ')']).skip(1).map_while(|bound| bound.parse::<u32>().ok()).collect_vec();
-    let (first, unsigned) = (bounds.first().copied().unwrap_or(0), declaration.contains("unsigned"));
+    let first = bounds.first().copied().unwrap_or(0);
+    let unsigned = declaration.contains("unsigned");
     let ty = match declaration.split(['(', ' ']).next().unwrap_or("") {
         "bigint" if unsigned => Type::decimal(20, 0),
         "bit" if first == 64 => Type::decimal(20, 0),

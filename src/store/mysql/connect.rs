@@ -29,16 +29,15 @@ pub async fn connect(settings: &Settings) -> Result<(Conn, String)> {
     if let Some(unknown) = values.keys().find(|name| !PARAMETERS.contains(&name.as_str())) {
         return Err(Error::project("the URL has a parameter that downflow does not know").suggest(unknown, PARAMETERS));
     }
-    let (get, file) = (
-        |name: &str| values.get(name).map(String::as_str),
-        |name: &str| values.get(name).map(|path| settings.folder.join(path)),
-    );
+    let get = |name: &str| values.get(name).map(String::as_str);
+    let file = |name: &str| values.get(name).map(|path| settings.folder.join(path));
     let number = |name: &str, default: u64| {
         get(name).map_or(Ok(default), |text| {
             text.parse().map_err(|_| Error::project(format!("the URL's {name} is not a number")))
         })
     };
-    let (host, port) = (get("host").unwrap_or("localhost"), number("port", 3306)? as u16);
+    let host = get("host").unwrap_or("localhost");
+    let port = number("port", 3306)? as u16;
     let options = OptsBuilder::default()
         .ip_or_hostname(host)
         .tcp_port(port)
@@ -71,10 +70,8 @@ pub async fn connect(settings: &Settings) -> Result<(Conn, String)> {
         return Err(Error::run(format!("cannot read {}: there is no such file", path.display())));
     }
     let connecting = open(options, tls, if get("socket").is_some() { "disabled" } else { &mode });
-    let (limit, server) = (
-        number("connect_timeout", DEFAULT_TIMEOUT_SECONDS)?,
-        get("socket").map_or(format!("{host}:{port}"), Into::into),
-    );
+    let limit = number("connect_timeout", DEFAULT_TIMEOUT_SECONDS)?;
+    let server = get("socket").map_or(format!("{host}:{port}"), Into::into);
     let connected = tokio::time::timeout(Duration::from_secs(limit), connecting).await;
     let connected =
         connected.map_err(|_| Error::run(format!("no answer within {limit} seconds (connect_timeout)"))).flatten();

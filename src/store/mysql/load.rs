@@ -72,7 +72,8 @@ impl<'a> Load<'a> {
     }
 
     fn load_data(&self, batch: &RecordBatch) -> Result<()> {
-        let (cells, mut data) = (Cells::of(batch)?, Vec::new());
+        let cells = Cells::of(batch)?;
+        let mut data = Vec::new();
         for row in 0..batch.num_rows() {
             for (position, column) in self.columns.iter().enumerate() {
                 let value = cells[position].get(row);
@@ -84,9 +85,11 @@ impl<'a> Load<'a> {
                 data.push(if position + 1 == self.columns.len() { b'\n' } else { b'\t' });
             }
         }
-        let (mut fields, mut assignments) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut assignments = Vec::new();
         for (position, column) in self.columns.iter().enumerate() {
-            let (name, variable) = (self.connection.dialect.quote(&column.name), format!("@field_{position}"));
+            let name = self.connection.dialect.quote(&column.name);
+            let variable = format!("@field_{position}");
             assignments.extend(
                 Self::conversion(column)
                     .map(|template| format!("{name} = {}", Sql::fill(template, &[Sql::atom(&variable)]))),
@@ -111,7 +114,8 @@ impl<'a> Load<'a> {
             self.table,
             statement::names(&self.connection.dialect, &self.columns)
         );
-        let (cells, mut rows) = (Cells::of(batch)?, String::new());
+        let cells = Cells::of(batch)?;
+        let mut rows = String::new();
         for row in 0..batch.num_rows() {
             let literal = |(cells, column): (&Cells, &Column)| {
                 let value = cells.get(row);

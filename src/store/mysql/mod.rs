@@ -76,7 +76,8 @@ impl Connection {
             runtime.block_on(inner.query_first(facts)).map_err(|error| Error::from(error).context(server))?;
         let (database_id, user, database, is_mariadb, takes_local_files, is_writable): (String, String, _, _, _, _) =
             converted(facts.ok_or_else(|| Error::internal("no facts"))?)?;
-        let (id, own_settings) = (inner.id(), settings.clone());
+        let id = inner.id();
+        let own_settings = settings.clone();
         let cancellable = Cancellable::new(move || {
             let settings = own_settings.clone();
             async move {
@@ -241,7 +242,8 @@ impl Database for Connection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let (mut inner, mut builder) = (self.inner.borrow_mut(), BatchBuilder::new(columns, consumer));
+        let mut inner = self.inner.borrow_mut();
+        let mut builder = BatchBuilder::new(columns, consumer);
         let mut result = self.runtime.block_on(inner.query_iter(sql))?;
         self.is_abandoned.set(true);
         loop {

@@ -93,7 +93,8 @@ impl Client {
     pub fn follow(&self, base: &Url, link: &str) -> Result<Url> {
         let mut url = base.join(link).map_err(|error| Error::run(format!("the service sent a bad link: {error}")))?;
         if url.origin() != self.root.origin() {
-            let (theirs, ours) = (url.origin().ascii_serialization(), self.root.origin().ascii_serialization());
+            let theirs = url.origin().ascii_serialization();
+            let ours = self.root.origin().ascii_serialization();
             return Err(Error::run(format!(
                 "the service sent a link to {theirs}, and downflow follows only those to {ours}"
             ))

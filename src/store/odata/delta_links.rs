@@ -68,7 +68,9 @@ impl ChangeLog for Service {
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
         let saved: BTreeMap<String, String> =
             subscription.since.and_then(|since| serde_json::from_str(since).ok()).unwrap_or_default();
-        let (mut links, mut lost, key) = (BTreeMap::new(), None, subscription.key);
+        let mut links = BTreeMap::new();
+        let mut lost = None;
+        let key = subscription.key;
         for table in subscription.tables {
             let link = saved.get(&table.name.name).and_then(|link| self.client.follow(&self.client.root, link).ok());
             let is_ours = |link: &url::Url| link.path().starts_with(self.client.root.path());

@@ -34,7 +34,8 @@ fn named<'a, 'x>(parent: Node<'a, 'x>, tag: &'static str) -> impl Iterator<Item 
 
 /// Enums are text. So is the JSON of structures and collections.
 fn column(property: Node) -> Option<Column> {
-    let (name, declaration) = (property.attribute("Name")?, property.attribute("Type")?);
+    let name = property.attribute("Name")?;
+    let declaration = property.attribute("Type")?;
     let number = |facet| property.attribute(facet).and_then(|number| number.parse::<u16>().ok());
     let is_day = property.attributes().any(|given| given.name() == "display-format" && given.value() == "Date");
     let ty = match declaration.strip_prefix("Edm.").unwrap_or("") {
@@ -84,7 +85,8 @@ pub fn read(xml: &str) -> Result<Metadata> {
         }
     }
     let table = |set: Node| {
-        let (name, own) = (set.attribute("Name")?, types.get(set.attribute("EntityType")?));
+        let name = set.attribute("Name")?;
+        let own = types.get(set.attribute("EntityType")?);
         let family = std::iter::successors(own, |entity| types.get(entity.attribute("BaseType")?));
         let family = family.take(DEEPEST_INHERITANCE).copied().collect_vec();
         let all = |tag| family.iter().rev().flat_map(move |entity| named(*entity, tag));

@@ -63,7 +63,8 @@ impl Service {
     }
 
     fn options(query: &Query) -> Vec<(&'static str, String)> {
-        let (selected, columns) = (query.selected(), &query.table.columns);
+        let selected = query.selected();
+        let columns = &query.table.columns;
         let names = selected.iter().map(|position| &columns[*position].name).join(",");
         let select = (!names.is_empty() && selected.len() < columns.len()).then_some(("$select", names));
         select.into_iter().chain(query.filter().map(|filter| ("$filter", filter))).collect()
@@ -83,7 +84,8 @@ impl Service {
     }
 
     pub fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
-        let (query, mut builder) = (self.query(plan)?, BatchBuilder::new(&plan.columns(), consumer));
+        let query = self.query(plan)?;
+        let mut builder = BatchBuilder::new(&plan.columns(), consumer);
         for (number, part) in query.in_parts(plan).iter().enumerate() {
             match self.read_part(part, &Self::options(part), &mut builder)? {
                 // Services differ in what they can filter by, and every row is tested here anyway.
@@ -103,7 +105,8 @@ impl Service {
         options: &[(&str, String)],
         builder: &mut BatchBuilder,
     ) -> Result<Result<(), Refusal>> {
-        let (table, selected) = (query.table, query.selected());
+        let table = query.table;
+        let selected = query.selected();
         let mut row = vec![Value::Null; table.columns.len()];
         let read = self.pages(self.client.url(&table.name.name, options), false, &mut |entity| {
             for (position, column) in selected.iter().map(|position| (*position, &table.columns[*position])) {

@@ -51,7 +51,8 @@ impl Service {
         tracks_changes: bool,
         take: &mut dyn FnMut(Entity) -> Result<()>,
     ) -> Result<Result<Option<Url>, Refusal>> {
-        let (version, mut is_first) = (self.metadata.version, true);
+        let version = self.metadata.version;
+        let mut is_first = true;
         let prefer =
             format!("{}odata.maxpagesize={PAGE_ROWS}", if tracks_changes { "odata.track-changes," } else { "" });
         let headers = match version {
@@ -78,7 +79,8 @@ impl Service {
             if next == url {
                 return Err(Error::run(format!("a page of {} names itself as the next", url.path())));
             }
-            (url, is_first) = (next, false);
+            url = next;
+            is_first = false;
         }
     }
 }

@@ -90,7 +90,8 @@ impl<'a> Query<'a> {
     fn condition(&self, expr: &Expr, input: &Plan) -> Option<Condition> {
         let column = |expr: &Expr| Some(self.columns[input.position(expr.without_implicit_casts().column()?)?]);
         let compare = |left: &Expr, comparison: Comparison, right: &Expr| {
-            let (position, value) = (column(left)?, right.constant()?);
+            let position = column(left)?;
+            let value = right.constant()?;
             let stored = &self.table.columns[position];
             let ty = &stored.ty;
             let is_alike = ty.unbounded() == right.ty.unbounded() || ty.is_integer() && right.ty.is_integer();
@@ -122,7 +123,8 @@ impl<'a> Query<'a> {
 
     fn keys(&self, positions: Vec<usize>, rows: &[Vec<Owned>]) -> Option<Condition> {
         let columns = positions.iter().map(|position| &self.table.columns[*position]).collect_vec();
-        let (mut filters, mut forms) = (Vec::new(), HashSet::new());
+        let mut filters = Vec::new();
+        let mut forms = HashSet::new();
         for parts in rows.iter().map(|row| row.iter().zip(&columns)) {
             let equality = |(value, column): (&Owned, &&Column)| {
                 Some(format!("{} eq {}", column.name, literal(value, column, self.version)?))

@@ -30,7 +30,8 @@ fn from_text(written: &str, column: &Column) -> Result<Owned> {
     static TICKS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^/Date\((-?\d+)(?:([+-]\d{1,4}))?\)/$"));
     static CLOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"^PT(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?$"));
     static TOO_FINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.\d{6}0*[1-9]"));
-    let (ty, invalid) = (&column.ty, || text::invalid(written, &column.ty));
+    let ty = &column.ty;
+    let invalid = || text::invalid(written, &column.ty);
     let is_moment = ty.is_timestamp() || *ty == Type::Date;
     Ok(match ty {
         _ if (is_moment || *ty == Type::Time) && TOO_FINE.is_match(written) => {
@@ -161,7 +162,8 @@ mod tests {
             ("DateTime", Type::Date, "2026-01-31"),
             ("DateTimeOffset", Type::TimestampTz, "2026-01-31 01:02:03.5+00"),
         ] {
-            let (value, column) = (text::parse(text, &ty).unwrap(), column(edm, ty));
+            let value = text::parse(text, &ty).unwrap();
+            let column = column(edm, ty);
             for version in [Version::Two, Version::Four] {
                 assert_eq!(from_literal(&literal(&value, &column, version).unwrap(), &column).unwrap(), value);
             }

@@ -13,7 +13,8 @@ use crate::value::{Column, Native, Type};
 
 /// These columns of each row, counted from 1. NULL is empty text.
 fn texts<const N: usize>(mut cursor: impl Cursor, numbers: [u16; N]) -> Result<Vec<[String; N]>> {
-    let (mut rows, mut units) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut units = Vec::new();
     while let Some(mut row) = cursor.next_row()? {
         let mut texts = numbers.map(|_| String::new());
         for (text, number) in texts.iter_mut().zip(numbers) {
@@ -108,11 +109,13 @@ fn type_of(reported: DataType, name: &str, is_unsigned: bool) -> Type {
 
 /// The database's own name for a result column's type, in lower case. odbc-api has no function for it.
 fn type_name(cursor: &mut impl Cursor, number: u16) -> String {
-    let (mut units, mut bytes) = ([0u16; 128], 0i16);
+    let mut units = [0u16; 128];
+    let mut bytes = 0i16;
     let room = size_of_val(&units) as i16;
     // SAFETY: the statement is open, and the driver writes at most `room` bytes to `units`.
     _ = unsafe {
-        let (statement, buffer) = (cursor.as_stmt_ref().as_sys(), units.as_mut_ptr().cast());
+        let statement = cursor.as_stmt_ref().as_sys();
+        let buffer = units.as_mut_ptr().cast();
         sys::SQLColAttributeW(statement, number, sys::Desc::TypeName, buffer, room, &mut bytes, std::ptr::null_mut())
     };
     String::from_utf16_lossy(&units[..bytes.clamp(0, room) as usize / 2]).to_lowercase()
@@ -142,8 +145,8 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
     if !table_names(connection, schema)?.contains(&name.name) {
         return Ok(None);
     }
-    let (columns, mut statement) =
-        (columns_of(connection, &connection.dialect.qualified(name))?, connection.inner.preallocate()?);
+    let columns = columns_of(connection, &connection.dialect.qualified(name))?;
+    let mut statement = connection.inner.preallocate()?;
     // Not every driver knows of keys.
     let parts = match statement.primary_keys_cursor(None, Some(schema).filter(|schema| !schema.is_empty()), &name.name)
     {
@@ -153,9 +156,11 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
     let key: Option<Vec<usize>> =
         parts.iter().map(|part| columns.iter().position(|column| column.name == *part)).collect();
     // Many warehouses record a key without enforcing it.
-    let (key, key_is_enforced) = (key.unwrap_or_default(), false);
+    let key = key.unwrap_or_default();
+    let key_is_enforced = false;
     let referring = statement.foreign_keys_cursor(&connection.catalog, schema, &name.name, "", "", "");
     let referenced_by = referring.map_or(Ok(vec![]), |cursor| texts(cursor, [7]))?.concat();
-    let (name, kind) = (name.clone(), TableKind::Special);
+    let name = name.clone();
+    let kind = TableKind::Special;
     Ok(Some(Table { name, kind, columns, key, key_is_enforced, referenced_by, ..Table::default() }))
 }

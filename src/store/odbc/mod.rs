@@ -166,7 +166,8 @@ impl Database for Connection {
         if self.created_scratch(sql)? {
             return Ok(0);
         }
-        let ((sql, parameters), mut statement) = (with_parameters(sql), self.inner.preallocate()?);
+        let (sql, parameters) = with_parameters(sql);
+        let mut statement = self.inner.preallocate()?;
         statement.execute(&sql, &parameters[..])?;
         Ok(statement.row_count()?.unwrap_or(0) as u64)
     }

@@ -14,7 +14,8 @@ struct Buffers {
 }
 
 pub fn rows(mut cursor: impl Cursor, columns: &[Column], consumer: Consumer) -> Result<()> {
-    let (mut builder, mut buffers) = (BatchBuilder::new(columns, consumer), Buffers::default());
+    let mut builder = BatchBuilder::new(columns, consumer);
+    let mut buffers = Buffers::default();
     // Of all that the dialect computes, only a checksum is a `bigint` here and not a number there.
     let mut are_checksums = Vec::new();
     for (number, column) in (1..).zip(columns) {

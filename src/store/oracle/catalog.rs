@@ -89,7 +89,8 @@ pub const INQUIRY: Inquiry = Inquiry {
 
 /// The log table comes first.
 pub fn capture(capture: &Capture) -> Vec<String> {
-    let (table, log) = (capture.dialect.table(capture.table), capture.dialect.table(capture.log));
+    let table = capture.dialect.table(capture.table);
+    let log = capture.dialect.table(capture.log);
     let names = capture.log.columns.iter().map(|column| capture.dialect.quote(&column.name));
     let has_moved = names.map(|name| format!(":OLD.{name} <> :NEW.{name}")).join(" OR ");
     let trigger = format!(

@@ -111,7 +111,8 @@ struct Insert<'a> {
 
 impl Writer for Insert<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (cells, mut bound) = (Cells::of(batch)?, Vec::new());
+        let cells = Cells::of(batch)?;
+        let mut bound = Vec::new();
         for (row, (cells, column)) in (0..batch.num_rows()).cartesian_product(cells.iter().zip(&self.columns)) {
             bound.push(values::encode(&cells.get(row), column).map_err(in_column(column))?.boxed());
         }
@@ -204,7 +205,8 @@ impl Database for Connection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let (cursor, mut builder) = (self.statement(sql)?.query(&[])?, BatchBuilder::new(columns, consumer));
+        let cursor = self.statement(sql)?.query(&[])?;
+        let mut builder = BatchBuilder::new(columns, consumer);
         let given = cursor.columns().iter().map(oracledb::Metadata::db_type).collect_vec();
         for row in cursor {
             let mut row = row?;

@@ -58,7 +58,8 @@ impl Bound {
 }
 
 pub fn encode(value: &Value, column: &Column) -> Result<Bound> {
-    let (ty, present) = (&column.ty, Some(value).filter(|value| !value.is_null()));
+    let ty = &column.ty;
+    let present = Some(value).filter(|value| !value.is_null());
     let number = |value: &Value| {
         let digits =
             if let Value::Bool(set) = value { u8::from(*set).to_string().into() } else { text::format(value, ty)? };

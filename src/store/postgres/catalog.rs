@@ -140,7 +140,9 @@ fn stored_column(connection: &Connection, row: &Row) -> Result<Column> {
 pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Table>> {
     let rows = connection.query(TABLE, &[name.schema.as_deref().unwrap_or(""), &name.name])?;
     let Some(first) = rows.first() else { return Ok(None) };
-    let (oid, kind, is_related): (u32, &str, bool) = (first.try_get(10)?, first.try_get(11)?, first.try_get(12)?);
+    let oid: u32 = first.try_get(10)?;
+    let kind: &str = first.try_get(11)?;
+    let is_related: bool = first.try_get(12)?;
     let shown = if kind == "v" || is_related { connection.query(SHOWN, &[&oid.to_string()])? } else { vec![] };
     let sizes: Vec<i64> = shown.iter().map(|row| row.try_get(2)).chain([first.try_get(13)]).try_collect()?;
     let definitions: Vec<String> = shown.iter().map(|row| row.try_get(3)).try_collect()?;
@@ -186,7 +188,8 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
 
 fn result_columns(connection: &Connection, statement: &tokio_postgres::Statement) -> Result<Vec<Column>> {
     let describe = |described: &tokio_postgres::Column| {
-        let (oid, modifier) = (described.type_().oid(), described.type_modifier());
+        let oid = described.type_().oid();
+        let modifier = described.type_modifier();
         let declaration = connection
             .texts("SELECT format_type($1::oid, $2::int)", &[&oid.to_string(), &modifier.to_string()])?
             .concat();

@@ -70,7 +70,8 @@ pub fn decode<'a>(mut bytes: &'a [u8], ty: &Type) -> Result<Value<'a>> {
             micros => micros.checked_add(EPOCH_DAYS * time::DAY).ok_or_else(time::out_of_range)?,
         }),
         Type::Interval => {
-            let (micros, days) = (i64::from_be_bytes(take(&mut bytes)?), i32::from_be_bytes(take(&mut bytes)?));
+            let micros = i64::from_be_bytes(take(&mut bytes)?);
+            let days = i32::from_be_bytes(take(&mut bytes)?);
             Interval { micros, days, months: i32::from_be_bytes(take(&mut bytes)?) }.to_string().into()
         }
         Type::Uuid => text::format_uuid(&take(&mut bytes)?).into(),
@@ -80,7 +81,10 @@ pub fn decode<'a>(mut bytes: &'a [u8], ty: &Type) -> Result<Value<'a>> {
 /// A count of groups of four digits, the first one's weight, a sign and a scale; then the groups.
 fn decode_decimal(mut bytes: &[u8]) -> Result<String> {
     let mut word = || take(&mut bytes).map(u16::from_be_bytes);
-    let (_, weight, sign, scale) = (word()?, i32::from(word()? as i16), word()?, usize::from(word()?));
+    let _ = word()?;
+    let weight = i32::from(word()? as i16);
+    let sign = word()?;
+    let scale = usize::from(word()?);
     if let Some((_, name)) = SPECIAL_NUMBERS.iter().find(|(code, _)| *code == sign) {
         return Ok((*name).into());
     }
@@ -101,7 +105,8 @@ fn encode_decimal(number: &str, out: &mut BytesMut) {
         return out.put_u64(u64::from(*code) << 16);
     }
     let (negative, whole, fraction) = decimal::split(number);
-    let (before, after) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
+    let before = whole.len().div_ceil(4);
+    let after = fraction.len().div_ceil(4);
     for word in [
         (before + after) as u16,
         (before as u16).wrapping_sub(1),

@@ -103,7 +103,8 @@ impl<'a> Parameters<'a> {
 
 pub async fn connect(settings: &Settings) -> Result<(Client, MakeRustlsConnect)> {
     let parameters = Parameters::new(settings)?;
-    let (mut config, host) = (parameters.config()?, parameters.get("host").unwrap_or(""));
+    let mut config = parameters.config()?;
+    let host = parameters.get("host").unwrap_or("");
     let default_mode = if parameters.get("sslrootcert") == Some("system") { "verify-full" } else { "prefer" };
     let mode = parameters.get("sslmode").unwrap_or(default_mode);
     let attempts: &[SslMode] = match mode {

@@ -23,8 +23,8 @@ struct Copy<'a> {
 }
 
 fn start<'a>(connection: &'a Connection, destination: Destination, is_binary: bool) -> Result<Box<dyn Writer + 'a>> {
-    let (table, names) =
-        (connection.dialect.table(destination.table), statement::names(&connection.dialect, destination.columns));
+    let table = connection.dialect.table(destination.table);
+    let names = statement::names(&connection.dialect, destination.columns);
     // Frozen rows need no later vacuum to rewrite them.
     let options = format!("FORMAT {}, FREEZE {}", if is_binary { "binary" } else { "text" }, destination.is_new);
     let sink = Box::pin(
@@ -76,7 +76,8 @@ fn encode_text(value: &Value, ty: &Type, out: &mut BytesMut) -> Result<()> {
 
 impl Writer for Copy<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (cells, mut lot) = (Cells::of(batch)?, BytesMut::with_capacity(LOT_BYTES * 2));
+        let cells = Cells::of(batch)?;
+        let mut lot = BytesMut::with_capacity(LOT_BYTES * 2);
         for row in 0..batch.num_rows() {
             if self.is_binary {
                 lot.put_i16(cells.len() as i16);

@@ -21,7 +21,8 @@ pub fn wire_types(connection: &Connection, sql: &str) -> Result<Vec<u32>> {
 
 /// What a value must be cast to, if it would not arrive in the form that its type is decoded from.
 pub fn needed_cast(ty: &Type, wire: u32) -> Option<Type> {
-    let (wanted, sent) = (ty.unbounded(), type_of(wire, -1, "").unbounded());
+    let wanted = ty.unbounded();
+    let sent = type_of(wire, -1, "").unbounded();
     match wanted {
         _ if matches!(ty, Type::Char(_)) && wire == 1042 => None,
         Type::Other(_) | Type::Unknown => (sent != Type::TEXT).then_some(Type::TEXT),
@@ -48,7 +49,9 @@ pub fn decodable(sql: &str, columns: &[Column], wire: &[u32], first: usize) -> S
 pub fn copy(connection: &Connection, sql: &str, take: &mut dyn FnMut(&[Bytes]) -> Result<()>) -> Result<()> {
     let stream =
         connection.runtime.block_on(connection.client.copy_out(&format!("COPY ({sql}) TO STDOUT (FORMAT binary)")))?;
-    let (mut stream, mut header, mut rows) = (std::pin::pin!(stream), codec::HEADER.len(), Vec::new());
+    let mut stream = std::pin::pin!(stream);
+    let mut header = codec::HEADER.len();
+    let mut rows = Vec::new();
     let mut is_finished = false;
     while !is_finished {
         let filled = connection.runtime.block_on(async {
@@ -85,8 +88,8 @@ fn decode_row(mut row: &[u8], columns: &[Column], builder: &mut BatchBuilder) ->
 }
 
 pub fn read(connection: &Connection, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-    let (sql, mut builder) =
-        (decodable(sql, columns, &wire_types(connection, sql)?, 0), BatchBuilder::new(columns, consumer));
+    let sql = decodable(sql, columns, &wire_types(connection, sql)?, 0);
+    let mut builder = BatchBuilder::new(columns, consumer);
     copy(connection, &sql, &mut |rows| rows.iter().try_for_each(|row| decode_row(row, columns, &mut builder)))?;
     builder.flush()
 }

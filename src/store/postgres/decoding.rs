@@ -52,21 +52,20 @@ impl ChangeLog for Connection {
         let end = self.texts("SELECT pg_current_wal_flush_lsn()::text", &[])?.concat();
         let now = self.query(SNAPSHOT, &[])?.pop().ok_or_else(codec::malformed)?;
         let short = |id: &str| id.parse::<u64>().map(|id| id as u32).map_err(|_| codec::malformed());
-        let (next, open): (u32, Vec<u32>) =
-            (short(now.try_get(0)?)?, now.try_get::<_, Vec<&str>>(1)?.into_iter().map(short).try_collect()?);
+        let next: u32 = short(now.try_get(0)?)?;
+        let open: Vec<u32> = now.try_get::<_, Vec<&str>>(1)?.into_iter().map(short).try_collect()?;
         let name = Sql::quoted(subscription.name);
         let sql = format!(
             "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({name}, '{end}', NULL, 'proto_version', '1', 'publication_names', {name})"
         );
         let mut decoder = Decoder { key: subscription.key, positions: None, logs_old_key: false, changes };
-        let (mut visible_to, mut is_pending) = (
-            self.texts(
+        let mut visible_to = self
+            .texts(
                 "SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = $1",
                 &[subscription.name],
             )?
-            .concat(),
-            false,
-        );
+            .concat();
+        let mut is_pending = false;
         Database::read(
             self,
             &sql,
@@ -143,14 +142,19 @@ fn name<'m>(message: &mut &'m [u8]) -> Option<&'m [u8]> {
 impl Decoder<'_, '_> {
     /// `None` if the message is malformed.
     fn decode(&mut self, message: &[u8]) -> Option<Result<()>> {
-        let (kind, mut rest) = (*message.first()?, message.get(5..)?);
+        let kind = *message.first()?;
+        let mut rest = message.get(5..)?;
         match kind {
             b'R' => {
-                let (_schema, _table, _identity) = (name(&mut rest)?, name(&mut rest)?, rest.split_off_first()?);
+                let _schema = name(&mut rest)?;
+                let _table = name(&mut rest)?;
+                let _identity = rest.split_off_first()?;
                 let mut names = Vec::new();
                 let mut identity = Vec::new();
                 for _ in 0..count(&mut rest)? {
-                    let (flags, name, _type) = (rest.split_off_first()?, name(&mut rest)?, rest.split_off(..8)?);
+                    let flags = rest.split_off_first()?;
+                    let name = name(&mut rest)?;
+                    let _type = rest.split_off(..8)?;
                     names.push(name);
                     if flags & IS_IN_IDENTITY != 0 {
                         identity.push(name);

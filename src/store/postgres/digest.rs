@@ -39,7 +39,9 @@ fn hash(bytes: &[u8], seed: u64) -> u64 {
 
 fn mix(state: &mut [u32; 3]) {
     for (step, bits) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
-        let (own, next, previous) = (step % 3, (step + 1) % 3, (step + 2) % 3);
+        let own = step % 3;
+        let next = (step + 1) % 3;
+        let previous = (step + 2) % 3;
         state[own] = state[own].wrapping_sub(state[previous]) ^ state[previous].rotate_left(bits);
         state[previous] = state[previous].wrapping_add(state[next]);
     }
@@ -89,7 +91,8 @@ impl Digest {
 }
 
 fn part(bytes: &[u8], ty: &Type, seeds: &Seeds, scratch: &mut Vec<u8>) -> Option<u64> {
-    let (seed, number) = (seeds.value, || codec::integer(bytes).ok());
+    let seed = seeds.value;
+    let number = || codec::integer(bytes).ok();
     Some(match ty {
         Type::SmallInt | Type::Int => hash_int(number()? as i32, seed),
         Type::BigInt => hash_int(seeds.short() as i32, number()? as u64),

@@ -103,7 +103,8 @@ impl Connection {
         let (client, tls) = runtime.block_on(connect::connect(settings))?;
         let token = client.cancel_token();
         let cancellable = Cancellable::new(move || {
-            let (token, tls) = (token.clone(), tls.clone());
+            let token = token.clone();
+            let tls = tls.clone();
             async move { _ = token.cancel_query(tls).await }
         });
         // Ends the statement of a run that was killed. Servers on some systems cannot, and that is no fault.

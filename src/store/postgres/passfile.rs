@@ -13,8 +13,8 @@ pub fn find(file: &Path, wanted: [&str; 4]) -> Option<String> {
 }
 
 fn find_in(text: &str, [host, port, database, user]: [&str; 4]) -> Option<String> {
-    let (hosts, port) =
-        ([host, if host.starts_with('/') { "localhost" } else { host }], if port.is_empty() { "5432" } else { port });
+    let hosts = [host, if host.starts_with('/') { "localhost" } else { host }];
+    let port = if port.is_empty() { "5432" } else { port };
     text.lines().filter(|line| !line.starts_with('#')).map(fields).find_map(|fields| {
         let [for_host, for_port, for_database, for_user, password, ..] = fields.as_slice() else { return None };
         let fits = |field: &String, value: &str| field == "*" || field == value;
@@ -27,7 +27,9 @@ fn find_in(text: &str, [host, port, database, user]: [&str; 4]) -> Option<String
 }
 
 fn fields(line: &str) -> Vec<String> {
-    let (mut fields, mut field, mut rest) = (Vec::new(), String::new(), line.chars());
+    let mut fields = Vec::new();
+    let mut field = String::new();
+    let mut rest = line.chars();
     while let Some(character) = rest.next() {
         match character {
             '\\' => field.push(rest.next().unwrap_or('\\')),

@@ -51,7 +51,8 @@ fn origin(connection: &Connection, tapped: &Expr, passed: &[Expr], wire: &[u32])
 }
 
 pub fn rows<'a>(connection: &'a Connection, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + 'a>>> {
-    let (mut sql, passed) = (sql::query(&connection.dialect, plan)?, plan.fields.len() - tapped);
+    let mut sql = sql::query(&connection.dialect, plan)?;
+    let passed = plan.fields.len() - tapped;
     let wire = wire_types(connection, &sql)?;
     let Some(format) = format_of(&wire[..passed]) else { return Ok(None) };
     let origins = (passed..plan.fields.len())
@@ -66,7 +67,8 @@ pub fn rows<'a>(connection: &'a Connection, plan: &Plan, tapped: usize) -> Resul
     let tapped = columns[passed..].to_vec();
     if let (Node::Project { input, exprs }, true) = (&plan.node, sent.len() < columns.len()) {
         let narrowed = (**input).clone().project(sent.iter().map(|at| (plan.fields[*at].clone(), exprs[*at].clone())));
-        (sql, columns) = (sql::query(&connection.dialect, &narrowed)?, narrowed.columns());
+        sql = sql::query(&connection.dialect, &narrowed)?;
+        columns = narrowed.columns();
     }
     let sql = decodable(&sql, &columns, &sent.iter().map(|position| wire[*position]).collect_vec(), passed);
     Ok(Some(Box::new(Raw { connection, sql, format, passed, tapped, origins })))
@@ -99,7 +101,8 @@ impl RawRows for Raw<'_> {
     fn send(mut self: Box<Self>, writer: &mut dyn Writer, tap: Consumer, progress: &dyn Fn(u64)) -> Result<()> {
         let mut builder = BatchBuilder::new(&self.tapped, tap);
         copy(self.connection, &std::mem::take(&mut self.sql), &mut |rows| {
-            let (mut lot, mut fields) = (BytesMut::with_capacity(rows.iter().map(|row| row.len() + 2).sum()), vec![]);
+            let mut lot = BytesMut::with_capacity(rows.iter().map(|row| row.len() + 2).sum());
+            let mut fields = vec![];
             for row in rows {
                 let mut rest: &[u8] = if self.tapped.is_empty() { &[] } else { row };
                 if !self.tapped.is_empty() {

@@ -80,7 +80,8 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Checked<ServerCertVerified> {
         if let Some(trusted) = &self.trusted {
-            let (parsed, mut roots) = (ParsedCertificate::try_from(own)?, RootCertStore::empty());
+            let parsed = ParsedCertificate::try_from(own)?;
+            let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(trusted.iter().cloned());
             // A self-signed certificate may be its own root.
             if !trusted.contains(own) {

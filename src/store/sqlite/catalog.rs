@@ -122,7 +122,9 @@ pub fn version(connection: &Connection, name: &TableName) -> Result<Option<Strin
 
 pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Table>> {
     let Some(identity) = version(connection, name)? else { return Ok(None) };
-    let (is_view, source, inner) = (identity.starts_with("view"), Sqlite.qualified(name), connection.inner.borrow());
+    let is_view = identity.starts_with("view");
+    let source = Sqlite.qualified(name);
+    let inner = connection.inner.borrow();
     let mut listing = inner.prepare(
         "SELECT name, type, hidden > 1, pk, \"notnull\" FROM pragma_table_xinfo(?1, 'main') WHERE hidden <> 1",
     )?;
@@ -182,7 +184,8 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
 }
 
 pub fn describe_query(connection: &Connection, sql: &str) -> Result<Vec<Column>> {
-    let (source, inner) = (format!("(\n{sql}\n)"), connection.inner.borrow());
+    let source = format!("(\n{sql}\n)");
+    let inner = connection.inner.borrow();
     let statement = inner.prepare(&format!("SELECT * FROM {source}"))?;
     let declared = statement
         .columns()

@@ -178,8 +178,8 @@ impl Database for Connection {
         let Some(old) = current.iter().flat_map(|table| &table.columns).find(|old| old.name == column.name) else {
             return Ok(());
         };
-        let (inner, [old, new]) =
-            (self.inner.borrow(), [old, column].map(|column| statement::definition(&Sqlite, column)));
+        let inner = self.inner.borrow();
+        let [old, new] = [old, column].map(|column| statement::definition(&Sqlite, column));
         let version: i64 = inner.query_row("PRAGMA schema_version", [], |row| row.get(0))?;
         inner.execute_batch("PRAGMA writable_schema = ON")?;
         inner.execute(
@@ -200,7 +200,8 @@ impl Database for Connection {
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
         let connection = self.inner.borrow();
-        let (mut statement, mut builder) = (connection.prepare(sql)?, BatchBuilder::new(columns, consumer));
+        let mut statement = connection.prepare(sql)?;
+        let mut builder = BatchBuilder::new(columns, consumer);
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
             for (position, column) in columns.iter().enumerate() {
@@ -215,7 +216,8 @@ impl Database for Connection {
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        let (table, names) = (Sqlite.table(destination.table), statement::names(&Sqlite, destination.columns));
+        let table = Sqlite.table(destination.table);
+        let names = statement::names(&Sqlite, destination.columns);
         let sql = format!(
             "INSERT OR ABORT INTO {table} ({names}) {}",
             Sql::call("VALUES ", destination.columns.iter().map(|_| "?"))
@@ -287,7 +289,8 @@ struct Inserts<'a> {
 impl Writer for Inserts<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let connection = self.connection.inner.borrow();
-        let (mut statement, cells) = (connection.prepare(&self.sql)?, Cells::of(batch)?);
+        let mut statement = connection.prepare(&self.sql)?;
+        let cells = Cells::of(batch)?;
         let converts: Vec<bool> = self.columns.iter().map(converts_text).collect();
         for row in 0..batch.num_rows() {
             for (position, column) in self.columns.iter().enumerate() {

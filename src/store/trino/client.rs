@@ -118,7 +118,8 @@ impl Server {
             std::thread::sleep(Duration::from_millis(50 << tries));
             response = self.send(method.clone(), url, session, body)?;
         }
-        let (status, body) = (response.status(), response.into_body());
+        let status = response.status();
+        let body = response.into_body();
         if !status.is_success() {
             let error = Error::run(format!("{} answered {status}", self.root));
             return Err(if status == 401 { error.hint("check the URL's user and password") } else { error });
@@ -206,7 +207,8 @@ impl Client {
         session: &Session,
         take: &mut dyn FnMut(&[serde_json::Value]) -> Result<()>,
     ) -> Result<Outcome> {
-        let (server, mut outcome) = (&self.server, Outcome::default());
+        let server = &self.server;
+        let mut outcome = Outcome::default();
         let mut follow = || {
             let mut page: Page = server.answer(Method::POST, &self.url("v1/statement")?, session, sql)?;
             loop {

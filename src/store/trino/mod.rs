@@ -47,7 +47,8 @@ impl Cluster {
         let parts = address::parse(&settings.url)?;
         let mut path =
             parts.get("dbname").into_iter().flat_map(|path| path.splitn(2, '/')).filter(|part| !part.is_empty());
-        let (catalog, schema) = (path.next().map(catalog_name).transpose()?, path.next().map(str::to_lowercase));
+        let catalog = path.next().map(catalog_name).transpose()?;
+        let schema = path.next().map(str::to_lowercase);
         let client =
             Client::open(&parts).map_err(|error| if error.is_transient() { error.blame(Fault::Run) } else { error })?;
         let database = format!("{}{}", client.address(), catalog.as_deref().unwrap_or(""));
@@ -110,7 +111,8 @@ impl Cluster {
     }
 
     fn run(&self, sql: &str, take: &mut dyn FnMut(&[serde_json::Value]) -> Result<()>) -> Result<Outcome> {
-        let (catalog, properties) = (self.dialect.catalog.clone(), self.properties()?.to_vec());
+        let catalog = self.dialect.catalog.clone();
+        let properties = self.properties()?.to_vec();
         let schema = self.used_schema.borrow().clone().filter(|_| catalog.is_some());
         self.client.run(sql, &Session { catalog, schema, properties }, take)
     }

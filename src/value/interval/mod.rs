@@ -71,7 +71,8 @@ impl Interval {
     /// Fractions of a month become days, at 30 a month, and fractions of a day become time.
     pub fn scaled(self, scale: impl Fn(f64) -> f64) -> Result<Interval> {
         let to_micro = |amount: f64| (amount * 1e6).round_ties_even() / 1e6;
-        let (months, days) = (scale(self.months.into()), scale(self.days.into()));
+        let months = scale(self.months.into());
+        let days = scale(self.days.into());
         let spilled_days = to_micro(months.fract() * 30.0);
         let seconds = to_micro((days.fract() + spilled_days.fract()) * 86400.0);
         let days = days.trunc() + spilled_days.trunc() + (seconds / 86400.0).trunc();
@@ -98,7 +99,8 @@ impl Interval {
         if !time::is_finite(timestamp) {
             return Ok(timestamp);
         }
-        let (at, months) = (time::datetime(timestamp)?, Months::new(self.months.unsigned_abs()));
+        let at = time::datetime(timestamp)?;
+        let months = Months::new(self.months.unsigned_abs());
         let at = if self.months < 0 { at.checked_sub_months(months) } else { at.checked_add_months(months) };
         let rest = Interval { months: 0, ..self }.span();
         let sum = i128::from(time::micros(at.ok_or_else(time::out_of_range)?)) + rest;
@@ -109,7 +111,8 @@ impl Interval {
 /// PostgreSQL's default style: `1 year 2 mons -3 days +04:00:00`.
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut parts, mut after_negative) = (Vec::new(), false);
+        let mut parts = Vec::new();
+        let mut after_negative = false;
         for (amount, unit) in [(self.months / 12, "year"), (self.months % 12, "mon"), (self.days, "day")] {
             if amount != 0 {
                 let sign = if after_negative && amount > 0 { "+" } else { "" };

@@ -52,7 +52,8 @@ fn a_lost_slot_is_made_again_and_said() {
 
 #[test]
 fn statements_xa_transactions_and_a_purge_in_the_binary_log_are_followed() {
-    let (src, dst) = (Db::mysql_at(&servers::bare_mysql()), Db::sqlite());
+    let src = Db::mysql_at(&servers::bare_mysql());
+    let dst = Db::sqlite();
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     loaded(&project, &src, "delta: cdc");
     src.execute("UPDATE item SET name = 'x' WHERE id = 1; FLUSH BINARY LOGS; UPDATE item SET name = 'x' WHERE id = 2");

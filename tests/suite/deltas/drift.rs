@@ -38,7 +38,8 @@ on_each_kind!(a_new_column_reaches_old_rows_under_every_delta, columns_that_down
 #[test]
 fn a_users_column_is_never_retyped_but_the_alter_is_given() {
     for kind in [Kind::Postgres, Kind::Mysql] {
-        let (src, dst) = (Db::postgres(), Db::new(kind));
+        let src = Db::postgres();
+        let dst = Db::new(kind);
         let project = Project::with(&[("src", &src), ("dst", &dst)]);
         dst.execute("CREATE TABLE copy (id int PRIMARY KEY, name varchar(1), version int)");
         loaded(&project, &src, "");

@@ -48,8 +48,8 @@ impl<'a> World<'a> {
         let keyed = ["sync", "upsert", "history", "changes", "apply"].into_iter().cartesian_product(deltas);
         let others = [("replace", ("all", "")), ("append", ("all", "")), ("append", DELTAS[2])];
         let target = |(mode, (short, delta)): (&'static str, (&str, &str))| {
-            let (name, delta) =
-                (format!("{mode}_{short}"), if delta.is_empty() { String::new() } else { format!(", delta: {delta}") });
+            let name = format!("{mode}_{short}");
+            let delta = if delta.is_empty() { String::new() } else { format!(", delta: {delta}") };
             let (sql, steering) = match mode {
                 "apply" => (
                     "SELECT id, part, name, qty, version, seq, decode(qty < 8, op, 'D') AS op FROM src.feed",
@@ -79,7 +79,9 @@ impl<'a> World<'a> {
 
     fn put(&mut self, id: u32, part: &str, values: Option<&str>) {
         self.clock += 1;
-        let (part, clock, op) = (literal(part), self.clock, if values.is_some() { 'U' } else { 'D' });
+        let part = literal(part);
+        let clock = self.clock;
+        let op = if values.is_some() { 'U' } else { 'D' };
         let insert = values
             .map_or(String::new(), |values| format!("INSERT INTO item VALUES ({id}, {part}, {values}, {clock});"));
         let logged = format!(
@@ -94,7 +96,8 @@ impl<'a> World<'a> {
             let name = *["NULL", "''", "'a'", "'A'", "'a '"].choose(&mut self.random).unwrap();
             let values =
                 Some(format!("{name}, {}", self.random.random_range(0..10))).filter(|_| self.random.random_bool(0.75));
-            let (id, part) = (self.random.random_range(1..6), *["x", "X", "é'"].choose(&mut self.random).unwrap());
+            let id = self.random.random_range(1..6);
+            let part = *["x", "X", "é'"].choose(&mut self.random).unwrap();
             self.put(id, part, values.as_deref());
         }
     }
@@ -104,7 +107,8 @@ impl<'a> World<'a> {
         let keyed = |line: String| (line.split('|').take(2).join("|"), line);
         let result: Rows = self.src.lines("SELECT * FROM item WHERE qty < 8").into_iter().map(keyed).collect();
         for target in &mut self.targets {
-            let (name, before) = (&target.name, target.current.clone());
+            let name = &target.name;
+            let before = target.current.clone();
             target.current.retain(|key, _| !target.finds_deletes || result.contains_key(key));
             target.current.extend(
                 result.clone().into_iter().filter(|(key, _)| target.mode != "append" || !before.contains_key(key)),

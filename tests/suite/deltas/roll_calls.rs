@@ -28,7 +28,9 @@ fn random_changes_are_found_wherever_the_keys_lie() {
                     // Few keys, so that the same ones come and go.
                     let mut key =
                         || first + [0, 5950, 11_900][random.random_range(0..3)] + random.random_range(-1..130);
-                    let (id, other, n) = (key(), key(), random.random_range(0..7));
+                    let id = key();
+                    let other = key();
+                    let n = random.random_range(0..7);
                     let near = format!("id between {id} and {}", id + [0, 70][random.random_range(0..2)]);
                     src.execute(&match random.random_range(0..4) {
                         0 => format!("delete from t where {near}"),
@@ -49,7 +51,9 @@ fn random_changes_are_found_wherever_the_keys_lie() {
 
 #[test]
 fn signatures_are_asked_for_only_where_the_keys_lie_far_apart() {
-    let (src, dst, project) = (Db::postgres(), Db::sqlite(), Project::empty());
+    let src = Db::postgres();
+    let dst = Db::sqlite();
+    let project = Project::empty();
     create(&src, "bigint", 1);
     src.execute("create policy trap on t using ((select 1 / (current_query() not like '%ctid%')::int = 1))");
     let asks_for_signatures = || {
@@ -77,7 +81,8 @@ fn a_transaction_that_outlasts_loads_is_found_once_it_commits() {
     between(Kind::Postgres, Kind::Sqlite, |project, src, dst| {
         create(src, "int", 1);
         project.copy("copy", "dst.copy", "src.t", "");
-        let (slow, undone) = (src.connect_again(), src.connect_again());
+        let slow = src.connect_again();
+        let undone = src.connect_again();
         slow.execute("begin; update t set n = -1 where id = 1");
         undone.execute("begin; delete from t where id = 4");
         src.execute("update t set n = -1 where id = 2");

@@ -33,7 +33,9 @@ fn costly(shape: &str) -> String {
 }
 
 fn change(src: &Db, random: &mut StdRng) {
-    let (id, item, n) = (random.random_range(1..12), random.random_range(1..6), random.random_range(0..6));
+    let id = random.random_range(1..12);
+    let item = random.random_range(1..6);
+    let n = random.random_range(0..6);
     src.execute(&match random.random_range(0..8) {
         0 => format!("delete from sale where id = {id}"),
         1 => format!("delete from item where id = {item}"),
@@ -285,7 +287,9 @@ fn explain_says_what_is_asked_first_and_why() {
 
 #[test]
 fn a_reader_of_some_columns_goes_without_versions() {
-    let (src, dst, user) = (Db::postgres(), Db::sqlite(), crate::support::unique_name("reader"));
+    let src = Db::postgres();
+    let dst = Db::sqlite();
+    let user = crate::support::unique_name("reader");
     src.execute(&format!(
         "create table t (id int primary key, n int, secret text); insert into t values (1, 1, '');
          create role {user} login; grant select (id, n) on t to {user}"

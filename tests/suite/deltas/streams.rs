@@ -51,14 +51,15 @@ on_each_kind!(
 
 #[test]
 fn the_example_built_by_hand_loads_what_the_one_line_form_does() {
-    let (project, example) =
-        (Project::empty(), std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/checksums"));
+    let project = Project::empty();
+    let example = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/checksums");
     for file in
         glob::glob(&format!("{}/**/*.yaml", glob::Pattern::escape(example.to_str().unwrap()))).unwrap().flatten()
     {
         project.write(file.strip_prefix(&example).unwrap().to_str().unwrap(), std::fs::read(&file).unwrap());
     }
-    let (erp, dwh) = (Db::postgres(), Db::postgres());
+    let erp = Db::postgres();
+    let dwh = Db::postgres();
     project.write(".env", format!("ERP_URL={}\nDWH_URL={}", erp.url, dwh.url));
     erp.execute(&std::fs::read_to_string(example.join("erp.sql")).unwrap());
     project.run_with(&[]);

@@ -63,7 +63,8 @@ fn a_run_adds_its_events_to_a_file() {
         json!({"namespace": format!("postgres://{server}"), "name": format!("{database}.public.t"), "field": field,
                "transformations": [{"type": kind, "subtype": subtype}]})
     };
-    let (output, lineage) = (&end["outputs"][0], &end["outputs"][0]["facets"]["columnLineage"]);
+    let output = &end["outputs"][0];
+    let lineage = &end["outputs"][0]["facets"]["columnLineage"];
     assert_eq!(lineage["fields"]["id"]["inputFields"], json!([input("id", "DIRECT", "IDENTITY")]));
     assert_eq!(
         lineage["fields"]["total"]["inputFields"],
@@ -90,7 +91,8 @@ fn a_failure_is_an_event_and_a_skipped_flow_has_none() {
 
 #[test]
 fn a_collector_gets_the_events() {
-    let ((project, _db), (address, requests)) = (one_flow(Kind::Sqlite), collector(2, "201 Created"));
+    let (project, _db) = one_flow(Kind::Sqlite);
+    let (address, requests) = collector(2, "201 Created");
     project.set_env("OPENLINEAGE_URL", &format!("http://{address}/"));
     project.set_env("OPENLINEAGE_API_KEY", "sesame");
     project.set_env("OPENLINEAGE_NAMESPACE", "sales");

@@ -42,7 +42,8 @@ const LEAST_CONTRAST: &str = r"(() => {
 
 #[test]
 fn the_pages_work_by_mouse_and_by_keyboard() {
-    let ((project, _db), browser) = (shop(), Browser::start());
+    let (project, _db) = shop();
+    let browser = Browser::start();
     document(&project);
     browser.open(&project.path("site/index.html"));
     assert_eq!(browser.eval("all('#graph path[d]').length"), 3);
@@ -89,8 +90,10 @@ fn the_pages_work_by_mouse_and_by_keyboard() {
 
 #[test]
 fn a_users_text_stays_text() {
-    let ((project, db), browser) = (two_tables(Kind::Postgres), Browser::start());
-    let (markup, column) = ("</script><img src=x onerror=alert(1)>", "<b>50% & more+");
+    let (project, db) = two_tables(Kind::Postgres);
+    let browser = Browser::start();
+    let markup = "</script><img src=x onerror=alert(1)>";
+    let column = "<b>50% & more+";
     project.configure(&[("db", &db.url_as("postgres:hunter2"))], "");
     let steps = json!({markup: format!("select id, a as \"{column}\" from db.t")});
     project.flow(
@@ -112,7 +115,8 @@ fn a_users_text_stays_text() {
 
 #[test]
 fn a_large_graph_has_no_overlaps_and_can_be_narrowed() {
-    let ((project, _db), browser) = (two_tables(Kind::Sqlite), Browser::start());
+    let (project, _db) = two_tables(Kind::Sqlite);
+    let browser = Browser::start();
     for number in 0..500 {
         let source = if number < 100 { "db.t".into() } else { format!("db.n{}", number - 100) };
         project.copy(&format!("f{number}"), &format!("db.n{number}"), &source, "");

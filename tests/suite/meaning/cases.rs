@@ -37,7 +37,8 @@ pub fn all_written() -> Vec<Case> {
     let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/queries")).unwrap();
     let paths = files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "sql"));
     let of_file = |path: std::path::PathBuf| {
-        let (topic, text) = (path.file_stem().unwrap().to_string_lossy(), fs::read_to_string(&path).unwrap());
+        let topic = path.file_stem().unwrap().to_string_lossy();
+        let text = fs::read_to_string(&path).unwrap();
         text.split("\n\n").map(|block| parse(&topic, block)).collect_vec()
     };
     paths.filter(|path| !path.ends_with("tables.sql")).sorted().flat_map(of_file).collect()

@@ -36,7 +36,8 @@ fn statements_stay_as_reviewed(kind: Kind) {
 
 /// How the database itself would run the SELECT that it is sent.
 fn own_plan(db: &Db, sql: &str) -> Vec<Row> {
-    let (project, target) = (Project::empty(), Db::sqlite());
+    let project = Project::empty();
+    let target = Db::sqlite();
     project.configure(&[("db", &db.url), ("dst", &target.url)], "");
     project.query("q", "dst.q", sql, "mode: replace");
     let plan = project.plan(&[]);

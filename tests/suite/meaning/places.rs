@@ -52,7 +52,9 @@ pub fn reports(project: &Project, arguments: &[&str]) -> HashMap<String, Value> 
 
 pub fn assert_agreement(place: Place, cases: &[Case]) {
     let kind = if let Place::Within(kind) = place { kind } else { Kind::Postgres };
-    let (reference, db, other) = (filled(Db::reference()), filled(Db::new(kind)), filled(Db::sqlite()));
+    let reference = filled(Db::reference());
+    let db = filled(Db::new(kind));
+    let other = filled(Db::sqlite());
     let project = Project::with(&[("db", &db), ("other", &other)]);
     let cases = cases.iter().filter(|case| place != Place::Split || case.sql.contains("tag")).collect_vec();
     for (number, case) in cases.iter().enumerate() {
@@ -121,7 +123,8 @@ fn difference(actual: Vec<Row>, expected: Vec<Row>) -> Option<String> {
     });
     if actual.len() != expected.len() || actual.iter().zip(&expected).any(|(found, row)| found.len() != row.len()) {
         let only = |rows: &[Row], others: &[Row]| rows.iter().find(|row| !others.contains(row)).cloned();
-        let (extra, missing) = (only(&actual, &expected), only(&expected, &actual));
+        let extra = only(&actual, &expected);
+        let missing = only(&expected, &actual);
         return Some(format!("{} rows, not {}; extra {extra:?}, missing {missing:?}", actual.len(), expected.len()));
     }
     let cells = actual.iter().zip(&expected).flat_map(|(found, row)| (0..row.len()).map(move |at| (at, found, row)));

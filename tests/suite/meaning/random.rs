@@ -105,7 +105,8 @@ impl Generator {
             }
             8 => self.subquery(ty, columns),
             _ => {
-                let (template, any) = (self.pick(templates(ty)), self.pick(&TYPES));
+                let template = self.pick(templates(ty));
+                let any = self.pick(&TYPES);
                 self.fill(template, any, columns, depth - 1)
             }
         }
@@ -125,8 +126,10 @@ impl Generator {
         let depth = self.below(4) / 3;
         let (from, inner) = self.table(depth);
         let condition = if self.below(3) > 0 { self.link(outer, &inner) } else { self.expr('b', &inner, 1) };
-        let (rest, any) = (format!("from {from} where {condition}"), self.pick(&TYPES));
-        let (value, own) = (self.expr(any, outer, 0), self.expr(any, &inner, 0));
+        let rest = format!("from {from} where {condition}");
+        let any = self.pick(&TYPES);
+        let value = self.expr(any, outer, 0);
+        let own = self.expr(any, &inner, 0);
         let column = self.pick(&inner).0;
         match (ty, self.below(3)) {
             ('b', 0) => format!("exists (select 1 {rest})"),
@@ -162,7 +165,8 @@ impl Generator {
     fn from(&mut self, depth: usize) -> (String, Columns) {
         let (mut from, mut columns) = self.table(depth);
         for _ in 0..self.pick(&[0, 0, 1, 1, 2]) {
-            let ((right, added), kind) = (self.table(depth), self.pick(&["inner", "left", "left", "right", "full"]));
+            let (right, added) = self.table(depth);
+            let kind = self.pick(&["inner", "left", "left", "right", "full"]);
             let mut on = self.link(&columns, &added);
             columns.extend(added);
             let extra = if self.below(3) == 0 { self.expr('b', &columns, 1) } else { String::new() };
@@ -195,7 +199,8 @@ impl Generator {
 
     /// Only calls whose value no tie can change.
     fn windowed(&mut self, ty: char, columns: &Columns) -> String {
-        let (partition, key) = (self.pick(columns).0, self.pick(columns).0);
+        let partition = self.pick(columns).0;
+        let key = self.pick(columns).0;
         let order = format!("order by {key} {}", self.pick(&["", "desc", "nulls first", "desc nulls last"]));
         let spec = self.pick(&[format!("partition by {partition} {order}"), order, format!("partition by {key}")]);
         match (ty, self.below(2)) {
@@ -209,7 +214,8 @@ impl Generator {
             let operator = self.pick(&["union", "union all", "intersect", "except", "intersect all", "except all"]);
             return format!("({}) {operator} ({})", self.query(types, depth - 1), self.query(types, depth - 1));
         }
-        let ((mut rest, columns), shape) = (self.from(depth), self.below(8));
+        let (mut rest, columns) = self.from(depth);
+        let shape = self.below(8);
         let keys = self.below(3).min(types.len());
         let item = |(position, ty): (usize, &char)| match shape {
             0 | 1 if position >= keys => {

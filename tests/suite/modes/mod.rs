@@ -67,7 +67,8 @@ fn append_adds_all(project: &Project, src: &Db, dst: &Db) {
 }
 
 fn replace_keeps_indexes_and_views(kind: Kind) {
-    let (src, dst) = (Db::sqlite(), Db::new(kind));
+    let src = Db::sqlite();
+    let dst = Db::new(kind);
     create_parts(&src, 3);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.copy("copy", "dst.mirror", "src.part", "mode: replace");
@@ -106,7 +107,8 @@ fn replace_is_refused_under_a_foreign_key(kind: Kind) {
 }
 
 fn a_new_table_gets_its_key(kind: Kind) {
-    let (src, dst) = (Db::postgres(), Db::new(kind));
+    let src = Db::postgres();
+    let dst = Db::new(kind);
     create_parts(&src, 1);
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.query("renamed", "dst.mirror", "select name, id as code from src.part", "");

@@ -9,7 +9,9 @@ const LOADED: &str = r#"select "Plant", "No", "Name", cast(round("Price" * 100) 
 
 fn in_each_version(test: impl Fn(&Project, &Server, &Db)) {
     for version in [2, 4] {
-        let (server, dst, project) = (Server::start(version), Db::postgres(), Project::empty());
+        let server = Server::start(version);
+        let dst = Db::postgres();
+        let project = Project::empty();
         project.configure(&[("sap", &server.url), ("dst", &dst.url)], "");
         (1..=10).for_each(|number| server.state().put("A'1", number, Some("bolt"), number * 150));
         server.state().put("a'1", 1, Some("BOLT"), 5);

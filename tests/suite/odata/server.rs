@@ -104,7 +104,8 @@ impl State {
         } else {
             ["value", "@odata.nextLink", "@odata.deltaLink"]
         };
-        let (mut body, root) = (json!({names[0]: page}), self.link_root.clone().unwrap_or_default());
+        let mut body = json!({names[0]: page});
+        let root = self.link_root.clone().unwrap_or_default();
         if skipped + PAGE < rows.len() {
             let kept =
                 url.query().unwrap().split('&').filter(|pair| pair.starts_with('$') && !pair.starts_with("$skip"));
@@ -143,7 +144,8 @@ fn holds(tokens: &mut Vec<&str>, row: &Value) -> bool {
     let first = match tokens.pop().unwrap() {
         "(" => (holds(tokens, row), tokens.pop()).0,
         name => {
-            let (operator, literal) = (tokens.pop().unwrap(), tokens.pop().unwrap());
+            let operator = tokens.pop().unwrap();
+            let literal = tokens.pop().unwrap();
             let stored = row[name].as_str().map_or(row[name].to_string(), Into::into).to_lowercase();
             let order = match literal.trim_end_matches(['L', 'M']).parse::<f64>() {
                 Ok(number) => stored.parse::<f64>().unwrap().total_cmp(&number),
@@ -165,7 +167,8 @@ fn holds(tokens: &mut Vec<&str>, row: &Value) -> bool {
 
 impl Server {
     pub fn start(version: u8) -> Server {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<State>>::default());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state = Arc::<Mutex<State>>::default();
         let url = format!("odata+http://reader:hunter2@{}/erp?sap-client=100", listener.local_addr().unwrap());
         let shared = state.clone();
         std::thread::spawn(move || {

@@ -105,7 +105,8 @@ impl RandomTable {
 
     /// A query whose first columns are its key.
     fn query(&mut self) -> (String, usize) {
-        let (name, last) = (&self.name, self.columns.len() - 1);
+        let name = &self.name;
+        let last = self.columns.len() - 1;
         let all = (0..=last).map(|column| format!("a.c{column}")).join(", ");
         match self.random.random_range(0..5) {
             0 => (format!("select {all} from src.{name} a where c{last} is not null"), self.key_length),
@@ -157,8 +158,10 @@ fn every_delta_outlives_random_events(_: &Project, src: &Db, dst: &Db) {
 fn a_synced_target_equals_a_full_reload(project: &Project, src: &Db, dst: &Db) {
     for seed in seeds(src, dst, 2) {
         let mut table = RandomTable::create(src, seed);
-        let (synced, reloaded) = (format!("synced_{seed}"), format!("reloaded_{seed}"));
-        let ((sql, key_length), mut before) = (table.query(), Vec::new());
+        let synced = format!("synced_{seed}");
+        let reloaded = format!("reloaded_{seed}");
+        let (sql, key_length) = table.query();
+        let mut before = Vec::new();
         let key = (0..key_length).map(|column| format!("c{column}")).join(", ");
         project.query("reload", &format!("dst.{reloaded}"), &sql, "mode: replace, allow_empty: true");
         for round in 0..ROUNDS {

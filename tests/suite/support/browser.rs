@@ -32,8 +32,8 @@ pub struct Browser {
 impl Browser {
     pub fn start() -> Browser {
         let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-        let (mut driver, profile) =
-            (driver.expect("chromedriver, which scripts/test installs"), TempDir::new().unwrap());
+        let mut driver = driver.expect("chromedriver, which scripts/test installs");
+        let profile = TempDir::new().unwrap();
         let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
         let port =
             lines.find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned()));

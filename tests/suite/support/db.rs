@@ -113,7 +113,8 @@ impl Db {
     }
 
     fn create(kind: Kind, server: &str, system_database: &str, options: &str) -> Db {
-        let (name, server_url) = (unique_name("test"), format!("{server}/{system_database}"));
+        let name = unique_name("test");
+        let server_url = format!("{server}/{system_database}");
         Connection::open(&server_url).execute(&format!("CREATE DATABASE {name} {options}")).unwrap();
         let url = format!("{server}/{name}");
         Db::open(kind, name, url, Owned::Database { server_url })
@@ -144,7 +145,8 @@ impl Db {
 
     /// The URL of a new user who may SELECT from the present tables, and do nothing else. SQLite has no users.
     pub fn reader_url(&self) -> String {
-        let (user, name) = (unique_name("reader"), &self.name);
+        let user = unique_name("reader");
+        let name = &self.name;
         self.execute(&match self.kind {
             Kind::Postgres => format!(
                 "CREATE ROLE {user} LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {user};
@@ -266,7 +268,8 @@ impl Drop for Db {
 /// Asserts that the rows are the same, in any order, and shows the first that are not.
 #[track_caller]
 pub fn assert_same_rows(actual: Vec<Row>, expected: Vec<Row>) {
-    let (mut unexpected, mut missing) = (Vec::new(), Vec::new());
+    let mut unexpected = Vec::new();
+    let mut missing = Vec::new();
     for pair in actual.into_iter().sorted().merge_join_by(expected.into_iter().sorted(), Ord::cmp) {
         match pair {
             itertools::EitherOrBoth::Left(row) => unexpected.push(row),

@@ -56,7 +56,8 @@ macro_rules! on_each_route {
 pub(crate) use {on_each_kind, on_each_route};
 
 pub fn between(source: Kind, target: Kind, test: impl FnOnce(&Project, &Db, &Db)) {
-    let (src, dst) = (Db::new(source), Db::new(target));
+    let src = Db::new(source);
+    let dst = Db::new(target);
     test(&Project::with(&[("src", &src), ("dst", &dst)]), &src, &dst);
 }
 

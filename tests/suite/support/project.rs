@@ -48,13 +48,15 @@ impl Project {
 
     /// Writes a flow that loads one table from another. `options` is such as `mode: upsert, key: [id]`.
     pub fn copy(&self, name: &str, table: &str, from: &str, options: &str) {
-        let (table, from) = (Value::from(table), Value::from(from));
+        let table = Value::from(table);
+        let from = Value::from(from);
         self.flow(name, &format!("targets:\n  - {{table: {table}, from: {from}, {options}}}\n"));
     }
 
     /// Writes a flow that loads one table from a query, in a step named `result`.
     pub fn query(&self, name: &str, table: &str, sql: &str, options: &str) {
-        let (table, sql) = (Value::from(table), Value::from(sql));
+        let table = Value::from(table);
+        let sql = Value::from(sql);
         self.flow(name, &format!("steps:\n  result: {sql}\ntargets:\n  - {{table: {table}, {options}}}\n"));
     }
 

@@ -58,7 +58,8 @@ fn queries_stay_as_reviewed() {
 #[test]
 fn each_modes_statements_stay_as_reviewed() {
     let db = reference("");
-    let (project, mut scripts) = (Project::with(&[("db", &db)]), DIALECTS.map(|_| Vec::new()));
+    let project = Project::with(&[("db", &db)]);
+    let mut scripts = DIALECTS.map(|_| Vec::new());
     for (number, mode) in MODES.iter().enumerate() {
         let operation = if mode.contains("apply") { ", cast('U' as varchar(1)) as op" } else { "" };
         project.query(
@@ -79,7 +80,8 @@ fn each_modes_statements_stay_as_reviewed() {
 
 #[test]
 fn the_hash_deltas_statements_stay_as_reviewed() {
-    let (src, dst) = (reference(""), Db::postgres());
+    let src = reference("");
+    let dst = Db::postgres();
     let project = Project::with(&[("src", &src), ("dst", &dst)]);
     project.query("q", "dst.item", "select id, price, name, ok, day, seen from src.item", "");
     project.run();

@@ -32,9 +32,12 @@ fn plain(rows: Vec<Row>) -> Vec<Row> {
 }
 
 fn assert_agreement(dialect: &str, least_compared: usize) {
-    let (expected, twin, elsewhere) = (reference(dialect), reference(dialect), Db::sqlite());
+    let expected = reference(dialect);
+    let twin = reference(dialect);
+    let elsewhere = Db::sqlite();
     twin.execute(&std::fs::read_to_string(path(&format!("{dialect}.sql"))).unwrap());
-    let (project, cases) = (Project::with(&[("db", &expected), ("dst", &elsewhere)]), cases::written());
+    let project = Project::with(&[("db", &expected), ("dst", &elsewhere)]);
+    let cases = cases::written();
     for case in &cases {
         let target = json!({"table": format!("dst.{:.60}", case.name), "mode": "replace"});
         project
@@ -48,7 +51,8 @@ fn assert_agreement(dialect: &str, least_compared: usize) {
     };
     let (pushed, queries): (Vec<_>, Vec<_>) = cases.iter().filter_map(|case| Some((case, pushed(case)?))).unzip();
 
-    let (mut faults, answers) = (Vec::new(), translate(dialect, &queries));
+    let mut faults = Vec::new();
+    let answers = translate(dialect, &queries);
     for ((case, query), translated) in pushed.iter().zip(queries).zip_eq(answers) {
         let Some(sql) = translated["sql"].as_str() else {
             faults.push(format!("{}: {translated}\n{query}", case.name));

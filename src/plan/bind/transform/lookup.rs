@@ -58,7 +58,8 @@ fn first_match(
     let is_unique = facts::matches_once(&table, &Expr::and(conditions));
     let keys = pairs.iter().map(|(_, key)| named("lookup_key", key.clone())).collect_vec();
     let on = pairs.into_iter().zip(&keys).map(|((given, _), (key, _))| given.compare(Comparison::Equal, key.expr()));
-    let (on, kept) = (Expr::and(on), carried(keys.iter().map(|(key, _)| key)));
+    let on = Expr::and(on);
+    let kept = carried(keys.iter().map(|(key, _)| key));
     let mut table = table.extend(keys);
     if !is_unique {
         let number = Field::new("position", Type::BigInt);
@@ -72,7 +73,8 @@ fn first_match(
 impl Binder<'_> {
     pub(super) fn lookup(&mut self, lookup: &Lookup, input: Plan) -> Result<Plan> {
         let table = self.within(&lookup.rows, |binder| binder.query(&*lookup.rows.query()?, &Scope::default()))?;
-        let (of_input, of_table) = (scope_of(&[(INPUT, &input)]), scope_of(&[(LOOKUP, &table)]));
+        let of_input = scope_of(&[(INPUT, &input)]);
+        let of_table = scope_of(&[(LOOKUP, &table)]);
         let condition = self.row_condition(&lookup.condition, &scope_of(&[(INPUT, &input), (LOOKUP, &table)]))?;
         let mut order = match &lookup.order {
             Some(sql) => self.within(sql, |binder| {
@@ -82,7 +84,8 @@ impl Binder<'_> {
             None => vec![],
         };
         let found = Field::new("found", Type::BigInt);
-        let (mut values, mut items) = (vec![(found.clone(), Expr::bigint(1))], carried(&input.fields));
+        let mut values = vec![(found.clone(), Expr::bigint(1))];
+        let mut items = carried(&input.fields);
         for column in &lookup.columns {
             let (mut field, value) = named(&column.name, self.row_value(&column.value, &of_table)?);
             if let Some(stored) = table.fields.iter().find(|stored| stored.expr() == value) {

@@ -45,7 +45,9 @@ fn restricted(mut value: Expr, condition: &Expr) -> Expr {
 impl Binder<'_> {
     pub(super) fn pivot(&mut self, pivot: &Pivot, input: Plan) -> Result<Plan> {
         let scope = scope_of(&[(INPUT, &input)]);
-        let (mut items, mut grouping, mut values) = (Vec::new(), Grouping::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut grouping = Grouping::new();
+        let mut values = Vec::new();
         for column in &pivot.group_by {
             let found = column.find(&scope)?;
             grouping.add(vec![vec![found.expr.clone()]])?;
@@ -78,10 +80,13 @@ impl Binder<'_> {
     /// A cross join with the labels reads the input once, where a union would for each column.
     pub(super) fn unpivot(&mut self, unpivot: &Unpivot, input: Plan) -> Result<Plan> {
         let scope = scope_of(&[(INPUT, &input)]);
-        let (number, label) = (Field::new("position", Type::BigInt), Field::new(&unpivot.label_column, Type::TEXT));
+        let number = Field::new("position", Type::BigInt);
+        let label = Field::new(&unpivot.label_column, Type::TEXT);
         let rows = (0..).zip(&unpivot.labels).map(|(number, label)| vec![Expr::bigint(number), Expr::text(label)]);
-        let (node, fields) = (Node::Values { rows: rows.collect() }, vec![number.clone(), label.clone()]);
-        let (mut kept, mut values) = (input.fields.clone(), Vec::new());
+        let node = Node::Values { rows: rows.collect() };
+        let fields = vec![number.clone(), label.clone()];
+        let mut kept = input.fields.clone();
+        let mut values = Vec::new();
         for (name, columns) in &unpivot.values {
             let columns: Vec<Expr> =
                 columns.iter().map(|column| column.find(&scope).map(|found| found.expr.clone())).try_collect()?;

@@ -65,7 +65,8 @@ impl Binder<'_> {
         // The first broken rule's substitute wins, so it is wrapped around the others.
         for (rule, holds) in rules.iter().rev() {
             for (column, value) in &rule.substitutes {
-                let (replaced, value) = (column.find(&scope)?.expr.clone(), self.row_value(value, &scope)?);
+                let replaced = column.find(&scope)?.expr.clone();
+                let value = self.row_value(value, &scope)?;
                 for position in input.fields.iter().positions(|field| field.expr() == replaced) {
                     let (field, kept) = &items[position];
                     let (mut values, ty) =

@@ -31,7 +31,8 @@ const SPELLINGS: &[(&str, &str)] = &[
 ];
 
 pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
-    let (values, ty) = (written(args), &function.returns);
+    let values = written(args);
+    let ty = &function.returns;
     let is_plain = |arg: &Argument| strict::is_filled_constant(arg) && arg.sql.text.is_ascii();
     let is_constant = |arg: &Argument| matches!(arg.expr.constant(), Some(Value::Int(_)));
     if function.params.iter().all(Type::is_number)
@@ -129,8 +130,10 @@ fn cut(text: Sql, length: u32) -> Sql {
 }
 
 pub fn cast(value: &Argument, to: &Type) -> Option<Sql> {
-    let (from, sql) = (&value.expr.ty, &value.sql);
-    let (fill, declared) = (|template| Sql::fill(template, std::slice::from_ref(sql)), types::declaration(to, 0));
+    let from = &value.expr.ty;
+    let sql = &value.sql;
+    let fill = |template| Sql::fill(template, std::slice::from_ref(sql));
+    let declared = types::declaration(to, 0);
     let is_day = |ty: &Type| *ty == Type::Date || ty.is_timestamp();
     Some(match to {
         _ if from.unbounded() == *to || from.is_timestamp() && to.is_timestamp() => sql.clone(),

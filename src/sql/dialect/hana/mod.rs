@@ -126,7 +126,8 @@ impl Dialect for Hana {
 
     fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
         let [left, right] = [&args[0], &args[1]].map(|arg| self.equatable(arg.sql.clone(), &arg.expr.ty));
-        let (left, right) = (left?, right?);
+        let left = left?;
+        let right = right?;
         Ok(match comparison {
             Comparison::Same => strict::same(&left, &right, &left.infix("=", &right, Binding::Comparison)),
             _ => left.infix(standard_operator(comparison), &right, Binding::Comparison),
@@ -210,7 +211,8 @@ impl Dialect for Hana {
     }
 
     fn retype(&self, table: &Table, column: &Column) -> Option<String> {
-        let (name, declaration) = (self.quote(&column.name), &column.native_in(NAME)?.declaration);
+        let name = self.quote(&column.name);
+        let declaration = &column.native_in(NAME)?.declaration;
         Some(format!("ALTER TABLE {} ALTER ({name} {declaration})", self.table(table)))
     }
 }

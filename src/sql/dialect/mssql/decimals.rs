@@ -32,7 +32,8 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     let scale = |position: usize| scale_of(args[position].expr);
     let places = |position: usize| scale(position).unwrap_or(PLACES);
     let wide = |position: usize, precision, scale| widened(&args[position].sql, precision, scale);
-    let (most, name) = (strict::MOST_DIGITS, function.name.as_str());
+    let most = strict::MOST_DIGITS;
+    let name = function.name.as_str();
     let rounded = |mode: &str| {
         let kept = args.get(1).map_or(Some(0), |arg| arg.expr.constant()?.int().ok().filter(|kept| kept.abs() < 38))?;
         let template = format!("ROUND({{0}}, {kept}{mode})");

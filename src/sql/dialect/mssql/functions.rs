@@ -19,7 +19,8 @@ const SPELLINGS: &[(&str, &str)] = &[
 ];
 
 pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
-    let (values, ty) = (written(args), &function.returns);
+    let values = written(args);
+    let ty = &function.returns;
     let template = match function.name.as_str() {
         _ if function.params.first().is_some_and(Type::is_decimal) => return decimals::call(function, args),
         _ if *ty == Type::Real => return None,
@@ -101,8 +102,10 @@ fn as_text(value: &Argument) -> Option<Sql> {
 }
 
 pub fn cast(value: &Argument, to: &Type) -> Option<Sql> {
-    let (from, sql) = (&value.expr.ty, &value.sql);
-    let (plain, is_exact) = (sql.cast(types::name(to, 0)), from.is_integer() || from.is_decimal());
+    let from = &value.expr.ty;
+    let sql = &value.sql;
+    let plain = sql.cast(types::name(to, 0));
+    let is_exact = from.is_integer() || from.is_decimal();
     let is_day = |ty: &Type| *ty == Type::Date || ty.is_timestamp();
     Some(match to {
         Type::Decimal { precision: None, .. } if from.is_decimal() => {

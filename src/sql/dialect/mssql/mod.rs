@@ -204,7 +204,8 @@ impl Dialect for Mssql {
             true => self.orderable(arg.sql.clone(), &arg.expr.ty),
             false => self.equatable(arg.sql.clone(), &arg.expr.ty),
         };
-        let (left, right) = (form(&args[0])?, form(&args[1])?);
+        let left = form(&args[0])?;
+        let right = form(&args[1])?;
         let exact = match comparison {
             Comparison::Same => strict::same(&args[0].sql, &args[1].sql, &equal(&left, &right)),
             _ => left.infix(standard_operator(comparison), &right, Binding::Comparison),
@@ -219,14 +220,16 @@ impl Dialect for Mssql {
             let values = row.iter().zip(key).map(|(value, arg)| self.literal_in_context(value, &arg.expr.ty));
             values.collect::<Rendered<Vec<_>>>().map(|values| Sql::call("", values))
         };
-        let (rows, mut tests) = (rows.iter().map(row).collect::<Rendered<Vec<_>>>()?, Vec::new());
+        let rows = rows.iter().map(row).collect::<Rendered<Vec<_>>>()?;
+        let mut tests = Vec::new();
         for (position, arg) in key.iter().enumerate() {
-            let (wanted, ty) = (Sql::atom(format!("wanted_keys.key_{position}")), &arg.expr.ty);
+            let wanted = Sql::atom(format!("wanted_keys.key_{position}"));
+            let ty = &arg.expr.ty;
             tests.extend(text::loose_key(arg, &wanted).map(|[value, wanted]| equal(&value, &wanted)));
             tests.push(equal(&self.equatable(arg.sql.clone(), ty)?, &self.equatable(wanted, ty)?));
         }
-        let (rows, names) =
-            (rows.iter().join(", "), (0..key.len()).map(|position| format!("key_{position}")).join(", "));
+        let rows = rows.iter().join(", ");
+        let names = (0..key.len()).map(|position| format!("key_{position}")).join(", ");
         Ok(Sql::atom(format!(
             "EXISTS (SELECT 1 FROM (VALUES {rows}) AS wanted_keys ({names}) WHERE {})",
             Sql::all(&tests)
@@ -327,7 +330,8 @@ impl Dialect for Mssql {
     }
 
     fn retype(&self, table: &Table, column: &Column) -> Option<String> {
-        let (name, declaration) = (self.quote(&column.name), &column.native_in(NAME)?.declaration);
+        let name = self.quote(&column.name);
+        let declaration = &column.native_in(NAME)?.declaration;
         Some(format!("ALTER TABLE {} ALTER COLUMN {name} {declaration}", self.table(table)))
     }
 }

@@ -78,7 +78,8 @@ pub fn loose_key(key: &Argument, wanted: &Sql) -> Option<[Sql; 2]> {
 }
 
 pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
-    let (values, first) = (written(args), args.first().filter(|arg| arg.expr.ty.is_text())?);
+    let values = written(args);
+    let first = args.first().filter(|arg| arg.expr.ty.is_text())?;
     let under = |collation: &str, ty: &Type, template: &str| {
         Sql::fill(template, &[&[unicode(&first.sql, ty, 1).collate(collation)], &values[1..]].concat())
     };

@@ -109,7 +109,8 @@ fn specifier(field: &str) -> Option<&'static str> {
 
 fn format(moment: &Sql, format: &str) -> Option<Sql> {
     let formatted = |pattern: &str| Sql::call("DATE_FORMAT", [moment.clone(), string(pattern)]);
-    let (mut parts, mut pending) = (Vec::new(), String::new());
+    let mut parts = Vec::new();
+    let mut pending = String::new();
     for piece in date_format::pieces(format).ok().filter(|pieces| !pieces.is_empty())? {
         let special = match piece {
             Piece::Plain(text) => {
@@ -155,7 +156,8 @@ fn format(moment: &Sql, format: &str) -> Option<Sql> {
 
 /// STR_TO_DATE wants the very separators of its format, so all are made alike first.
 fn parse(text: &Sql, format: &str) -> Option<Sql> {
-    let (mut pattern, mut fields) = (String::new(), Vec::new());
+    let mut pattern = String::new();
+    let mut fields = Vec::new();
     for piece in date_format::pieces(format).ok()? {
         match piece {
             Piece::Plain(plain) if plain.chars().all(char::is_alphabetic) => pattern += plain,
@@ -176,7 +178,8 @@ fn parse(text: &Sql, format: &str) -> Option<Sql> {
     }
     for (is_missing, specifier) in [(!has(&["DD", "DDD"]), "%d"), (!has(&["MM", "MON", "MONTH", "DDD"]), "%m")] {
         if is_missing {
-            (text, pattern) = (Sql::call("CONCAT", [string("1-"), text]), format!("{specifier}-{pattern}"));
+            text = Sql::call("CONCAT", [string("1-"), text]);
+            pattern = format!("{specifier}-{pattern}");
         }
     }
     has(&["YYYY", "YY"]).then(|| Sql::call("STR_TO_DATE", [text, string(&pattern)]))
@@ -219,7 +222,8 @@ pub fn with_interval(expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Op
     }
     let (interval, times) = multiple(second).filter(|_| first.ty.is_timestamp())?;
     let mut shifted = || {
-        let (mut moment, times) = (part(first)?, times.map(&mut *part).transpose()?);
+        let mut moment = part(first)?;
+        let times = times.map(&mut *part).transpose()?;
         for (amount, unit) in
             [(interval.months.into(), "MONTH"), (interval.days.into(), "DAY"), (interval.micros, "MICROSECOND")]
         {

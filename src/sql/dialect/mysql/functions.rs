@@ -64,7 +64,8 @@ const SPELLINGS: &[(&str, &str)] = &[
 ];
 
 pub fn call(mysql: &Mysql, function: &Function, args: &[Argument]) -> Option<Sql> {
-    let (values, name) = (written(args), function.name.as_str());
+    let values = written(args);
+    let name = function.name.as_str();
     if function.params.iter().all(Type::is_number)
         && let Some(operation) = operator(function, args)
     {
@@ -109,7 +110,8 @@ pub fn call(mysql: &Mysql, function: &Function, args: &[Argument]) -> Option<Sql
 
 /// The inner `None` declines.
 fn operator(function: &Function, args: &[Argument]) -> Option<Option<Sql>> {
-    let (operation, ty) = (arithmetic(function, args)?, &function.returns);
+    let operation = arithmetic(function, args)?;
+    let ty = &function.returns;
     let types = args.iter().map(|arg| arg.expr.ty.clone()).collect_vec();
     Some(match function.name.as_str() {
         "divide" if ty.is_integer() => Some(in_range(args[0].sql.infix("DIV", &args[1].sql, Binding::Product), ty)),
@@ -176,7 +178,8 @@ fn regexp_text(mysql: &Mysql, name: &str, text: &Sql, constants: &[&str]) -> Opt
     // Databases step past an empty match in different ways.
     regex::Regex::new(&portable.text).ok().filter(|compiled| !compiled.is_match(""))?;
     let once = !flags.contains('g');
-    let (mut replacement, mut rest) = (String::new(), constants[1].chars().peekable());
+    let mut replacement = String::new();
+    let mut rest = constants[1].chars().peekable();
     while let Some(character) = rest.next() {
         match (character, rest.next_if(|next| character == '\\' && matches!(next, '1'..='7' | '&' | '\\'))) {
             ('\\' | '$', None | Some('\\')) => replacement.extend(['\\', character]),

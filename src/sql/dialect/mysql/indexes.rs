@@ -15,7 +15,8 @@ fn collation<'a>(arg: &'a Argument) -> Option<&'a str> {
 
 /// A stored column's bare form, if comparing it with `others` under its own collation cannot fail or miss a match.
 pub fn bare(arg: &Argument, others: &[Argument]) -> Option<Sql> {
-    let ((name, column), own) = (&**arg.sql.bare.as_ref()?, collation(arg));
+    let (name, column) = &**arg.sql.bare.as_ref()?;
+    let own = collation(arg);
     let agrees = |other: &Argument| match other.expr.constant() {
         _ if !column.ty.is_text() => true,
         Some(Value::Text(text)) => text.is_ascii() || own.is_some_and(|name| name.starts_with("utf8mb4")),

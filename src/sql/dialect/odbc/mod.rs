@@ -228,7 +228,8 @@ impl Dialect for Odbc {
             return Ok(Sql::new(hash.replace("{}", &written(values).iter().join(", ")), Binding::Or));
         }
         let part = |value: &Argument| {
-            let (ty, mark) = (&value.expr.ty, Sql::quoted);
+            let ty = &value.expr.ty;
+            let mark = Sql::quoted;
             let spelled = match ty {
                 Type::Text(_) | Type::Char(_) => {
                     let length = Sql::atom(format!("{{fn LENGTH({})}}", value.sql)).cast("VARCHAR(20)");

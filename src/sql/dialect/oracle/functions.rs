@@ -36,13 +36,15 @@ fn in_range(value: Sql, ty: &Type) -> Sql {
         Type::BigInt => (19, i64::MAX.into()),
         _ => return value,
     };
-    let (up, checked) = (10i128.pow(digits) - 1 - highest, format!("NUMBER({digits})"));
+    let up = 10i128.pow(digits) - 1 - highest;
+    let checked = format!("NUMBER({digits})");
     let moved = |value: Sql, sign, by| value.infix(sign, &Sql::number(by), Binding::Sum);
     moved(moved(moved(value, "+", up).cast(&checked), "-", up * 2 - 1).cast(&checked), "+", up - 1)
 }
 
 pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
-    let (values, ty) = (written(args), &function.returns);
+    let values = written(args);
+    let ty = &function.returns;
     let fill = |template: &str| Sql::fill(template, &values);
     if function.params.iter().all(Type::is_number)
         && let Some(operation) = arithmetic(function, args)
@@ -116,8 +118,10 @@ fn part(field: &str) -> Option<&'static str> {
 }
 
 pub fn shifted(moment: &Sql, interval: Interval) -> Sql {
-    let (sign, micros) = (if interval.span() < 0 { "-" } else { "+" }, interval.span().unsigned_abs());
-    let (days, rest) = (micros / time::DAY as u128, (micros % time::DAY as u128) as u64);
+    let sign = if interval.span() < 0 { "-" } else { "+" };
+    let micros = interval.span().unsigned_abs();
+    let days = micros / time::DAY as u128;
+    let rest = (micros % time::DAY as u128) as u64;
     let span = Sql::atom(format!("TO_DSINTERVAL('{days} {}')", time::format_time(rest)));
     moment.cast("TIMESTAMP").infix(sign, &span, Binding::Sum)
 }
@@ -174,7 +178,8 @@ fn as_text(value: &Argument) -> Option<Sql> {
 }
 
 pub fn cast(value: &Argument, to: &Type) -> Option<Sql> {
-    let (from, sql) = (&value.expr.ty, &value.sql);
+    let from = &value.expr.ty;
+    let sql = &value.sql;
     let cut = |length: &u32| Some(Sql::call("SUBSTR", [as_text(value)?, Sql::number(1), Sql::number(length)]));
     let is_exact = from.is_integer() || from.is_decimal();
     Some(match to {

@@ -177,7 +177,8 @@ impl Dialect for Oracle {
 
     fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
         let [left, right] = [&args[0], &args[1]].map(|arg| self.equatable(arg.sql.clone(), &arg.expr.ty));
-        let (left, right) = (left?, right?);
+        let left = left?;
+        let right = right?;
         let test = |left: &Sql, operator| left.infix(operator, &right, Binding::Comparison);
         let is_unpadded = args[1].expr.constant_text().is_some_and(|text| !text.is_empty() && !text.ends_with(' '));
         Ok(match comparison {
@@ -286,7 +287,8 @@ impl Dialect for Oracle {
     }
 
     fn retype(&self, table: &Table, column: &Column) -> Option<String> {
-        let (name, declaration) = (self.quote(&column.name), &column.native_in(NAME)?.declaration);
+        let name = self.quote(&column.name);
+        let declaration = &column.native_in(NAME)?.declaration;
         Some(format!("ALTER TABLE {} MODIFY ({name} {declaration})", self.table(table)))
     }
 }

@@ -96,7 +96,8 @@ impl Dialect for Postgres {
     }
 
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {
-        let (text, plain) = (self.text_of(value, ty)?, self.literal_in_context(value, ty)?);
+        let text = self.text_of(value, ty)?;
+        let plain = self.literal_in_context(value, ty)?;
         Ok(match ty {
             Type::Unknown => plain,
             _ if value.is_null() => plain.cast(ty),

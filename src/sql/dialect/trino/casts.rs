@@ -71,7 +71,8 @@ fn from_text(text: &Sql, to: &Type) -> Option<Sql> {
 }
 
 pub fn cast(value: &Argument, to: &Type) -> Option<Sql> {
-    let (from, sql) = (&value.expr.ty, &value.sql);
+    let from = &value.expr.ty;
+    let sql = &value.sql;
     let cut = |length: &u32| Some(Sql::call("substr", [as_text(value)?, Sql::number(1), Sql::number(length)]));
     Some(match to {
         _ if from.unbounded() == *to || from.is_timestamp() && to.is_timestamp() => sql.clone(),

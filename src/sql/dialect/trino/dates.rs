@@ -83,7 +83,8 @@ fn letters(field: &str) -> Option<&'static str> {
 
 fn format(moment: &Sql, format: &str) -> Option<Sql> {
     let formatted = |letters: &str| format!("format_datetime(date_trunc('second', {{0}}), '{letters}')");
-    let (mut args, mut parts) = (vec![moment.clone()], vec!["substr(CAST({0} AS varchar), 1, 0)".to_owned()]);
+    let mut args = vec![moment.clone()];
+    let mut parts = vec!["substr(CAST({0} AS varchar), 1, 0)".to_owned()];
     for piece in date_format::pieces(format).ok().filter(|pieces| pieces.len() < 100)? {
         parts.push(match piece {
             Piece::Plain(text) => {
@@ -164,7 +165,8 @@ pub fn with_interval(expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Op
     let interval = Interval::parse(constant.constant_text()?).ok().filter(|interval| interval.micros % 1000 == 0)?;
     times.is_none_or(|times| times.ty.scale() == Some(0)).then_some(())?;
     let mut shifted = || {
-        let (mut moment, times) = (part(first)?, times.map(&mut *part).transpose()?);
+        let mut moment = part(first)?;
+        let times = times.map(&mut *part).transpose()?;
         let units =
             [(interval.months.into(), "month"), (interval.days.into(), "day"), (interval.micros / 1000, "millisecond")];
         for (amount, unit) in

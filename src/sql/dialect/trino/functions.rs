@@ -80,7 +80,9 @@ const SPELLINGS: &[(&str, &str)] = &[
 ];
 
 pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
-    let (values, name, ty) = (written(args), function.name.as_str(), &function.returns);
+    let values = written(args);
+    let name = function.name.as_str();
+    let ty = &function.returns;
     if let Some(operation) = arithmetic(function, args) {
         return function.params.iter().all(Type::is_number).then(|| operator(function, args, operation))?;
     }
@@ -136,7 +138,8 @@ fn finite(template: &str, message: &str, values: &[Sql]) -> Sql {
 
 /// Trino's integers and decimals fail on overflow by themselves.
 fn operator(function: &Function, args: &[Argument], plain: Sql) -> Option<Sql> {
-    let (values, ty) = (written(args), &function.returns);
+    let values = written(args);
+    let ty = &function.returns;
     Some(match function.name.as_str() {
         "add" if ty.is_float() => finite("{0} + {1}", "value out of range: overflow", &values),
         "subtract" if ty.is_float() => finite("{0} - {1}", "value out of range: overflow", &values),

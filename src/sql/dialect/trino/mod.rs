@@ -180,7 +180,8 @@ impl Dialect for Trino {
 
     /// NaN equals itself and is above every number, where Trino's comparisons are all false.
     fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
-        let (sides, ty) = (written(args), &args[0].expr.ty);
+        let sides = written(args);
+        let ty = &args[0].expr.ty;
         match comparison.is_ordering() {
             true => self.orderable(sides[0].clone(), ty)?,
             false => self.equatable(sides[0].clone(), ty)?,

@@ -206,7 +206,8 @@ impl Catalog<'_> {
 
     /// Trino's query for the rows of a plan that this database runs. A column that `is_carried` stays in its wire type.
     pub fn reading(&self, plan: &Plan, is_carried: &dyn Fn(&Field) -> bool) -> Rendered<String> {
-        let (rows, fields) = (bracketed(&numbered(self.dialect, plan)?), plan.fields.iter().enumerate());
+        let rows = bracketed(&numbered(self.dialect, plan)?);
+        let fields = plan.fields.iter().enumerate();
         if self.connector == Connector::Trino {
             let from = format!("{rows} AS t ({})", column_names(plan.fields.len()));
             let item = |(position, field): (usize, &Field)| match is_carried(field) {
@@ -220,8 +221,8 @@ impl Catalog<'_> {
         };
         let passed = self.passed_through(&select(fields.clone().map(exported), &format!("{rows} AS t")));
         let received = |(position, field): (usize, &Field)| {
-            let (Column { name, ty, .. }, value) =
-                (&field.column, column(position).cast(type_name(&wire_type(&field.column.ty))));
+            let Column { name, ty, .. } = &field.column;
+            let value = column(position).cast(type_name(&wire_type(&field.column.ty)));
             let is_ordinary = is_ordinary(ty, MOST_DIGITS, places(ty.scale()));
             match is_carried(field) {
                 true if self.connector == Connector::Mysql && !ty.is_decimal() => {

@@ -25,7 +25,8 @@ pub struct Layout {
 }
 
 fn sample_rows(sample: &[u8], delimiter: u8, first_line: u64) -> Vec<Record> {
-    let (mut records, mut record) = (Records::new(sample, delimiter, first_line), Record::default());
+    let mut records = Records::new(sample, delimiter, first_line);
+    let mut record = Record::default();
     let rows = std::iter::from_fn(|| records.advance(&mut record).ok()?.then(|| record.clone()));
     rows.filter(|row| !row.is_blank()).take(SAMPLE_ROWS).collect()
 }
@@ -42,7 +43,8 @@ fn likeliest_delimiter(sample: &[u8]) -> u8 {
 }
 
 pub fn sheet(file: &Located, options: &Options) -> Result<(Sheet<'static>, Layout)> {
-    let ((mut input, line), mut sample) = (file.text(options)?, Vec::new());
+    let (mut input, line) = file.text(options)?;
+    let mut sample = Vec::new();
     input.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(|error| file.blame(error))?;
     // Excel reads, and some programs write, a first line that names the delimiter.
     let declared =

@@ -41,7 +41,8 @@ impl<R: BufRead> Records<R> {
                     .hint("double each quote inside a quoted field"));
             }
             record.ends.push((end, if quoted { Mark::Quoted } else { Mark::Bare }));
-            (start, at) = (end, at + 1);
+            start = end;
+            at = at + 1;
         }
         Ok(())
     }
@@ -49,7 +50,8 @@ impl<R: BufRead> Records<R> {
 
 impl<R: BufRead> Source for Records<R> {
     fn advance(&mut self, record: &mut Record) -> Result<bool> {
-        let (mut length, mut count) = (0, 0);
+        let mut length = 0;
+        let mut count = 0;
         self.raw.clear();
         record.line = self.line;
         let outcome = loop {
@@ -58,7 +60,8 @@ impl<R: BufRead> Source for Records<R> {
                 self.parser.read_record(input, &mut self.fields[length..], &mut self.ends[count..]);
             self.raw.extend(&input[..read]);
             self.input.consume(read);
-            (length, count) = (length + written, count + ended);
+            length = length + written;
+            count = count + ended;
             match result {
                 _ if self.raw.len() > LONGEST_RECORD => {
                     break Err(too_long().hint("look for a quote that is not closed"));

@@ -92,7 +92,8 @@ pub fn extend(
     columns: &[Column],
     options: &Options,
 ) -> Result<Box<dyn Writer>> {
-    let ((sheet, layout), mut old) = (super::sheet(earlier, options)?, BufReader::new(earlier.unpacked()?));
+    let (sheet, layout) = super::sheet(earlier, options)?;
+    let mut old = BufReader::new(earlier.unpacked()?);
     if let Some(new) = columns.get(sheet.names.len()) {
         return Err(Error::run(format!("{} has no column `{}`", earlier.shown, new.name))
             .hint("add it to the file, or append to another file"));
@@ -101,7 +102,8 @@ pub fn extend(
         return Err(Error::run(format!("{} is in UTF-16, which downflow does not write", earlier.shown))
             .hint("save it as UTF-8"));
     }
-    let (mut out, mut ends_line) = (Sink::new(file, options), true);
+    let mut out = Sink::new(file, options);
+    let mut ends_line = true;
     while let bytes @ [.., last] = old.fill_buf()? {
         ends_line = b"\r\n".contains(last);
         out.write_all(bytes)?;
@@ -157,7 +159,8 @@ impl Output {
 
 impl Writer for Output {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (cells, columns) = (Cells::of(batch)?, self.columns.clone());
+        let cells = Cells::of(batch)?;
+        let columns = self.columns.clone();
         for row in 0..batch.num_rows() {
             for (position, (column, spelling)) in columns.iter().enumerate() {
                 let value = cells[position].get(row);
