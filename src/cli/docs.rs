@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Context, check, output};
 use crate::compile::Planner;
 use crate::error::{Error, Result};
-use crate::lineage::Builder;
+use crate::lineage::GraphBuilder;
 use crate::project::datastores::Datastores;
 use crate::site::{self, Site};
 
@@ -18,10 +18,10 @@ pub fn docs(context: &Context, folder: &Path, out: &Path) -> Result<ExitCode> {
     let datastores = Datastores::new(&context.project);
     let planner = Planner::new(&datastores, &context.variables, context.options, true);
     let (planned, errors) = check::plan_with(&planner, &[])?;
-    let graph = Builder::of(&planner, &project.select(&[])?).described();
+    let graph = GraphBuilder::of(&planner, &project.select(&[])?).described();
     let flows = planned.into_iter().sorted_by(|one, other| one.name.cmp(&other.name)).map(|planned| {
         let flow = &project.flows[&planned.name];
-        site::Flow { flow, plan: planner.plan(flow).ok(), targets: planned.targets, warnings: planned.warnings }
+        site::SiteFlow { flow, plan: planner.plan(flow).ok(), targets: planned.targets, warnings: planned.warnings }
     });
     let title = folder.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into();
     let site = Site::new(title, &graph, flows.collect(), &datastores);

@@ -12,12 +12,12 @@ use crate::compile::Planner;
 use crate::error::{Error, Result};
 use crate::lineage::tree::{Grower, Tree};
 use crate::lineage::walk::Uses;
-use crate::lineage::{Builder, ColumnRef, Graph, Role, Trace};
+use crate::lineage::{ColumnRef, Graph, GraphBuilder, Role, Trace};
 use crate::project::datastores::Datastores;
 
 /// One column of a target, one flow back.
 #[derive(Serialize)]
-struct Entry<'g> {
+struct ColumnLineage<'g> {
     column: String,
     flow: &'g str,
     sources: Vec<String>,
@@ -26,7 +26,7 @@ struct Entry<'g> {
     unknown: Vec<String>,
 }
 
-fn entries(graph: &Graph, is_wanted: impl Fn(&ColumnRef) -> bool) -> Vec<Entry<'_>> {
+fn entries(graph: &Graph, is_wanted: impl Fn(&ColumnRef) -> bool) -> Vec<ColumnLineage<'_>> {
     let mut entries = Vec::new();
     for table in graph.tables_by_name() {
         for derivation in &graph.tables[table].derivations {
@@ -35,7 +35,7 @@ fn entries(graph: &Graph, is_wanted: impl Fn(&ColumnRef) -> bool) -> Vec<Entry<'
                 derivation.columns.iter().map(|(position, trace)| (ColumnRef { table, position: *position }, trace));
             entries.extend(columns.filter(|(column, _)| is_wanted(column)).map(|(column, trace)| {
                 let all = Trace::all([&graph.through_views(trace), &rows], Role::Copied);
-                Entry {
+                ColumnLineage {
                     column: graph.name(column),
                     flow,
                     sources: graph.names(all.sources()),
@@ -48,8 +48,8 @@ fn entries(graph: &Graph, is_wanted: impl Fn(&ColumnRef) -> bool) -> Vec<Entry<'
     entries
 }
 
-fn listing(entries: &[Entry]) -> String {
-    let row = |entry: &Entry| {
+fn listing(entries: &[ColumnLineage]) -> String {
+    let row = |entry: &ColumnLineage| {
         let unknown = entry.unknown.iter().map(|why| format!("unknown: {why}"));
         let sources = entry.sources.iter().cloned().chain(unknown).join(", ");
         [&entry.column, entry.flow, &sources].map(output::printable).to_vec()
@@ -81,7 +81,7 @@ pub fn lineage(context: &Context, column: Option<&str>, impact: bool) -> Result<
     let datastores = Datastores::new(&context.project);
     let planner = Planner::new(&datastores, &context.variables, context.options, true);
     let (_, errors) = check::plan_with(&planner, &[])?;
-    let mut builder = Builder::of(&planner, &context.project.select(&[])?);
+    let mut builder = GraphBuilder::of(&planner, &context.project.select(&[])?);
     let named = match column.map(|column| builder.find(column)).transpose() {
         Err(unknown) => return Error::all(errors.into_iter().chain([unknown])).map(|()| ExitCode::FAILURE),
         Ok(named) => named,

@@ -25,7 +25,7 @@ use crate::error::Result;
 use crate::lineage::openlineage::Emitter;
 use crate::options::Options;
 use crate::project::Project;
-use crate::store::disguise::Disguise;
+use crate::store::disguise::DialectOverride;
 use crate::store::engine::DEFAULT_MEMORY_LIMIT;
 
 /// What a shell reports for a process that SIGINT has ended.
@@ -67,11 +67,11 @@ enum Command {
         out: PathBuf,
     },
     /// Plan everything, write nothing, and report every mistake
-    Check(Selection),
+    Check(FlowSelection),
     /// Load the targets
     Run {
         #[command(flatten)]
-        selection: Selection,
+        selection: FlowSelection,
         /// Ignore the saved state, and compare every row with the target
         #[arg(long)]
         full: bool,
@@ -88,10 +88,10 @@ enum Command {
     /// Show the SQL that each database gets, and why anything else runs in downflow
     Explain {
         #[command(flatten)]
-        selection: Selection,
+        selection: FlowSelection,
         /// Plan as if every database were of this kind
         #[arg(long, value_name = "KIND")]
-        dialect: Option<Disguise>,
+        dialect: Option<DialectOverride>,
     },
     /// Print the first rows of a step, and write nothing
     Preview {
@@ -106,7 +106,7 @@ enum Command {
         planning: Planning,
     },
     /// Compare `sync` and `replace` targets with a fresh result, and name the keys that differ
-    Verify(Selection),
+    Verify(FlowSelection),
     /// List each target's last runs, state and replication slot
     Status,
     /// Drop a target's state and what `cdc` made for it; its rows stay
@@ -156,7 +156,7 @@ enum Command {
 }
 
 #[derive(Args)]
-struct Selection {
+struct FlowSelection {
     /// Flows or jobs; by default, every flow
     #[arg(value_name = "NAME")]
     names: Vec<String>,

@@ -4,7 +4,7 @@ use clap::{Arg, Command, CommandFactory};
 use itertools::Itertools;
 
 use super::Cli;
-use crate::project::schema::{CONFIG, FLOW, Map, Value};
+use crate::project::schema::{CONFIG, FLOW, Map, ValueSchema};
 
 const INTRODUCTION: &str = "# Reference
 
@@ -33,21 +33,21 @@ fn command(command: &mut Command, is_root: bool) -> String {
     format!("\n{level} {}\n\n{}.\n\n```\n{usage}\n```\n{table}", command.get_name(), about.trim_end_matches('.'))
 }
 
-fn form(value: &Value) -> String {
+fn form(value: &ValueSchema) -> String {
     match value {
-        Value::Text => "value".into(),
-        Value::Flag => "`true`, `false`".into(),
-        Value::Count => "number".into(),
-        Value::Choice(choices) => choices.iter().map(|choice| format!("`{choice}`")).join(", "),
-        Value::List(item) => format!("[{}, ...]", form(item)),
-        Value::Named(value) => format!("{{NAME: {}}}", form(value)),
-        Value::Keyed(map) => format!("[{}](#{})", map.title, map.title.to_lowercase().replace(' ', "-")),
-        Value::Either(values) => values.iter().map(form).join(" or "),
+        ValueSchema::Text => "value".into(),
+        ValueSchema::Flag => "`true`, `false`".into(),
+        ValueSchema::Count => "number".into(),
+        ValueSchema::Choice(choices) => choices.iter().map(|choice| format!("`{choice}`")).join(", "),
+        ValueSchema::List(item) => format!("[{}, ...]", form(item)),
+        ValueSchema::Named(value) => format!("{{NAME: {}}}", form(value)),
+        ValueSchema::Keyed(map) => format!("[{}](#{})", map.title, map.title.to_lowercase().replace(' ', "-")),
+        ValueSchema::Either(values) => values.iter().map(form).join(" or "),
     }
 }
 
 fn map(map: &Map) -> String {
-    let row = |(key, value, meaning): &(&str, Value, &str)| {
+    let row = |(key, value, meaning): &(&str, ValueSchema, &str)| {
         let mark = if map.required.contains(key) { " (required)" } else { "" };
         format!("| `{key}`{mark} | {} | {meaning} |\n", form(value))
     };
@@ -63,11 +63,11 @@ fn page() -> String {
     cli.build();
     let root = command(&mut cli, true);
     let commands = cli.get_subcommands_mut().map(|each| command(each, false)).join("");
-    let files = [Value::Keyed(&CONFIG), Value::Keyed(&FLOW)];
+    let files = [ValueSchema::Keyed(&CONFIG), ValueSchema::Keyed(&FLOW)];
     let maps = files
         .iter()
-        .flat_map(Value::parts)
-        .filter_map(|part| if let Value::Keyed(keyed) = part { Some(map(keyed)) } else { None });
+        .flat_map(ValueSchema::parts)
+        .filter_map(|part| if let ValueSchema::Keyed(keyed) = part { Some(map(keyed)) } else { None });
     format!("{INTRODUCTION}{root}{commands}\n## Files\n{}", maps.unique().join(""))
 }
 

@@ -1,10 +1,10 @@
 //! A flow as it was written, before any rule or placement has changed it. Lineage reads this.
 
-use super::names::Names;
+use super::names::ProjectNames;
 use super::{Planner, target};
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::project::{Flow, Target, each};
+use crate::project::{Flow, TargetConfig, each};
 use crate::value::Column;
 
 pub struct BoundFlow<'a> {
@@ -16,7 +16,7 @@ pub struct BoundFlow<'a> {
 }
 
 pub struct BoundTarget<'a> {
-    pub target: &'a Target,
+    pub target: &'a TargetConfig,
     pub result: Plan,
     /// The columns that its mode adds.
     pub own_columns: Vec<Column>,
@@ -25,7 +25,7 @@ pub struct BoundTarget<'a> {
 impl<'a> Planner<'a> {
     pub fn bound(&'a self, flow: &'a Flow) -> Result<BoundFlow<'a>> {
         let bind = |has_variables: bool| {
-            let mut names = Names::new(self);
+            let mut names = ProjectNames::new(self);
             names.keeps_variables = has_variables;
             let (mut binder, steps) = self.bind_steps(flow, &names);
             let targets = each(self.targets(flow)?, |target| {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Planner;
 use crate::error::{Error, Result};
-use crate::place::{self, ENGINE, Executor, Placement, Rules};
-use crate::plan::bind::transform::{Check, Demand, RowLimit};
+use crate::place::{self, ENGINE, Executor, Placement, PlacementRules};
+use crate::plan::bind::transform::{Demand, RowLimit, StepCheck};
 use crate::value::text;
 
 pub struct PlacedCheck {
@@ -15,9 +15,9 @@ pub struct PlacedCheck {
 }
 
 impl PlacedCheck {
-    pub fn new(check: Check, planner: &Planner) -> Result<PlacedCheck> {
+    pub fn new(check: StepCheck, planner: &Planner) -> Result<PlacedCheck> {
         let step = check.plan.origin.step.clone();
-        let rules = Rules { pushes_down: planner.options.pushes_down, may_stage: true };
+        let rules = PlacementRules { pushes_down: planner.options.pushes_down, may_stage: true };
         Ok(PlacedCheck {
             step,
             placement: place::place(check.plan, ENGINE, planner.datastores, rules)?,

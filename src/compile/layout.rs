@@ -57,11 +57,11 @@ fn repeated_name(name: &str) -> Error {
 
 impl Layout {
     /// A file that is replaced gets just the wanted columns. Rows are appended under the file's own, by name.
-    pub fn of_file(found: Found, wanted: &[Column], shape: &Shape) -> Result<Layout> {
+    pub fn of_file(found: FoundTarget, wanted: &[Column], shape: &Shape) -> Result<Layout> {
         if let Some(name) = wanted.iter().map(|column| &column.name).duplicates().next() {
             return Err(repeated_name(name));
         }
-        let Found { datastore, name, existing, .. } = found;
+        let FoundTarget { datastore, name, existing, .. } = found;
         let added = wanted.iter().map(|column| Column::new(&column.name, column.ty.clone())).collect_vec();
         let mut columns = added.clone();
         let mut table = Table { datastore, name, columns: added.clone(), ..Table::default() };
@@ -81,12 +81,12 @@ impl Layout {
         Ok(Layout { existing, state: None, table, columns, added, widened: vec![], unique: vec![] })
     }
 
-    pub fn of_table(database: &dyn Database, found: Found, result: &[Column], shape: &Shape) -> Result<Layout> {
+    pub fn of_table(database: &dyn Database, found: FoundTarget, result: &[Column], shape: &Shape) -> Result<Layout> {
         let wanted = [result, &shape.own_columns].concat();
         let Shape { primary_key: key, unique, .. } = shape;
-        let Found { datastore, name, existing, state } = found;
+        let FoundTarget { datastore, name, existing, state } = found;
         let mut roomy = wanted.clone();
-        database.make_room(&mut roomy);
+        database.fit_row_size_limit(&mut roomy);
         let blank = || Table { datastore, name, key: key.to_vec(), key_is_enforced: true, ..Table::default() };
         let table = existing.as_deref().cloned().unwrap_or_else(blank);
         if table.kind == TableKind::WithoutTransactions {
@@ -178,7 +178,7 @@ impl Layout {
 
 /// A target as it was found.
 #[derive(Clone)]
-pub struct Found {
+pub struct FoundTarget {
     pub datastore: String,
     pub name: TableName,
     pub existing: Option<Arc<Table>>,

@@ -8,9 +8,9 @@ use super::schedule;
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Path, Table, TableKind};
 use crate::project::datastores::Datastores;
-use crate::project::{Flow, Pattern, Target};
+use crate::project::{Flow, Pattern, TargetConfig};
 use crate::store::file::paths;
-use crate::store::{Kind, Store};
+use crate::store::{Store, StoreKind};
 
 /// A table that a pattern takes, and its name in the target's datastore.
 pub struct Match {
@@ -21,7 +21,7 @@ pub struct Match {
 }
 
 fn is_same_schema(datastores: &Datastores, one: &Path, other: &Path) -> bool {
-    let place = |path: &Path| datastores.whereabouts(&Path { name: Name::exact("*"), ..path.clone() }).ok();
+    let place = |path: &Path| datastores.table_identity(&Path { name: Name::exact("*"), ..path.clone() }).ok();
     let as_written = |path: &Path| (path.datastore.clone(), path.schema.clone());
     as_written(one) == as_written(other) || place(one).is_some_and(|one| Some(one) == place(other))
 }
@@ -107,13 +107,13 @@ pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ah
 
 impl Match {
     /// `None` for a view.
-    pub fn target(&self, datastores: &Datastores, pattern: &Pattern, source: &Table) -> Result<Option<Target>> {
+    pub fn target(&self, datastores: &Datastores, pattern: &Pattern, source: &Table) -> Result<Option<TargetConfig>> {
         if source.kind == TableKind::View {
             return Ok(None);
         }
         let is_keyed = !source.key.is_empty() || !pattern.template.key.is_empty();
         let datastore = &pattern.template.table.value.datastore;
-        if self.has_namesake && !datastores.kind(datastore).is_some_and(Kind::tells_case_apart) {
+        if self.has_namesake && !datastores.kind(datastore).is_some_and(StoreKind::tells_case_apart) {
             return Err(Error::run(format!(
                 "another table's name differs from {:?} only in letter case, so `{datastore}` may take them for one",
                 self.source

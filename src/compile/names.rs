@@ -10,8 +10,8 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::{Planner, Variables};
 use crate::error::{Error, Result};
-use crate::place::{self, ENGINE, Executor, Rules};
-use crate::plan::bind::{Binder, Catalog, Definition};
+use crate::place::{self, ENGINE, Executor, PlacementRules};
+use crate::plan::bind::{Binder, FunctionDefinition, NameResolver};
 use crate::plan::catalog::{Path, Routine, Table, TableKind};
 use crate::plan::parse::SqlText;
 use crate::plan::{Expr, Op, Subquery};
@@ -19,7 +19,7 @@ use crate::project::Variable;
 use crate::store::Identity;
 use crate::value::{Type, Value};
 
-pub struct Names<'a> {
+pub struct ProjectNames<'a> {
     planner: &'a Planner<'a>,
     /// The schema that each place's native SQL was described in. One connection can have only one.
     pub native_schemas: RefCell<HashMap<Identity, Option<String>>>,
@@ -28,9 +28,14 @@ pub struct Names<'a> {
     pub keeps_variables: bool,
 }
 
-impl<'a> Names<'a> {
+impl<'a> ProjectNames<'a> {
     pub fn new(planner: &'a Planner<'a>) -> Self {
-        Names { planner, native_schemas: RefCell::default(), evaluating: RefCell::default(), keeps_variables: false }
+        ProjectNames {
+            planner,
+            native_schemas: RefCell::default(),
+            evaluating: RefCell::default(),
+            keeps_variables: false,
+        }
     }
 
     fn query_variable(&self, name: &str, sql: &SqlText) -> Result<Expr> {
@@ -49,8 +54,12 @@ impl<'a> Names<'a> {
         if plan.tables().iter().any(|table| table.kind == TableKind::Planned) {
             return Ok(Expr::null(ty));
         }
-        let placement =
-            place::place(plan.limit(2), ENGINE, planner.datastores, Rules { pushes_down: true, may_stage: false })?;
+        let placement = place::place(
+            plan.limit(2),
+            ENGINE,
+            planner.datastores,
+            PlacementRules { pushes_down: true, may_stage: false },
+        )?;
         let executor = Executor::new(planner.datastores, planner.options.memory_limit, Box::new(|_| ()));
         let values = executor.prepare(&placement).and_then(|()| executor.collect(&placement.root));
         match &values.map_err(|error| error.context(format!("variable `{name}`")))?.concat()[..] {
@@ -78,7 +87,7 @@ fn without_semicolon(sql: &str) -> &str {
         .map_or(sql.trim_end().trim_end_matches(';'), |at| sql[..at].trim_end())
 }
 
-impl Catalog for Names<'_> {
+impl NameResolver for ProjectNames<'_> {
     fn datastores(&self) -> Vec<String> {
         self.planner.datastores.project.datastores.keys().cloned().collect()
     }
@@ -142,7 +151,7 @@ impl Catalog for Names<'_> {
         }
     }
 
-    fn functions(&self) -> &IndexMap<String, Result<Definition>> {
+    fn functions(&self) -> &IndexMap<String, Result<FunctionDefinition>> {
         &self.planner.datastores.project.functions
     }
 }

@@ -8,17 +8,17 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::checks::PlacedCheck;
-use super::names::Names;
+use super::names::ProjectNames;
 use super::target::TargetPlan;
 use super::{Variables, matching, schedule};
 use crate::error::{Error, Result};
 use crate::options::Options;
-use crate::place::{self, ENGINE, Placement, Rules};
+use crate::place::{self, ENGINE, Placement, PlacementRules};
 use crate::plan::bind::Binder;
 use crate::plan::catalog::{Name, Path, Table, TableKind};
 use crate::plan::{Field, Op, Origin, Plan};
 use crate::project::datastores::Datastores;
-use crate::project::{Delta, Flow, Pattern, Placed, Target, each};
+use crate::project::{Delta, Flow, Pattern, Placed, TargetConfig, each};
 use crate::store::definitions::Definitions;
 
 pub struct FlowPlan<'a> {
@@ -44,7 +44,7 @@ pub struct Planner<'a> {
     /// `None` while the flow is being planned.
     planned: RefCell<HashMap<String, Option<Result<Rc<FlowPlan<'a>>>>>>,
     /// By flow, the targets that its patterns stand for.
-    matched: HashMap<&'a str, OnceCell<Result<Vec<Target>>>>,
+    matched: HashMap<&'a str, OnceCell<Result<Vec<TargetConfig>>>>,
     /// Set when a table was not found, which a `before:` statement might still create.
     pub missed_table: Cell<bool>,
     now: i64,
@@ -81,7 +81,7 @@ impl<'a> Planner<'a> {
         plan
     }
 
-    pub(super) fn bind_steps<'b>(&self, flow: &Flow, names: &'b Names) -> (Binder<'b>, Vec<Result<Plan>>) {
+    pub(super) fn bind_steps<'b>(&self, flow: &Flow, names: &'b ProjectNames) -> (Binder<'b>, Vec<Result<Plan>>) {
         let mut binder = Binder::new(names, flow.datastore.clone(), self.now);
         let steps = flow
             .steps
@@ -104,7 +104,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The flow's own targets, and then those that its patterns stand for.
-    pub fn targets(&'a self, flow: &'a Flow) -> Result<Vec<&'a Target>> {
+    pub fn targets(&'a self, flow: &'a Flow) -> Result<Vec<&'a TargetConfig>> {
         let of_pattern = |pattern: &Pattern| {
             each(matching::matches(self.datastores, flow, pattern, self.looks_ahead)?, |found| {
                 found.target(self.datastores, pattern, &*self.table(&pattern.source_path(&found.source))?)
@@ -131,7 +131,7 @@ impl<'a> Planner<'a> {
     }
 
     fn plan_anew(&'a self, flow: &'a Flow) -> Result<FlowPlan<'a>> {
-        let names = Names::new(self);
+        let names = ProjectNames::new(self);
         let (mut binder, steps) = self.bind_steps(flow, &names);
         let mut mistakes: Vec<Error> =
             flow.mistakes.iter().cloned().chain(steps.into_iter().filter_map(Result::err)).collect();
@@ -239,7 +239,7 @@ impl<'a> Planner<'a> {
     /// The first rows of a step, or else of what the flow's first target loads.
     pub fn preview(&'a self, flow: &'a Flow, step: Option<&str>, limit: u64) -> Result<Placement> {
         Error::all(flow.mistakes.clone())?;
-        let names = Names::new(self);
+        let names = ProjectNames::new(self);
         let (mut binder, mut steps) = self.bind_steps(flow, &names);
         let plan = match (step, self.targets(flow)?.first()) {
             (None, Some(target)) => Self::bind_source(&mut binder, &target.from)?,
@@ -263,7 +263,7 @@ impl<'a> Planner<'a> {
             if is_file { plan } else { plan.first(limit) },
             ENGINE,
             self.datastores,
-            Rules { pushes_down: self.options.pushes_down, may_stage: false },
+            PlacementRules { pushes_down: self.options.pushes_down, may_stage: false },
         )
     }
 }

@@ -32,7 +32,7 @@ fn same_as(datastores: &Datastores, read: &Path) -> impl Fn(&Path) -> bool {
     move |written| {
         let may_be = name.matches(&written.name.text) || reads_file && is_file(datastores, written);
         may_be
-            && match (place.get_or_init(|| datastores.whereabouts(read)), datastores.whereabouts(written)) {
+            && match (place.get_or_init(|| datastores.table_identity(read)), datastores.table_identity(written)) {
                 (Ok(read), Ok(written)) => read.covers(&written),
                 _ => read == written,
             }

@@ -4,16 +4,16 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::layout::{self, Found, Layout};
+use super::layout::{self, FoundTarget, Layout};
 use super::{Planner, conversion};
 use crate::delta::{self, ChosenDelta};
 use crate::error::{Error, Result};
 use crate::mode::{self, CurrentRows, Shape, apply};
-use crate::place::{self, Placement, Rules, cluster::Order};
+use crate::place::{self, Placement, PlacementRules, cluster::ClusterRequest};
 use crate::plan::catalog::{Name, Table, TableName};
 use crate::plan::{Plan, facts, rules};
 use crate::project::datastores::{Datastores, Opened};
-use crate::project::{Delta, Mode, Placed, Target, each};
+use crate::project::{Delta, Mode, Placed, TargetConfig, each};
 use crate::sql::Dialect;
 use crate::sql::statement::{self, RowsOf};
 use crate::state::{self, State, StateStore};
@@ -21,7 +21,7 @@ use crate::store::Store;
 use crate::value::Column;
 
 pub struct TargetPlan<'a> {
-    pub target: &'a Target,
+    pub target: &'a TargetConfig,
     pub opened: Rc<Opened>,
     pub placement: Placement,
     pub shape: Shape,
@@ -42,7 +42,7 @@ pub struct TargetPlan<'a> {
 }
 
 /// The given key; or else a source's primary key that the result keeps; or else the table's own.
-fn key_of(target: &Target, result: &Plan, loaded: usize, existing: Option<&Table>) -> Result<(Vec<usize>, bool)> {
+fn key_of(target: &TargetConfig, result: &Plan, loaded: usize, existing: Option<&Table>) -> Result<(Vec<usize>, bool)> {
     let columns = result.columns()[..loaded].to_vec();
     let kept = facts::keys(result);
     let given = each(&target.key, |name| name.position_in(&columns))?.into_iter().unique().collect_vec();
@@ -74,7 +74,7 @@ fn key_of(target: &Target, result: &Plan, loaded: usize, existing: Option<&Table
     Ok((key, is_sure))
 }
 
-fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mode) -> Result<Found> {
+fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mode) -> Result<FoundTarget> {
     let existing = match &opened.store {
         Store::Files(files) if !files.has_target(&name)? => None,
         // A file that is about to be replaced need not be readable.
@@ -82,16 +82,16 @@ fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mod
         _ => datastores.describe(&opened.name, &name)?,
     };
     let state = StateStore::of(datastores, opened, &name).map(|store| store.read()).transpose()?.flatten();
-    Ok(Found { datastore: opened.name.clone(), name, existing, state })
+    Ok(FoundTarget { datastore: opened.name.clone(), name, existing, state })
 }
 
-pub fn shape_of(target: &Target, key: &[usize], loaded: usize) -> Shape {
+pub fn shape_of(target: &TargetConfig, key: &[usize], loaded: usize) -> Shape {
     mode::shape(target.mode, key, loaded, target.surrogate_key.as_ref().map(|name| name.value.folded()))
 }
 
 impl<'a> TargetPlan<'a> {
     /// `log` is what the target's `log_table` names.
-    pub fn new(target: &'a Target, result: Plan, log: Option<Plan>, planner: &Planner) -> Result<TargetPlan<'a>> {
+    pub fn new(target: &'a TargetConfig, result: Plan, log: Option<Plan>, planner: &Planner) -> Result<TargetPlan<'a>> {
         let datastores = planner.datastores;
         let path = &target.table.value;
         let opened = datastores.get(&path.datastore)?;
@@ -124,16 +124,17 @@ impl<'a> TargetPlan<'a> {
         if unpicked.is_some() {
             result = apply::pick_last(result, &key);
         }
-        let rules = Rules { pushes_down: planner.options.pushes_down, may_stage: true };
+        let rules = PlacementRules { pushes_down: planner.options.pushes_down, may_stage: true };
         let mut placement = place::place(result.clone(), &opened.name, datastores, rules)?;
         // A delta that names its keys moves fewer rows than a cluster would.
         let is_incremental = placement.left_over.is_empty() && !matches!(target.delta, Delta::Hash | Delta::Compare);
         if let Some(engine) = datastores.project.engine.as_deref().filter(|_| !is_incremental) {
-            let order = Order { engine, result: &result, target: &layout.table, columns: &layout.columns[..loaded] };
+            let order =
+                ClusterRequest { engine, result: &result, target: &layout.table, columns: &layout.columns[..loaded] };
             placement = place::cluster::place(order, placement, datastores, rules)?;
         }
         check_pushdown(target, &placement)?;
-        let delta = delta::choose(&delta::Request {
+        let delta = delta::choose(&delta::DeltaRequest {
             target,
             result: &result,
             placement: &placement,
@@ -243,7 +244,7 @@ fn moment_column(name: &Placed<Name>, columns: &[Column]) -> Result<usize> {
 }
 
 /// A table that holds the past is not turned into another kind, nor another kind into one.
-fn check_past(target: &Target, layout: &Layout, loaded: usize) -> Result<()> {
+fn check_past(target: &TargetConfig, layout: &Layout, loaded: usize) -> Result<()> {
     let (path, Some(table)) = (&target.table.value, &layout.existing) else { return Ok(()) };
     let earlier = layout.state.as_ref().filter(|state| state.table == table.identity).map(|state| state.mode.as_str());
     if let Some(earlier) = earlier.filter(|earlier| {
@@ -264,7 +265,7 @@ fn check_past(target: &Target, layout: &Layout, loaded: usize) -> Result<()> {
     }
 }
 
-fn check_table(target: &Target, opened: &Opened, found: &Found) -> Result<()> {
+fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> Result<()> {
     let path = &target.table.value;
     let pointing = found.existing.as_ref().map_or(&[][..], |table| &table.referenced_by);
     let (message, hint) = match opened.store.database() {
@@ -308,7 +309,7 @@ fn read_files_as(result: &mut Plan, table: &Table, state: Option<&State>) {
     }
 }
 
-fn check_pushdown(target: &Target, placement: &Placement) -> Result<()> {
+fn check_pushdown(target: &TargetConfig, placement: &Placement) -> Result<()> {
     let Some(required) = target.pushdown.as_ref().filter(|required| required.value > placement.pushdown) else {
         return Ok(());
     };

@@ -5,10 +5,10 @@ use std::fmt;
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 
-use super::detector::{ChangeDetector, Context, Memory, Saved};
-use super::keys::{Changed, Collector, Keys};
+use super::detector::{ChangeDetector, DeltaContext, Memory, Saved};
+use super::keys::{Changed, KeyCollector, Keys};
 use super::proof::{self, Shortcut};
-use super::request::Request;
+use super::request::DeltaRequest;
 use crate::error::Result;
 use crate::place::{Fragment, Statement};
 use crate::plan::catalog::Table;
@@ -41,7 +41,7 @@ fn source_key(plan: &Plan, key: &[usize]) -> Option<Vec<Column>> {
 
 impl Cdc {
     /// The proof has shown that all inputs are in one source.
-    pub fn new(request: &Request) -> Result<Cdc> {
+    pub fn new(request: &DeltaRequest) -> Result<Cdc> {
         let placement = request.placement;
         let tables = request.inputs().into_iter().cloned().collect_vec();
         let (read, key) = match placement.engine_input(request.key) {
@@ -72,17 +72,17 @@ impl ChangeDetector for Cdc {
         of_follower.filter(|memory| *memory != Memory::Nothing).unwrap_or(Memory::Position)
     }
 
-    fn fingerprint(&self, request: &Request) -> Result<String> {
+    fn fingerprint(&self, request: &DeltaRequest) -> Result<String> {
         let follower = self.follower.as_ref().map(|follower| follower.fingerprint(request)).transpose()?;
         Ok(format!("cdc {follower:?}\n{}", request.sources()?))
     }
 
-    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+    fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         self.follower.as_ref().map_or(Ok(Default::default()), |follower| follower.statements(saved, context))
     }
 
     /// The log is read on from its saved position even if that is of no use any more, so that the server can forget it.
-    fn before_snapshot(&mut self, saved: &Position, _is_current: bool, context: &Context) -> Result<()> {
+    fn before_snapshot(&mut self, saved: &Position, _is_current: bool, context: &DeltaContext) -> Result<()> {
         let source = context.executor.datastores.get(&self.datastore)?;
         let name = context.state()?.subscription_name()?;
         let own = saved.cdc.as_ref().filter(|saved| saved.name == name);
@@ -93,7 +93,7 @@ impl ChangeDetector for Cdc {
             since: own.map(|saved| saved.position.as_str()),
             origin: own.and_then(|saved| saved.origin.as_deref()),
         };
-        let mut named = Collector::new(context.key.clone());
+        let mut named = KeyCollector::new(context.key.clone());
         let read = source.change_log()?.read(&subscription, &mut |key| {
             let Some(key) = key else {
                 named.anything(
@@ -112,7 +112,7 @@ impl ChangeDetector for Cdc {
         Ok(())
     }
 
-    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed> {
+    fn changed(&mut self, saved: Option<Saved>, context: &DeltaContext) -> Result<Changed> {
         let is_intact = saved.map_or(Ok(false), |saved| saved.rows.is_intact(context.state()?.database))?;
         match (self.named.take().filter(|_| is_intact), &mut self.follower) {
             (Some(keys @ Changed::Keys(_)), _) => Ok(keys),
@@ -133,7 +133,7 @@ impl ChangeDetector for Cdc {
         self.follower.as_mut().is_none_or(|follower| follower.accept_rows(rows_read))
     }
 
-    fn save(&mut self, read: Option<Keys>, context: &Context) -> Result<Position> {
+    fn save(&mut self, read: Option<Keys>, context: &DeltaContext) -> Result<Position> {
         let of_follower = self.follower.as_mut().map(|follower| follower.save(read, context)).transpose()?;
         Ok(Position { cdc: self.subscribed.take(), ..of_follower.unwrap_or_default() })
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::request::Request;
+use super::request::DeltaRequest;
 use super::signature::{self, Signed, digest};
 use crate::error::Result;
 use crate::place::Fragment;
@@ -35,7 +35,7 @@ pub type Chosen = Result<Checksums, String>;
 
 impl Checksums {
     /// For a result that is read from another database than the target's.
-    pub fn across(request: &Request, stamp: Option<usize>, dialect: &dyn Dialect) -> Result<Chosen> {
+    pub fn across(request: &DeltaRequest, stamp: Option<usize>, dialect: &dyn Dialect) -> Result<Chosen> {
         let key = request.key;
         let columns = (0..request.placement.root.plan.fields.len())
             .filter(|position| !request.load_times.contains(position) && !key.contains(position))
@@ -48,7 +48,7 @@ impl Checksums {
         Ok(Ok(if stamp.is_some() { checksums } else { checksums.signed(request, dialect)? }))
     }
 
-    pub fn in_place(request: &Request, database: &dyn Database) -> Result<Chosen> {
+    pub fn in_place(request: &DeltaRequest, database: &dyn Database) -> Result<Chosen> {
         let dialect = database.dialect();
         let checksums = Checksums::new(request, None).signed(request, dialect)?;
         let obstacle = match &checksums.signed {
@@ -64,13 +64,13 @@ impl Checksums {
         Ok(Err(format!("the result is computed beside the target, and {obstacle}")))
     }
 
-    fn new(request: &Request, values: Option<Values>) -> Checksums {
+    fn new(request: &DeltaRequest, values: Option<Values>) -> Checksums {
         let result = request.placement.root.clone();
         let key = request.key.to_vec();
         Checksums { result, key, values, signed: None, why_unsigned: None }
     }
 
-    fn signed(mut self, request: &Request, dialect: &dyn Dialect) -> Result<Checksums> {
+    fn signed(mut self, request: &DeltaRequest, dialect: &dyn Dialect) -> Result<Checksums> {
         match signature::sign(request, !self.is_in_place())? {
             Ok(signed) => self.signed = Some(signed),
             Err(reason) => self.why_unsigned = reason,

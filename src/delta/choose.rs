@@ -13,7 +13,7 @@ use super::hash::Hash;
 use super::in_place::InPlace;
 use super::log_table::LogTable;
 use super::proof::{self, Shortcut};
-use super::request::Request;
+use super::request::DeltaRequest;
 use super::watermark::Watermark;
 use crate::error::Result;
 use crate::project::Delta;
@@ -53,14 +53,14 @@ impl Choice {
     }
 }
 
-pub fn choose(request: &Request) -> Result<ChosenDelta> {
+pub fn choose(request: &DeltaRequest) -> Result<ChosenDelta> {
     let Choice { detector, reason } = choice(request)?;
     let types = request.placement.root.plan.fields.iter().map(|field| &field.column.ty).join(", ");
     let fingerprint = format!("{types}\n{}", detector.fingerprint(request)?);
     Ok(ChosenDelta { detector: detector.into(), reason, fingerprint })
 }
 
-fn choice(request: &Request) -> Result<Choice> {
+fn choice(request: &DeltaRequest) -> Result<Choice> {
     let target = request.target;
     if !target.needs_key() {
         return Ok(Choice::of(Compare { has_key: false }));
@@ -100,7 +100,7 @@ fn choice(request: &Request) -> Result<Choice> {
 }
 
 /// Where the log's keys are not the result's, any entry starts the next quickest delta.
-fn cdc(request: &Request) -> Result<Choice> {
+fn cdc(request: &DeltaRequest) -> Result<Choice> {
     let cdc = Cdc::new(request)?;
     if cdc.names_keys() {
         return Ok(Choice::of(cdc));
@@ -110,7 +110,7 @@ fn cdc(request: &Request) -> Result<Choice> {
 }
 
 /// With `stamp`, the checksums are of that column alone.
-fn hash(request: &Request, stamp: Option<usize>) -> Result<Choice> {
+fn hash(request: &DeltaRequest, stamp: Option<usize>) -> Result<Choice> {
     if let Some(reason) = proof::obstacle(request, Shortcut::ReadingByKey)? {
         return Ok(Choice::compare(reason));
     }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::detector::{ChangeDetector, Context, Memory, Saved};
+use super::detector::{ChangeDetector, DeltaContext, Memory, Saved};
 use super::keys::{Changed, Keys};
-use super::request::Request;
+use super::request::DeltaRequest;
 use crate::error::Result;
 use crate::place::Statement;
 use crate::state::Position;
@@ -19,19 +19,19 @@ impl ChangeDetector for Compare {
         Memory::Nothing
     }
 
-    fn fingerprint(&self, _request: &Request) -> Result<String> {
+    fn fingerprint(&self, _request: &DeltaRequest) -> Result<String> {
         Ok("compare".into())
     }
 
-    fn statements(&self, _saved: Option<&Position>, _context: &Context) -> Result<[Vec<Statement>; 2]> {
+    fn statements(&self, _saved: Option<&Position>, _context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         Ok(Default::default())
     }
 
-    fn changed(&mut self, _saved: Option<Saved>, _context: &Context) -> Result<Changed> {
+    fn changed(&mut self, _saved: Option<Saved>, _context: &DeltaContext) -> Result<Changed> {
         Ok(Changed::EVERYTHING)
     }
 
-    fn save(&mut self, _read: Option<Keys>, _context: &Context) -> Result<Position> {
+    fn save(&mut self, _read: Option<Keys>, _context: &DeltaContext) -> Result<Position> {
         Ok(Position::default())
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use arrow::array::RecordBatch;
 
 use super::keys::{Changed, Keys};
-use super::request::Request;
+use super::request::DeltaRequest;
 use crate::error::{Error, Result};
 use crate::place::{Executor, Fragment, Placement, Statement};
 use crate::state::{Position, RowCheck, StateStore};
@@ -31,7 +31,7 @@ impl Memory {
 }
 
 /// What a delta works with during a run.
-pub struct Context<'a> {
+pub struct DeltaContext<'a> {
     pub placement: &'a Placement,
     /// The key's columns in the result.
     pub key: Vec<Column>,
@@ -39,7 +39,7 @@ pub struct Context<'a> {
     pub state: Option<StateStore<'a>>,
 }
 
-impl<'a> Context<'a> {
+impl<'a> DeltaContext<'a> {
     pub(super) fn state(&self) -> Result<&StateStore<'a>> {
         self.state.as_ref().ok_or_else(|| Error::internal("a delta that needs state was given a target without any"))
     }
@@ -60,18 +60,18 @@ pub trait ChangeDetector: fmt::Display {
     fn memory(&self) -> Memory;
 
     /// All that its memory depends on, on the sources' side.
-    fn fingerprint(&self, request: &Request) -> Result<String>;
+    fn fingerprint(&self, request: &DeltaRequest) -> Result<String>;
 
     /// What the datastores get when it runs, in two lists: before the placement's moves, and after them.
-    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]>;
+    fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]>;
 
     /// A log is read here, so that the snapshot has every change that it names. `is_current` is set unless the flow or
     /// the table has changed since `saved`.
-    fn before_snapshot(&mut self, _saved: &Position, _is_current: bool, _context: &Context) -> Result<()> {
+    fn before_snapshot(&mut self, _saved: &Position, _is_current: bool, _context: &DeltaContext) -> Result<()> {
         Ok(())
     }
 
-    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed>;
+    fn changed(&mut self, saved: Option<Saved>, context: &DeltaContext) -> Result<Changed>;
 
     /// The result followed by columns of its own, if it takes any from the rows that are loaded.
     fn tapped_rows(&self) -> Option<Fragment> {
@@ -90,5 +90,5 @@ pub trait ChangeDetector: fmt::Display {
     }
 
     /// `read` are the keys that were read, unless every row was. Gives the position to save with them.
-    fn save(&mut self, read: Option<Keys>, context: &Context) -> Result<Position>;
+    fn save(&mut self, read: Option<Keys>, context: &DeltaContext) -> Result<Position>;
 }

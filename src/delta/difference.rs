@@ -1,7 +1,7 @@
 //! Compares two sets of rows by their keys and checksums.
 
 use super::keys;
-use super::sorted::{Merge, Run, Sorter};
+use super::sorted::{MergedRuns, SortedRun, Sorter};
 use crate::error::Result;
 use crate::place::{Executor, Placement};
 use crate::value::batch::Cells;
@@ -10,7 +10,7 @@ use crate::value::{Column, text};
 const MOST_NAMED: usize = 20;
 
 #[derive(Default, serde::Serialize)]
-pub struct Found {
+pub struct DifferingKeys {
     pub count: u64,
     /// The first few.
     pub keys: Vec<String>,
@@ -20,13 +20,13 @@ pub struct Found {
 pub struct Difference {
     pub rows: u64,
     /// In the result, but not in the table.
-    pub missing: Found,
-    pub extra: Found,
-    pub different: Found,
+    pub missing: DifferingKeys,
+    pub extra: DifferingKeys,
+    pub different: DifferingKeys,
 }
 
 /// Each row has a key, and then a checksum as text. A key with a NULL is the empty key.
-fn sorted(rows: &Placement, key: &[Column], executor: &Executor) -> Result<Vec<Run>> {
+fn sorted(rows: &Placement, key: &[Column], executor: &Executor) -> Result<Vec<SortedRun>> {
     let mut sorter = Sorter::default();
     let mut bytes = Vec::new();
     executor.prepare(rows)?;
@@ -51,8 +51,8 @@ pub fn between(
 ) -> Result<Difference> {
     let mut wanted = sorted(result, key, executor)?;
     let mut stored = sorted(table, key, executor)?;
-    let mut wanted = Merge::new(&mut wanted)?;
-    let mut stored = Merge::new(&mut stored)?;
+    let mut wanted = MergedRuns::new(&mut wanted)?;
+    let mut stored = MergedRuns::new(&mut stored)?;
     let mut difference = Difference::default();
     while let Some(next) = wanted.peek().into_iter().chain(stored.peek()).map(|entry| entry.key.bytes.to_vec()).min() {
         let differs = wanted.peek() != stored.peek();

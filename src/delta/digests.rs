@@ -12,10 +12,10 @@ use std::io::Read;
 use arrow::array::RecordBatch;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::detector::Context;
+use super::detector::DeltaContext;
 use super::key_bitmap::{self, BitmapQuery};
 use super::keys::{self, Changed, Keys, missing_key, repeated_key};
-use super::sorted::{Entry, Merge, Run, RunWriter, Sorter};
+use super::sorted::{Entry, MergedRuns, RunWriter, SortedRun, Sorter};
 use crate::error::Result;
 use crate::place::{Executor, Fragment};
 use crate::sql::dialect::Workload;
@@ -40,9 +40,9 @@ pub struct Queries<'a> {
 pub struct Digests {
     key: Vec<Column>,
     /// The saved runs, oldest first. There are none unless they were read.
-    segments: Vec<Run>,
+    segments: Vec<SortedRun>,
     /// The entries whose signature has changed, and whose checksum has not.
-    refreshed: Option<Run>,
+    refreshed: Option<SortedRun>,
     loaded: Sorter,
     /// The entries that the scan has promised for the changed keys, and those that have come with their rows.
     promised: Option<Tally>,
@@ -117,12 +117,12 @@ fn scan(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executo
 }
 
 /// Gives the oldest run first.
-fn read_saved(entries: &Entries) -> Result<Vec<Run>> {
+fn read_saved(entries: &Entries) -> Result<Vec<SortedRun>> {
     let mut segments = Vec::new();
     entries.read(&mut |batch| {
         let cells = Cells::of(&batch)?;
         for row in 0..batch.num_rows() {
-            segments.resize_with(cells[0].get(row).int()?.clamp(0, MOST_SEGMENTS as i64) as usize + 1, Run::new);
+            segments.resize_with(cells[0].get(row).int()?.clamp(0, MOST_SEGMENTS as i64) as usize + 1, SortedRun::new);
             segments.last_mut().map_or(Ok(()), |segment| segment.append(cells[2].get(row).bytes()?))?;
         }
         Ok(())
@@ -133,13 +133,13 @@ fn read_saved(entries: &Entries) -> Result<Vec<Run>> {
 /// Visits each key of either side, with its new and its old value. A side that lacks the key has an empty value.
 fn pair_up(
     now: Sorter,
-    before: &mut [Run],
+    before: &mut [SortedRun],
     columns: &[Column],
     mut visit: impl FnMut(&[u8], &[u8], &[u8]) -> Result<()>,
 ) -> Result<()> {
     let mut runs = now.finish()?;
-    let mut now = Merge::new(&mut runs)?;
-    let mut before = Merge::new(before)?;
+    let mut now = MergedRuns::new(&mut runs)?;
+    let mut before = MergedRuns::new(before)?;
     loop {
         let (order, key, new, old) = match (now.peek(), before.peek()) {
             (None, None) => return Ok(()),
@@ -170,7 +170,7 @@ impl Digests {
     }
 
     /// The target is counted, and its digests are read, while the source is scanned.
-    pub fn changed(&mut self, queries: &Queries, rows: &RowCheck, context: &Context) -> Result<Changed> {
+    pub fn changed(&mut self, queries: &Queries, rows: &RowCheck, context: &DeltaContext) -> Result<Changed> {
         let executor = context.executor;
         let state = context.state()?;
         let target = state.target;
@@ -307,13 +307,13 @@ impl Digests {
         let mut older = std::mem::take(&mut self.segments);
         older.truncate(if named.is_some() { usize::MAX } else { 0 });
         let read = named.map(|keys| keys.run).into_iter().chain(std::mem::take(&mut self.loaded).finish()?);
-        let mut runs: Vec<Run> = self.refreshed.take().into_iter().chain(read).collect();
+        let mut runs: Vec<SortedRun> = self.refreshed.take().into_iter().chain(read).collect();
         let added: u64 = older.iter().skip(1).chain(&runs).map(|run| run.bytes).sum();
         if older.len() >= MOST_SEGMENTS || older.first().is_none_or(|base| added > base.bytes / 2) {
             ledger.delete()?;
             runs.splice(..0, older.drain(..));
         }
-        let mut merge = Merge::new(&mut runs)?;
+        let mut merge = MergedRuns::new(&mut runs)?;
         let mut segment = RunWriter::new();
         while let Some(Entry { key, value }) = merge.peek() {
             if !value.is_empty() || !older.is_empty() {

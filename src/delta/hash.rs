@@ -7,11 +7,11 @@ use arrow::array::RecordBatch;
 use itertools::Itertools;
 
 use super::checksum::Checksums;
-use super::detector::{ChangeDetector, Context, Memory, Saved};
+use super::detector::{ChangeDetector, DeltaContext, Memory, Saved};
 use super::digests::{Digests, Queries};
 use super::key_bitmap::KeyBitmap;
 use super::keys::{Changed, Keys};
-use super::request::Request;
+use super::request::DeltaRequest;
 use crate::error::Result;
 use crate::place::{Fragment, Statement};
 use crate::sql::Dialect;
@@ -29,7 +29,7 @@ pub struct Hash {
 }
 
 impl Hash {
-    pub fn new(checksums: Checksums, request: &Request, dialect: &dyn Dialect) -> Hash {
+    pub fn new(checksums: Checksums, request: &DeltaRequest, dialect: &dyn Dialect) -> Hash {
         let bitmap = checksums.basis().and_then(|basis| KeyBitmap::new(request, basis, dialect));
         let key = request.key.iter().map(|position| request.placement.root.plan.fields[*position].column.clone());
         Hash { checksums, bitmap, dialect: dialect.name(), digests: Digests::new(key.collect()), horizon: None }
@@ -42,12 +42,12 @@ impl ChangeDetector for Hash {
     }
 
     /// A checksum of the values sees for itself what an edited flow or another source has changed, but a stamp does not.
-    fn fingerprint(&self, request: &Request) -> Result<String> {
+    fn fingerprint(&self, request: &DeltaRequest) -> Result<String> {
         let sources = self.checksums.has_stamp().then(|| request.sources()).transpose()?;
         Ok([self.checksums.fingerprint(self.dialect)].into_iter().chain(sources).join("\n"))
     }
 
-    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+    fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         let (Some(saved), Some(entries)) = (saved, self.checksums.entries()) else { return Ok(Default::default()) };
         let executor = context.executor;
         let Some(signatures) = self.checksums.signatures() else {
@@ -74,7 +74,7 @@ impl ChangeDetector for Hash {
         Ok([vec![], statements])
     }
 
-    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed> {
+    fn changed(&mut self, saved: Option<Saved>, context: &DeltaContext) -> Result<Changed> {
         context.executor.prepare(context.placement)?;
         let source = context.executor.datastores.get(&context.placement.root.datastore)?;
         let mut bitmap = None;
@@ -112,7 +112,7 @@ impl ChangeDetector for Hash {
         is_same
     }
 
-    fn save(&mut self, read: Option<Keys>, context: &Context) -> Result<Position> {
+    fn save(&mut self, read: Option<Keys>, context: &DeltaContext) -> Result<Position> {
         self.digests.save(read, &context.state()?.digests())?;
         Ok(Position { horizon: self.horizon.take(), ..Position::default() })
     }

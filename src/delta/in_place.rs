@@ -7,9 +7,9 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::checksum::Checksums;
-use super::detector::{ChangeDetector, Context, Memory, Saved};
-use super::keys::{self, Changed, Collector, Keys};
-use super::request::Request;
+use super::detector::{ChangeDetector, DeltaContext, Memory, Saved};
+use super::keys::{self, Changed, KeyCollector, Keys};
+use super::request::DeltaRequest;
 use crate::error::{Error, Result};
 use crate::place::{Fragment, Statement, scratch_name};
 use crate::plan::catalog::Table;
@@ -43,7 +43,7 @@ impl InPlace {
         InPlace { checksums, present: 0 }
     }
 
-    fn signatures<'a>(&self, context: &Context<'a>) -> Result<Signatures<'a>> {
+    fn signatures<'a>(&self, context: &DeltaContext<'a>) -> Result<Signatures<'a>> {
         let state = context.state()?;
         let now = self.checksums.signatures().ok_or_else(|| Error::internal("no signatures"))?;
         let width = context.key.len();
@@ -63,11 +63,11 @@ impl ChangeDetector for InPlace {
         Memory::Signatures
     }
 
-    fn fingerprint(&self, _request: &Request) -> Result<String> {
+    fn fingerprint(&self, _request: &DeltaRequest) -> Result<String> {
         Ok("signatures".into())
     }
 
-    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+    fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         let signatures = self.signatures(context)?;
         let here = |sql: String| Statement::new(&signatures.now.datastore, sql, "");
         if saved.is_none() {
@@ -86,7 +86,7 @@ impl ChangeDetector for InPlace {
         Ok([vec![], statements])
     }
 
-    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed> {
+    fn changed(&mut self, saved: Option<Saved>, context: &DeltaContext) -> Result<Changed> {
         let signatures = self.signatures(context)?;
         let database = signatures.database;
         let execute = |statements: Vec<String>| statements.iter().try_for_each(|sql| database.execute(sql).map(drop));
@@ -104,7 +104,7 @@ impl ChangeDetector for InPlace {
         if !keys::is_worth_reading(count, facts::estimated_rows(result).unwrap_or(u64::MAX), result) {
             return Ok(Changed::EVERYTHING);
         }
-        let mut named = Collector::new(context.key.clone());
+        let mut named = KeyCollector::new(context.key.clone());
         database.read_plan(&scan(&signatures.differing), &mut |batch| {
             self.present += (batch.num_rows() - batch.column(context.key.len()).null_count()) as u64;
             named.add_rows(&batch)
@@ -116,7 +116,7 @@ impl ChangeDetector for InPlace {
         rows_read >= self.present
     }
 
-    fn save(&mut self, _read: Option<Keys>, _context: &Context) -> Result<Position> {
+    fn save(&mut self, _read: Option<Keys>, _context: &DeltaContext) -> Result<Position> {
         Ok(Position::default())
     }
 }
@@ -128,7 +128,7 @@ impl fmt::Display for InPlace {
 }
 
 impl Signatures<'_> {
-    fn are_saved(&self, context: &Context) -> Result<bool> {
+    fn are_saved(&self, context: &DeltaContext) -> Result<bool> {
         let datastores = context.executor.datastores;
         let dialect = self.database.dialect();
         let any_row = statement::any_row(dialect, &statement::all_rows(dialect, &self.saved, None))?;
@@ -174,7 +174,7 @@ impl Signatures<'_> {
         let merge = Merge { dialect, target: &self.saved, rows: &self.differing, key };
         let is_present = merge.is_not_null(statement::NEW, &signature[0]);
         let delete = merge.delete(&[merge.is_among(&self.differing, &[])]);
-        let insert = merge.insert(&self.saved.columns, statement::Rows::New, &[is_present]);
+        let insert = merge.insert(&self.saved.columns, statement::InsertedRows::New, &[is_present]);
         dialect.after_filling(&self.differing).into_iter().chain([delete, insert]).collect()
     }
 }

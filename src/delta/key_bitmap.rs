@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use super::keys::Keys;
-use super::request::Request;
+use super::request::DeltaRequest;
 use super::signature;
-use super::sorted::{Merge, Run, RunWriter, Sorter, damaged};
+use super::sorted::{MergedRuns, RunWriter, SortedRun, Sorter, damaged};
 use crate::error::Result;
 use crate::place::Executor;
 use crate::plan::{Aggregate, Expr, Plan, facts, rules};
@@ -44,7 +44,7 @@ pub struct BitmapQuery<'a> {
 }
 
 impl KeyBitmap {
-    pub fn new(request: &Request, basis: i64, dialect: &dyn Dialect) -> Option<KeyBitmap> {
+    pub fn new(request: &DeltaRequest, basis: i64, dialect: &dyn Dialect) -> Option<KeyBitmap> {
         let root = &request.placement.root;
         let (table, key) = facts::carried(&root.plan, request.key)?;
         let estimated_rows = table.estimated_rows.filter(|rows| *rows >= FEWEST_ROWS)?;
@@ -124,10 +124,10 @@ impl BitmapQuery<'_> {
 }
 
 /// The keys that have come, gone or been written, each with its saved entry.
-pub fn suspects(blocks: Sorter, saved: &mut [Run]) -> Result<Keys> {
+pub fn suspects(blocks: Sorter, saved: &mut [SortedRun]) -> Result<Keys> {
     let mut blocks = blocks.finish()?;
-    let mut blocks = Merge::new(&mut blocks)?;
-    let mut saved = Merge::new(saved)?;
+    let mut blocks = MergedRuns::new(&mut blocks)?;
+    let mut saved = MergedRuns::new(saved)?;
     let mut suspects = RunWriter::new();
     while let Some(block) = blocks.peek() {
         let first = block.key.start;
@@ -155,7 +155,7 @@ pub fn suspects(blocks: Sorter, saved: &mut [Run]) -> Result<Keys> {
 
 /// Moves past the saved keys before `end`. An empty entry is of a key that had gone already.
 #[inline]
-fn name_gone(saved: &mut Merge, end: Option<u64>, suspects: &mut RunWriter) -> Result<()> {
+fn name_gone(saved: &mut MergedRuns, end: Option<u64>, suspects: &mut RunWriter) -> Result<()> {
     while let Some(entry) = saved.peek().filter(|entry| end.is_none_or(|end| entry.key.start < end)) {
         if !entry.value.is_empty() {
             suspects.push(entry.key.bytes, entry.value)?;

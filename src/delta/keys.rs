@@ -5,7 +5,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::sorted::{Merge, Run, RunWriter, Sorter, damaged};
+use super::sorted::{MergedRuns, RunWriter, SortedRun, Sorter, damaged};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::plan::{Plan, facts};
@@ -106,7 +106,7 @@ impl Changed {
 
 /// Each entry has an empty value, which among digests says that the key is gone.
 pub struct Keys {
-    pub(super) run: Run,
+    pub(super) run: SortedRun,
     count: u64,
 }
 
@@ -124,7 +124,7 @@ impl Keys {
     }
 
     fn picked(&mut self, pick: impl Fn(&[u8], &[u8], &mut RunWriter) -> Result<()>) -> Result<Keys> {
-        let mut keys = Merge::new([&mut self.run])?;
+        let mut keys = MergedRuns::new([&mut self.run])?;
         let mut picked = RunWriter::new();
         while let Some(entry) = keys.peek() {
             pick(entry.key.bytes, entry.value, &mut picked)?;
@@ -149,7 +149,7 @@ impl Keys {
         columns: &[Column],
         take: &mut dyn FnMut(Vec<Vec<Owned>>) -> Result<()>,
     ) -> Result<()> {
-        let mut keys = Merge::new([&mut self.run])?;
+        let mut keys = MergedRuns::new([&mut self.run])?;
         let mut lot = Vec::new();
         let mut bytes = 0;
         while let Some(entry) = keys.peek() {
@@ -181,7 +181,7 @@ impl Keys {
 }
 
 /// Takes keys in any order, and any number of times.
-pub struct Collector {
+pub struct KeyCollector {
     columns: Vec<Column>,
     /// `None` once any key at all may have changed.
     sorter: Option<Sorter>,
@@ -189,9 +189,9 @@ pub struct Collector {
     bytes: Vec<u8>,
 }
 
-impl Collector {
-    pub fn new(columns: Vec<Column>) -> Collector {
-        Collector { columns, sorter: Some(Sorter::default()), why: None, bytes: Vec::new() }
+impl KeyCollector {
+    pub fn new(columns: Vec<Column>) -> KeyCollector {
+        KeyCollector { columns, sorter: Some(Sorter::default()), why: None, bytes: Vec::new() }
     }
 
     /// Any key may have changed. `why` is for the user, where that is unusual.
@@ -239,7 +239,7 @@ impl Collector {
         let Some(sorter) = self.sorter else { return Ok(Changed::Everything { reason: self.why }) };
         let mut runs = sorter.finish()?;
         let mut distinct = RunWriter::new();
-        let mut keys = Merge::new(&mut runs)?;
+        let mut keys = MergedRuns::new(&mut runs)?;
         while let Some(entry) = keys.peek() {
             distinct.push(entry.key.bytes, &[])?;
             keys.next_key()?;

@@ -23,6 +23,6 @@ mod watermark;
 
 pub use cdc::confirm_subscription;
 pub use choose::{ChosenDelta, choose};
-pub use detector::{ChangeDetector, Context, Memory, Saved};
+pub use detector::{ChangeDetector, DeltaContext, Memory, Saved};
 pub use keys::{Changed, Keys, missing_key, repeated_key};
-pub use request::Request;
+pub use request::DeltaRequest;

@@ -6,7 +6,7 @@
 use itertools::Itertools;
 
 use super::log_table::Captured;
-use super::request::Request;
+use super::request::DeltaRequest;
 use crate::error::Result;
 use crate::place::ENGINE;
 use crate::plan::catalog::{Name, Table, TableKind};
@@ -36,14 +36,14 @@ pub enum Shortcut<'a> {
 }
 
 /// One condition of a shortcut. It gives the reason if it does not hold.
-type Condition = fn(&Request) -> Result<Option<String>>;
+type Requirement = fn(&DeltaRequest) -> Result<Option<String>>;
 
 /// Why the shortcut could leave other rows than a full reload would, if it could.
-pub fn obstacle(request: &Request, shortcut: Shortcut) -> Result<Option<String>> {
+pub fn obstacle(request: &DeltaRequest, shortcut: Shortcut) -> Result<Option<String>> {
     // These modes load events, and their rows are not meant to follow later changes elsewhere.
     let loads_events = matches!(request.target.mode, Mode::Append | Mode::Apply);
     let trusts_source = request.target.delta.ignores_other_tables() || loads_events;
-    let conditions: &[Condition] = match shortcut {
+    let conditions: &[Requirement] = match shortcut {
         Shortcut::SavedState if loads_events => &[has_no_cluster],
         Shortcut::SavedState => &[has_no_cluster, target_has_no_cascades],
         Shortcut::ReadingByKey => &[source_takes_keys],
@@ -75,11 +75,11 @@ fn because(is_so: bool, reason: &str) -> Result<Option<String>> {
     Ok(is_so.then(|| reason.into()))
 }
 
-fn has_no_cluster(request: &Request) -> Result<Option<String>> {
+fn has_no_cluster(request: &DeltaRequest) -> Result<Option<String>> {
     because(request.placement.relay.is_some(), "the cluster computes the whole result")
 }
 
-fn source_takes_keys(request: &Request) -> Result<Option<String>> {
+fn source_takes_keys(request: &DeltaRequest) -> Result<Option<String>> {
     let root = &request.placement.root;
     if root.datastore == ENGINE {
         return because(true, "downflow computes the result, so it reads all the rows anyway");
@@ -100,7 +100,7 @@ fn source_takes_keys(request: &Request) -> Result<Option<String>> {
 }
 
 /// This fails if an input's datastore has no log, or its log is not set up.
-fn log_has_every_input(request: &Request) -> Result<Option<String>> {
+fn log_has_every_input(request: &DeltaRequest) -> Result<Option<String>> {
     let inputs = request.inputs();
     let mut reasons = Vec::new();
     for table in &inputs {
@@ -120,27 +120,27 @@ fn log_has_every_input(request: &Request) -> Result<Option<String>> {
     Ok(reasons.into_iter().next())
 }
 
-fn target_has_no_cascades(request: &Request) -> Result<Option<String>> {
+fn target_has_no_cascades(request: &DeltaRequest) -> Result<Option<String>> {
     because(!request.table.cascading.is_empty(), "a foreign key of the target can change its rows by a cascade")
 }
 
-fn ignores_clock(request: &Request) -> Result<Option<String>> {
+fn ignores_clock(request: &DeltaRequest) -> Result<Option<String>> {
     let reads_clock = request.any_expr(|expr| matches!(expr.op, Op::Now(_)));
     because(reads_clock, "the result depends on the time, which no stamp or log shows")
 }
 
-fn calls_are_immutable(request: &Request) -> Result<Option<String>> {
+fn calls_are_immutable(request: &DeltaRequest) -> Result<Option<String>> {
     let varies = request.any_expr(|expr| matches!(&expr.op, Op::Routine(routine) if !routine.immutable));
     because(varies, "it calls a function that is not immutable")
 }
 
 /// Databases differ in which float equals the digits that a log gives.
-fn key_can_be_asked_for(request: &Request) -> Result<Option<String>> {
+fn key_can_be_asked_for(request: &DeltaRequest) -> Result<Option<String>> {
     let has_float = request.key.iter().any(|position| request.result.fields[*position].column.ty.is_float());
     because(has_float, "a float in the key cannot be asked for exactly")
 }
 
-fn maps_one_table(request: &Request) -> Result<Option<String>> {
+fn maps_one_table(request: &DeltaRequest) -> Result<Option<String>> {
     let reads_other_rows = |plan: &Plan| match &plan.node {
         _ if plan.exprs().into_iter().any(Expr::has_subquery) => Some("a subquery"),
         Node::Scan { .. } | Node::Filter { .. } | Node::Project { .. } | Node::Stage { .. } => None,
@@ -159,7 +159,7 @@ fn maps_one_table(request: &Request) -> Result<Option<String>> {
 }
 
 /// Each input's rows must change only with one stored row, also behind views, policies and virtual columns.
-fn inputs_are_stored_rows(request: &Request) -> Result<Option<String>> {
+fn inputs_are_stored_rows(request: &DeltaRequest) -> Result<Option<String>> {
     let why_rows_vary = |table: &Table| {
         let opened = request.datastores.get(&table.datastore)?;
         let Some(database) = opened.store.database() else { return Ok(None) };
@@ -173,7 +173,7 @@ fn inputs_are_stored_rows(request: &Request) -> Result<Option<String>> {
 }
 
 /// A log has the table's own columns, so the result's key must be those, unchanged.
-fn log_names_the_key(request: &Request) -> Result<Option<String>> {
+fn log_names_the_key(request: &DeltaRequest) -> Result<Option<String>> {
     let Delta::LogTable { columns: renamed, .. } = &request.target.delta else { return Ok(None) };
     let Some((table, sources)) = facts::carried(request.result, request.key).filter(|(table, _)| !table.is_query())
     else {
@@ -189,7 +189,7 @@ fn log_names_the_key(request: &Request) -> Result<Option<String>> {
 }
 
 /// Signatures come from the joins, filters and grouping alone, so a column must read nothing else.
-fn columns_follow_their_inputs(request: &Request) -> Result<Option<String>> {
+fn columns_follow_their_inputs(request: &DeltaRequest) -> Result<Option<String>> {
     let plan = request.timeless();
     let operators = plan.operators();
     let computing = operators.iter().filter(|plan| matches!(plan.node, Node::Project { .. } | Node::Aggregate { .. }));
@@ -205,7 +205,7 @@ fn columns_follow_their_inputs(request: &Request) -> Result<Option<String>> {
 }
 
 /// One query names the keys and another reads them, so the two must not break ties differently.
-fn has_one_answer(request: &Request) -> Result<Option<String>> {
+fn has_one_answer(request: &DeltaRequest) -> Result<Option<String>> {
     let root = &request.placement.root.plan;
     if facts::may_break_ties(root) {
         return because(true, "a limit may pick other rows among ties each time");

@@ -6,15 +6,15 @@ use crate::error::Result;
 use crate::place::{ENGINE, Fragment, Placement};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Expr, Op, Plan, rules};
-use crate::project::Target;
+use crate::project::TargetConfig;
 use crate::project::datastores::Datastores;
 use crate::sql::dialect::local::Local;
 use crate::sql::{self, Dialect};
 use crate::store::Identity;
 use crate::store::definitions::Definitions;
 
-pub struct Request<'a> {
-    pub target: &'a Target,
+pub struct DeltaRequest<'a> {
+    pub target: &'a TargetConfig,
     /// The result before it was placed.
     pub result: &'a Plan,
     pub placement: &'a Placement,
@@ -28,7 +28,7 @@ pub struct Request<'a> {
     pub datastores: &'a Datastores<'a>,
 }
 
-impl Request<'_> {
+impl DeltaRequest<'_> {
     /// The result without the columns that hold the time of the run.
     pub(super) fn timeless(&self) -> Plan {
         self.without_load_times(&self.placement.root.plan)

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::proof::{self, Shortcut};
-use super::request::Request;
+use super::request::DeltaRequest;
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind};
-use crate::plan::{Aggregate, ColumnId, Expr, Field, Node, Op, Plan, SetOperator, Step};
+use crate::plan::{Aggregate, ColumnId, Expr, Field, Node, Op, Plan, SetOperator, SharedStep};
 use crate::value::Type;
 
 /// Without row versions, hashing the inputs pays once a result row takes about this many function calls.
@@ -59,7 +59,7 @@ fn work(plan: &Plan) -> usize {
 
 /// `are_sent` is set where the signatures leave the database. The inner error says why the result itself must be
 /// hashed, where that is worth saying.
-pub fn sign(request: &Request, are_sent: bool) -> Result<Result<Signed, Option<String>>> {
+pub fn sign(request: &DeltaRequest, are_sent: bool) -> Result<Result<Signed, Option<String>>> {
     let shortcut = if are_sent { Shortcut::Signatures } else { Shortcut::SignaturesInPlace };
     if let Some(obstacle) = proof::obstacle(request, shortcut)? {
         return Ok(Err(Some(obstacle)));
@@ -113,7 +113,7 @@ fn by_values(plan: Plan) -> Marked {
 
 #[derive(Default)]
 struct Signer {
-    steps: HashMap<ColumnId, Arc<Step>>,
+    steps: HashMap<ColumnId, Arc<SharedStep>>,
     eras: BTreeSet<String>,
     unversioned: BTreeSet<String>,
     work: usize,
@@ -181,7 +181,7 @@ impl Signer {
     }
 
     /// A copy, since a subquery may go on reading the step as it was.
-    fn step(&mut self, step: &Step) -> Arc<Step> {
+    fn step(&mut self, step: &SharedStep) -> Arc<SharedStep> {
         if !self.steps.contains_key(&step.id) {
             let body = step.plan.renumbered();
             let fields = body.fields.clone();

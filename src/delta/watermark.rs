@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::detector::{ChangeDetector, Context, Memory, Saved};
-use super::keys::{self, Changed, Collector, Keys};
-use super::request::Request;
+use super::detector::{ChangeDetector, DeltaContext, Memory, Saved};
+use super::keys::{self, Changed, KeyCollector, Keys};
+use super::request::DeltaRequest;
 use crate::error::{Error, Fault, Result};
 use crate::place::{Executor, Fragment, Statement};
 use crate::plan::{Aggregate, Comparison, Expr, Field, Plan, rules};
@@ -31,7 +31,7 @@ const WAITS_FOR_WRITERS: [Duration; 3] =
     [Duration::from_millis(10), Duration::from_millis(110), Duration::from_millis(130)];
 
 /// What the source shows just before its rows are read.
-struct Survey {
+struct StampSurvey {
     clock: Clock,
     /// The highest stamp that is not in the future.
     latest: Option<Owned>,
@@ -49,7 +49,7 @@ pub struct Watermark {
     lookback: Option<Owned>,
     era: u64,
     /// These three are of the present run.
-    survey: Option<Survey>,
+    survey: Option<StampSurvey>,
     named_keys: u64,
     mark: Option<Mark>,
 }
@@ -59,7 +59,7 @@ fn is_moment(ty: &Type) -> bool {
 }
 
 impl Watermark {
-    pub fn new(request: &Request, position: usize, lookback: Option<&Placed<String>>) -> Result<Watermark> {
+    pub fn new(request: &DeltaRequest, position: usize, lookback: Option<&Placed<String>>) -> Result<Watermark> {
         let root = &request.placement.root;
         let stamp = &root.plan.fields[position].column;
         if !is_moment(&stamp.ty) && !stamp.ty.is_number() && !stamp.ty.is_text()
@@ -165,7 +165,7 @@ impl Watermark {
 
     /// The latest stamp is taken before the open transactions are, and those before the snapshot. So a row with a lower
     /// stamp is either in the snapshot, or belongs to one of those transactions.
-    fn survey(&self, saved: Option<&Mark>, executor: &Executor) -> Result<Survey> {
+    fn survey(&self, saved: Option<&Mark>, executor: &Executor) -> Result<StampSurvey> {
         let source = executor.datastores.get(&self.rows.datastore)?;
         let clock = source.database()?.clock()?;
         let start = self.start(saved, &clock)?;
@@ -175,7 +175,7 @@ impl Watermark {
         }
         let waits = !is_moment(&self.ty) && self.lookback.is_none();
         let open_writers = if waits { lasting_writers(source.database()?)? } else { vec![] };
-        Ok(Survey { clock, latest, open_writers })
+        Ok(StampSurvey { clock, latest, open_writers })
     }
 
     fn highest_stamp(&self, start: Option<Owned>, clock: &Clock) -> Fragment {
@@ -199,8 +199,8 @@ impl Watermark {
     fn read(
         &self,
         saved: Option<&Mark>,
-        survey: Survey,
-        named: &mut Collector,
+        survey: StampSurvey,
+        named: &mut KeyCollector,
         executor: &Executor,
     ) -> Result<Option<Mark>> {
         let start = self.start(saved, &survey.clock)?;
@@ -266,7 +266,12 @@ impl Watermark {
         Ok(order.is_eq() || order.is_gt() && witness.era == self.era)
     }
 
-    fn advanced(&self, saved: Option<&Mark>, latest: String, Survey { clock, open_writers, .. }: &Survey) -> Mark {
+    fn advanced(
+        &self,
+        saved: Option<&Mark>,
+        latest: String,
+        StampSurvey { clock, open_writers, .. }: &StampSurvey,
+    ) -> Mark {
         let saved = saved.cloned().unwrap_or_default();
         let is_open = |next: &NextMark| next.waits_for.iter().any(|writer| open_writers.contains(writer));
         let waiting = Some(NextMark { value: latest.clone(), waits_for: open_writers.clone() });
@@ -290,11 +295,11 @@ impl ChangeDetector for Watermark {
         Memory::Position
     }
 
-    fn fingerprint(&self, request: &Request) -> Result<String> {
+    fn fingerprint(&self, request: &DeltaRequest) -> Result<String> {
         Ok(format!("watermark {}\n{}", self.position, request.sources()?))
     }
 
-    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+    fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         let executor = context.executor;
         let clock = executor.datastores.get(&self.rows.datastore)?.database()?.clock()?;
         let start = self.start(saved.and_then(|saved| saved.watermark.as_ref()), &clock)?;
@@ -307,19 +312,19 @@ impl ChangeDetector for Watermark {
     }
 
     /// Rows that must first be moved can only be surveyed within the snapshot.
-    fn before_snapshot(&mut self, saved: &Position, is_current: bool, context: &Context) -> Result<()> {
+    fn before_snapshot(&mut self, saved: &Position, is_current: bool, context: &DeltaContext) -> Result<()> {
         if context.placement.moves.is_empty() {
             self.survey = Some(self.survey(saved.watermark.as_ref().filter(|_| is_current), context.executor)?);
         }
         Ok(())
     }
 
-    fn changed(&mut self, saved: Option<Saved>, context: &Context) -> Result<Changed> {
+    fn changed(&mut self, saved: Option<Saved>, context: &DeltaContext) -> Result<Changed> {
         let executor = context.executor;
         executor.prepare(context.placement)?;
         let saved = saved.and_then(|saved| saved.position.watermark.as_ref());
         let survey = self.survey.take().map_or_else(|| self.survey(saved, executor), Ok)?;
-        let mut named = Collector::new(context.key.clone());
+        let mut named = KeyCollector::new(context.key.clone());
         self.mark = self.read(saved, survey, &mut named, executor)?;
         let mut changed = named.finish(&context.placement.root.plan)?;
         self.named_keys = changed.keys().map_or(0, |keys| keys.len());
@@ -331,7 +336,7 @@ impl ChangeDetector for Watermark {
         rows_read >= self.named_keys
     }
 
-    fn save(&mut self, _read: Option<Keys>, _context: &Context) -> Result<Position> {
+    fn save(&mut self, _read: Option<Keys>, _context: &DeltaContext) -> Result<Position> {
         Ok(Position { watermark: self.mark.take(), ..Position::default() })
     }
 }

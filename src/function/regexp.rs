@@ -13,19 +13,24 @@ use crate::value::text::quoted;
 pub(super) fn define(library: &mut Library) {
     library.formula("regexp_like(text, text) boolean", "regexp_like(a, b, '')");
     library.kernel("regexp_like(text, text, text) boolean", |args| {
-        Ok(Pattern::get(args[1].text()?, args[2].text()?)?.first.is_match(args[0].text()?).into())
+        Ok(RegexPattern::get(args[1].text()?, args[2].text()?)?.first.is_match(args[0].text()?).into())
     });
     library.formula("regexp_replace(text, text, text) text", "regexp_replace(a, b, c, '')");
     library.kernel("regexp_replace(text, text, text, text) text", |args| {
         let flags = args[3].text()?;
-        Ok(Pattern::get(args[1].text()?, flags)?.replace(args[0].text()?, args[2].text()?, flags.contains('g')).into())
+        Ok(RegexPattern::get(args[1].text()?, flags)?
+            .replace(args[0].text()?, args[2].text()?, flags.contains('g'))
+            .into())
     });
     library.kernel("substring(text, text) text", |args| {
-        let found = Pattern::get(args[1].text()?, "")?.find(args[0].text()?, 0);
+        let found = RegexPattern::get(args[1].text()?, "")?.find(args[0].text()?, 0);
         Ok(found.and_then(|(_, groups)| Some(groups.get(usize::from(groups.len() > 1))?.as_str().to_owned())).into())
     });
     library.kernel("regexp_substr(text, text) text", |args| {
-        Ok(Pattern::get(args[1].text()?, "")?.find(args[0].text()?, 0).map(|(_, groups)| groups[0].to_owned()).into())
+        Ok(RegexPattern::get(args[1].text()?, "")?
+            .find(args[0].text()?, 0)
+            .map(|(_, groups)| groups[0].to_owned())
+            .into())
     });
 }
 
@@ -105,15 +110,15 @@ pub fn portable(pattern: &str) -> Option<Portable> {
     Some(out)
 }
 
-struct Pattern {
+struct RegexPattern {
     first: Regex,
     /// Matches a whole text; set where the first match found may not be the longest.
     whole: Option<Regex>,
 }
 
-impl Pattern {
-    fn get(pattern: &str, flags: &str) -> Result<Rc<Pattern>> {
-        thread_local!(static COMPILED: RefCell<[HashMap<String, Rc<Pattern>>; 2]> = RefCell::default());
+impl RegexPattern {
+    fn get(pattern: &str, flags: &str) -> Result<Rc<RegexPattern>> {
+        thread_local!(static COMPILED: RefCell<[HashMap<String, Rc<RegexPattern>>; 2]> = RefCell::default());
         if let Some(flag) = flags.chars().find(|flag| !"gic".contains(*flag)) {
             return Err(Error::run(format!("the regular expression flag `{flag}` runs only in PostgreSQL")));
         }
@@ -126,13 +131,13 @@ impl Pattern {
             if compiled.len() > 1000 {
                 compiled.clear();
             }
-            let new = Rc::new(Pattern::compile(pattern, ignore_case)?);
+            let new = Rc::new(RegexPattern::compile(pattern, ignore_case)?);
             compiled.insert(pattern.into(), new.clone());
             Ok(new)
         })
     }
 
-    fn compile(pattern: &str, ignore_case: bool) -> Result<Pattern> {
+    fn compile(pattern: &str, ignore_case: bool) -> Result<RegexPattern> {
         let refused = |why: &str| Error::run(format!("the regular expression {} {why}", quoted(pattern)));
         let portable = portable(pattern).ok_or_else(|| refused("uses syntax that runs only in PostgreSQL"))?;
         let build = |start, end| {
@@ -140,7 +145,7 @@ impl Pattern {
             Regex::new(&format!("{start}(?{flags}:{}){end}", portable.text)).map_err(|_| refused("is not valid"))
         };
         let whole = (portable.has_choice && !portable.is_lazy).then(|| build("", r"\z")).transpose()?;
-        Ok(Pattern { first: build("", "")?, whole })
+        Ok(RegexPattern { first: build("", "")?, whole })
     }
 
     /// The leftmost match at or after `from`, and where it starts.

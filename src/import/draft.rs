@@ -17,7 +17,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 #[derive(Default, Serialize)]
-pub struct Datastore {
+pub struct DraftDatastore {
     pub url: String,
     #[serde(skip_serializing_if = "is_default")]
     pub schema: String,
@@ -36,20 +36,20 @@ pub struct FileTable {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub enum Variable {
+pub enum DraftVariable {
     Number(i64),
     Text(DoubleQuoted<String>),
     Query { sql: String },
 }
 
 #[derive(Serialize)]
-pub struct Function {
+pub struct DraftFunction {
     pub args: Vec<String>,
     pub sql: String,
 }
 
 #[derive(Default, Serialize)]
-pub struct Job {
+pub struct DraftJob {
     pub in_order: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub todo: IndexSet<String>,
@@ -57,24 +57,24 @@ pub struct Job {
 
 #[derive(Default, Serialize)]
 pub struct Config {
-    pub datastores: IndexMap<String, Datastore>,
+    pub datastores: IndexMap<String, DraftDatastore>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub variables: IndexMap<String, Variable>,
+    pub variables: IndexMap<String, DraftVariable>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub functions: IndexMap<String, Function>,
+    pub functions: IndexMap<String, DraftFunction>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub jobs: IndexMap<String, Job>,
+    pub jobs: IndexMap<String, DraftJob>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub enum Step {
+pub enum DraftStep {
     Sql(String),
     Native { native: String, sql: String },
 }
 
 #[derive(Default, Serialize)]
-pub struct Target {
+pub struct DraftTarget {
     pub table: String,
     pub from: String,
     pub mode: &'static str,
@@ -85,30 +85,30 @@ pub struct Target {
 }
 
 #[derive(Serialize)]
-pub struct Hook {
+pub struct DraftHook {
     pub sql: String,
 }
 
 #[derive(Default, Serialize)]
-pub struct Flow {
+pub struct DraftFlow {
     pub description: String,
     #[serde(skip_serializing_if = "is_default")]
     pub todo: IndexSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub datastore: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub before: Vec<Hook>,
-    pub steps: IndexMap<String, Step>,
-    pub targets: Vec<Target>,
+    pub before: Vec<DraftHook>,
+    pub steps: IndexMap<String, DraftStep>,
+    pub targets: Vec<DraftTarget>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub after: Vec<Hook>,
+    pub after: Vec<DraftHook>,
 }
 
 #[derive(Default)]
-pub struct Draft {
+pub struct DraftProject {
     pub source: String,
     pub config: Config,
-    pub flows: IndexMap<String, Flow>,
+    pub flows: IndexMap<String, DraftFlow>,
     /// What was not converted, and holds up no flow.
     pub left_out: Vec<String>,
     pub notes: IndexSet<String>,
@@ -131,7 +131,7 @@ fn yaml(value: &impl Serialize) -> Result<String> {
     serde_saphyr::to_string_with_options(value, options).map_err(Error::internal)
 }
 
-impl Draft {
+impl DraftProject {
     /// Flows and jobs share their names.
     pub fn new_name(&self, wanted: &str) -> String {
         unused(&plain_name(wanted), |name| self.flows.contains_key(name) || self.config.jobs.contains_key(name))

@@ -6,14 +6,14 @@ mod script;
 
 use std::path::Path;
 
-pub use draft::{Draft, REPORT_FILE};
+pub use draft::{DraftProject, REPORT_FILE};
 
 use crate::error::{Error, Result};
 use crate::project::read_text;
 
 const LARGEST_FILE: u64 = 128 << 20;
 
-pub fn convert(path: &Path) -> Result<Draft> {
+pub fn convert(path: &Path) -> Result<DraftProject> {
     let shown = path.file_name().unwrap_or_default().to_string_lossy();
     let text = read_text(path, &path.to_string_lossy(), LARGEST_FILE)?.replace("\r\n", "\n");
     let is_atl = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("atl"));

@@ -5,34 +5,36 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::{Attribute, ColumnRef, Dataset, Derivation, Graph, Kind, TableId, Trace, flow, name_part, native};
+use super::{
+    Attribute, ColumnRef, Dataset, DatasetKind, Graph, TableDerivation, TableId, Trace, flow, name_part, native,
+};
 use crate::compile::Planner;
 use crate::error::{Error, Result};
 use crate::plan::bind::path_of;
 use crate::plan::catalog::{Name, Path, Table, TableKind, TableName};
 use crate::plan::parse::dotted_name;
 use crate::project::Flow;
-use crate::project::datastores::Whereabouts;
+use crate::project::datastores::TableIdentity;
 use crate::store::notes::{self, Notes, Topic};
 use crate::value::Column;
 
-pub struct Builder<'a> {
+pub struct GraphBuilder<'a> {
     pub planner: &'a Planner<'a>,
     pub graph: Graph,
     /// Two datastores may name one table, and two tables may differ only in their letter case.
     by_place: HashMap<(String, TableName), Vec<TableId>>,
     /// The tables that flows load.
-    loaded: Vec<(Whereabouts, TableId)>,
+    loaded: Vec<(TableIdentity, TableId)>,
     /// The partitioned tables and patterns of files, with what each shows.
-    showing: Vec<(TableId, Vec<Whereabouts>)>,
+    showing: Vec<(TableId, Vec<TableIdentity>)>,
     notes: HashMap<(String, String, Topic), Rc<Notes>>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> GraphBuilder<'a> {
     /// The lineage of these flows.
-    pub fn of(planner: &'a Planner<'a>, flows: &[&'a Flow]) -> Builder<'a> {
+    pub fn of(planner: &'a Planner<'a>, flows: &[&'a Flow]) -> GraphBuilder<'a> {
         let (graph, by_place, loaded, showing, notes) = Default::default();
-        let mut builder = Builder { planner, graph, by_place, loaded, showing, notes };
+        let mut builder = GraphBuilder { planner, graph, by_place, loaded, showing, notes };
         // A table is known by the name that its writer gives it.
         for flow in flows {
             flow::written(&builder, flow).into_iter().for_each(|path| _ = builder.target(path));
@@ -67,8 +69,8 @@ impl<'a> Builder<'a> {
         graph
     }
 
-    fn whereabouts(&self, datastore: &str, name: &TableName) -> Whereabouts {
-        let unreached = |_| Whereabouts { database: datastore.into(), table: name.clone() };
+    fn table_identity(&self, datastore: &str, name: &TableName) -> TableIdentity {
+        let unreached = |_| TableIdentity { database: datastore.into(), table: name.clone() };
         self.planner.datastores.whereabouts_of(datastore, name.clone()).unwrap_or_else(unreached)
     }
 
@@ -86,13 +88,13 @@ impl<'a> Builder<'a> {
         let known = self.graph.tables.len();
         let id = self.table(&table);
         if id >= known {
-            self.loaded.push((self.whereabouts(&table.datastore, &table.name), id));
+            self.loaded.push((self.table_identity(&table.datastore, &table.name), id));
         }
         id
     }
 
     pub fn table(&mut self, table: &Table) -> TableId {
-        let place = self.whereabouts(&table.datastore, &table.name);
+        let place = self.table_identity(&table.datastore, &table.name);
         let id = self.graph.tables.len();
         let is_file =
             self.planner.datastores.get(&table.datastore).is_ok_and(|opened| opened.store.database().is_none());
@@ -106,10 +108,10 @@ impl<'a> Builder<'a> {
         let views = self.notes(&table.datastore, table.name.schema.as_deref().filter(|_| may_be_view), Topic::Views);
         let query = views.get(&(table.name.name.clone(), String::new())).filter(|query| !query.is_empty());
         let kind = match table.kind {
-            _ if is_file => Kind::File,
-            TableKind::View => Kind::View,
-            _ if query.is_some() => Kind::View,
-            _ => Kind::Table,
+            _ if is_file => DatasetKind::File,
+            TableKind::View => DatasetKind::View,
+            _ if query.is_some() => DatasetKind::View,
+            _ => DatasetKind::Table,
         };
         let attribute = |(position, column): (usize, &Column)| Attribute {
             is_key: table.key.contains(&position),
@@ -125,15 +127,15 @@ impl<'a> Builder<'a> {
             derivations: vec![],
         });
         match kind {
-            Kind::View => {
+            DatasetKind::View => {
                 let native::Traced { columns, rows, reads } = native::view(self, table, query.map(String::as_str));
                 let columns = columns.into_iter().enumerate().collect();
-                self.graph.tables[id].derivations.push(Derivation { flow: None, columns, rows, reads });
+                self.graph.tables[id].derivations.push(TableDerivation { flow: None, columns, rows, reads });
             }
-            Kind::File => self.showing.push((id, vec![place])),
-            Kind::Table if table.shows.is_empty() => {}
-            Kind::Table => {
-                let shown = table.shows.iter().map(|name| self.whereabouts(&table.datastore, name)).collect();
+            DatasetKind::File => self.showing.push((id, vec![place])),
+            DatasetKind::Table if table.shows.is_empty() => {}
+            DatasetKind::Table => {
+                let shown = table.shows.iter().map(|name| self.table_identity(&table.datastore, name)).collect();
                 self.showing.push((id, shown));
             }
         }
@@ -170,7 +172,8 @@ impl<'a> Builder<'a> {
                 .loaded
                 .iter()
                 .filter(|(loaded, part)| *part != whole && shown.iter().any(|place| place.covers(loaded)));
-            let mut derivation = Derivation { reads: parts.map(|(_, part)| *part).collect(), ..Derivation::default() };
+            let mut derivation =
+                TableDerivation { reads: parts.map(|(_, part)| *part).collect(), ..TableDerivation::default() };
             for (column, part) in
                 self.graph.columns(whole).collect_vec().into_iter().cartesian_product(&derivation.reads)
             {
@@ -188,7 +191,7 @@ impl<'a> Builder<'a> {
     fn named_table(&mut self, parts: &[Name]) -> Result<TableId> {
         let path = path_of(parts, &self.planner.datastores.project.datastores.keys().cloned().collect_vec(), None)?;
         let name = self.planner.datastores.resolve(&path)?;
-        let place = self.whereabouts(&path.datastore, &name);
+        let place = self.table_identity(&path.datastore, &name);
         match (self.planner.table(&path), self.by_place.get(&(place.database, place.table))) {
             (Ok(table), _) => Ok(self.table(&table)),
             (Err(_), Some(alike)) => Ok(alike[0]),

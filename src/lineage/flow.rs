@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::plan::Tracer;
-use super::{Builder, Derivation, Loaded, Reads, Role, TableId, Trace, Wiring};
+use super::{GraphBuilder, Loaded, Reads, Role, TableDerivation, TableId, Trace, Wiring};
 use crate::compile::bound::{BoundFlow, BoundTarget};
 use crate::compile::schedule;
 use crate::plan::catalog::{Name, Path};
-use crate::plan::{ColumnId, Node, Plan, Step};
-use crate::project::{Flow, Placed, Target};
+use crate::plan::{ColumnId, Node, Plan, SharedStep};
+use crate::project::{Flow, Placed, TargetConfig};
 
-pub fn trace<'a>(builder: &mut Builder<'a>, flow: &'a Flow) {
+pub fn trace<'a>(builder: &mut GraphBuilder<'a>, flow: &'a Flow) {
     let wiring = match builder.planner.bound(flow) {
         Ok(bound) if flow.mistakes.is_empty() => of_bound(builder, flow, &bound),
         _ => of_broken(builder, flow),
@@ -19,14 +19,14 @@ pub fn trace<'a>(builder: &mut Builder<'a>, flow: &'a Flow) {
 }
 
 /// The tables that a flow loads, as far as they can be told.
-pub fn written<'a>(builder: &Builder<'a>, flow: &'a Flow) -> Vec<&'a Path> {
+pub fn written<'a>(builder: &GraphBuilder<'a>, flow: &'a Flow) -> Vec<&'a Path> {
     match builder.planner.targets(flow) {
         Ok(targets) if flow.mistakes.is_empty() => targets.iter().map(|target| &target.table.value).collect(),
         _ => flow.writes.iter().map(|written| &written.value).filter(|path| !path.name.text.contains('*')).collect(),
     }
 }
 
-fn describe(builder: &mut Builder, table: TableId, target: &Target) {
+fn describe(builder: &mut GraphBuilder, table: TableId, target: &TargetConfig) {
     let known = &mut builder.graph.tables[table].description;
     *known = known.take().or(target.description.clone());
     for (name, text) in &target.column_descriptions {
@@ -36,12 +36,12 @@ fn describe(builder: &mut Builder, table: TableId, target: &Target) {
     }
 }
 
-fn step_of(reader: &Plan) -> Option<&Step> {
+fn step_of(reader: &Plan) -> Option<&SharedStep> {
     if let Node::Shared { step, .. } = &reader.node { Some(step) } else { None }
 }
 
-fn of_bound(builder: &mut Builder, flow: &Flow, bound: &BoundFlow) -> Wiring {
-    let steps: Vec<&Step> = bound.steps.iter().filter_map(step_of).collect();
+fn of_bound(builder: &mut GraphBuilder, flow: &Flow, bound: &BoundFlow) -> Wiring {
+    let steps: Vec<&SharedStep> = bound.steps.iter().filter_map(step_of).collect();
     let positions = steps.iter().enumerate().map(|(position, step)| (step.id, position)).collect();
     let mut tracer = Tracer::new(builder);
     let mut wiring = Wiring::default();
@@ -79,10 +79,10 @@ fn reads(tracer: &Tracer, plan: &Plan, steps: &HashMap<ColumnId, usize>) -> Read
     reads
 }
 
-fn derivation(tracer: &mut Tracer, bound: &BoundTarget, table: TableId) -> Derivation {
+fn derivation(tracer: &mut Tracer, bound: &BoundTarget, table: TableId) -> TableDerivation {
     let BoundTarget { target, result, own_columns } = bound;
     let columns = bound.result.columns();
-    let mut derivation = Derivation { rows: tracer.plan(result), ..Derivation::default() };
+    let mut derivation = TableDerivation { rows: tracer.plan(result), ..TableDerivation::default() };
     derivation.reads = result.operators().into_iter().flat_map(|operator| tracer.tables(operator)).collect();
     let traces = tracer.outputs(result);
     let position = |name: &Option<Placed<Name>>| name.as_ref()?.position_in(&columns).ok();
@@ -103,7 +103,7 @@ fn derivation(tracer: &mut Tracer, bound: &BoundTarget, table: TableId) -> Deriv
 }
 
 /// The tables that it names are still known, though not what it makes of them.
-fn of_broken<'a>(builder: &mut Builder<'a>, flow: &'a Flow) -> Wiring {
+fn of_broken<'a>(builder: &mut GraphBuilder<'a>, flow: &'a Flow) -> Wiring {
     let planner = builder.planner;
     let named =
         schedule::reads(planner.datastores.project, flow).into_iter().filter_map(|path| planner.table(&path).ok());
@@ -112,7 +112,7 @@ fn of_broken<'a>(builder: &mut Builder<'a>, flow: &'a Flow) -> Wiring {
     let mut wiring = Wiring::default();
     for path in written(builder, flow) {
         let table = builder.target(path);
-        let derivation = Derivation {
+        let derivation = TableDerivation {
             flow: Some(flow.name.clone()),
             columns: builder.graph.columns(table).map(|column| (column.position, unknown.clone())).collect(),
             rows: Trace::all([&unknown], Role::Filter),

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-pub use build::Builder;
+pub use build::GraphBuilder;
 pub use trace::{Input, Role, Trace};
 
 use crate::plan::catalog::TableName;
@@ -28,7 +28,7 @@ pub struct ColumnRef {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum DatasetKind {
     Table,
     View,
     File,
@@ -40,11 +40,11 @@ pub struct Dataset {
     pub name: String,
     pub datastore: String,
     pub table: TableName,
-    pub kind: Kind,
+    pub kind: DatasetKind,
     pub description: Option<String>,
     pub columns: Vec<Attribute>,
     /// More than one if several flows load it.
-    pub derivations: Vec<Derivation>,
+    pub derivations: Vec<TableDerivation>,
 }
 
 pub struct Attribute {
@@ -56,7 +56,7 @@ pub struct Attribute {
 
 /// How a flow fills a table, or a view gets its rows.
 #[derive(Default)]
-pub struct Derivation {
+pub struct TableDerivation {
     /// `None` for a table that only shows others: a view, a partitioned table, a pattern of files.
     pub flow: Option<String>,
     /// By position in the table.
@@ -125,7 +125,7 @@ impl Graph {
     }
 
     /// Each way in which the column is filled.
-    pub fn traces(&self, column: ColumnRef) -> impl Iterator<Item = (&Derivation, &Trace)> {
+    pub fn traces(&self, column: ColumnRef) -> impl Iterator<Item = (&TableDerivation, &Trace)> {
         let derivations = self.tables[column.table].derivations.iter();
         derivations.filter_map(move |derivation| Some((derivation, derivation.columns.get(&column.position)?)))
     }

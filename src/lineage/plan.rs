@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::{Builder, ColumnRef, Role, TableId, Trace, native};
+use super::{ColumnRef, GraphBuilder, Role, TableId, Trace, native};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Aggregate, ColumnId, Expr, Node, Op, Plan, SetOperator, Subquery, WindowFunction};
 
 /// Serves the plans of one flow, whose column ids are all different.
 pub struct Tracer<'t, 'a> {
-    pub builder: &'t mut Builder<'a>,
+    pub builder: &'t mut GraphBuilder<'a>,
     columns: HashMap<ColumnId, Trace>,
     /// What picks the rows of each shared step.
     steps: HashMap<ColumnId, Trace>,
@@ -21,7 +21,7 @@ pub struct Tracer<'t, 'a> {
 }
 
 impl<'t, 'a> Tracer<'t, 'a> {
-    pub fn new(builder: &'t mut Builder<'a>) -> Self {
+    pub fn new(builder: &'t mut GraphBuilder<'a>) -> Self {
         let (columns, steps, rounds, scanned) = Default::default();
         Tracer { builder, columns, steps, rounds, scanned }
     }

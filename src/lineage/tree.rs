@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::walk::Uses;
-use super::{ColumnRef, Derivation, Graph, Kind, Role, TableId, Trace};
+use super::{ColumnRef, DatasetKind, Graph, Role, TableDerivation, TableId, Trace};
 
 pub struct Tree {
     label: String,
@@ -69,10 +69,10 @@ impl<'g> Grower<'g> {
         Grower { graph, columns_shown: HashSet::new(), tables_shown: HashSet::new() }
     }
 
-    fn maker(&self, table: TableId, derivation: &Derivation) -> String {
+    fn maker(&self, table: TableId, derivation: &TableDerivation) -> String {
         match (&derivation.flow, self.graph.tables[table].kind) {
             (Some(flow), _) => format!("flow {flow}"),
-            (None, Kind::View) => "view".into(),
+            (None, DatasetKind::View) => "view".into(),
             (None, _) => "shows others".into(),
         }
     }
@@ -131,7 +131,7 @@ impl<'g> Grower<'g> {
         if !self.tables_shown.insert(table) && !uses.readers(table).is_empty() {
             return Tree::leaf(labelled(name, remarks.into_iter().chain(["see above".into()])));
         }
-        let reader = |(reader, derivation): &(TableId, &Derivation)| {
+        let reader = |(reader, derivation): &(TableId, &TableDerivation)| {
             self.rows(*reader, vec![self.maker(*reader, derivation)], uses)
         };
         Tree { label: labelled(name, remarks), children: uses.readers(table).iter().map(reader).collect() }

@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 
-use super::{ColumnRef, Derivation, Graph, Input, Role, TableId, Trace};
+use super::{ColumnRef, Graph, Input, Role, TableDerivation, TableId, Trace};
 
 /// What the readers of each column and table make of it.
 #[derive(Default)]
 pub struct Uses<'g> {
     /// The columns that it is an input of, with its role in each.
-    columns: HashMap<ColumnRef, Vec<(ColumnRef, Role, &'g Derivation)>>,
+    columns: HashMap<ColumnRef, Vec<(ColumnRef, Role, &'g TableDerivation)>>,
     /// The tables whose rows it picks.
-    picks: HashMap<ColumnRef, Vec<(TableId, Role, &'g Derivation)>>,
-    readers: HashMap<TableId, Vec<(TableId, &'g Derivation)>>,
+    picks: HashMap<ColumnRef, Vec<(TableId, Role, &'g TableDerivation)>>,
+    readers: HashMap<TableId, Vec<(TableId, &'g TableDerivation)>>,
 }
 
 impl<'g> Uses<'g> {
@@ -40,15 +40,15 @@ impl<'g> Uses<'g> {
         uses
     }
 
-    pub fn columns(&self, of: ColumnRef) -> &[(ColumnRef, Role, &'g Derivation)] {
+    pub fn columns(&self, of: ColumnRef) -> &[(ColumnRef, Role, &'g TableDerivation)] {
         self.columns.get(&of).map_or(&[], Vec::as_slice)
     }
 
-    pub fn picks(&self, of: ColumnRef) -> &[(TableId, Role, &'g Derivation)] {
+    pub fn picks(&self, of: ColumnRef) -> &[(TableId, Role, &'g TableDerivation)] {
         self.picks.get(&of).map_or(&[], Vec::as_slice)
     }
 
-    pub fn readers(&self, of: TableId) -> &[(TableId, &'g Derivation)] {
+    pub fn readers(&self, of: TableId) -> &[(TableId, &'g TableDerivation)] {
         self.readers.get(&of).map_or(&[], Vec::as_slice)
     }
 }
@@ -69,15 +69,15 @@ pub fn reach<T: Copy + Eq + std::hash::Hash, I: IntoIterator<Item = T>>(
 
 impl Graph {
     /// The derivation of a view that no flow loads.
-    fn definition(&self, table: TableId) -> Option<&Derivation> {
+    fn definition(&self, table: TableId) -> Option<&TableDerivation> {
         match &self.tables[table].derivations[..] {
-            [only] if only.flow.is_none() && self.tables[table].kind == super::Kind::View => Some(only),
+            [only] if only.flow.is_none() && self.tables[table].kind == super::DatasetKind::View => Some(only),
             _ => None,
         }
     }
 
     /// The tables that a derivation reads, also behind views, and those views.
-    pub fn all_reads(&self, derivation: &Derivation) -> IndexSet<TableId> {
+    pub fn all_reads(&self, derivation: &TableDerivation) -> IndexSet<TableId> {
         reach(derivation.reads.iter().copied(), |table| {
             self.definition(table).into_iter().flat_map(|view| view.reads.iter().copied())
         })
@@ -106,7 +106,7 @@ impl Graph {
     }
 
     /// What picks a derivation's rows, also in the views that it reads.
-    pub fn rows_through_views(&self, derivation: &Derivation) -> Trace {
+    pub fn rows_through_views(&self, derivation: &TableDerivation) -> Trace {
         let views = self.all_reads(derivation).into_iter().filter_map(|table| self.definition(table));
         self.through_views(&Trace::all(views.chain([derivation]).map(|derivation| &derivation.rows), Role::Copied))
     }

@@ -8,11 +8,11 @@ use super::shape::Shape;
 use super::sync;
 use crate::error::Result;
 use crate::plan::{Comparison, Direction, Expr, Field, Op, Plan, WindowFunction};
-use crate::project::Target;
+use crate::project::TargetConfig;
 use crate::value::Type;
 
 /// Puts the operation and the sequence last, and gives the number of columns before them.
-pub fn arrange(target: &Target, result: Plan) -> Result<(Plan, usize)> {
+pub fn arrange(target: &TargetConfig, result: Plan) -> Result<(Plan, usize)> {
     let steering: Vec<usize> = target
         .operation
         .iter()

@@ -7,20 +7,22 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::carried::computed_columns;
-use super::relay::{Check, Filling, Relay, staging_name};
-use super::{ENGINE, Fragment, LeftOver, Placement, Placer, Rules, datastores_of, scratch_name, with_a_column};
+use super::relay::{CatalogCheck, Filling, Relay, staging_name};
+use super::{
+    ENGINE, Fragment, LeftOver, Placement, PlacementRules, Placer, datastores_of, scratch_name, with_a_column,
+};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Field, Node, Plan, rules};
 use crate::project::Pushdown;
 use crate::project::datastores::{Datastores, Opened};
-use crate::sql::dialect::trino::relay::{Catalog, Connector, wire_type};
+use crate::sql::dialect::trino::relay::{ClusterCatalog, Connector, wire_type};
 use crate::sql::{self, Declined, Rendered};
 use crate::store::trino::Cluster;
 use crate::value::{Column, Type};
 
 /// The rows that a cluster is asked for, and where they go.
-pub struct Order<'a> {
+pub struct ClusterRequest<'a> {
     pub engine: &'a str,
     pub result: &'a Plan,
     pub target: &'a Table,
@@ -37,12 +39,17 @@ pub(super) fn check_relayed(dialect: &dyn sql::Dialect, plan: &Plan) -> Rendered
 }
 
 /// `ordinary` is the placement without a cluster. It stays where the cluster cannot do better.
-pub fn place(order: Order, ordinary: Placement, datastores: &Datastores, rules: Rules) -> Result<Placement> {
+pub fn place(
+    order: ClusterRequest,
+    ordinary: Placement,
+    datastores: &Datastores,
+    rules: PlacementRules,
+) -> Result<Placement> {
     if ordinary.pushdown == Pushdown::Full {
         return Ok(ordinary);
     }
     let engine = datastores.get(order.engine)?;
-    let planner = Planner { engine: &engine, cluster: engine.cluster()?, datastores, order };
+    let planner = ClusterPlanner { engine: &engine, cluster: engine.cluster()?, datastores, order };
     let computes = ordinary.pushdown == Pushdown::Partial;
     let declined = match planner.place(rules) {
         Ok(Ok(placement)) if computes || placement.pushdown == Pushdown::Full => return Ok(placement),
@@ -58,16 +65,16 @@ pub fn place(order: Order, ordinary: Placement, datastores: &Datastores, rules: 
     Ok(Placement { left_over, notes: vec![format!("computed in downflow, since {reason}")], ..ordinary })
 }
 
-struct Planner<'a> {
-    order: Order<'a>,
+struct ClusterPlanner<'a> {
+    order: ClusterRequest<'a>,
     engine: &'a Opened,
     cluster: &'a Cluster,
     datastores: &'a Datastores<'a>,
 }
 
-impl Planner<'_> {
+impl ClusterPlanner<'_> {
     /// `None` for a datastore that the cluster cannot reach.
-    fn catalog<'o>(&self, opened: &'o Opened) -> Result<Option<Catalog<'o>>> {
+    fn catalog<'o>(&self, opened: &'o Opened) -> Result<Option<ClusterCatalog<'o>>> {
         let Some(database) = opened.store.database() else { return Ok(None) };
         let dialect = database.dialect();
         let other = database.cluster();
@@ -80,11 +87,11 @@ impl Planner<'_> {
                     .hint(format!("give it `catalog: NAME`, the name under which `{}` reaches it", self.engine.name)));
             }
         };
-        Ok(name.map(|name| Catalog { name, connector, dialect }))
+        Ok(name.map(|name| ClusterCatalog { name, connector, dialect }))
     }
 
-    fn place(&self, rules: Rules) -> Result<Rendered<Placement>> {
-        let Order { result, target, .. } = self.order;
+    fn place(&self, rules: PlacementRules) -> Result<Rendered<Placement>> {
+        let ClusterRequest { result, target, .. } = self.order;
         let target = self.datastores.get(&target.datastore)?;
         let sources: Vec<Rc<Opened>> =
             datastores_of(result).iter().map(|name| self.datastores.get(name)).try_collect()?;
@@ -100,7 +107,7 @@ impl Planner<'_> {
         for other in sources.iter().filter_map(|source| source.store.database()?.cluster()) {
             relay.properties.extend_from_slice(other.properties()?);
         }
-        let mut placer = Placer::new(self.datastores, Rules { may_stage: false, ..rules }, ENGINE);
+        let mut placer = Placer::new(self.datastores, PlacementRules { may_stage: false, ..rules }, ENGINE);
         placer.is_splitting = true;
         placer.is_for_cluster = true;
         let whole = placer.stage(rules::simplify(result.clone()))?;
@@ -117,8 +124,8 @@ impl Planner<'_> {
         &self,
         mut plan: Plan,
         parts: &HashMap<String, Fragment>,
-        catalogs: &HashMap<&str, Catalog>,
-        destination: Option<Catalog>,
+        catalogs: &HashMap<&str, ClusterCatalog>,
+        destination: Option<ClusterCatalog>,
         mut relay: Relay,
     ) -> Rendered<Placement> {
         if let Some(table) = plan.tables().into_iter().find(|table| table.datastore != ENGINE) {
@@ -133,7 +140,7 @@ impl Planner<'_> {
         let mut readings = HashMap::new();
         for (name, Fragment { datastore, plan }) in parts.iter().sorted_by_key(|(name, _)| (name.len(), *name)) {
             let catalog = &catalogs[datastore.as_str()];
-            relay.checks.extend(Check::all(datastore, catalog, Some(plan)));
+            relay.checks.extend(CatalogCheck::all(datastore, catalog, Some(plan)));
             readings.insert(name, catalog.reading(plan, &is_carried)?);
         }
         rules::for_each_step(&mut plan, &mut |step| {
@@ -161,11 +168,11 @@ impl Planner<'_> {
     fn through_table(
         &self,
         plan: &Plan,
-        catalog: &Catalog,
+        catalog: &ClusterCatalog,
         is_carried: &dyn Fn(&Field) -> bool,
         relay: &mut Relay,
     ) -> Rendered<Fragment> {
-        let Order { target, columns, .. } = self.order;
+        let ClusterRequest { target, columns, .. } = self.order;
         let arriving = plan.fields.iter().enumerate().map(|(position, Field { column, .. })| {
             let ty = catalog.arriving_type(&column.ty, columns.get(position));
             if ty == column.ty { column.clone() } else { Column::new(&column.name, ty) }
@@ -181,7 +188,7 @@ impl Planner<'_> {
         let scan =
             Plan::scan(Arc::new(Table { kind, columns: numbered(Type::clone), ..table.clone() }), plan.origin.clone());
         let insert = catalog.filling(&table, &plan.clone().unordered(), &arriving, is_carried)?;
-        relay.checks.extend(Check::all(&datastore, catalog, None));
+        relay.checks.extend(CatalogCheck::all(&datastore, catalog, None));
         relay.filling = Some(Filling { table, catalog: catalog.name.into(), insert });
         Ok(Fragment { datastore, plan: scan.known_as(&arriving.into_iter().map(Field::of).collect_vec()) })
     }

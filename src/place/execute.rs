@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{ENGINE, Fragment, How, Move, Placement};
+use super::{ENGINE, Fragment, Move, MoveKind, Placement};
 use crate::error::Result;
 use crate::plan::catalog::Table;
 use crate::plan::{Expr, Field, Node, Op, Plan, facts};
 use crate::project::datastores::Datastores;
 use crate::sql::{self, statement};
 use crate::store::engine::Engine;
-use crate::store::transfer::Rows;
+use crate::store::transfer::SourceRows;
 use crate::store::{Database, Destination, Store, Writer};
 use crate::value::batch::{self, Consumer};
 use crate::value::{Owned, Type};
@@ -70,12 +70,12 @@ impl<'a> Executor<'a> {
         (self.progress)(rows);
     }
 
-    fn with_rows<T>(&self, from: &Fragment, take: impl FnOnce(Rows) -> Result<T>) -> Result<T> {
+    fn with_rows<T>(&self, from: &Fragment, take: impl FnOnce(SourceRows) -> Result<T>) -> Result<T> {
         let progress = |rows| {
             self.rows_read.set(self.rows_read.get() + if from.datastore == ENGINE { 0 } else { rows });
             self.report(rows);
         };
-        take(Rows { store: &self.store(&from.datastore)?, plan: &from.plan, progress: &progress })
+        take(SourceRows { store: &self.store(&from.datastore)?, plan: &from.plan, progress: &progress })
     }
 
     pub fn is_in(&self, fragment: &Fragment, database: &dyn Database) -> Result<bool> {
@@ -180,8 +180,8 @@ impl<'a> Executor<'a> {
         let engine = self.engine()?;
         let writer = engine.writer(into)?;
         match how {
-            How::Copy => self.write(from, writer, &into.columns).map(drop),
-            How::Matching { keys, columns, most } => {
+            MoveKind::Copy => self.write(from, writer, &into.columns).map(drop),
+            MoveKind::Matching { keys, columns, most } => {
                 let keys = self.collect(&Fragment { datastore: ENGINE.into(), plan: keys.clone() })?;
                 let filtered = (keys.len() as u64 <= *most).then(|| from.having_keys(columns.clone(), keys));
                 let opened = self.datastores.get(&from.datastore)?;
@@ -193,7 +193,7 @@ impl<'a> Executor<'a> {
                 )
                 .map(drop)
             }
-            How::Calling { datastore, results } => self.call(from, datastore, results, writer),
+            MoveKind::Calling { datastore, results } => self.call(from, datastore, results, writer),
         }
     }
 

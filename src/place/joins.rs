@@ -9,7 +9,7 @@ use crate::plan::rules::decorrelate_subqueries::is_lateral;
 use crate::plan::{ColumnId, Expr, JoinKind, Node, Origin, Plan};
 
 /// A tree of joins, taken apart. Inner joins may come in any order, and a left join at any time after what its ON reads.
-struct Parts {
+struct JoinParts {
     inputs: Vec<Plan>,
     conditions: Vec<Expr>,
     left_joins: Vec<(Plan, Expr)>,
@@ -22,7 +22,7 @@ fn is_movable(plan: &Plan) -> bool {
     matches!(plan.node, Node::Join { kind: JoinKind::Inner | JoinKind::Left, .. }) && !is_lateral(plan)
 }
 
-impl Parts {
+impl JoinParts {
     fn add(&mut self, plan: Plan, placer: &Placer) {
         let is_whole = !is_movable(&plan) || placer.site(&plan).is_ok();
         match plan.node {
@@ -104,7 +104,7 @@ impl Placer<'_> {
             return plan.inputs_mut().into_iter().for_each(|input| self.arrange_joins(input));
         }
         let fields = plan.fields.clone();
-        let mut parts = Parts {
+        let mut parts = JoinParts {
             inputs: vec![],
             conditions: vec![],
             left_joins: vec![],

@@ -44,10 +44,10 @@ pub struct Fragment {
 pub struct Move {
     pub from: Fragment,
     pub into: Arc<Table>,
-    pub how: How,
+    pub how: MoveKind,
 }
 
-pub enum How {
+pub enum MoveKind {
     Copy,
     /// If the engine's `keys` turn out to be few, only the rows whose `columns` match one are read.
     Matching {
@@ -105,7 +105,7 @@ impl Placement {
 }
 
 #[derive(Clone, Copy)]
-pub struct Rules {
+pub struct PlacementRules {
     pub pushes_down: bool,
     /// Off for commands that write nothing.
     pub may_stage: bool,
@@ -119,7 +119,7 @@ pub fn scratch_name(purpose: &str) -> String {
 
 struct Placer<'a> {
     datastores: &'a Datastores<'a>,
-    rules: Rules,
+    rules: PlacementRules,
     /// Where a plan that reads no table runs.
     home: &'a str,
     moves: Vec<Move>,
@@ -133,7 +133,7 @@ struct Placer<'a> {
 }
 
 /// `home` is the datastore that the rows are for, or `ENGINE`.
-pub fn place(plan: Plan, home: &str, datastores: &Datastores, rules: Rules) -> Result<Placement> {
+pub fn place(plan: Plan, home: &str, datastores: &Datastores, rules: PlacementRules) -> Result<Placement> {
     let mut placer = Placer::new(datastores, rules, home);
     let staged = placer.stage(rules::simplify(plan))?;
     let root = placer.fragment(staged)?;
@@ -170,7 +170,7 @@ fn datastores_of(plan: &Plan) -> Vec<String> {
 }
 
 impl<'a> Placer<'a> {
-    fn new(datastores: &'a Datastores<'a>, rules: Rules, home: &'a str) -> Self {
+    fn new(datastores: &'a Datastores<'a>, rules: PlacementRules, home: &'a str) -> Self {
         let moves = vec![];
         let left_over = vec![];
         let held = HashMap::new();
@@ -261,7 +261,7 @@ impl<'a> Placer<'a> {
     }
 
     /// Has the engine hold a fragment's rows, and gives the plan that reads them there.
-    fn hold(&mut self, mut from: Fragment, how: How) -> Plan {
+    fn hold(&mut self, mut from: Fragment, how: MoveKind) -> Plan {
         if from.plan.fields.is_empty() {
             from.plan = with_a_column(from.plan);
         }

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::{Table, TableName};
 use crate::project::datastores::{Datastores, Opened};
-use crate::sql::dialect::trino::relay::{Catalog, Fact};
+use crate::sql::dialect::trino::relay::{ClusterCatalog, Fact};
 use crate::sql::statement;
 use crate::store::Database;
 use crate::store::trino::Cluster;
@@ -15,7 +15,7 @@ use crate::value::Type;
 #[derive(Default)]
 pub struct Relay {
     pub engine: String,
-    pub(super) checks: Vec<Check>,
+    pub(super) checks: Vec<CatalogCheck>,
     /// The session properties that its sources need.
     pub(super) properties: Vec<String>,
     /// `None` for a target that the cluster cannot reach. Then downflow reads the result from the cluster.
@@ -29,7 +29,7 @@ pub struct Filling {
 }
 
 /// A question that a database must answer to the cluster as it does to downflow.
-pub(super) struct Check {
+pub(super) struct CatalogCheck {
     datastore: String,
     catalog: String,
     fact: Fact,
@@ -59,19 +59,19 @@ pub fn drop_leftovers(datastores: &Datastores, opened: &Opened, target: &TableNa
     left.try_for_each(|name| drop_table(database, &TableName { name: name.clone(), ..target.clone() }))
 }
 
-impl Check {
+impl CatalogCheck {
     /// `plan` is what the database runs for the cluster, if it is a source.
-    pub(super) fn all(datastore: &str, catalog: &Catalog, plan: Option<&Plan>) -> Vec<Check> {
+    pub(super) fn all(datastore: &str, catalog: &ClusterCatalog, plan: Option<&Plan>) -> Vec<CatalogCheck> {
         let check = |fact| {
             let direct = catalog.connector.question(fact);
             let relayed = format!("SELECT * FROM {}", catalog.passed_through(direct));
-            Check { datastore: datastore.into(), catalog: catalog.name.into(), fact, direct, relayed }
+            CatalogCheck { datastore: datastore.into(), catalog: catalog.name.into(), fact, direct, relayed }
         };
         catalog.connector.facts(plan).into_iter().map(check).collect()
     }
 
     fn pass(&self, cluster: &Cluster, datastores: &Datastores) -> Result<()> {
-        let Check { datastore, catalog, .. } = self;
+        let CatalogCheck { datastore, catalog, .. } = self;
         let ours = datastores.get(datastore)?.database()?.rows(self.direct, &[Type::TEXT])?.concat();
         let theirs = cluster.recall(&self.relayed).map_err(|error| {
             error

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ENGINE, Fragment, How, Placer};
+use super::{ENGINE, Fragment, MoveKind, Placer};
 use crate::error::{Error, Result};
 use crate::plan::{Comparison, Expr, Field, JoinKind, Node, Op, Plan};
 use crate::value::Type;
@@ -50,7 +50,7 @@ impl Placer<'_> {
         let number = Field::new("number", Type::BigInt);
         let mut guards = Vec::new();
         let rows = self.split(input, false)?.window(vec![(number.clone(), Expr::row_number(vec![], vec![]))]);
-        let rows = self.hold(Fragment { datastore: ENGINE.into(), plan: rows }, How::Copy);
+        let rows = self.hold(Fragment { datastore: ENGINE.into(), plan: rows }, MoveKind::Copy);
         let Some(call) = plan.exprs_mut().into_iter().find_map(|expr| first_call(expr, &mut guards)) else {
             return Ok(None);
         };
@@ -73,7 +73,7 @@ impl Placer<'_> {
         self.moves.push(super::Move {
             from,
             into: into.clone(),
-            how: How::Calling { datastore, results: vec![number.expr(), remote] },
+            how: MoveKind::Calling { datastore, results: vec![number.expr(), remote] },
         });
         let on = number.expr().compare(Comparison::Equal, answer[0].expr());
         let joined = rows.join(JoinKind::Left, Plan { fields: answer.to_vec(), ..Plan::scan(into, origin) }, on);

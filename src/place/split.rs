@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{ENGINE, Fragment, How, LeftOver, Placer, datastores_of};
+use super::{ENGINE, Fragment, LeftOver, MoveKind, Placer, datastores_of};
 use crate::error::Result;
 use crate::plan::rules::{self, decorrelate_subqueries as decorrelate, prune_columns, push_filters};
 use crate::plan::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, facts};
@@ -89,7 +89,7 @@ impl Placer<'_> {
             // The engine reads its inputs in parallel, so it must sort them itself.
             Ok(_) if ordered && is_sorted(&plan) => Declined::new("the rows must stay in order"),
             Ok(datastore) if !datastores_of(&plan).is_empty() => {
-                return Ok(self.hold(Fragment { datastore, plan }, How::Copy));
+                return Ok(self.hold(Fragment { datastore, plan }, MoveKind::Copy));
             }
             Ok(_) => Declined::new("it reads no table").hint("nothing needs to be done"),
             Err(why) => why,
@@ -133,7 +133,7 @@ impl Placer<'_> {
         Ok(if matches!(plan.node, Node::Scan { .. }) {
             plan
         } else {
-            self.hold(Fragment { datastore: ENGINE.into(), plan }, How::Copy)
+            self.hold(Fragment { datastore: ENGINE.into(), plan }, MoveKind::Copy)
         })
     }
 
@@ -224,7 +224,7 @@ impl Placer<'_> {
         let listed = keys.iter().map(|key| (crate::plan::Field::new("key", key.ty.clone()), key.clone()));
         let keys =
             small.clone().filter(keys.iter().cloned().map(Expr::present)).project(listed).distinct().limit(most + 1);
-        **big = self.hold(Fragment { datastore, plan: big.take() }, How::Matching { keys, columns, most });
+        **big = self.hold(Fragment { datastore, plan: big.take() }, MoveKind::Matching { keys, columns, most });
         Ok(())
     }
 }

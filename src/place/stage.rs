@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::split::WORTH_SPARING;
-use super::{ENGINE, Fragment, How, Move, Placer, datastores_of, scratch_name};
+use super::{ENGINE, Fragment, Move, MoveKind, Placer, datastores_of, scratch_name};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::rules::{self, push_filters};
@@ -63,7 +63,7 @@ impl Placer<'_> {
             from.plan = super::with_a_column(from.plan);
         }
         let (reader, into) = self.scratch_for(&from.plan, datastore)?;
-        self.moves.push(Move { from, into, how: How::Copy });
+        self.moves.push(Move { from, into, how: MoveKind::Copy });
         Ok(reader.select(&fields))
     }
 

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::execute::calls;
 use super::relay::{Filling, Relay};
-use super::{ENGINE, Executor, Fragment, How, Move, Placement};
+use super::{ENGINE, Executor, Fragment, Move, MoveKind, Placement};
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind};
 use crate::sql::{self, statement};
-use crate::store::transfer::Rows;
+use crate::store::transfer::SourceRows;
 use crate::store::{Database, Destination, Store};
 use crate::value::{Column, Value};
 
@@ -59,7 +59,7 @@ impl Executor<'_> {
             let store = self.store(&from.datastore)?;
             let is_same_kind =
                 store.database().is_some_and(|source| source.dialect().name() == target.dialect().name());
-            let rows = Rows { store: &store, plan: &from.plan, progress: &|_| () };
+            let rows = SourceRows { store: &store, plan: &from.plan, progress: &|_| () };
             if is_same_kind && let Some(raw) = rows.raw(columns)? {
                 return Ok(vec![Statement::new(&from.datastore, raw.query(), note)]);
             }
@@ -127,12 +127,12 @@ impl Executor<'_> {
             return Ok(statements);
         }
         match how {
-            How::Copy => self.statements_to_read(from, "read by downflow's engine"),
-            How::Matching { most, .. } => self.statements_to_read(
+            MoveKind::Copy => self.statements_to_read(from, "read by downflow's engine"),
+            MoveKind::Matching { most, .. } => self.statements_to_read(
                 from,
                 &format!("filtered by the keys of the join's other side, if there are at most {most}"),
             ),
-            How::Calling { datastore, results } => {
+            MoveKind::Calling { datastore, results } => {
                 let plan = calls(from, &[vec![Value::Null; from.plan.fields.len()]], results);
                 self.statements_to_read(
                     &Fragment { datastore: datastore.clone(), plan },

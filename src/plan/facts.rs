@@ -9,7 +9,7 @@ use super::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, WindowFunction
 
 /// A source's primary key that the result keeps, as positions in the result.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key {
+pub struct KeptKey {
     pub columns: Vec<usize>,
     /// No row can repeat it or leave it NULL.
     pub is_sure: bool,
@@ -18,11 +18,11 @@ pub struct Key {
 /// What has been worked out for each operator, by its address. A step that is read twice is thus visited once.
 type Known<T> = HashMap<*const Plan, T>;
 
-pub fn keys(plan: &Plan) -> Vec<Key> {
+pub fn keys(plan: &Plan) -> Vec<KeptKey> {
     known_keys(plan, &mut Known::new())
 }
 
-fn known_keys(plan: &Plan, known: &mut Known<Vec<Key>>) -> Vec<Key> {
+fn known_keys(plan: &Plan, known: &mut Known<Vec<KeptKey>>) -> Vec<KeptKey> {
     if let Some(keys) = known.get(&std::ptr::from_ref(plan)) {
         return keys.clone();
     }
@@ -31,18 +31,20 @@ fn known_keys(plan: &Plan, known: &mut Known<Vec<Key>>) -> Vec<Key> {
     keys
 }
 
-fn find_keys(plan: &Plan, known: &mut Known<Vec<Key>>) -> Vec<Key> {
-    let moved = |input: &Plan, known: &mut Known<Vec<Key>>, sources: Vec<Option<ColumnId>>| -> Vec<Key> {
+fn find_keys(plan: &Plan, known: &mut Known<Vec<KeptKey>>) -> Vec<KeptKey> {
+    let moved = |input: &Plan, known: &mut Known<Vec<KeptKey>>, sources: Vec<Option<ColumnId>>| -> Vec<KeptKey> {
         let position = |at: &usize| sources.iter().position(|id| *id == Some(input.fields[*at].id));
         let keys = known_keys(input, known).into_iter();
-        keys.filter_map(|key| Some(Key { columns: key.columns.iter().map(position).collect::<Option<_>>()?, ..key }))
-            .collect()
+        keys.filter_map(|key| {
+            Some(KeptKey { columns: key.columns.iter().map(position).collect::<Option<_>>()?, ..key })
+        })
+        .collect()
     };
     match &plan.node {
         Node::Scan { table, columns, .. } if !table.key.is_empty() => {
             let kept: Option<Vec<usize>> =
                 table.key.iter().map(|key| columns.iter().position(|at| at == key)).collect();
-            kept.map(|columns| Key { columns, is_sure: table.key_is_enforced }).into_iter().collect()
+            kept.map(|columns| KeptKey { columns, is_sure: table.key_is_enforced }).into_iter().collect()
         }
         Node::Filter { input, .. }
         | Node::Window { input, .. }
@@ -70,7 +72,7 @@ pub fn matches_once(side: &Plan, condition: &Expr) -> bool {
     is_matched_once(side, condition, &mut Known::new())
 }
 
-fn is_matched_once(side: &Plan, condition: &Expr, known: &mut Known<Vec<Key>>) -> bool {
+fn is_matched_once(side: &Plan, condition: &Expr, known: &mut Known<Vec<KeptKey>>) -> bool {
     let own = side.ids();
     let mut fixed = BTreeSet::new();
     for equality in condition.clone().conjuncts().iter().filter(|part| part.op == Op::Compare(Comparison::Equal)) {
@@ -83,7 +85,7 @@ fn is_matched_once(side: &Plan, condition: &Expr, known: &mut Known<Vec<Key>>) -
     is_unique_on(side, &fixed, known) && side.outer_columns().is_empty() || has_one_row_at_most(side)
 }
 
-fn is_unique_on(plan: &Plan, fixed: &BTreeSet<ColumnId>, known: &mut Known<Vec<Key>>) -> bool {
+fn is_unique_on(plan: &Plan, fixed: &BTreeSet<ColumnId>, known: &mut Known<Vec<KeptKey>>) -> bool {
     let is_fixed = |at: usize| fixed.contains(&plan.fields[at].id);
     let below = |sources: Vec<Option<ColumnId>>| {
         sources.into_iter().enumerate().filter(|(at, _)| is_fixed(*at)).filter_map(|(_, id)| id).collect()

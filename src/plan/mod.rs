@@ -12,4 +12,4 @@ mod tree;
 pub use expr::{
     Aggregate, Bound, Comparison, Direction, Expr, Frame, FrameUnit, Op, Ranked, Subquery, Window, WindowFunction,
 };
-pub use tree::{ColumnId, Field, JoinKind, Node, Origin, Plan, SetOperator, Step};
+pub use tree::{ColumnId, Field, JoinKind, Node, Origin, Plan, SetOperator, SharedStep};

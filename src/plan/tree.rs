@@ -60,7 +60,7 @@ impl PartialEq for Origin {
 
 /// A step or CTE that several places may read.
 #[derive(Debug, PartialEq)]
-pub struct Step {
+pub struct SharedStep {
     pub id: ColumnId,
     pub name: String,
     pub plan: Plan,
@@ -135,7 +135,7 @@ pub enum Node {
         inputs: Vec<Plan>,
     },
     Shared {
-        step: Arc<Step>,
+        step: Arc<SharedStep>,
         columns: Vec<ColumnId>,
     },
     /// `next` reads the previous round's rows through a `WorkTable` with this `id`.
@@ -334,12 +334,12 @@ impl Plan {
         Plan { node: Node::Set { operator, all, inputs }, fields, origin }
     }
 
-    pub fn share(self, name: &str) -> Arc<Step> {
-        Arc::new(Step { id: ColumnId::fresh(), name: name.into(), plan: self })
+    pub fn share(self, name: &str) -> Arc<SharedStep> {
+        Arc::new(SharedStep { id: ColumnId::fresh(), name: name.into(), plan: self })
     }
 
     /// Reads a shared step, under ids of its own.
-    pub fn read(step: &Arc<Step>) -> Plan {
+    pub fn read(step: &Arc<SharedStep>) -> Plan {
         let node =
             Node::Shared { step: step.clone(), columns: step.plan.fields.iter().map(|field| field.id).collect() };
         Plan { node, fields: step.plan.fields.iter().map(Field::renewed).collect(), origin: step.plan.origin.clone() }

@@ -7,13 +7,13 @@ use std::sync::{Arc, LazyLock};
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
 
-use super::yaml::{Content, Node, each};
+use super::yaml::{Content, YamlNode, each};
 use super::{Placed, Project};
 use crate::error::{Error, Result, Span};
-use crate::plan::bind::{self, Definition};
+use crate::plan::bind::{self, FunctionDefinition};
 use crate::plan::parse::SqlText;
 use crate::plan::{Expr, catalog::Name};
-use crate::store::{Kind, Settings, trino};
+use crate::store::{Settings, StoreKind, trino};
 use crate::value::{Type, time};
 
 pub struct Datastore {
@@ -38,7 +38,7 @@ pub struct Job {
 }
 
 /// Replaces each `${NAME}` in the values.
-fn expanded(node: &Node, environment: &HashMap<String, String>) -> Result<Node> {
+fn expanded(node: &YamlNode, environment: &HashMap<String, String>) -> Result<YamlNode> {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("a valid pattern"));
     let content = match &node.content {
         Content::Scalar { text, is_plain } => {
@@ -58,10 +58,10 @@ fn expanded(node: &Node, environment: &HashMap<String, String>) -> Result<Node> 
         }
         Content::Null => Content::Null,
     };
-    Ok(Node { content, span: node.span.clone() })
+    Ok(YamlNode { content, span: node.span.clone() })
 }
 
-pub fn read(root: &Node, folder: &Path, environment: Arc<HashMap<String, String>>) -> Result<Project> {
+pub fn read(root: &YamlNode, folder: &Path, environment: Arc<HashMap<String, String>>) -> Result<Project> {
     let mut fields = root.fields(&["datastores", "variables", "functions", "jobs"]);
     let mut project = Project::default();
     let base = Settings { folder: folder.into(), environment: environment.clone(), ..Settings::default() };
@@ -83,12 +83,12 @@ pub fn read(root: &Node, folder: &Path, environment: Arc<HashMap<String, String>
 
 /// A variable that is not set matters only to the flows that need it.
 fn section<T>(
-    node: &Node,
+    node: &YamlNode,
     environment: &HashMap<String, String>,
     mistakes: &mut Vec<Error>,
-    read: impl Fn(&Node) -> Result<T>,
+    read: impl Fn(&YamlNode) -> Result<T>,
 ) -> Result<IndexMap<String, Result<T>>> {
-    let entry = |(name, node): &(Node, Node)| {
+    let entry = |(name, node): &(YamlNode, YamlNode)| {
         if name.text()?.is_empty() {
             return Err(name.mistake("a name cannot be empty"));
         }
@@ -101,9 +101,9 @@ fn section<T>(
     Ok(each(node.entries()?, entry)?.into_iter().collect())
 }
 
-fn datastore(node: &Node, base: &Settings) -> Result<Datastore> {
-    let url = |node: &Node| {
-        Kind::of(node.text()?).and_then(|kind| Ok((kind, node.string()?))).map_err(|error| error.at(&node.span))
+fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
+    let url = |node: &YamlNode| {
+        StoreKind::of(node.text()?).and_then(|kind| Ok((kind, node.string()?))).map_err(|error| error.at(&node.span))
     };
     let mut datastore =
         Datastore { settings: base.clone(), read_only: false, schema: None, catalog: None, span: node.span.clone() };
@@ -114,23 +114,23 @@ fn datastore(node: &Node, base: &Settings) -> Result<Datastore> {
     let mut fields =
         node.fields(&["url", "read_only", "schema", "tables", "zero_dates", "catalog", "hash", "spreadsheet_safe"]);
     let given = fields.required("url", url);
-    let only_for = |allows: fn(Kind) -> bool, node: &Node| match &given {
+    let only_for = |allows: fn(StoreKind) -> bool, node: &YamlNode| match &given {
         Some((kind, _)) if !allows(*kind) => Err(node.mistake("this kind of datastore does not have this option")),
         _ => Ok(()),
     };
-    datastore.read_only = fields.optional("read_only", Node::flag).unwrap_or(false);
+    datastore.read_only = fields.optional("read_only", YamlNode::flag).unwrap_or(false);
     datastore.schema = fields.optional("schema", |node| {
         only_for(|kind| !kind.has_tables_option(), node).and_then(|()| super::flow::name(node))
     });
     datastore.catalog = fields.optional("catalog", |node| {
-        only_for(Kind::has_catalog_option, node)?;
+        only_for(StoreKind::has_catalog_option, node)?;
         trino::catalog_name(node.text()?).map_err(|error| error.at(&node.span))
     });
     datastore.settings.hash =
-        fields.optional("hash", |node| only_for(Kind::has_hash_option, node).and_then(|()| hash_function(node)));
+        fields.optional("hash", |node| only_for(StoreKind::has_hash_option, node).and_then(|()| hash_function(node)));
     datastore.settings.zero_dates_as_null = fields
         .optional("zero_dates", |node| {
-            only_for(Kind::has_zero_dates, node)?;
+            only_for(StoreKind::has_zero_dates, node)?;
             if matches!(node.content, Content::Null) {
                 Ok(true)
             } else {
@@ -138,10 +138,10 @@ fn datastore(node: &Node, base: &Settings) -> Result<Datastore> {
             }
         })
         .unwrap_or(false);
-    datastore.settings.spreadsheet_safe =
-        fields.optional("spreadsheet_safe", |node| only_for(Kind::has_tables_option, node).and_then(|()| node.flag()));
+    datastore.settings.spreadsheet_safe = fields
+        .optional("spreadsheet_safe", |node| only_for(StoreKind::has_tables_option, node).and_then(|()| node.flag()));
     let tables = fields.optional("tables", |node| {
-        only_for(Kind::has_tables_option, node)?;
+        only_for(StoreKind::has_tables_option, node)?;
         each(node.entries()?, |(name, node)| Ok((name.string()?, super::file_table::read(node)?)))
     });
     datastore.settings.files = tables.into_iter().flatten().collect();
@@ -149,7 +149,7 @@ fn datastore(node: &Node, base: &Settings) -> Result<Datastore> {
     Ok(datastore)
 }
 
-fn hash_function(node: &Node) -> Result<String> {
+fn hash_function(node: &YamlNode) -> Result<String> {
     let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_.$\"".contains(c));
     match node.text()?.trim() {
         text if is_name(text) || text.contains("{}") => Ok(text.into()),
@@ -164,7 +164,7 @@ impl Project {
         let unknown =
             || Error::project(format!("--engine: unknown datastore `{shown}`")).suggest(name, self.datastores.keys());
         let (name, datastore) = Name::loose(name).pick(&self.datastores, |(name, _)| name).pop().ok_or_else(unknown)?;
-        if Kind::of(&datastore.as_ref().map_err(Clone::clone)?.settings.url)? != Kind::Trino {
+        if StoreKind::of(&datastore.as_ref().map_err(Clone::clone)?.settings.url)? != StoreKind::Trino {
             return Err(
                 Error::project(format!("--engine: `{name}` is not a cluster")).hint("name a trino:// datastore")
             );
@@ -174,10 +174,10 @@ impl Project {
     }
 }
 
-fn variable(node: &Node) -> Result<Variable> {
+fn variable(node: &YamlNode) -> Result<Variable> {
     if node.is_map() {
         let mut fields = node.fields(&["sql"]);
-        let sql = fields.required("sql", Node::sql);
+        let sql = fields.required("sql", YamlNode::sql);
         return fields.finish(sql.map(Variable::Query));
     }
     let text = match &node.content {
@@ -191,7 +191,7 @@ fn variable(node: &Node) -> Result<Variable> {
     Ok(Variable::Constant(match time::parse(text).filter(|_| text.get(4..5) == Some("-")) {
         _ if is_number => bind::number(text).map_err(|error| error.at(&node.span))?,
         _ if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => Expr::bool(node.flag()?),
-        Some(time::Written { days, time: None, .. }) => Expr::literal(days, Type::Date),
+        Some(time::WrittenTime { days, time: None, .. }) => Expr::literal(days, Type::Date),
         Some(written) => {
             Expr::literal(written.utc(), if written.offset.is_some() { Type::TimestampTz } else { Type::Timestamp })
         }
@@ -200,16 +200,17 @@ fn variable(node: &Node) -> Result<Variable> {
     }))
 }
 
-fn function(node: &Node) -> Result<Definition> {
+fn function(node: &YamlNode) -> Result<FunctionDefinition> {
     let mut fields = node.fields(&["args", "sql"]);
-    let args = fields.optional("args", |node| each(node.items(), Node::string)).unwrap_or_default();
+    let args = fields.optional("args", |node| each(node.items(), YamlNode::string)).unwrap_or_default();
     let sql = fields.required("sql", |node| node.sql().and_then(|sql| sql.expr().map(|_| sql)));
-    fields.finish(sql.map(|sql| Definition { args, sql }))
+    fields.finish(sql.map(|sql| FunctionDefinition { args, sql }))
 }
 
-fn job(node: &Node) -> Result<Job> {
-    let members =
-        |node: &Node| each(node.items(), |member| Ok(Placed { value: member.string()?, span: member.span.clone() }));
+fn job(node: &YamlNode) -> Result<Job> {
+    let members = |node: &YamlNode| {
+        each(node.items(), |member| Ok(Placed { value: member.string()?, span: member.span.clone() }))
+    };
     let (flows, mistakes) = if node.is_map() {
         let mut fields = node.fields(&["in_order", "todo"]);
         let flows = fields.required("in_order", members);

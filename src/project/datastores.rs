@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::Project;
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Path, Table, TableName};
-use crate::store::{Database, Identity, Kind, Store};
+use crate::store::{Database, Identity, Store, StoreKind};
 
 pub struct Opened {
     pub name: String,
@@ -60,14 +60,14 @@ impl Opened {
 
 /// Tells whether two names, perhaps through two datastores, are the same table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Whereabouts {
+pub struct TableIdentity {
     pub database: String,
     pub table: TableName,
 }
 
-impl Whereabouts {
+impl TableIdentity {
     /// A file may be read through a pattern.
-    pub fn covers(&self, written: &Whereabouts) -> bool {
+    pub fn covers(&self, written: &TableIdentity) -> bool {
         let matches = || {
             self.table.schema.is_none()
                 && self.table.name.contains(['*', '?', '['])
@@ -95,7 +95,7 @@ pub struct Datastores<'a> {
     opened: Memo<String, Result<Rc<Opened>>>,
     listings: Memo<(Identity, Option<String>), Rc<Vec<String>>>,
     tables: Memo<(String, TableName), Option<Arc<Table>>>,
-    places: Memo<Path, Whereabouts>,
+    places: Memo<Path, TableIdentity>,
     keeps_listings: Cell<bool>,
 }
 
@@ -112,8 +112,8 @@ impl<'a> Datastores<'a> {
     }
 
     /// Known without connecting.
-    pub fn kind(&self, name: &str) -> Option<Kind> {
-        Kind::of(&self.project.datastores.get(name)?.as_ref().ok()?.settings.url).ok()
+    pub fn kind(&self, name: &str) -> Option<StoreKind> {
+        StoreKind::of(&self.project.datastores.get(name)?.as_ref().ok()?.settings.url).ok()
     }
 
     /// For loading a schema's tables one by one, where listing it anew for each would take quadratic time.
@@ -244,15 +244,15 @@ impl<'a> Datastores<'a> {
         Ok(self.listing(&opened, Some(&schema))?.to_vec())
     }
 
-    pub fn whereabouts(&self, path: &Path) -> Result<Whereabouts> {
+    pub fn table_identity(&self, path: &Path) -> Result<TableIdentity> {
         remember(&self.places, path.clone(), || self.whereabouts_of(&path.datastore, self.resolve(path)?))
     }
 
-    pub fn whereabouts_of(&self, datastore: &str, mut table: TableName) -> Result<Whereabouts> {
+    pub fn whereabouts_of(&self, datastore: &str, mut table: TableName) -> Result<TableIdentity> {
         let opened = self.get(datastore)?;
         table.name =
             if let Store::Files(files) = &opened.store { files.location(&table) } else { table.name.to_lowercase() };
-        Ok(Whereabouts { database: opened.place.database.clone(), table })
+        Ok(TableIdentity { database: opened.place.database.clone(), table })
     }
 
     pub fn describe(&self, datastore: &str, name: &TableName) -> Result<Option<Arc<Table>>> {

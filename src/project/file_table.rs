@@ -1,16 +1,16 @@
 //! An entry under a folder's `tables:`.
 
-use super::yaml::{Content, Node, each};
+use super::yaml::{Content, YamlNode, each};
 use crate::error::Result;
 use crate::plan::bind;
-use crate::store::file::{Format, Options};
+use crate::store::file::{FileOptions, Format};
 
 const FORMATS: [(&str, Format); 4] =
     [("csv", Format::Csv), ("parquet", Format::Parquet), ("xlsx", Format::Workbook), ("jsonl", Format::JsonLines)];
 
-pub fn read(node: &Node) -> Result<Options> {
+pub fn read(node: &YamlNode) -> Result<FileOptions> {
     if !node.is_map() {
-        return Ok(Options { path: node.string()?, ..Options::default() });
+        return Ok(FileOptions { path: node.string()?, ..FileOptions::default() });
     }
     let mut fields = node.fields(&[
         "path",
@@ -28,8 +28,8 @@ pub fn read(node: &Node) -> Result<Options> {
         "widths",
         "spreadsheet_safe",
     ]);
-    let path = fields.required("path", Node::string);
-    let options = Options {
+    let path = fields.required("path", YamlNode::string);
+    let options = FileOptions {
         path: String::new(),
         format: fields.optional("format", |format| match node.get("widths") {
             Some(_) => Err(format.mistake("a file with `widths` has no other format")),
@@ -42,13 +42,13 @@ pub fn read(node: &Node) -> Result<Options> {
             has_header => Ok(has_header),
         }),
         null_if: fields.optional("null_if", null_texts).unwrap_or_default(),
-        sheet: fields.optional("sheet", Node::string),
+        sheet: fields.optional("sheet", YamlNode::string),
         widths: fields
             .optional("widths", |node| each(node.entries()?, |(name, node)| Ok((name.string()?, width(node)?))))
             .into_iter()
             .flatten()
             .collect(),
-        spreadsheet_safe: fields.optional("spreadsheet_safe", Node::flag),
+        spreadsheet_safe: fields.optional("spreadsheet_safe", YamlNode::flag),
         delimiter: fields.optional("delimiter", |node| match node.text()?.as_bytes() {
             b"\\t" | b"tab" => Ok(b'\t'),
             [only] if !b"\"\r\n".contains(only) => Ok(*only),
@@ -79,20 +79,20 @@ pub fn read(node: &Node) -> Result<Options> {
             .flatten()
             .collect(),
     };
-    fields.finish(path.map(|path| Options { path, ..options }))
+    fields.finish(path.map(|path| FileOptions { path, ..options }))
 }
 
-fn row_count(node: &Node) -> Result<u16> {
+fn row_count(node: &YamlNode) -> Result<u16> {
     node.text()?.parse().map_err(|_| node.mistake("expected a number of lines"))
 }
 
-fn width(node: &Node) -> Result<usize> {
+fn width(node: &YamlNode) -> Result<usize> {
     let width = node.text()?.parse::<u16>().ok().filter(|width| *width > 0);
     width.map(usize::from).ok_or_else(|| node.mistake("expected a number of characters"))
 }
 
 /// YAML takes a bare `NULL` for no value, but here it means that word.
-fn null_texts(node: &Node) -> Result<Vec<String>> {
+fn null_texts(node: &YamlNode) -> Result<Vec<String>> {
     let items = if let Content::List(items) = &node.content { items } else { std::slice::from_ref(node) };
     each(items, |item| match item.content {
         Content::Null => Ok(item.span.file.text[item.span.range.clone()].into()),

@@ -3,8 +3,8 @@
 use std::path::Path as FilePath;
 use std::sync::Arc;
 
-use super::yaml::{self, Node, each};
-use super::{Pattern, Placed, Step, Target, pattern, step, target};
+use super::yaml::{self, YamlNode, each};
+use super::{FlowStep, Pattern, Placed, TargetConfig, pattern, step, target};
 use crate::error::{Error, Result, SourceFile, Span};
 use crate::plan::bind::path_of;
 use crate::plan::catalog::{Name, Path};
@@ -23,8 +23,8 @@ pub struct Flow {
     pub span: Span,
     pub description: Option<String>,
     pub datastore: Option<String>,
-    pub steps: Vec<Step>,
-    pub targets: Vec<Target>,
+    pub steps: Vec<FlowStep>,
+    pub targets: Vec<TargetConfig>,
     /// The targets that stand for many tables.
     pub patterns: Vec<Pattern>,
     pub before: Vec<Hook>,
@@ -34,14 +34,14 @@ pub struct Flow {
     pub mistakes: Vec<Error>,
 }
 
-pub fn dotted(node: &Node) -> Result<Vec<Name>> {
+pub fn dotted(node: &YamlNode) -> Result<Vec<Name>> {
     dotted_name(node.text()?).ok_or_else(|| {
         node.mistake("this is not a name").hint("write DATASTORE.TABLE, with double quotes around a part that holds a blank or a dot; a query belongs under `steps:`")
     })
 }
 
 /// A column's or a schema's name, which needs no quotes whatever it holds.
-pub fn name(node: &Node) -> Result<Name> {
+pub fn name(node: &YamlNode) -> Result<Name> {
     Ok(match dotted_name(node.text()?).as_deref() {
         Some([only]) => only.clone(),
         _ => Name::loose(node.text()?),
@@ -49,13 +49,13 @@ pub fn name(node: &Node) -> Result<Name> {
 }
 
 /// What a flow's names are resolved against.
-pub struct Names<'a> {
+pub struct TableNames<'a> {
     pub datastores: &'a [String],
     pub default: Option<String>,
 }
 
-impl Names<'_> {
-    pub fn datastore(&self, node: &Node) -> Result<String> {
+impl TableNames<'_> {
+    pub fn datastore(&self, node: &YamlNode) -> Result<String> {
         let name = name(node)?;
         name.pick(self.datastores, |known| known)
             .pop()
@@ -63,28 +63,28 @@ impl Names<'_> {
             .ok_or_else(|| node.mistake(format!("unknown datastore `{name}`")).suggest(&name.text, self.datastores))
     }
 
-    pub fn table(&self, node: &Node) -> Result<Placed<Path>> {
+    pub fn table(&self, node: &YamlNode) -> Result<Placed<Path>> {
         Ok(Placed {
             value: path_of(&dotted(node)?, self.datastores, self.default.as_deref())?,
             span: node.span.clone(),
         })
     }
 
-    fn hooks(&self, node: &Node) -> Result<Vec<Hook>> {
+    fn hooks(&self, node: &YamlNode) -> Result<Vec<Hook>> {
         each(node.items(), |node| {
             let mut fields = node.fields(&["datastore", "sql"]);
             let datastore = match &self.default {
                 Some(default) => fields.optional("datastore", |node| self.datastore(node)).or(Some(default.clone())),
                 None => fields.required("datastore", |node| self.datastore(node)),
             };
-            let sql = fields.required("sql", Node::sql);
+            let sql = fields.required("sql", YamlNode::sql);
             fields.finish(datastore.zip(sql).map(|(datastore, sql)| Hook { datastore, sql }))
         })
     }
 }
 
 /// What `import` could not convert is a mistake until a person has.
-pub fn left_to_do(node: &Node) -> Result<Vec<Error>> {
+pub fn left_to_do(node: &YamlNode) -> Result<Vec<Error>> {
     each(node.items(), |item| {
         Ok(item.mistake(format!("still to do: {}", item.text()?)).hint("do it, and then remove this entry of `todo`"))
     })
@@ -109,7 +109,7 @@ impl Flow {
     }
 
     /// A flow of the same name that has nothing but these.
-    pub fn with_targets(&self, targets: Vec<Target>) -> Flow {
+    pub fn with_targets(&self, targets: Vec<TargetConfig>) -> Flow {
         let blank = Flow::blank(self.name.clone(), self.file.clone(), self.span.clone());
         let writes = targets.iter().map(|target| target.table.clone()).collect();
         Flow { datastore: self.datastore.clone(), targets, writes, ..blank }
@@ -126,10 +126,10 @@ impl Flow {
         flow
     }
 
-    fn fill(&mut self, root: &Node, datastores: &[String]) {
+    fn fill(&mut self, root: &YamlNode, datastores: &[String]) {
         let mut fields = root.fields(&["description", "datastore", "steps", "targets", "before", "after", "todo"]);
-        let mut names = Names { datastores, default: None };
-        self.description = fields.optional("description", Node::string);
+        let mut names = TableNames { datastores, default: None };
+        self.description = fields.optional("description", YamlNode::string);
         names.default = fields.optional("datastore", |node| names.datastore(node));
         self.steps = fields
             .optional("steps", |node| each(node.entries()?, |(name, node)| step::read(name, node, &names)))

@@ -21,12 +21,12 @@ pub use config::{Datastore, Job, Variable};
 pub use flow::{Flow, Hook};
 pub use pattern::Pattern;
 pub use secrets::quotable_text;
-pub use step::Step;
-pub use target::{Delta, Mode, Pushdown, Target};
+pub use step::FlowStep;
+pub use target::{Delta, Mode, Pushdown, TargetConfig};
 pub use yaml::{each, read_text};
 
 use crate::error::{Error, Result, Span};
-use crate::plan::bind::Definition;
+use crate::plan::bind::FunctionDefinition;
 use crate::plan::catalog::Name;
 use crate::value::Column;
 
@@ -54,7 +54,7 @@ impl Placed<Name> {
 pub struct Project {
     pub datastores: IndexMap<String, Result<Datastore>>,
     pub variables: IndexMap<String, Result<Variable>>,
-    pub functions: IndexMap<String, Result<Definition>>,
+    pub functions: IndexMap<String, Result<FunctionDefinition>>,
     pub jobs: IndexMap<String, Job>,
     pub flows: BTreeMap<String, Flow>,
     /// The process's, over the project's `.env`.
@@ -64,7 +64,7 @@ pub struct Project {
     /// All those in `downflow.yaml`, whether or not a flow meets them.
     pub mistakes: Vec<Error>,
     /// `explain --dialect`.
-    pub disguise: Option<crate::store::disguise::Disguise>,
+    pub disguise: Option<crate::store::disguise::DialectOverride>,
 }
 
 fn environment(folder: &Path) -> Result<HashMap<String, String>> {

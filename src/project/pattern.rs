@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::flow::{Names, dotted};
-use super::yaml::{Node, each};
-use super::{Delta, Mode, Placed, Target, target};
+use super::flow::{TableNames, dotted};
+use super::yaml::{YamlNode, each};
+use super::{Delta, Mode, Placed, TargetConfig, target};
 use crate::error::Result;
 use crate::plan::catalog::{Name, Path};
 
@@ -16,7 +16,7 @@ const MOST_AT_ONCE: usize = 64;
 #[derive(Clone)]
 pub struct Pattern {
     /// Each table gets a copy of this, with its own name in place of the `*`.
-    pub template: Target,
+    pub template: TargetConfig,
     pub from: Placed<Path>,
     wanted: glob::Pattern,
     except: Vec<glob::Pattern>,
@@ -25,18 +25,18 @@ pub struct Pattern {
 }
 
 /// A quoted `from` with a `*` is a pattern of files, which is one table.
-pub fn is_pattern(target: &Node) -> bool {
+pub fn is_pattern(target: &YamlNode) -> bool {
     let last = |key| target.get(key).and_then(|node| dotted(node).ok()?.pop()).filter(|name| name.text.contains('*'));
     last("from").is_some_and(|name| !name.quoted) || last("table").is_some_and(|name| !name.quoted)
 }
 
 /// Only `*` and `?` are special, and letter case does not count.
-fn wildcard(node: &Node, text: &str) -> Result<glob::Pattern> {
+fn wildcard(node: &YamlNode, text: &str) -> Result<glob::Pattern> {
     let escaped = text.to_lowercase().chars().dedup_by(|one, next| *one == '*' && *next == '*').join("");
     glob::Pattern::new(&escaped.replace('[', "[[]")).map_err(|error| node.mistake(error.msg))
 }
 
-pub fn read(node: &Node, names: &Names) -> Result<Pattern> {
+pub fn read(node: &YamlNode, names: &TableNames) -> Result<Pattern> {
     let template = target::read(node, names, None, &KEYS)?;
     let example = "write `{table: dwh.raw.*, from: erp.*}`";
     let from = names.table(node.get("from").unwrap_or(node))?;
@@ -48,7 +48,7 @@ pub fn read(node: &Node, names: &Names) -> Result<Pattern> {
     if let Delta::LogTable { .. } = template.delta {
         return Err(node.mistake("a `log_table` is for one table").hint("give that table a target of its own"));
     }
-    let except = each(node.get("except").map_or(&[][..], Node::items), |item| wildcard(item, item.text()?))?;
+    let except = each(node.get("except").map_or(&[][..], YamlNode::items), |item| wildcard(item, item.text()?))?;
     let at_once = node.get("at_once").map_or(Ok(USUALLY_AT_ONCE), |node| {
         let count = node.text()?.parse().ok().filter(|count| (1..=MOST_AT_ONCE).contains(count));
         count.ok_or_else(|| node.mistake(format!("expected a number from 1 to {MOST_AT_ONCE}")))
@@ -91,7 +91,7 @@ impl Pattern {
     }
 
     /// Without a key to find changes by, `sync` becomes `replace`.
-    pub fn target(&self, source: &str, name: &str, has_key: bool) -> Target {
+    pub fn target(&self, source: &str, name: &str, has_key: bool) -> TargetConfig {
         let Path { datastore, schema, name: table } = self.source_path(source);
         let mut target = self.template.clone();
         target.from.value = [Name::exact(datastore)].into_iter().chain(schema).chain([table]).collect();

@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 
-use super::flow::{Names, dotted, name};
+use super::flow::{TableNames, dotted, name};
 use super::target::{columns, row_limit};
-use super::yaml::{Node, each};
+use super::yaml::{YamlNode, each};
 use crate::error::Result;
 use crate::plan::bind::transform::{
-    ColumnName, Hierarchy, LookedUp, Lookup, Outlet, Pivot, Rule, SendTo, Shape, Transform, Unpivot, Validation,
+    ColumnName, Hierarchy, HierarchyShape, LookedUp, Lookup, Outlet, Pivot, Rule, SendTo, Transform, Unpivot,
+    Validation,
 };
 use crate::plan::catalog::Name;
 use crate::plan::parse::SqlText;
@@ -20,7 +21,7 @@ const USUAL_DEPTH: u16 = 100;
 const GREATEST_DEPTH: u16 = 900;
 
 #[derive(Clone)]
-pub struct Step {
+pub struct FlowStep {
     pub name: String,
     /// The step's query, or the input of its transform.
     pub sql: SqlText,
@@ -30,10 +31,10 @@ pub struct Step {
 }
 
 /// A validation's failed rows are a step too, which comes first.
-pub fn read(name: &Node, node: &Node, names: &Names) -> Result<Vec<Step>> {
+pub fn read(name: &YamlNode, node: &YamlNode, names: &TableNames) -> Result<Vec<FlowStep>> {
     let name = name.string()?;
     if !node.is_map() {
-        return Ok(vec![Step { name, sql: node.sql()?, native: None, transform: None, stage: None }]);
+        return Ok(vec![FlowStep { name, sql: node.sql()?, native: None, transform: None, stage: None }]);
     }
     let mut fields = node.fields(&[&SOURCES[..], &TRANSFORMS, &["native", "stage"]].concat());
     for keys in [&SOURCES[..], &TRANSFORMS] {
@@ -57,53 +58,57 @@ pub fn read(name: &Node, node: &Node, names: &Names) -> Result<Vec<Step>> {
     let sql = match SOURCES.into_iter().find(|key| node.get(key).is_some()) {
         Some("numbers") => fields.required("numbers", numbers),
         Some("dates") => fields.required("dates", dates),
-        Some("sql") => fields.required("sql", Node::sql),
-        None if transform.is_none() => fields.required("sql", Node::sql),
+        Some("sql") => fields.required("sql", YamlNode::sql),
+        None if transform.is_none() => fields.required("sql", YamlNode::sql),
         _ => fields.required("from", all_of),
     };
-    let step = fields.finish(sql.map(|sql| Step { name, sql, native, transform, stage }))?;
+    let step = fields.finish(sql.map(|sql| FlowStep { name, sql, native, transform, stage }))?;
     let failed = validation.and_then(|(validation, failed)| {
-        Some(Step { name: failed?, transform: Some(Transform::Validate(validation, Outlet::Failed)), ..step.clone() })
+        Some(FlowStep {
+            name: failed?,
+            transform: Some(Transform::Validate(validation, Outlet::Failed)),
+            ..step.clone()
+        })
     });
     Ok(failed.into_iter().chain([step]).collect())
 }
 
 /// The query for all rows of a step or a table.
-fn all_of(node: &Node) -> Result<SqlText> {
+fn all_of(node: &YamlNode) -> Result<SqlText> {
     let parts = dotted(node)?;
     Ok(SqlText::written_for(&node.span, format!("select * from {}", parts.iter().map(Name::in_sql).join("."))))
 }
 
-fn expression(node: &Node) -> Result<SqlText> {
+fn expression(node: &YamlNode) -> Result<SqlText> {
     node.sql().and_then(|sql| sql.expr().map(|_| sql))
 }
 
-fn new_name(node: &Node) -> Result<String> {
+fn new_name(node: &YamlNode) -> Result<String> {
     name(node).map(|name| name.folded())
 }
 
-fn column(node: &Node) -> Result<ColumnName> {
+fn column(node: &YamlNode) -> Result<ColumnName> {
     Ok(ColumnName { name: name(node)?, span: node.span.clone() })
 }
 
-fn column_list(node: &Node) -> Result<Vec<ColumnName>> {
+fn column_list(node: &YamlNode) -> Result<Vec<ColumnName>> {
     Ok(columns(node)?.into_iter().map(|column| ColumnName { name: column.value, span: column.span }).collect())
 }
 
-fn some<T>(node: &Node, items: Vec<T>) -> Result<Vec<T>> {
+fn some<T>(node: &YamlNode, items: Vec<T>) -> Result<Vec<T>> {
     if items.is_empty() { Err(node.mistake("this cannot be empty")) } else { Ok(items) }
 }
 
 /// Also gives the name of the step for the failed rows.
-fn validation(node: &Node) -> Result<(Validation, Option<String>)> {
+fn validation(node: &YamlNode) -> Result<(Validation, Option<String>)> {
     let mut fields = node.fields(&["rules", "failed", "max_failures"]);
     let rules = fields.required("rules", |node| some(node, each(node.entries()?, |(name, node)| rule(name, node))?));
-    let failed = fields.optional("failed", Node::string);
+    let failed = fields.optional("failed", YamlNode::string);
     let max_failures = fields.optional("max_failures", row_limit);
     fields.finish(rules.map(|rules| (Validation { rules, max_failures }, failed)))
 }
 
-fn rule(name: &Node, node: &Node) -> Result<Rule> {
+fn rule(name: &YamlNode, node: &YamlNode) -> Result<Rule> {
     let name = name.string()?;
     if !node.is_map() {
         return Ok(Rule { name, check: expression(node)?, send_to: SendTo::Fail, substitutes: vec![] });
@@ -119,7 +124,7 @@ fn rule(name: &Node, node: &Node) -> Result<Rule> {
     fields.finish(check.map(|check| Rule { name, check, send_to, substitutes: substitutes.unwrap_or_default() }))
 }
 
-fn lookup(node: &Node) -> Result<Transform> {
+fn lookup(node: &YamlNode) -> Result<Transform> {
     let mut fields = node.fields(&["table", "match", "order_by", "columns"]);
     let rows = fields.required("table", all_of);
     let condition = fields.required("match", expression);
@@ -139,7 +144,7 @@ fn lookup(node: &Node) -> Result<Transform> {
     fields.finish(rows.zip(condition).zip(columns).map(lookup))
 }
 
-fn looked_up(key: &Node, node: &Node) -> Result<LookedUp> {
+fn looked_up(key: &YamlNode, node: &YamlNode) -> Result<LookedUp> {
     if !node.is_map() {
         return Ok(LookedUp { name: new_name(key)?, value: expression(node)?, default: None });
     }
@@ -149,7 +154,7 @@ fn looked_up(key: &Node, node: &Node) -> Result<LookedUp> {
     fields.finish(Some(LookedUp { name: new_name(key)?, value, default }))
 }
 
-fn pivot(node: &Node) -> Result<Transform> {
+fn pivot(node: &YamlNode) -> Result<Transform> {
     let mut fields = node.fields(&["group_by", "label_column", "labels", "values"]);
     let group_by = fields.optional("group_by", column_list).unwrap_or_default();
     let label_column = fields.required("label_column", column);
@@ -165,13 +170,13 @@ fn pivot(node: &Node) -> Result<Transform> {
     fields.finish(label_column.zip(labels).zip(values).map(pivot))
 }
 
-fn unpivot(node: &Node) -> Result<Transform> {
+fn unpivot(node: &YamlNode) -> Result<Transform> {
     let mut fields = node.fields(&["label_column", "labels", "values", "keep_nulls"]);
     let label_column = fields.required("label_column", new_name);
-    let labels = fields.optional("labels", |node| each(node.items(), Node::string));
-    let keeps_nulls = fields.optional("keep_nulls", Node::flag).unwrap_or(true);
+    let labels = fields.optional("labels", |node| each(node.items(), YamlNode::string));
+    let keeps_nulls = fields.optional("keep_nulls", YamlNode::flag).unwrap_or(true);
     let values = fields.required("values", |node| {
-        let list = |(name, list): &(Node, Node)| Ok((new_name(name)?, some(list, column_list(list)?)?));
+        let list = |(name, list): &(YamlNode, YamlNode)| Ok((new_name(name)?, some(list, column_list(list)?)?));
         let values = some(node, each(node.entries()?, list)?)?;
         let labels = labels.unwrap_or_else(|| values[0].1.iter().map(|column| column.name.text.clone()).collect());
         match values.iter().all(|(_, columns)| columns.len() == labels.len()) {
@@ -184,33 +189,33 @@ fn unpivot(node: &Node) -> Result<Transform> {
     fields.finish(label_column.zip(values).map(unpivot))
 }
 
-fn hierarchy(node: &Node) -> Result<Transform> {
+fn hierarchy(node: &YamlNode) -> Result<Transform> {
     let mut fields = node.fields(&["node", "parent", "shape", "max_depth"]);
     let ends = fields.required("node", column).zip(fields.required("parent", column));
-    let shapes = [("pairs", Shape::Pairs), ("levels", Shape::Levels)];
-    let shape = fields.optional("shape", |node| node.choice("shape", &shapes)).unwrap_or(Shape::Pairs);
-    let depth = |node: &Node| {
+    let shapes = [("pairs", HierarchyShape::Pairs), ("levels", HierarchyShape::Levels)];
+    let shape = fields.optional("shape", |node| node.choice("shape", &shapes)).unwrap_or(HierarchyShape::Pairs);
+    let depth = |node: &YamlNode| {
         let depth = node.text()?.parse().ok().filter(|depth| (1..=GREATEST_DEPTH).contains(depth));
         depth.ok_or_else(|| node.mistake(format!("expected a number from 1 to {GREATEST_DEPTH}, which is the limit")))
     };
     let max_depth = match shape {
-        Shape::Pairs => fields.optional("max_depth", depth).or(Some(USUAL_DEPTH)),
-        Shape::Levels => fields.required("max_depth", depth),
+        HierarchyShape::Pairs => fields.optional("max_depth", depth).or(Some(USUAL_DEPTH)),
+        HierarchyShape::Levels => fields.required("max_depth", depth),
     };
     let hierarchy = |((node, parent), max_depth)| Transform::Hierarchy(Hierarchy { node, parent, shape, max_depth });
     fields.finish(ends.zip(max_depth).map(hierarchy))
 }
 
 /// An expression that can stand in other SQL, even if it ends in a comment.
-fn operand(node: &Node) -> Result<String> {
+fn operand(node: &YamlNode) -> Result<String> {
     Ok(format!("({})", node.sql()?.expr()?))
 }
 
-fn series_column(node: &Node) -> Result<String> {
+fn series_column(node: &YamlNode) -> Result<String> {
     new_name(node).map(|name| Name::exact(name).to_string())
 }
 
-fn numbers(node: &Node) -> Result<SqlText> {
+fn numbers(node: &YamlNode) -> Result<SqlText> {
     let mut fields = node.fields(&["first", "last", "every", "column"]);
     let first = fields.optional("first", operand).unwrap_or("1".into());
     let last = fields.required("last", operand);
@@ -221,9 +226,9 @@ fn numbers(node: &Node) -> Result<SqlText> {
 }
 
 /// Each date is counted from the first, so that a short month does not pull the later ones back.
-fn dates(node: &Node) -> Result<SqlText> {
+fn dates(node: &YamlNode) -> Result<SqlText> {
     // As SQL, `2026-01-31` would be a subtraction.
-    let date = |node: &Node| match time::parse(node.text()?) {
+    let date = |node: &YamlNode| match time::parse(node.text()?) {
         Some(written) => Ok(format!("date '{}'", time::format_date(written.days)?)),
         None => Ok(format!("cast({} as date)", operand(node)?)),
     };

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::Placed;
-use super::flow::{Names, dotted, name};
-use super::yaml::{Node, each};
+use super::flow::{TableNames, dotted, name};
+use super::yaml::{YamlNode, each};
 use crate::error::Result;
 use crate::plan::bind::transform::RowLimit;
 use crate::plan::catalog::{Name, Path};
@@ -110,7 +110,7 @@ impl fmt::Display for Pushdown {
 }
 
 #[derive(Clone)]
-pub struct Target {
+pub struct TargetConfig {
     pub table: Placed<Path>,
     pub from: Placed<Vec<Name>>,
     pub description: Option<String>,
@@ -130,7 +130,7 @@ pub struct Target {
     pub sequence: Option<Placed<Name>>,
 }
 
-impl Target {
+impl TargetConfig {
     /// Whether rows are matched with the table's by key.
     pub fn needs_key(&self) -> bool {
         !matches!((self.mode, &self.delta), (Mode::Replace, _) | (Mode::Append, Delta::Hash))
@@ -143,12 +143,12 @@ impl Target {
     }
 }
 
-fn placed<T>(node: &Node, value: Result<T>) -> Result<Placed<T>> {
+fn placed<T>(node: &YamlNode, value: Result<T>) -> Result<Placed<T>> {
     value.map(|value| Placed { value, span: node.span.clone() })
 }
 
 /// `key: a, b` means what `key: [a, b]` does.
-pub fn columns(node: &Node) -> Result<Vec<Placed<Name>>> {
+pub fn columns(node: &YamlNode) -> Result<Vec<Placed<Name>>> {
     match node.text() {
         Ok(text) if text.contains(',') && !text.contains('"') => {
             each(text.split(','), |part| placed(node, Ok(Name::loose(part.trim()))))
@@ -157,11 +157,11 @@ pub fn columns(node: &Node) -> Result<Vec<Placed<Name>>> {
     }
 }
 
-fn column(node: &Node) -> Result<Placed<Name>> {
+fn column(node: &YamlNode) -> Result<Placed<Name>> {
     placed(node, name(node))
 }
 
-fn delta(node: &Node) -> Result<Delta> {
+fn delta(node: &YamlNode) -> Result<Delta> {
     if !node.is_map() {
         let needs_more = |key: &str, example: &str| {
             node.mistake(format!("`{key}` needs its details")).hint(format!("write `delta: {example}`"))
@@ -176,7 +176,7 @@ fn delta(node: &Node) -> Result<Delta> {
             other => Err(needs_more(other, "{log_table: TABLE, sequence: COLUMN}")),
         };
     }
-    let other_tables = |node: &Node| node.choice("other_tables", &[("follow", false), ("ignore", true)]);
+    let other_tables = |node: &YamlNode| node.choice("other_tables", &[("follow", false), ("ignore", true)]);
     if node.get("log_table").is_none() && node.get("sequence").is_none() {
         let mut fields = node.fields(&["watermark", "lookback", "other_tables", "log_table"]);
         let column = fields.required("watermark", column);
@@ -199,7 +199,7 @@ fn delta(node: &Node) -> Result<Delta> {
     }))
 }
 
-pub fn row_limit(node: &Node) -> Result<RowLimit> {
+pub fn row_limit(node: &YamlNode) -> Result<RowLimit> {
     let text = node.text()?;
     let limit = match text.strip_suffix('%') {
         Some(share) => share.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share)).map(RowLimit::Percent),
@@ -209,7 +209,12 @@ pub fn row_limit(node: &Node) -> Result<RowLimit> {
 }
 
 /// `default_step` is what `from` stands for when it is left out. The caller reads `other_keys`.
-pub fn read(node: &Node, names: &Names, default_step: Option<&Node>, other_keys: &[&str]) -> Result<Target> {
+pub fn read(
+    node: &YamlNode,
+    names: &TableNames,
+    default_step: Option<&YamlNode>,
+    other_keys: &[&str],
+) -> Result<TargetConfig> {
     let keys = [
         "table",
         "from",
@@ -234,13 +239,13 @@ pub fn read(node: &Node, names: &Names, default_step: Option<&Node>, other_keys:
         Some(step) => placed(step, step.text().map(|name| vec![Name::exact(name)])).ok(),
         None => fields.required("from", |node| placed(node, dotted(node))),
     };
-    let description = fields.optional("description", Node::string);
+    let description = fields.optional("description", YamlNode::string);
     let column_descriptions = fields
         .optional("columns", |node| each(node.entries()?, |(name, text)| Ok((column(name)?, text.string()?))))
         .unwrap_or_default();
     let mode = fields.optional("mode", |node| node.choice("mode", &MODES)).unwrap_or(Mode::Sync);
     let key = fields.optional("key", columns).unwrap_or_default();
-    let by_position = fields.optional("by_position", Node::flag).unwrap_or(false);
+    let by_position = fields.optional("by_position", YamlNode::flag).unwrap_or(false);
     let delta = fields.optional("delta", |node| match (mode, delta(node)?) {
         (Mode::Replace, _) => Err(node.mistake("mode `replace` loads every row, so it takes no `delta`")),
         (Mode::Append, Delta::Hash | Delta::Compare | Delta::Cdc | Delta::LogTable { .. }) => Err(node
@@ -250,7 +255,7 @@ pub fn read(node: &Node, names: &Names, default_step: Option<&Node>, other_keys:
     });
     let is_mode_known = node.get("mode").is_none_or(|node| node.choice("mode", &MODES).is_ok());
     let only_in = |wanted: Mode| {
-        move |node: &Node| {
+        move |node: &YamlNode| {
             if mode == wanted || !is_mode_known {
                 Ok(())
             } else {
@@ -278,10 +283,10 @@ pub fn read(node: &Node, names: &Names, default_step: Option<&Node>, other_keys:
             ),
         )
     });
-    let allow_empty = fields.optional("allow_empty", Node::flag).unwrap_or(false);
+    let allow_empty = fields.optional("allow_empty", YamlNode::flag).unwrap_or(false);
     let max_deletes = fields.optional("max_deletes", row_limit);
     let delta = delta.unwrap_or(Delta::Hash);
-    fields.finish(table.zip(from).map(|(table, from)| Target {
+    fields.finish(table.zip(from).map(|(table, from)| TargetConfig {
         table,
         from,
         description,

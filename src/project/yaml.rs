@@ -22,12 +22,12 @@ pub enum Content {
         text: String,
         is_plain: bool,
     },
-    List(Vec<Node>),
-    Map(Vec<(Node, Node)>),
+    List(Vec<YamlNode>),
+    Map(Vec<(YamlNode, YamlNode)>),
 }
 
 #[derive(Clone)]
-pub struct Node {
+pub struct YamlNode {
     pub content: Content,
     pub span: Span,
 }
@@ -94,7 +94,7 @@ fn span_of(location: Location, file: &Arc<SourceFile>) -> Span {
     }
 }
 
-fn node(parsed: Spanned<Parsed>, file: &Arc<SourceFile>) -> Node {
+fn node(parsed: Spanned<Parsed>, file: &Arc<SourceFile>) -> YamlNode {
     let span = span_of(parsed.defined, file);
     let written = &file.text[span.range.clone()];
     let content = match parsed.value {
@@ -106,7 +106,7 @@ fn node(parsed: Spanned<Parsed>, file: &Arc<SourceFile>) -> Node {
             Content::Map(entries.into_iter().map(|(key, value)| (node(key, file), node(value, file))).collect())
         }
     };
-    Node { content, span }
+    YamlNode { content, span }
 }
 
 /// The text of a file, in UTF-8 or as its byte order mark says.
@@ -132,7 +132,7 @@ pub fn read_text(path: &Path, shown: &str, largest: u64) -> Result<String> {
     }
 }
 
-pub fn read(path: &Path, shown: &str) -> Result<Node> {
+pub fn read(path: &Path, shown: &str) -> Result<YamlNode> {
     let file = Arc::new(SourceFile { path: shown.into(), text: read_text(path, shown, LARGEST_FILE)? });
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options(&file.text, options).map(|parsed| node(parsed, &file)).map_err(|error| {
@@ -155,7 +155,7 @@ pub fn read(path: &Path, shown: &str) -> Result<Node> {
     })
 }
 
-impl Node {
+impl YamlNode {
     pub fn mistake(&self, message: impl Into<String>) -> Error {
         Error::project(message).at(&self.span)
     }
@@ -206,7 +206,7 @@ impl Node {
     }
 
     /// One value counts as a list of one.
-    pub fn items(&self) -> &[Node] {
+    pub fn items(&self) -> &[YamlNode] {
         match &self.content {
             Content::Null => &[],
             Content::List(items) => items,
@@ -214,7 +214,7 @@ impl Node {
         }
     }
 
-    pub fn entries(&self) -> Result<&[(Node, Node)]> {
+    pub fn entries(&self) -> Result<&[(YamlNode, YamlNode)]> {
         match &self.content {
             Content::Null => Ok(&[]),
             Content::Map(entries) => Ok(entries),
@@ -222,7 +222,7 @@ impl Node {
         }
     }
 
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode> {
         self.entries()
             .ok()?
             .iter()
@@ -231,15 +231,15 @@ impl Node {
     }
 
     /// Starts reading a map that may have only these keys.
-    pub fn fields(&self, known: &[&str]) -> Fields<'_> {
+    pub fn fields(&self, known: &[&str]) -> YamlFields<'_> {
         #[cfg(test)]
         super::schema::tests::record(known.iter().copied());
-        let unknown = |(key, _): &(Node, Node)| match key.key() {
+        let unknown = |(key, _): &(YamlNode, YamlNode)| match key.key() {
             Ok(text) if known.contains(&text) => None,
             Ok(text) => Some(key.mistake(format!("unknown key `{text}`")).suggest(text, known)),
             Err(error) => Some(error),
         };
-        Fields {
+        YamlFields {
             map: self,
             mistakes: self
                 .entries()
@@ -249,18 +249,18 @@ impl Node {
 }
 
 /// Reads a map's values, and keeps the mistakes for `finish`.
-pub struct Fields<'a> {
-    map: &'a Node,
+pub struct YamlFields<'a> {
+    map: &'a YamlNode,
     pub mistakes: Vec<Error>,
 }
 
-impl<'a> Fields<'a> {
-    pub fn optional<T>(&mut self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Option<T> {
+impl<'a> YamlFields<'a> {
+    pub fn optional<T>(&mut self, key: &str, read: impl FnOnce(&'a YamlNode) -> Result<T>) -> Option<T> {
         self.map.get(key).and_then(|node| read(node).map_err(|mistake| self.mistakes.push(mistake.at(&node.span))).ok())
     }
 
     /// A missing key is no second mistake where another may be its misspelling.
-    pub fn required<T>(&mut self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Option<T> {
+    pub fn required<T>(&mut self, key: &str, read: impl FnOnce(&'a YamlNode) -> Result<T>) -> Option<T> {
         if self.map.get(key).is_none() && self.mistakes.is_empty() {
             self.mistakes.push(self.map.mistake(format!("`{key}` is missing")));
         }

@@ -7,17 +7,17 @@ use itertools::Itertools;
 
 use crate::compile::FlowPlan;
 use crate::error::{Error, Fault, Result};
-use crate::place::{ENGINE, How};
+use crate::place::{ENGINE, MoveKind};
 use crate::plan::catalog::Table;
 use crate::project::datastores::{Datastores, Opened};
 use crate::store::{Access, Database, Identity};
 
-struct Connection {
+struct UsedDatabase {
     opened: Rc<Opened>,
     access: Access,
 }
 
-impl Connection {
+impl UsedDatabase {
     fn with<T>(&self, work: impl FnOnce(&dyn Database) -> Result<T>) -> Result<T> {
         work(self.opened.database()?).map_err(|error| error.context(format!("datastore `{}`", self.opened.name)))
     }
@@ -35,7 +35,7 @@ fn changed_meanwhile(table: &str) -> Error {
 
 pub struct Connections<'a> {
     datastores: &'a Datastores<'a>,
-    by_place: BTreeMap<Identity, Connection>,
+    by_place: BTreeMap<Identity, UsedDatabase>,
 }
 
 impl<'a> Connections<'a> {
@@ -48,7 +48,7 @@ impl<'a> Connections<'a> {
             placement.fragments().try_for_each(|fragment| connections.add(&fragment.datastore, Access::Read))?;
             for step in &placement.moves {
                 match &step.how {
-                    How::Calling { datastore, .. } => connections.add(datastore, Access::Read)?,
+                    MoveKind::Calling { datastore, .. } => connections.add(datastore, Access::Read)?,
                     _ => connections.add(&step.into.datastore, Access::Stage)?,
                 }
             }
@@ -59,17 +59,17 @@ impl<'a> Connections<'a> {
     fn add(&mut self, datastore: &str, access: Access) -> Result<()> {
         let opened = (datastore != ENGINE).then(|| self.datastores.get(datastore)).transpose()?;
         if let Some(opened) = opened.filter(|opened| opened.store.database().is_some()) {
-            let known = self.by_place.entry(opened.place.clone()).or_insert(Connection { opened, access });
+            let known = self.by_place.entry(opened.place.clone()).or_insert(UsedDatabase { opened, access });
             known.access = known.access.max(access);
         }
         Ok(())
     }
 
-    fn sources(&self) -> impl Iterator<Item = &Connection> {
+    fn sources(&self) -> impl Iterator<Item = &UsedDatabase> {
         self.by_place.values().filter(|connection| connection.access < Access::Load)
     }
 
-    fn written(&self) -> impl Iterator<Item = &Connection> {
+    fn written(&self) -> impl Iterator<Item = &UsedDatabase> {
         self.by_place.values().filter(|connection| connection.access == Access::Load)
     }
 
@@ -108,14 +108,14 @@ impl<'a> Connections<'a> {
 
     /// Ends the transactions that only read, once it is sure that they saw one snapshot.
     pub fn release_sources(&self) -> Result<()> {
-        self.sources().try_for_each(Connection::check_snapshot)?;
+        self.sources().try_for_each(UsedDatabase::check_snapshot)?;
         self.sources().for_each(|source| self.datastores.release(&source.opened));
         Ok(())
     }
 
     /// The databases that are written may have been read too.
     pub fn check_other_snapshots(&self) -> Result<()> {
-        self.written().try_for_each(Connection::check_snapshot)
+        self.written().try_for_each(UsedDatabase::check_snapshot)
     }
 
     /// No commit can be taken back, so where there are several, each must be likely to succeed before the first is made.

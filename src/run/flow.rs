@@ -72,7 +72,7 @@ fn lock(datastores: &Datastores, flow: &Flow) -> Result<Vec<std::fs::File>> {
         let opened = datastores.get(&path.datastore)?;
         opened.check_writable(&format!("load {path}"))?;
         let name = datastores.resolve(path)?;
-        let place = datastores.whereabouts(path)?;
+        let place = datastores.table_identity(path)?;
         match &opened.store {
             Store::Files(files) => folders.extend(files.target_path(&name)?.parent().map(std::path::Path::to_owned)),
             _ => _ = tables.insert((place.database, place.table.to_string()), opened),

@@ -1,7 +1,7 @@
 //! Stops a load that would gut a table, as it would if its source were half loaded.
 
 use crate::error::{Error, Result};
-use crate::project::Target;
+use crate::project::TargetConfig;
 
 /// Fewer deletes than this are never suspect by default.
 const FEW_DELETES: u64 = 1000;
@@ -15,7 +15,7 @@ pub struct Loss<'a> {
     pub rows_before: &'a dyn Fn() -> Result<u64>,
 }
 
-pub fn check_loss(target: &Target, loss: &Loss) -> Result<()> {
+pub fn check_loss(target: &TargetConfig, loss: &Loss) -> Result<()> {
     if loss.rows == 0 {
         return Ok(());
     }
@@ -42,7 +42,7 @@ pub fn check_loss(target: &Target, loss: &Loss) -> Result<()> {
 }
 
 /// Fails if the first `sync` of a table would delete most of what someone else has put there.
-pub fn check_takeover(target: &Target, loss: &Loss, was_ever_loaded: &dyn Fn() -> Result<bool>) -> Result<()> {
+pub fn check_takeover(target: &TargetConfig, loss: &Loss, was_ever_loaded: &dyn Fn() -> Result<bool>) -> Result<()> {
     let Loss { rows: deleted, rows_before, .. } = *loss;
     let has_own_limit = target.allow_empty || target.max_deletes.is_some();
     if has_own_limit || deleted <= FEW_FIRST_DELETES || deleted * 2 <= rows_before()? || was_ever_loaded()? {

@@ -5,7 +5,7 @@ use std::cell::RefMut;
 use super::guard::{self, Loss};
 use super::memory;
 use crate::compile::TargetPlan;
-use crate::delta::{self, ChangeDetector, Changed, Context, Memory, Saved};
+use crate::delta::{self, ChangeDetector, Changed, DeltaContext, Memory, Saved};
 use crate::error::{Error, Result};
 use crate::mode::{CurrentRows, OldRows};
 use crate::options::Options;
@@ -19,7 +19,7 @@ pub struct TargetLoad<'a> {
     plan: &'a TargetPlan<'a>,
     target: &'a dyn Target,
     detector: RefMut<'a, Box<dyn ChangeDetector>>,
-    context: Context<'a>,
+    context: DeltaContext<'a>,
     options: Options,
     /// The steps that are still to run.
     steps: Vec<Step<'a>>,
@@ -52,7 +52,7 @@ impl<'a> TargetLoad<'a> {
             plan,
             target,
             detector: plan.delta.detector.borrow_mut(),
-            context: Context { placement: &plan.placement, key: plan.result_key(), executor, state },
+            context: DeltaContext { placement: &plan.placement, key: plan.result_key(), executor, state },
             options,
             steps: Vec::new(),
             changed: Changed::EVERYTHING,

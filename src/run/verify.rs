@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::compile::{Planner, TargetPlan};
 use crate::delta::difference::{self, Difference};
 use crate::error::{Error, Result};
-use crate::place::{self, ENGINE, Executor, Placement, Rules};
+use crate::place::{self, ENGINE, Executor, Placement, PlacementRules};
 use crate::plan::bind::row_hash;
 use crate::plan::{Expr, Field, Plan};
 use crate::value::{Column, Type};
@@ -36,7 +36,7 @@ fn checksums(plan: &TargetPlan, rows: Plan, values: Vec<Expr>, planner: &Planner
         rows.unordered().project(items),
         ENGINE,
         planner.datastores,
-        Rules { pushes_down: planner.options.pushes_down, may_stage: false },
+        PlacementRules { pushes_down: planner.options.pushes_down, may_stage: false },
     )
 }
 

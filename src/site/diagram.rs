@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Flow, Link, Site, kind};
+use super::{Link, Site, SiteFlow, kind};
 use crate::lineage::{Loaded, Reads, TableId};
 use crate::place::ENGINE;
 
@@ -54,7 +54,7 @@ pub fn of_project(site: &Site) -> Vec<Card> {
 }
 
 /// A flow's sources, steps and targets.
-pub fn of_flow(site: &Site, flow: &Flow, places: &[Place]) -> Vec<Card> {
+pub fn of_flow(site: &Site, flow: &SiteFlow, places: &[Place]) -> Vec<Card> {
     let wiring = &site.graph.flows[&flow.flow.name];
     let all_reads = wiring.steps.iter().chain(wiring.targets.iter().map(|target| &target.reads));
     let sources: BTreeSet<TableId> = all_reads.flat_map(|reads| &reads.tables).copied().collect();
@@ -78,7 +78,7 @@ pub fn of_flow(site: &Site, flow: &Flow, places: &[Place]) -> Vec<Card> {
 }
 
 /// Where each of a flow's steps runs, by the fragments that hold its operators.
-pub fn places(site: &Site, flow: &Flow) -> Vec<Place> {
+pub fn places(site: &Site, flow: &SiteFlow) -> Vec<Place> {
     let Some(plan) = &flow.plan else {
         return flow.flow.steps.iter().map(|_| Place { class: "idle".into(), label: "not planned".into() }).collect();
     };

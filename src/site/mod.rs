@@ -14,7 +14,7 @@ use askama::Template;
 
 use crate::compile::FlowPlan;
 use crate::error::{Error, Result};
-use crate::lineage::{Dataset, Graph, Kind, TableId};
+use crate::lineage::{Dataset, DatasetKind, Graph, TableId};
 use crate::project::datastores::Datastores;
 use crate::project::{self, Project};
 use crate::run::Explanation;
@@ -31,7 +31,7 @@ const ASSETS: [(&str, &str); 5] = assets!("site.css", "graph.js", "search.js", "
 /// How many colours `site.css` has for datastores.
 const COLOURS: usize = 6;
 
-pub struct Flow<'a> {
+pub struct SiteFlow<'a> {
     pub flow: &'a project::Flow,
     pub plan: Option<Rc<FlowPlan<'a>>>,
     pub targets: Result<Vec<Explanation>>,
@@ -49,7 +49,7 @@ pub struct Site<'a> {
     title: String,
     project: &'a Project,
     graph: &'a Graph,
-    flows: Vec<Flow<'a>>,
+    flows: Vec<SiteFlow<'a>>,
     flow_links: HashMap<&'a str, Link>,
     table_links: Vec<Link>,
     /// By table, the latest first.
@@ -58,7 +58,7 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn new(title: String, graph: &'a Graph, flows: Vec<Flow<'a>>, datastores: &Datastores<'a>) -> Site<'a> {
+    pub fn new(title: String, graph: &'a Graph, flows: Vec<SiteFlow<'a>>, datastores: &Datastores<'a>) -> Site<'a> {
         let link = |folder: &str, name: &str| Link {
             name: name.into(),
             path: format!("{folder}/{}", folder::page_name(name)),
@@ -120,8 +120,8 @@ impl<'a> Site<'a> {
 
 fn kind(table: &Dataset) -> &'static str {
     match table.kind {
-        Kind::Table => "table",
-        Kind::View => "view",
-        Kind::File => "file",
+        DatasetKind::Table => "table",
+        DatasetKind::View => "view",
+        DatasetKind::File => "file",
     }
 }

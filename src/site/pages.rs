@@ -4,7 +4,7 @@ use askama::Template;
 use itertools::Itertools;
 
 use super::diagram::{self, Card, Place};
-use super::{Flow, Link, Site, kind, runs};
+use super::{Link, Site, SiteFlow, kind, runs};
 use crate::error::Problem;
 use crate::lineage::{Attribute, ColumnRef, Dataset, TableId};
 use crate::plan::bind::transform::{Outlet, Transform};
@@ -23,7 +23,7 @@ fn transform_name(transform: &Transform) -> &'static str {
     }
 }
 
-impl Flow<'_> {
+impl SiteFlow<'_> {
     fn errors(&self) -> &[Problem] {
         self.targets.as_ref().err().map_or(&[], |error| error.problems())
     }
@@ -34,12 +34,12 @@ impl Flow<'_> {
 }
 
 impl Site<'_> {
-    fn targets(&self, flow: &Flow) -> Vec<TableId> {
+    fn targets(&self, flow: &SiteFlow) -> Vec<TableId> {
         self.graph.flows[&flow.flow.name].targets.iter().map(|target| target.table).collect()
     }
 
     /// A table's runs, less those of the other flows that load it now.
-    fn runs_by(&self, flow: &Flow, table: TableId) -> Vec<Run> {
+    fn runs_by(&self, flow: &SiteFlow, table: TableId) -> Vec<Run> {
         let is_shared = self.writers(table).len() > 1;
         self.runs[table].iter().filter(|run| !is_shared || run.flow == flow.flow.name).cloned().collect()
     }
@@ -66,7 +66,7 @@ pub struct Index<'s> {
 
 impl<'s> Index<'s> {
     pub fn new(site: &'s Site<'s>) -> Self {
-        let row = |flow: &'s Flow| FlowRow {
+        let row = |flow: &'s SiteFlow| FlowRow {
             link: &site.flow_links[flow.flow.name.as_str()],
             description: flow.flow.description.as_deref().unwrap_or_default(),
             targets: site.targets(flow),
@@ -84,7 +84,7 @@ impl<'s> Index<'s> {
             cards: diagram::of_project(site),
             flows: site.flows.iter().map(row).collect(),
             problems: general
-                .chain(site.flows.iter().flat_map(Flow::errors))
+                .chain(site.flows.iter().flat_map(SiteFlow::errors))
                 .unique_by(|problem| problem.to_string())
                 .collect(),
         }
@@ -106,7 +106,7 @@ struct TargetSection<'s> {
 pub struct FlowPage<'s> {
     site: &'s Site<'s>,
     root: &'static str,
-    flow: &'s Flow<'s>,
+    flow: &'s SiteFlow<'s>,
     cards: Vec<Card>,
     places: Vec<Place>,
     targets: Vec<TargetSection<'s>>,
@@ -114,7 +114,7 @@ pub struct FlowPage<'s> {
 }
 
 impl<'s> FlowPage<'s> {
-    pub fn new(site: &'s Site<'s>, flow: &'s Flow<'s>) -> Self {
+    pub fn new(site: &'s Site<'s>, flow: &'s SiteFlow<'s>) -> Self {
         let target = |(position, table): (usize, TableId)| TargetSection {
             link: &site.table_links[table],
             plan: flow.explanations().get(position),

@@ -58,14 +58,14 @@ pub struct Bar {
     pub label: String,
 }
 
-type Parts = fn(&Run) -> Vec<(&'static str, f64)>;
+type BarParts = fn(&Run) -> Vec<(&'static str, f64)>;
 
 /// One stack of bars for each run, the latest on the right.
 fn plot(
     title: &'static str,
     legend: &'static [&'static str],
     runs: &[Run],
-    parts: Parts,
+    parts: BarParts,
     show: fn(f64) -> String,
 ) -> Plot {
     let top = runs.iter().map(|run| parts(run).iter().map(|(_, value)| value).sum()).fold(0.0, f64::max);
@@ -85,8 +85,8 @@ fn plot(
 }
 
 pub fn plots(runs: &[Run]) -> [Plot; 2] {
-    let seconds: Parts = |run| vec![(if run.error.is_some() { "failed" } else { "done" }, run.seconds)];
-    let rows: Parts = |Run { counts, .. }| {
+    let seconds: BarParts = |run| vec![(if run.error.is_some() { "failed" } else { "done" }, run.seconds)];
+    let rows: BarParts = |Run { counts, .. }| {
         vec![
             ("inserted", counts.inserted as f64),
             ("updated", counts.updated as f64),

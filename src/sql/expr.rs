@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::dialect::{Argument, Feature};
 use super::fragment::{BREAK, Binding, Sql, indented};
-use super::writer::Writer;
+use super::writer::QueryWriter;
 use super::{Declined, Rendered, emulate};
 use crate::plan::{Comparison, Expr, Op, Plan, Subquery};
 use crate::value::{Type, Value, order};
@@ -34,7 +34,7 @@ fn is_never_unknown(test: &Expr) -> bool {
     }
 }
 
-impl Writer<'_> {
+impl QueryWriter<'_> {
     pub fn exprs(&mut self, exprs: &[Expr]) -> Rendered<Vec<Sql>> {
         exprs.iter().map(|expr| self.expr(expr)).collect()
     }

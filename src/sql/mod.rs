@@ -20,7 +20,7 @@ pub use fragment::Sql;
 use crate::error::Error;
 use crate::plan::Plan;
 use crate::value::Column;
-use writer::{Output, Writer};
+use writer::{QueryWriter, RowDestination};
 
 /// Why a dialect cannot run something.
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ impl From<Error> for Declined {
 
 /// A SELECT whose rows downflow reads.
 pub fn query(dialect: &dyn Dialect, plan: &Plan) -> Rendered<String> {
-    write(dialect, plan, Output::Read).map(|written| fragment::finish(written.parts.concat()))
+    write(dialect, plan, RowDestination::Read).map(|written| fragment::finish(written.parts.concat()))
 }
 
 pub struct EngineQuery {
@@ -68,14 +68,14 @@ pub struct EngineQuery {
 }
 
 pub fn engine_query(plan: &Plan) -> Rendered<EngineQuery> {
-    let written = write(&dialect::local::Local, plan, Output::Read)?;
+    let written = write(&dialect::local::Local, plan, RowDestination::Read)?;
     Ok(EngineQuery { sql: fragment::finish(written.parts.concat()), must_stay_nested: written.has_repeats })
 }
 
 /// A SELECT whose rows go into these columns of the same database, after any WITH clause. Its lines are not
 /// finished yet.
 fn query_into(dialect: &dyn Dialect, plan: &Plan, columns: &[Column]) -> Rendered<[String; 2]> {
-    write(dialect, plan, Output::Into(columns)).map(|written| written.parts)
+    write(dialect, plan, RowDestination::Into(columns)).map(|written| written.parts)
 }
 
 struct Written {
@@ -84,16 +84,16 @@ struct Written {
     has_repeats: bool,
 }
 
-fn write(dialect: &dyn Dialect, plan: &Plan, output: Output) -> Rendered<Written> {
+fn write(dialect: &dyn Dialect, plan: &Plan, output: RowDestination) -> Rendered<Written> {
     repeats::check(plan, dialect)?;
     let mut emulated = emulate::operators(dialect.rewritten(plan.clone())?, dialect)?;
     let has_repeats = repeats::bound(&mut emulated, dialect)?;
-    let mut writer = Writer::new(dialect, &emulated);
+    let mut writer = QueryWriter::new(dialect, &emulated);
     match writer.statement(&emulated, output) {
         Err(_) if writer.needs_decorrelation => {
             let mut joined = emulate::operators(emulate::without_subqueries(plan.clone())?, dialect)?;
             let has_repeats = repeats::bound(&mut joined, dialect)?;
-            Ok(Written { parts: Writer::new(dialect, &joined).statement(&joined, output)?, has_repeats })
+            Ok(Written { parts: QueryWriter::new(dialect, &joined).statement(&joined, output)?, has_repeats })
         }
         parts => Ok(Written { parts: parts?, has_repeats }),
     }

@@ -10,7 +10,7 @@ use super::dialect::{hana::Hana, local::Local, mssql::Mssql, mysql::Mysql, oracl
 use super::dialect::{postgres::Postgres, sqlite::Sqlite, trino::Trino};
 use crate::error::{Error, Result};
 use crate::function::{self, Function};
-use crate::plan::bind::{self, Binder, Catalog, Definition};
+use crate::plan::bind::{self, Binder, FunctionDefinition, NameResolver};
 use crate::plan::catalog::{Path, Routine, Table};
 use crate::plan::parse::SqlText;
 use crate::plan::{Expr, Plan, rules};
@@ -44,9 +44,9 @@ const WINDOWS: &str = "row_number() over w; rank() over w; dense_rank() over w; 
     gen_row_num_by_group(a)";
 
 /// A project without datastores, variables or functions.
-struct Bare(IndexMap<String, Result<Definition>>);
+struct Bare(IndexMap<String, Result<FunctionDefinition>>);
 
-impl Catalog for Bare {
+impl NameResolver for Bare {
     fn datastores(&self) -> Vec<String> {
         vec![]
     }
@@ -67,7 +67,7 @@ impl Catalog for Bare {
         Err(Error::project("there are no variables"))
     }
 
-    fn functions(&self) -> &IndexMap<String, Result<Definition>> {
+    fn functions(&self) -> &IndexMap<String, Result<FunctionDefinition>> {
         &self.0
     }
 }

@@ -286,7 +286,7 @@ impl Merge<'_> {
     }
 
     /// Adds new rows to the target.
-    pub fn insert(&self, columns: &[Column], rows: Rows, conditions: &[Sql]) -> String {
+    pub fn insert(&self, columns: &[Column], rows: InsertedRows, conditions: &[Sql]) -> String {
         self.insert_values(
             self.target,
             columns,
@@ -301,17 +301,17 @@ impl Merge<'_> {
         table: &Table,
         columns: &[Column],
         values: &[Sql],
-        rows: Rows,
+        rows: InsertedRows,
         conditions: &[Sql],
     ) -> String {
         let old = self.aliased(self.target, OLD);
         let new = self.aliased(self.rows, NEW);
         let mut conditions = conditions.to_vec();
         let source = match rows {
-            Rows::New => new,
-            Rows::Old => old,
-            Rows::Matched => format!("{new}{BREAK}JOIN {old} ON {}", self.same_key()),
-            Rows::Missing => {
+            InsertedRows::New => new,
+            InsertedRows::Old => old,
+            InsertedRows::Matched => format!("{new}{BREAK}JOIN {old} ON {}", self.same_key()),
+            InsertedRows::Missing => {
                 conditions.insert(0, self.column(OLD, &self.key[0]).test("IS NULL"));
                 format!("{new}{BREAK}LEFT JOIN {old} ON {}", self.same_key())
             }
@@ -386,7 +386,7 @@ pub fn not(condition: &Sql) -> Sql {
 
 /// Which rows an insert reads.
 #[derive(Clone, Copy)]
-pub enum Rows {
+pub enum InsertedRows {
     New,
     Old,
     /// New ones, each with its old one.

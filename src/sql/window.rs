@@ -5,11 +5,11 @@ use itertools::Itertools;
 use super::Rendered;
 use super::dialect::Feature;
 use super::fragment::Sql;
-use super::writer::Writer;
+use super::writer::QueryWriter;
 use crate::plan::{Aggregate, Bound, Direction, Expr, Frame, FrameUnit, Ranked, Window, WindowFunction};
 use crate::value::Type;
 
-impl Writer<'_> {
+impl QueryWriter<'_> {
     pub fn sort_key(&mut self, key: &Expr, direction: Direction) -> Rendered<String> {
         self.dialect.sorted_by(self.expr(key)?, &key.ty, direction)
     }

@@ -91,8 +91,8 @@ pub trait Database {
 
     fn routine(&self, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>>;
 
-    fn inquiry(&self) -> &'static notes::Inquiry {
-        &notes::Inquiry::NOTHING
+    fn catalog_queries(&self) -> &'static notes::CatalogQueries {
+        &notes::CatalogQueries::NOTHING
     }
 
     /// Set while the database does not exist yet, and a first load would create it.
@@ -114,12 +114,12 @@ pub trait Database {
     }
 
     /// Whether dropping the table, and creating it again with its columns and key, would lose nothing but its rows.
-    fn is_bare(&self, _table: &Table) -> Result<bool> {
+    fn is_safe_to_recreate(&self, _table: &Table) -> Result<bool> {
         Ok(false)
     }
 
     /// For a table that `begin_rebuilding` was told of. `false` if it stays, since it is not bare after all.
-    fn drop_if_bare(&self, _table: &Table) -> Result<bool> {
+    fn drop_if_safe_to_recreate(&self, _table: &Table) -> Result<bool> {
         Ok(false)
     }
 
@@ -142,7 +142,7 @@ pub trait Database {
     }
 
     /// Loosens the types of columns that would not fit in one row together.
-    fn make_room(&self, _columns: &mut [Column]) {}
+    fn fit_row_size_limit(&self, _columns: &mut [Column]) {}
 
     /// Whether `retype` can give the column at `position` this declaration.
     fn can_retype(&self, _table: &Table, _position: usize, _column: &Column) -> bool {
@@ -262,7 +262,7 @@ impl dyn Database + '_ {
 
     /// Within a transaction.
     pub fn tuned_for<T>(&self, workload: Workload, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some([before, after]) = self.dialect().around(workload) else { return work() };
+        let Some([before, after]) = self.dialect().session_settings(workload) else { return work() };
         self.execute(&before)?;
         let done = work()?;
         self.execute(&after).map(|_| done)

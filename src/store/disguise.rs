@@ -12,7 +12,7 @@ use crate::value::batch::Consumer;
 use crate::value::{Column, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Disguise {
+pub enum DialectOverride {
     #[value(alias = "postgresql")]
     Postgres,
     Mysql,
@@ -24,22 +24,22 @@ pub enum Disguise {
     Mssql,
 }
 
-impl Disguise {
+impl DialectOverride {
     fn dialect(self) -> Box<dyn Dialect> {
         match self {
-            Disguise::Postgres => Box::new(Postgres::default()),
-            Disguise::Mysql => Box::new(Mysql::default()),
-            Disguise::Mariadb => Box::new(Mysql { is_mariadb: true, ..Mysql::default() }),
-            Disguise::Sqlite => Box::new(Sqlite),
-            Disguise::Hana => Box::new(Hana),
-            Disguise::Oracle => Box::new(Oracle),
-            Disguise::Mssql => Box::new(Mssql),
+            DialectOverride::Postgres => Box::new(Postgres::default()),
+            DialectOverride::Mysql => Box::new(Mysql::default()),
+            DialectOverride::Mariadb => Box::new(Mysql { is_mariadb: true, ..Mysql::default() }),
+            DialectOverride::Sqlite => Box::new(Sqlite),
+            DialectOverride::Hana => Box::new(Hana),
+            DialectOverride::Oracle => Box::new(Oracle),
+            DialectOverride::Mssql => Box::new(Mssql),
         }
     }
 }
 
 impl Store {
-    pub fn disguised(self, disguise: Option<Disguise>) -> Store {
+    pub fn disguised(self, disguise: Option<DialectOverride>) -> Store {
         match (self, disguise) {
             (Store::Database(real), Some(kind)) => {
                 Store::Database(Rc::new(Disguised { real, kind, dialect: kind.dialect() }))
@@ -51,7 +51,7 @@ impl Store {
 
 struct Disguised {
     real: Rc<dyn Database>,
-    kind: Disguise,
+    kind: DialectOverride,
     dialect: Box<dyn Dialect>,
 }
 
@@ -101,7 +101,9 @@ impl Database for Disguised {
         // Elsewhere, a table has row versions only if it was made to.
         let row_version = match self.kind {
             _ if self.dialect.name() == self.real.dialect().name() => table.row_version.clone(),
-            Disguise::Oracle if table.kind == TableKind::Stored => super::oracle::CATALOG.row_version(String::new()),
+            DialectOverride::Oracle if table.kind == TableKind::Stored => {
+                super::oracle::CATALOG.row_version(String::new())
+            }
             _ => None,
         };
         Ok(Some(Table { columns: columns.collect(), row_version, ..table }))
@@ -120,7 +122,7 @@ impl Database for Disguised {
     }
 
     fn can_stage(&self) -> bool {
-        self.kind != Disguise::Oracle && self.real.can_stage()
+        self.kind != DialectOverride::Oracle && self.real.can_stage()
     }
 
     fn use_schema(&self, schema: Option<&str>) -> Result<()> {
@@ -144,7 +146,9 @@ impl Database for Disguised {
     }
 
     fn change_log(&self) -> Option<&dyn ChangeLog> {
-        self.real.change_log().filter(|_| !matches!(self.kind, Disguise::Sqlite | Disguise::Hana | Disguise::Oracle))
+        self.real
+            .change_log()
+            .filter(|_| !matches!(self.kind, DialectOverride::Sqlite | DialectOverride::Hana | DialectOverride::Oracle))
     }
 
     fn capture(&self, capture: &Capture) -> Vec<String> {

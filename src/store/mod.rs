@@ -53,7 +53,7 @@ pub struct Settings {
     pub zero_dates_as_null: bool,
     /// How a database behind ODBC computes checksums.
     pub hash: Option<String>,
-    pub files: IndexMap<String, file::Options>,
+    pub files: IndexMap<String, file::FileOptions>,
     /// For the files whose own options do not say.
     pub spreadsheet_safe: Option<bool>,
 }
@@ -86,7 +86,7 @@ pub enum Store {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum StoreKind {
     Postgres,
     Mysql,
     Sqlite,
@@ -99,20 +99,20 @@ pub enum Kind {
     Odata,
 }
 
-impl Kind {
-    pub fn of(url: &str) -> Result<Kind> {
+impl StoreKind {
+    pub fn of(url: &str) -> Result<StoreKind> {
         let scheme = url.split_once(':').map_or("", |(scheme, _)| scheme).to_ascii_lowercase();
         match scheme.as_str() {
-            "postgres" | "postgresql" => Ok(Kind::Postgres),
-            "mysql" | "mariadb" => Ok(Kind::Mysql),
-            "sqlite" => Ok(Kind::Sqlite),
-            "hana" => Ok(Kind::Hana),
-            "oracle" => Ok(Kind::Oracle),
-            "mssql" | "sqlserver" => Ok(Kind::Mssql),
-            "odbc" => Ok(Kind::Odbc),
-            "trino" => Ok(Kind::Trino),
-            "file" => Ok(Kind::Files),
-            "odata+https" | "odata+http" => Ok(Kind::Odata),
+            "postgres" | "postgresql" => Ok(StoreKind::Postgres),
+            "mysql" | "mariadb" => Ok(StoreKind::Mysql),
+            "sqlite" => Ok(StoreKind::Sqlite),
+            "hana" => Ok(StoreKind::Hana),
+            "oracle" => Ok(StoreKind::Oracle),
+            "mssql" | "sqlserver" => Ok(StoreKind::Mssql),
+            "odbc" => Ok(StoreKind::Odbc),
+            "trino" => Ok(StoreKind::Trino),
+            "file" => Ok(StoreKind::Files),
+            "odata+https" | "odata+http" => Ok(StoreKind::Odata),
             _ => Err(Error::project("this is not the URL of a kind of datastore that downflow has").hint(
                 "start it with postgres://, mysql://, sqlite:, file:, hana://, oracle://, mssql://, odbc:, trino:// \
                  or odata+https://",
@@ -121,59 +121,59 @@ impl Kind {
     }
 
     pub fn has_tables_option(self) -> bool {
-        self == Kind::Files
+        self == StoreKind::Files
     }
 
     /// Whether a second load must wait for the first, even of another table.
     pub fn has_one_writer(self) -> bool {
-        matches!(self, Kind::Sqlite | Kind::Files)
+        matches!(self, StoreKind::Sqlite | StoreKind::Files)
     }
 
     /// Whether `part` and `PART` are two tables, whatever its settings and its file system.
     pub fn tells_case_apart(self) -> bool {
-        matches!(self, Kind::Postgres | Kind::Hana | Kind::Oracle)
+        matches!(self, StoreKind::Postgres | StoreKind::Hana | StoreKind::Oracle)
     }
 
     /// Whether a cluster can read and fill it.
     pub fn has_catalog_option(self) -> bool {
-        matches!(self, Kind::Postgres | Kind::Mysql)
+        matches!(self, StoreKind::Postgres | StoreKind::Mysql)
     }
 
     pub fn has_hash_option(self) -> bool {
-        self == Kind::Odbc
+        self == StoreKind::Odbc
     }
 
     pub fn has_zero_dates(self) -> bool {
-        self == Kind::Mysql
+        self == StoreKind::Mysql
     }
 }
 
 impl Store {
     pub fn open(settings: &Settings) -> Result<Store> {
         let path = || address::local_path(&settings.url).map(|path| settings.folder.join(path));
-        let kind = Kind::of(&settings.url)?;
-        if kind == Kind::Odbc {
+        let kind = StoreKind::of(&settings.url)?;
+        if kind == StoreKind::Odbc {
             address::check_attributes(&settings.url)?;
         }
         Ok(match kind {
-            Kind::Postgres => Store::Database(Rc::new(postgres::Connection::open(settings)?)),
-            Kind::Mysql => Store::Database(Rc::new(mysql::Connection::open(settings)?)),
-            Kind::Sqlite => Store::Database(Rc::new(sqlite::Connection::open(path()?)?)),
-            Kind::Hana => Store::Database(Rc::new(hana::Connection::open(settings)?)),
-            Kind::Oracle => Store::Database(Rc::new(oracle::Connection::open(settings)?)),
-            Kind::Mssql => Store::Database(Rc::new(mssql::Connection::open(settings)?)),
+            StoreKind::Postgres => Store::Database(Rc::new(postgres::PostgresConnection::open(settings)?)),
+            StoreKind::Mysql => Store::Database(Rc::new(mysql::MysqlConnection::open(settings)?)),
+            StoreKind::Sqlite => Store::Database(Rc::new(sqlite::SqliteConnection::open(path()?)?)),
+            StoreKind::Hana => Store::Database(Rc::new(hana::HanaConnection::open(settings)?)),
+            StoreKind::Oracle => Store::Database(Rc::new(oracle::OracleConnection::open(settings)?)),
+            StoreKind::Mssql => Store::Database(Rc::new(mssql::MssqlConnection::open(settings)?)),
             #[cfg(feature = "odbc")]
-            Kind::Odbc => Store::Database(Rc::new(odbc::Connection::open(settings)?)),
+            StoreKind::Odbc => Store::Database(Rc::new(odbc::OdbcConnection::open(settings)?)),
             #[cfg(not(feature = "odbc"))]
-            Kind::Odbc => {
+            StoreKind::Odbc => {
                 return Err(Error::project("this build of downflow has no ODBC")
                     .hint("install unixODBC, and downflow with `--features odbc`"));
             }
-            Kind::Trino => Store::Database(Rc::new(trino::Cluster::open(settings)?)),
-            Kind::Files => {
+            StoreKind::Trino => Store::Database(Rc::new(trino::Cluster::open(settings)?)),
+            StoreKind::Files => {
                 Store::Files(Rc::new(file::Files::new(path()?, settings.files.clone(), settings.spreadsheet_safe)))
             }
-            Kind::Odata => Store::Service(Rc::new(odata::Service::open(&settings.url)?)),
+            StoreKind::Odata => Store::Service(Rc::new(odata::Service::open(&settings.url)?)),
         })
     }
 

@@ -1,6 +1,6 @@
 //! A table's name outside the project, by OpenLineage's conventions: <https://openlineage.io/docs/spec/naming>.
 
-use super::{Kind, Settings, Store, address};
+use super::{Settings, Store, StoreKind, address};
 use crate::error::Result;
 use crate::plan::catalog::TableName;
 
@@ -22,18 +22,20 @@ pub fn public_name(settings: &Settings, store: &Store, table: &TableName) -> Res
         Some(database) => format!("{database}.{table}"),
         None => table.to_string(),
     };
-    Ok(match (store, Kind::of(&settings.url)?) {
+    Ok(match (store, StoreKind::of(&settings.url)?) {
         (Store::Files(files), _) => ("file".into(), files.location(table)),
-        (_, Kind::Postgres) => {
+        (_, StoreKind::Postgres) => {
             let database = part("dbname", "PGDATABASE").unwrap_or_else(|| store.identity().user);
             (server("postgres", part("host", "PGHOST"), part("port", "PGPORT"), "5432"), format!("{database}.{table}"))
         }
-        (_, Kind::Mysql) => (at("mysql", "3306"), table.to_string()),
-        (_, Kind::Hana) => (at("hana", "443"), within(part("dbname", ""))),
-        (_, Kind::Oracle) => (at("oracle", "1521"), within(part("dbname", ""))),
-        (_, Kind::Mssql) => (at("mssql", "1433"), within(part("dbname", ""))),
-        (_, Kind::Trino) => (at("trino", "8080"), within(part("dbname", ""))),
-        (_, Kind::Odbc | Kind::Odata) => (store.identity().database, table.to_string()),
-        (_, Kind::Sqlite | Kind::Files) => (format!("sqlite:{}", store.identity().database), table.name.clone()),
+        (_, StoreKind::Mysql) => (at("mysql", "3306"), table.to_string()),
+        (_, StoreKind::Hana) => (at("hana", "443"), within(part("dbname", ""))),
+        (_, StoreKind::Oracle) => (at("oracle", "1521"), within(part("dbname", ""))),
+        (_, StoreKind::Mssql) => (at("mssql", "1433"), within(part("dbname", ""))),
+        (_, StoreKind::Trino) => (at("trino", "8080"), within(part("dbname", ""))),
+        (_, StoreKind::Odbc | StoreKind::Odata) => (store.identity().database, table.to_string()),
+        (_, StoreKind::Sqlite | StoreKind::Files) => {
+            (format!("sqlite:{}", store.identity().database), table.name.clone())
+        }
     })
 }

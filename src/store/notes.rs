@@ -12,7 +12,7 @@ use crate::plan::parse::DEEPEST_NESTING;
 use crate::value::{Type, Value};
 
 /// How one kind of database is asked. Each query gives three texts, for the schema that stands for `$schema`.
-pub struct Inquiry {
+pub struct CatalogQueries {
     /// A table, a column or else empty text, and its comment.
     pub comments: &'static [&'static str],
     /// A view, empty text, and its query or its `CREATE VIEW`.
@@ -25,9 +25,9 @@ pub struct Inquiry {
     pub grammar: &'static (dyn Dialect + Sync),
 }
 
-impl Inquiry {
-    pub const NOTHING: Inquiry =
-        Inquiry { comments: &[], views: &[], functions: &[], definitions: None, grammar: &GenericDialect };
+impl CatalogQueries {
+    pub const NOTHING: CatalogQueries =
+        CatalogQueries { comments: &[], views: &[], functions: &[], definitions: None, grammar: &GenericDialect };
 
     /// Reads a query in the database's own dialect.
     pub fn parse(&self, sql: &str) -> Result<Box<Query>> {
@@ -57,9 +57,9 @@ pub type Notes = HashMap<(String, String), String>;
 /// What the database will not show is left out.
 pub fn read(database: &dyn Database, schema: &str, topic: Topic) -> Notes {
     let queries = match topic {
-        Topic::Comments => database.inquiry().comments,
-        Topic::Views => database.inquiry().views,
-        Topic::Functions => database.inquiry().functions,
+        Topic::Comments => database.catalog_queries().comments,
+        Topic::Views => database.catalog_queries().views,
+        Topic::Functions => database.catalog_queries().functions,
     };
     let ask = |sql: &&str| {
         let schema = database.dialect().literal(&Value::from(schema), &Type::TEXT)?;

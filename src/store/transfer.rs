@@ -9,14 +9,14 @@ use crate::value::batch::{self, ArrayBuilder, Cells, Consumer};
 use crate::value::{Column, cast, fit};
 
 /// Rows that can be read once.
-pub struct Rows<'a> {
+pub struct SourceRows<'a> {
     pub store: &'a Store,
     pub plan: &'a Plan,
     /// Told of each lot of rows that passes.
     pub progress: &'a dyn Fn(u64),
 }
 
-impl Rows<'_> {
+impl SourceRows<'_> {
     /// The rows in their source's bulk format, if it has one and `columns` take every value as it is.
     pub fn raw(&self, columns: &[Column]) -> Result<Option<Box<dyn RawRows + '_>>> {
         let given = self.plan.columns();

@@ -96,13 +96,13 @@ pub fn format_timestamp(micros: i64, zone: &str) -> Result<String> {
 }
 
 /// A date, with the time of day and the offset from UTC that were written after it.
-pub struct Written {
+pub struct WrittenTime {
     pub days: i64,
     pub time: Option<i64>,
     pub offset: Option<i64>,
 }
 
-impl Written {
+impl WrittenTime {
     pub fn local(&self) -> Option<i64> {
         midnight(self.days).ok()?.checked_add(self.time.unwrap_or(0))
     }
@@ -162,23 +162,23 @@ fn parse_day(text: &str, before_christ: bool) -> Option<i64> {
 }
 
 /// Reads the spellings that start with the year. Any other order would be a guess.
-pub fn parse(text: &str) -> Option<Written> {
+pub fn parse(text: &str) -> Option<WrittenTime> {
     let text = text.trim_ascii();
     for (word, days) in [("infinity", INFINITY), ("-infinity", NEGATIVE_INFINITY)] {
         if text.eq_ignore_ascii_case(word) {
-            return Some(Written { days, time: None, offset: None });
+            return Some(WrittenTime { days, time: None, offset: None });
         }
     }
     let era = text.strip_suffix(" BC");
     let text = era.unwrap_or(text);
     let Some((day, rest)) = text.split_once([' ', 'T']) else {
-        return Some(Written { days: parse_day(text, era.is_some())?, time: None, offset: None });
+        return Some(WrittenTime { days: parse_day(text, era.is_some())?, time: None, offset: None });
     };
     let rest = rest.trim_ascii_start();
     let (clock, zone) =
         rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(rest.len()));
     let offset = if zone.is_empty() { None } else { Some(parse_offset(zone.trim_ascii_start())?) };
-    Some(Written { days: parse_day(day, era.is_some())?, time: Some(parse_time(clock)?), offset })
+    Some(WrittenTime { days: parse_day(day, era.is_some())?, time: Some(parse_time(clock)?), offset })
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::delta::request::Request;
+use crate::delta::request::DeltaRequest;
 use crate::error::Result;
 use crate::plan::catalog::{Name, Table, TableKind};
 use crate::plan::facts;
@@ -22,7 +22,7 @@ pub struct Captured {
 impl Captured {
     /// `None` for a log that users fill by their own means, and where the database's catalog cannot tell.
     pub fn find(
-        request: &Request,
+        request: &DeltaRequest,
         log: &Arc<Table>,
         sequence: &str,
         key_names: Vec<String>,
@@ -69,7 +69,7 @@ impl Captured {
     }
 
     /// Why the log could miss a change.
-    pub fn why_incomplete(&self, request: &Request) -> Option<String> {
+    pub fn why_incomplete(&self, request: &DeltaRequest) -> Option<String> {
         if self.tables.is_empty() {
             return Some(format!(
                 "no table that the flow is seen to read has triggers for {} (`downflow capture --install` adds them)",
@@ -93,7 +93,7 @@ impl Captured {
     }
 
     /// The triggers log the table's own values, which are not the result's keys if the flow computes those.
-    fn why_key_differs(&self, request: &Request) -> Option<String> {
+    fn why_key_differs(&self, request: &DeltaRequest) -> Option<String> {
         let plan = &request.placement.root.plan;
         // Any other shape of query is here only if the delta says to take the log at its word.
         facts::carried(plan, &[])?;

@@ -7,12 +7,12 @@ use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::captured::Captured;
-use super::progress::{Remains, Transactions, Walk};
-use crate::delta::detector::{ChangeDetector, Context, Memory, Saved};
-use crate::delta::keys::{self, Changed, Collector, Keys};
-use crate::delta::request::{Request, version_of};
+use super::progress::{GapWalk, Remains, Transactions};
+use crate::delta::detector::{ChangeDetector, DeltaContext, Memory, Saved};
+use crate::delta::keys::{self, Changed, KeyCollector, Keys};
+use crate::delta::request::{DeltaRequest, version_of};
 use crate::error::{Error, Result};
-use crate::place::{self, ENGINE, Executor, Placement, Rules, Statement};
+use crate::place::{self, ENGINE, Executor, Placement, PlacementRules, Statement};
 use crate::plan::catalog::{Name, Table, TableKind};
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Field, Node, Plan};
 use crate::project::Placed;
@@ -41,7 +41,7 @@ pub struct LogTable {
 
 impl LogTable {
     pub fn new(
-        request: &Request,
+        request: &DeltaRequest,
         sequence: &Placed<Name>,
         renamed: &[(Placed<Name>, Placed<Name>)],
     ) -> Result<LogTable> {
@@ -99,7 +99,7 @@ impl LogTable {
             log.project(items),
             ENGINE,
             request.datastores,
-            Rules { pushes_down: true, may_stage: false },
+            PlacementRules { pushes_down: true, may_stage: false },
         )?;
         let names = renamed.iter().map(|(key, logged)| format!("{} {}", key.value, logged.value));
         let fingerprint = entries
@@ -114,7 +114,7 @@ impl LogTable {
 
     /// Places a query over the entries, wherever it can run.
     fn place(&self, query: Plan, executor: &Executor) -> Result<Placement> {
-        place::place(query, ENGINE, executor.datastores, Rules { pushes_down: true, may_stage: false })
+        place::place(query, ENGINE, executor.datastores, PlacementRules { pushes_down: true, may_stage: false })
     }
 
     fn ask(&self, query: Plan, executor: &Executor, take: Consumer) -> Result<()> {
@@ -148,7 +148,7 @@ impl LogTable {
         &fields[fields.len() - 1]
     }
 
-    fn read(&self, saved: Option<Progress>, named: &mut Collector, executor: &Executor) -> Result<Progress> {
+    fn read(&self, saved: Option<Progress>, named: &mut KeyCollector, executor: &Executor) -> Result<Progress> {
         let store = executor.store(&self.entries.root.datastore)?;
         let catalog = store.database().and_then(|database| database.log_catalog());
         let server_start = catalog.map(LogCatalog::server_start).transpose()?;
@@ -171,13 +171,13 @@ impl LogTable {
     }
 
     /// Names the keys of the entries that `saved` has not seen.
-    fn read_on(&self, saved: &Progress, named: &mut Collector, executor: &Executor) -> Result<Progress> {
+    fn read_on(&self, saved: &Progress, named: &mut KeyCollector, executor: &Executor) -> Result<Progress> {
         let store = executor.store(&self.entries.root.datastore)?;
         let transaction_range = || store.database().map_or(Ok(None), |database| database.transaction_range());
         let oldest_open = transaction_range()?.map(|(oldest, _)| oldest);
         let now = chrono::Utc::now().timestamp_micros();
         let columns = self.entries.root.plan.columns();
-        let mut walk = Walk::new(saved, now);
+        let mut walk = GapWalk::new(saved, now);
         let mut last = saved.last;
         let mut checksum = saved.checksum;
         let mut previous = None;
@@ -231,14 +231,14 @@ impl ChangeDetector for LogTable {
         Memory::Position
     }
 
-    fn fingerprint(&self, request: &Request) -> Result<String> {
+    fn fingerprint(&self, request: &DeltaRequest) -> Result<String> {
         Ok(format!("{}\n{}", self.fingerprint, request.sources()?))
     }
 
-    fn statements(&self, saved: Option<&Position>, context: &Context) -> Result<[Vec<Statement>; 2]> {
+    fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         let executor = context.executor;
         let saved = saved.and_then(|saved| saved.log_table.as_ref());
-        let awaited = Walk::new(saved.unwrap_or(&Progress::default()), 0).awaited().to_vec();
+        let awaited = GapWalk::new(saved.unwrap_or(&Progress::default()), 0).awaited().to_vec();
         let unread = (self.entries_within(&awaited), "the entries that are new, or were missing");
         let last_read =
             saved.and_then(|saved| saved.last).map(|last| (self.entries_numbered(last), "must be as it was"));
@@ -254,19 +254,19 @@ impl ChangeDetector for LogTable {
         Ok([statements, vec![]])
     }
 
-    fn before_snapshot(&mut self, saved: &Position, is_current: bool, context: &Context) -> Result<()> {
-        let mut named = Collector::new(context.key.clone());
+    fn before_snapshot(&mut self, saved: &Position, is_current: bool, context: &DeltaContext) -> Result<()> {
+        let mut named = KeyCollector::new(context.key.clone());
         self.progress =
             Some(self.read(saved.log_table.clone().filter(|_| is_current), &mut named, context.executor)?);
         self.named = Some(named.finish(&context.placement.root.plan)?);
         Ok(())
     }
 
-    fn changed(&mut self, saved: Option<Saved>, _context: &Context) -> Result<Changed> {
+    fn changed(&mut self, saved: Option<Saved>, _context: &DeltaContext) -> Result<Changed> {
         Ok(self.named.take().filter(|_| saved.is_some()).unwrap_or(Changed::EVERYTHING))
     }
 
-    fn save(&mut self, _read: Option<Keys>, _context: &Context) -> Result<Position> {
+    fn save(&mut self, _read: Option<Keys>, _context: &DeltaContext) -> Result<Position> {
         Ok(Position { log_table: self.progress.take(), ..Position::default() })
     }
 }

@@ -68,16 +68,16 @@ pub struct Transactions {
 }
 
 /// Walks through the numbers in rising order, and keeps the ranges that they leave open.
-pub struct Walk {
+pub struct GapWalk {
     ahead: VecDeque<Gap>,
     behind: Vec<Gap>,
 }
 
-impl Walk {
-    pub fn new(saved: &Progress, now: i64) -> Walk {
+impl GapWalk {
+    pub fn new(saved: &Progress, now: i64) -> GapWalk {
         let first = saved.last.map_or(i64::MIN, |last| last.saturating_add(1));
         let rest = Gap { first, last: i64::MAX, seen: now, ..Gap::default() };
-        Walk { ahead: saved.gaps.iter().copied().chain([rest]).collect(), behind: Vec::new() }
+        GapWalk { ahead: saved.gaps.iter().copied().chain([rest]).collect(), behind: Vec::new() }
     }
 
     pub fn awaited(&mut self) -> &[Gap] {
@@ -129,7 +129,7 @@ mod tests {
 
     #[test]
     fn numbers_split_the_gaps_that_they_fall_in() {
-        let mut walk = Walk { ahead: [gap(2, 2), gap(4, 8), gap(11, i64::MAX)].into(), behind: vec![] };
+        let mut walk = GapWalk { ahead: [gap(2, 2), gap(4, 8), gap(11, i64::MAX)].into(), behind: vec![] };
         assert_eq!([2, 3, 6, 10, 11, 14].map(|number| walk.arrive(number)), [true, false, true, false, true, true]);
         assert_eq!(walk.behind, [gap(4, 5), gap(7, 8), gap(12, 13)]);
     }

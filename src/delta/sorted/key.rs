@@ -11,20 +11,20 @@ pub(super) fn start_of(key: &[u8]) -> u64 {
 
 /// Is ordered as its bytes are.
 #[derive(Clone, Copy, Eq)]
-pub struct Key<'a> {
+pub struct SortKey<'a> {
     /// `start_of` the bytes, and so all of a key that is one whole number.
     pub start: u64,
     pub bytes: &'a [u8],
 }
 
-impl<'a> Key<'a> {
+impl<'a> SortKey<'a> {
     #[inline]
     pub(super) fn new(bytes: &'a [u8]) -> Self {
-        Key { start: start_of(bytes), bytes }
+        SortKey { start: start_of(bytes), bytes }
     }
 
     #[inline]
-    pub(super) fn shared_with(self, other: Key) -> usize {
+    pub(super) fn shared_with(self, other: SortKey) -> usize {
         let mut shared = 0;
         let mut differing = self.start ^ other.start;
         let most = self.bytes.len().min(other.bytes.len());
@@ -36,7 +36,7 @@ impl<'a> Key<'a> {
     }
 }
 
-impl Ord for Key<'_> {
+impl Ord for SortKey<'_> {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         let left = self.bytes;
@@ -46,14 +46,14 @@ impl Ord for Key<'_> {
     }
 }
 
-impl PartialOrd for Key<'_> {
+impl PartialOrd for SortKey<'_> {
     #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Key<'_> {
+impl PartialEq for SortKey<'_> {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()

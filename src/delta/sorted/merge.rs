@@ -1,20 +1,20 @@
 //! Reads several runs as one.
 
-use super::run::{Cursor, Entry, Run};
+use super::run::{Entry, RunCursor, SortedRun};
 use crate::error::Result;
 
 /// The entries of several runs, in the order of their keys. Of equal keys, the later run's comes first.
-pub struct Merge<'a> {
+pub struct MergedRuns<'a> {
     /// The next entry is the last cursor's.
     #[expect(clippy::vec_box, reason = "cursors move in the list")]
-    cursors: Vec<Box<Cursor<'a>>>,
+    cursors: Vec<Box<RunCursor<'a>>>,
 }
 
-impl<'a> Merge<'a> {
-    pub fn new(runs: impl IntoIterator<Item = &'a mut Run>) -> Result<Merge<'a>> {
-        let mut merge = Merge { cursors: Vec::new() };
+impl<'a> MergedRuns<'a> {
+    pub fn new(runs: impl IntoIterator<Item = &'a mut SortedRun>) -> Result<MergedRuns<'a>> {
+        let mut merge = MergedRuns { cursors: Vec::new() };
         for (rank, run) in runs.into_iter().enumerate() {
-            let mut cursor = Cursor::new(run, rank)?;
+            let mut cursor = RunCursor::new(run, rank)?;
             if cursor.advance()? {
                 merge.cursors.push(Box::new(cursor));
                 merge.put_last_in_place();

@@ -5,8 +5,8 @@ mod merge;
 mod run;
 mod sorter;
 
-pub use merge::Merge;
-pub use run::{Entry, Run, RunWriter, damaged};
+pub use merge::MergedRuns;
+pub use run::{Entry, RunWriter, SortedRun, damaged};
 pub use sorter::Sorter;
 
 #[cfg(test)]
@@ -23,8 +23,8 @@ mod tests {
     /// Each key with its first value, and how many entries it has.
     type Merged = Vec<(Vec<u8>, (Vec<u8>, usize))>;
 
-    fn merged(runs: &mut [Run]) -> Result<Merged> {
-        let mut merge = Merge::new(runs)?;
+    fn merged(runs: &mut [SortedRun]) -> Result<Merged> {
+        let mut merge = MergedRuns::new(runs)?;
         let mut seen = Vec::new();
         while let Some(Entry { key, value }) = merge.peek() {
             seen.push((key.bytes.to_vec(), (value.to_vec(), merge.next_key()?)));
@@ -75,7 +75,7 @@ mod tests {
         writer.push(&[7; 200], &[8; 200]).unwrap();
         writer.finish().unwrap().bytes_from_start().unwrap().read_to_end(&mut bytes).unwrap();
         for length in 1..=bytes.len() {
-            let mut run = Run::new();
+            let mut run = SortedRun::new();
             run.append(&bytes[..length]).unwrap();
             assert_eq!(merged(&mut [run]).is_ok(), length == bytes.len(), "{length}");
         }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use tempfile::SpooledTempFile;
 
-use super::key::{Key, start_of};
+use super::key::{SortKey, start_of};
 use crate::error::{Error, Result};
 use crate::store::temporary;
 
@@ -17,18 +17,18 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Entry<'a> {
-    pub key: Key<'a>,
+    pub key: SortKey<'a>,
     pub value: &'a [u8],
 }
 
-pub struct Run {
+pub struct SortedRun {
     file: SpooledTempFile,
     pub bytes: u64,
 }
 
-impl Run {
-    pub fn new() -> Run {
-        Run { file: SpooledTempFile::new(IN_MEMORY_BYTES), bytes: 0 }
+impl SortedRun {
+    pub fn new() -> SortedRun {
+        SortedRun { file: SpooledTempFile::new(IN_MEMORY_BYTES), bytes: 0 }
     }
 
     /// Adds bytes that an earlier run's `bytes_from_start` gave.
@@ -45,7 +45,7 @@ impl Run {
 
 /// Takes entries in the order of their keys.
 pub struct RunWriter {
-    run: Run,
+    run: SortedRun,
     buffer: Vec<u8>,
     previous: Vec<u8>,
     pub entries: u64,
@@ -53,11 +53,11 @@ pub struct RunWriter {
 
 impl RunWriter {
     pub fn new() -> RunWriter {
-        RunWriter { run: Run::new(), buffer: Vec::new(), previous: Vec::new(), entries: 0 }
+        RunWriter { run: SortedRun::new(), buffer: Vec::new(), previous: Vec::new(), entries: 0 }
     }
 
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let shared = Key::new(key).shared_with(Key::new(&self.previous));
+        let shared = SortKey::new(key).shared_with(SortKey::new(&self.previous));
         key.clone_into(&mut self.previous);
         self.push_sharing(shared, key, value)
     }
@@ -82,13 +82,13 @@ impl RunWriter {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Run> {
+    pub fn finish(mut self) -> Result<SortedRun> {
         self.run.append(&self.buffer).map(|()| self.run)
     }
 }
 
-pub(super) struct Cursor<'a> {
-    run: &'a mut Run,
+pub(super) struct RunCursor<'a> {
+    run: &'a mut SortedRun,
     /// The part of the run that is in memory.
     window: Vec<u8>,
     key: Vec<u8>,
@@ -112,16 +112,16 @@ fn first(bytes: usize) -> u64 {
     !u64::MAX.unbounded_shr(8 * bytes as u32)
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> RunCursor<'a> {
     /// Stands before the first entry.
-    pub fn new(run: &'a mut Run, rank: usize) -> Result<Self> {
+    pub fn new(run: &'a mut SortedRun, rank: usize) -> Result<Self> {
         run.file.rewind().map_err(temporary::failure)?;
-        Ok(Cursor { run, window: vec![], key: vec![], start: 0, value: 0..0, repeats: false, rank })
+        Ok(RunCursor { run, window: vec![], key: vec![], start: 0, value: 0..0, repeats: false, rank })
     }
 
     #[inline]
-    pub fn key(&self) -> Key<'_> {
-        Key { start: self.start, bytes: &self.key }
+    pub fn key(&self) -> SortKey<'_> {
+        SortKey { start: self.start, bytes: &self.key }
     }
 
     #[inline]

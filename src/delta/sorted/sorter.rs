@@ -1,7 +1,7 @@
 //! Sorts entries into runs.
 
-use super::key::{Key, start_of};
-use super::run::{Run, RunWriter};
+use super::key::{SortKey, start_of};
+use super::run::{RunWriter, SortedRun};
 use crate::error::Result;
 
 /// Small runs are sorted while the source is still sending. Later ones grow, so that there are never very many.
@@ -14,7 +14,7 @@ pub struct Sorter {
     bytes: Vec<u8>,
     /// `start_of` the key; then where the key starts, and where it and the value end.
     index: Vec<(u64, u32, u32, u32)>,
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
 }
 
 impl Sorter {
@@ -52,9 +52,9 @@ impl Sorter {
         let mut run = RunWriter::new();
         self.index
             .sort_by(|left, right| left.0.cmp(&right.0).then_with(|| part(left.1, left.2).cmp(part(right.1, right.2))));
-        let mut previous = Key::new(&[]);
+        let mut previous = SortKey::new(&[]);
         for (start, from, middle, end) in self.index.drain(..) {
-            let key = Key { start, bytes: part(from, middle) };
+            let key = SortKey { start, bytes: part(from, middle) };
             let shared = key.shared_with(std::mem::replace(&mut previous, key));
             run.push_sharing(shared, key.bytes, part(middle, end))?;
         }
@@ -63,7 +63,7 @@ impl Sorter {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<Run>> {
+    pub fn finish(mut self) -> Result<Vec<SortedRun>> {
         self.spill().map(|()| self.runs)
     }
 }

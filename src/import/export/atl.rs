@@ -21,9 +21,9 @@ fn logic(tokens: Vec<Token>) -> Vec<Token> {
 }
 
 /// Parts the tokens from the options that any `SET(...)` among them gives.
-fn with_options(tokens: &[Token]) -> (Vec<Token>, Options) {
+fn with_options(tokens: &[Token]) -> (Vec<Token>, ObjectOptions) {
     let mut rest: Vec<Token> = Vec::new();
-    let mut options = Options::default();
+    let mut options = ObjectOptions::default();
     for token in tokens {
         match token {
             Token::Group(list) if rest.pop_if(|last| last.is("SET")).is_some() => {
@@ -59,12 +59,12 @@ fn first_name(tokens: &[Token]) -> String {
     tokens.first().and_then(Token::name).unwrap_or("").into()
 }
 
-fn field(tokens: &[Token]) -> Field {
+fn field(tokens: &[Token]) -> ExportedField {
     let is_key = tokens.iter().skip(2).any(|token| token.is("KEY"));
-    Field { name: first_name(tokens), ty: written_type(tokens.get(1..).unwrap_or(&[])), is_key }
+    ExportedField { name: first_name(tokens), ty: written_type(tokens.get(1..).unwrap_or(&[])), is_key }
 }
 
-fn fields(tokens: &[Token]) -> Vec<Field> {
+fn fields(tokens: &[Token]) -> Vec<ExportedField> {
     parts(tokens, ",").into_iter().filter(|part| after(part, &["PRIMARY", "KEY"]).is_none()).map(field).collect()
 }
 
@@ -81,12 +81,12 @@ fn dotted(tokens: &[Token]) -> Vec<String> {
     names
 }
 
-fn table_name(tokens: &[Token]) -> Option<TableName> {
+fn table_name(tokens: &[Token]) -> Option<ExportedTableName> {
     let mut names = dotted(tokens);
     if names.len() == 2 {
         names.insert(1, String::new());
     }
-    names.into_iter().collect_tuple().map(|(datastore, owner, name)| TableName { datastore, owner, name })
+    names.into_iter().collect_tuple().map(|(datastore, owner, name)| ExportedTableName { datastore, owner, name })
 }
 
 fn stored(tokens: &[Token]) -> Option<Stored> {
@@ -96,16 +96,16 @@ fn stored(tokens: &[Token]) -> Option<Stored> {
     }
 }
 
-fn source(tokens: &[Token]) -> Option<Source> {
+fn source(tokens: &[Token]) -> Option<ExportedSource> {
     let is_join = |token: &Token| token.is("__SAP_INNER_JOIN") || token.is("__SAP_LEFT_OUTER_JOIN");
     match (tokens, tokens.iter().rposition(is_join)) {
         ([Token::Group(inner)], _) => source(&with_options(inner).0),
-        ([view], _) => Some(Source::View(view.name()?.into())),
+        ([view], _) => Some(ExportedSource::View(view.name()?.into())),
         (_, Some(join)) => {
             let (right, on) = tokens[join + 1..].split_at_checked(1)?;
             let sides = [source(&tokens[..join])?, source(right)?].into();
             let on = after(on, &["ON"])?.to_vec();
-            Some(Source::Join { is_outer: !tokens[join].is("__SAP_INNER_JOIN"), sides, on })
+            Some(ExportedSource::Join { is_outer: !tokens[join].is("__SAP_INNER_JOIN"), sides, on })
         }
         _ => None,
     }
@@ -121,7 +121,7 @@ fn last_clause<'t>(tokens: &mut &'t [Token], words: &[&str]) -> &'t [Token] {
     clause
 }
 
-fn select(mut tokens: &[Token]) -> Option<Select> {
+fn select(mut tokens: &[Token]) -> Option<ExportedSelect> {
     let listed = |tokens: &[Token]| parts(tokens, ",").into_iter().map(<[Token]>::to_vec).collect_vec();
     let order = listed(last_clause(&mut tokens, &["ORDER", "BY"]));
     let groups = listed(last_clause(&mut tokens, &["GROUP", "BY"]));
@@ -129,7 +129,7 @@ fn select(mut tokens: &[Token]) -> Option<Select> {
     let from = parts(last_clause(&mut tokens, &["FROM"]), ",").into_iter().map(source).collect::<Option<_>>()?;
     let values = after(tokens, &["AS", "SELECT"])?;
     let distinct = after(values, &["DISTINCT"]);
-    Some(Select {
+    Some(ExportedSelect {
         is_distinct: distinct.is_some(),
         values: listed(distinct.unwrap_or(values)),
         from,
@@ -139,7 +139,7 @@ fn select(mut tokens: &[Token]) -> Option<Select> {
     })
 }
 
-fn node(statement: &[Token]) -> Node {
+fn node(statement: &[Token]) -> DataflowNode {
     let (tokens, options) = with_options(statement);
     let view = |tokens: &[Token]| View { name: first_name(tokens), columns: fields(first_group(tokens)) };
     let mut outputs = parts(list(&tokens, "OUTPUT"), ",").into_iter().map(view).collect_vec();
@@ -155,7 +155,7 @@ fn node(statement: &[Token]) -> Node {
     let unknown =
         || Operation::Unknown(format!("a {} statement", tokens.iter().take(2).filter_map(Token::name).join(" ")));
     let inputs = parts(list(&tokens, "INPUT"), ",").into_iter().map(first_name).collect();
-    Node { operation: operation.unwrap_or_else(unknown), inputs, outputs, options }
+    DataflowNode { operation: operation.unwrap_or_else(unknown), inputs, outputs, options }
 }
 
 /// What stands before the first BEGIN, between it and the last END, and after that.
@@ -170,13 +170,13 @@ fn sections(object: &[Token]) -> Result<[&[Token]; 3]> {
     }
 }
 
-fn call(tokens: &[Token]) -> Option<Statement> {
+fn call(tokens: &[Token]) -> Option<ScriptStatement> {
     let rest = after(tokens, &["CALL", "DATAFLOW"]).or(after(tokens, &["CALL", "PLAN"]))?;
     let arguments = parts(rest.get(1).and_then(Token::group).unwrap_or(&[]), ",").into_iter().map(<[Token]>::to_vec);
-    Some(Statement::Call { name: first_name(rest), arguments: arguments.collect() })
+    Some(ScriptStatement::Call { name: first_name(rest), arguments: arguments.collect() })
 }
 
-fn procedure(object: &[Token], kind: Kind) -> Result<Procedure> {
+fn procedure(object: &[Token], kind: ProcedureKind) -> Result<Procedure> {
     let [head, body, tail] = sections(object)?;
     let declarations = head.iter().position(|token| token.is("DECLARE")).map_or(&[][..], |start| &head[start..]);
     let mut variables = Vec::new();
@@ -190,14 +190,16 @@ fn procedure(object: &[Token], kind: Kind) -> Result<Procedure> {
             [] => {}
             [Token::Variable(_), Token::Word(_), ..] => variables.push(field(&tokens)),
             [Token::Variable(name), sign, value @ ..] if sign.is("=") => {
-                statements.push(Statement::Assign { variable: name.clone(), value: value.to_vec() });
+                statements.push(ScriptStatement::Assign { variable: name.clone(), value: value.to_vec() });
             }
-            [first, value @ ..] if first.is("RETURN") => statements.push(Statement::Return(value.to_vec())),
+            [first, value @ ..] if first.is("RETURN") => statements.push(ScriptStatement::Return(value.to_vec())),
             tokens if super::only_prints(tokens) => {}
             tokens => {
                 if call(tokens).is_none() {
-                    statements
-                        .push(Statement::Unknown(format!("a statement that starts with `{}`", first_name(tokens))));
+                    statements.push(ScriptStatement::Unknown(format!(
+                        "a statement that starts with `{}`",
+                        first_name(tokens)
+                    )));
                 }
                 // What it calls belongs to the job, and so is held up with it.
                 statements.extend((0..tokens.len()).filter_map(|start| call(&tokens[start..])));
@@ -223,7 +225,10 @@ fn add(export: &mut Export, object: &[Token]) -> Result<()> {
         ("TABLE", _) if let Some(table) = table_name(rest) => {
             let key =
                 list(rest, "KEY").iter().chain(list(first_group(rest), "KEY")).filter_map(Token::name).collect_vec();
-            let keyed = |field: Field| Field { is_key: field.is_key || key.contains(&field.name.as_str()), ..field };
+            let keyed = |field: ExportedField| ExportedField {
+                is_key: field.is_key || key.contains(&field.name.as_str()),
+                ..field
+            };
             export.tables.push((table, fields(first_group(rest)).into_iter().map(keyed).collect()));
         }
         ("DATAFLOW", _) => {
@@ -231,9 +236,11 @@ fn add(export: &mut Export, object: &[Token]) -> Result<()> {
             let nodes = parts(body, ";").into_iter().map(node).collect();
             export.dataflows.push(Dataflow { name, parameters: fields(first_group(head)), nodes });
         }
-        ("SESSION", _) => export.procedures.push(procedure(rest, Kind::Job)?),
-        ("PLAN", _) => export.procedures.push(procedure(rest, Kind::Workflow)?),
-        ("FUNCTION", _) if let Ok(function) = procedure(rest, Kind::Function) => export.procedures.push(function),
+        ("SESSION", _) => export.procedures.push(procedure(rest, ProcedureKind::Job)?),
+        ("PLAN", _) => export.procedures.push(procedure(rest, ProcedureKind::Workflow)?),
+        ("FUNCTION", _) if let Ok(function) = procedure(rest, ProcedureKind::Function) => {
+            export.procedures.push(function)
+        }
         ("PROJECT", _) => {}
         (_, Some(rest)) => export.others.push(format!("{kind} DATASTORE `{}`", first_name(rest))),
         _ => export.others.push(format!("{kind} `{}`", dotted(rest).join("."))),

@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::Conversion;
-use super::expression::{Context, identifier};
-use super::model::{Dataflow, Expression, Field, Node, Operation, Select, Source, View};
+use super::expression::{ExpressionScope, identifier};
+use super::model::{
+    Dataflow, DataflowNode, ExportedField, ExportedSelect, ExportedSource, Expression, Operation, View,
+};
 use super::tokens::{self, Token};
-use crate::import::draft::{Flow, Step};
+use crate::import::draft::{DraftFlow, DraftStep};
 
 /// What to use for the transforms whose options no export at hand has shown.
 const ADVICE: [(&str, &str); 11] = [
@@ -25,26 +27,26 @@ const ADVICE: [(&str, &str); 11] = [
     ("date_generation", "a `dates` step"),
 ];
 
-pub struct Builder<'c, 'e> {
+pub struct DataflowBuilder<'c, 'e> {
     pub conversion: &'c mut Conversion<'e>,
-    pub context: Context,
-    pub flow: Flow,
+    pub context: ExpressionScope,
+    pub flow: DraftFlow,
     /// By the view's name in lower case.
-    views: HashMap<String, Vec<Field>>,
+    views: HashMap<String, Vec<ExportedField>>,
 }
 
 pub fn step_name(view: &str) -> String {
     identifier(view).trim_matches('"').into()
 }
 
-fn views_in(source: &Source) -> Vec<&String> {
+fn views_in(source: &ExportedSource) -> Vec<&String> {
     match source {
-        Source::View(name) => vec![name],
-        Source::Join { sides, .. } => sides.iter().flat_map(views_in).collect(),
+        ExportedSource::View(name) => vec![name],
+        ExportedSource::Join { sides, .. } => sides.iter().flat_map(views_in).collect(),
     }
 }
 
-fn inputs(node: &Node) -> Vec<&String> {
+fn inputs(node: &DataflowNode) -> Vec<&String> {
     match &node.operation {
         Operation::Query(select) => select.from.iter().flat_map(views_in).collect(),
         _ => node.inputs.iter().collect(),
@@ -55,12 +57,12 @@ fn all_of(view: &str) -> String {
     format!("select * from {}", identifier(view))
 }
 
-pub fn convert(conversion: &mut Conversion, dataflow: &Dataflow, context: Context) -> Flow {
-    let flow = Flow { description: format!("The dataflow {}.", dataflow.name), ..Flow::default() };
-    let mut builder = Builder { conversion, context, flow, views: HashMap::new() };
+pub fn convert(conversion: &mut Conversion, dataflow: &Dataflow, context: ExpressionScope) -> DraftFlow {
+    let flow = DraftFlow { description: format!("The dataflow {}.", dataflow.name), ..DraftFlow::default() };
+    let mut builder = DataflowBuilder { conversion, context, flow, views: HashMap::new() };
     let mut waiting = dataflow.nodes.iter().collect_vec();
     while !waiting.is_empty() {
-        let missing = |node: &Node| {
+        let missing = |node: &DataflowNode| {
             inputs(node).into_iter().find(|view| !builder.views.contains_key(&view.to_lowercase())).cloned()
         };
         let node = waiting.remove(waiting.iter().position(|node| missing(node).is_none()).unwrap_or(0));
@@ -71,10 +73,10 @@ pub fn convert(conversion: &mut Conversion, dataflow: &Dataflow, context: Contex
     if builder.flow.targets.is_empty() {
         builder.todo("it has no target that could be converted".into());
     }
-    Flow { todo: builder.context.todo, ..builder.flow }
+    DraftFlow { todo: builder.context.todo, ..builder.flow }
 }
 
-impl Builder<'_, '_> {
+impl DataflowBuilder<'_, '_> {
     pub fn todo(&mut self, item: String) {
         self.context.todo.insert(item);
     }
@@ -84,12 +86,12 @@ impl Builder<'_, '_> {
         self.conversion.sql(bare, &mut self.context)
     }
 
-    pub fn columns(&self, view: &str) -> Vec<Field> {
+    pub fn columns(&self, view: &str) -> Vec<ExportedField> {
         self.views.get(&view.to_lowercase()).cloned().unwrap_or_default()
     }
 
     /// `columns` are those of a view that does not list its own.
-    fn step(&mut self, view: &View, step: Step, columns: &[Field]) {
+    fn step(&mut self, view: &View, step: DraftStep, columns: &[ExportedField]) {
         let columns = if view.columns.is_empty() { columns } else { &view.columns };
         if self.views.insert(view.name.to_lowercase(), columns.to_vec()).is_some() {
             self.todo(format!("two views are named `{}`", view.name));
@@ -97,34 +99,38 @@ impl Builder<'_, '_> {
         self.flow.steps.insert(step_name(&view.name), step);
     }
 
-    fn add(&mut self, node: &Node) {
+    fn add(&mut self, node: &DataflowNode) {
         let kind = if let Operation::Transform(name) = &node.operation { name.to_lowercase() } else { String::new() };
         let passed = node.inputs.first().map(|input| self.columns(input)).unwrap_or_default();
         match (&node.operation, kind.as_str(), &node.inputs[..], &node.outputs[..]) {
             (Operation::Read(stored), _, _, [view]) => {
                 let table = self.source(stored, &node.options);
-                self.step(view, Step::Sql(format!("select * from {table}")), self.conversion.export.columns_of(stored));
+                self.step(
+                    view,
+                    DraftStep::Sql(format!("select * from {table}")),
+                    self.conversion.export.columns_of(stored),
+                );
             }
             (Operation::Query(select), _, _, [view]) if select.values.len() == view.columns.len() => {
                 if let Some(name) = node.options.names().find(|name| name.contains("outer")) {
                     self.todo(format!("the query `{}` has the option `{name}`", view.name));
                 }
                 let sql = self.query(select, view);
-                self.step(view, Step::Sql(sql), &[]);
+                self.step(view, DraftStep::Sql(sql), &[]);
             }
             (Operation::Load(stored), _, [input], _) => self.target(stored, input, &node.options),
             (_, "merge", [_, ..], [view]) => {
                 self.step(
                     view,
-                    Step::Sql(node.inputs.iter().map(|input| all_of(input)).join("\nunion all\n")),
+                    DraftStep::Sql(node.inputs.iter().map(|input| all_of(input)).join("\nunion all\n")),
                     &passed,
                 );
             }
-            (_, "data_transfer", [input], [view]) => self.step(view, Step::Sql(all_of(input)), &passed),
+            (_, "data_transfer", [input], [view]) => self.step(view, DraftStep::Sql(all_of(input)), &passed),
             (_, "sql", [], [view]) if !node.options.get("sql_text").trim().is_empty() => self.native(node, view),
             (_, "case_operation" | "case", [input], _) if let Some(filters) = self.branches(node) => {
                 for (view, filter) in node.outputs.iter().zip(filters) {
-                    self.step(view, Step::Sql(format!("{}\nwhere {filter}", all_of(input))), &passed);
+                    self.step(view, DraftStep::Sql(format!("{}\nwhere {filter}", all_of(input))), &passed);
                 }
             }
             _ => self.stand_in(node, &kind, &passed),
@@ -132,7 +138,7 @@ impl Builder<'_, '_> {
     }
 
     /// Keeps the steps around it connected.
-    fn stand_in(&mut self, node: &Node, kind: &str, passed: &[Field]) {
+    fn stand_in(&mut self, node: &DataflowNode, kind: &str, passed: &[ExportedField]) {
         let what = match &node.operation {
             Operation::Transform(name) => format!("a {name} transform"),
             Operation::Unknown(what) => what.clone(),
@@ -145,13 +151,13 @@ impl Builder<'_, '_> {
         for view in &node.outputs {
             self.step(
                 view,
-                Step::Sql(inputs(node).first().map_or("select 1 as missing".into(), |input| all_of(input))),
+                DraftStep::Sql(inputs(node).first().map_or("select 1 as missing".into(), |input| all_of(input))),
                 passed,
             );
         }
     }
 
-    fn native(&mut self, node: &Node, view: &View) {
+    fn native(&mut self, node: &DataflowNode, view: &View) {
         let sql = node.options.get("sql_text");
         let datastore = node.options.get("database_datastore");
         if sql.contains("[$") || sql.contains("{$") {
@@ -161,23 +167,23 @@ impl Builder<'_, '_> {
             self.todo(format!("the SQL transform `{}` does not have one datastore and one text", view.name));
         }
         let native = self.conversion.datastore(datastore);
-        self.step(view, Step::Native { native, sql: sql.trim().replace("\r\n", "\n") }, &[]);
+        self.step(view, DraftStep::Native { native, sql: sql.trim().replace("\r\n", "\n") }, &[]);
     }
 
-    fn from(&mut self, source: &Source) -> String {
+    fn from(&mut self, source: &ExportedSource) -> String {
         match source {
-            Source::View(name) => identifier(name),
-            Source::Join { is_outer, sides, on } => {
+            ExportedSource::View(name) => identifier(name),
+            ExportedSource::Join { is_outer, sides, on } => {
                 let left = self.from(&sides[0]);
                 let right = self.from(&sides[1]);
-                let right = if let Source::Join { .. } = sides[1] { format!("({right})") } else { right };
+                let right = if let ExportedSource::Join { .. } = sides[1] { format!("({right})") } else { right };
                 format!("{left}\n{}join {right} on {}", if *is_outer { "left " } else { "" }, self.sql(on))
             }
         }
     }
 
     /// Data Services converts each value to its column's type.
-    fn mapping(&mut self, value: &Expression, column: &Field) -> String {
+    fn mapping(&mut self, value: &Expression, column: &ExportedField) -> String {
         let sql = self.sql(value);
         let name = identifier(&column.name);
         let copied = match &value[..] {
@@ -195,7 +201,7 @@ impl Builder<'_, '_> {
         }
     }
 
-    fn query(&mut self, select: &Select, view: &View) -> String {
+    fn query(&mut self, select: &ExportedSelect, view: &View) -> String {
         let values =
             select.values.iter().zip(&view.columns).map(|(value, column)| self.mapping(value, column)).join(",\n  ");
         let from = select.from.iter().map(|source| self.from(source)).join(", ");
@@ -208,7 +214,7 @@ impl Builder<'_, '_> {
     }
 
     /// The filter for each output of a Case. `None` unless every output is known by its label.
-    fn branches(&mut self, node: &Node) -> Option<Vec<String>> {
+    fn branches(&mut self, node: &DataflowNode) -> Option<Vec<String>> {
         let option = |name: &str, number: usize| {
             [format!("{name}{number}"), format!("{name}_{number}")]
                 .iter()

@@ -6,9 +6,9 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::Conversion;
-use super::model::{Kind, Statement, written_type};
+use super::model::{ProcedureKind, ScriptStatement, written_type};
 use super::tokens::{self, Token, parts};
-use crate::import::draft::{Function, plain_name};
+use crate::import::draft::{DraftFunction, plain_name};
 use crate::plan::catalog::Name;
 
 const SAME_FUNCTIONS: &str = "abs add_months ascii avg ceil chr count date_diff day_in_month day_in_week day_in_year decode \
@@ -53,7 +53,7 @@ pub fn literal(text: &str) -> String {
 
 /// What the expressions of one dataflow, job or function are read in.
 #[derive(Default)]
-pub struct Context {
+pub struct ExpressionScope {
     /// The SQL for each parameter, by its name in lower case.
     pub bindings: HashMap<String, String>,
     pub todo: IndexSet<String>,
@@ -62,7 +62,7 @@ pub struct Context {
 }
 
 impl Conversion<'_> {
-    pub fn sql(&mut self, mut tokens: &[Token], context: &mut Context) -> String {
+    pub fn sql(&mut self, mut tokens: &[Token], context: &mut ExpressionScope) -> String {
         let mut pieces = Vec::new();
         while !tokens.is_empty() {
             let (piece, length) = self.piece(tokens, context);
@@ -77,7 +77,7 @@ impl Conversion<'_> {
     }
 
     /// The SQL for the first tokens, and how many those are.
-    fn piece(&mut self, tokens: &[Token], context: &mut Context) -> (String, usize) {
+    fn piece(&mut self, tokens: &[Token], context: &mut ExpressionScope) -> (String, usize) {
         let is_operator = |token: &Token| OPERATORS.iter().any(|word| token.is(word));
         let path = tokens
             .iter()
@@ -135,7 +135,7 @@ impl Conversion<'_> {
         self.draft.notes.extend(cautions.map(|(name, meaning)| format!("Check each `{name}`: here {meaning}.")));
     }
 
-    fn variable(&mut self, name: &str, context: &mut Context) -> String {
+    fn variable(&mut self, name: &str, context: &mut ExpressionScope) -> String {
         let plain = plain_name(name);
         if let Some(sql) = context.bindings.get(&plain) {
             return sql.clone();
@@ -149,7 +149,7 @@ impl Conversion<'_> {
         format!("${plain}")
     }
 
-    fn call(&mut self, name: &str, arguments: &[Token], context: &mut Context) -> String {
+    fn call(&mut self, name: &str, arguments: &[Token], context: &mut ExpressionScope) -> String {
         let name = name.to_lowercase();
         let written = parts(arguments, ",");
         self.caution(&name);
@@ -174,7 +174,7 @@ impl Conversion<'_> {
             ("substr", [..], _) => {
                 let args = ["string", "first", "size"].map(String::from).into();
                 let sql = SUBSTR_BODY.into();
-                self.draft.config.functions.insert(SUBSTR.into(), Function { args, sql });
+                self.draft.config.functions.insert(SUBSTR.into(), DraftFunction { args, sql });
                 format!("{SUBSTR}({})", arguments.join(", "))
             }
             _ => format!("{name}({})", arguments.join(", ")),
@@ -182,17 +182,17 @@ impl Conversion<'_> {
     }
 
     /// Whether the export has a function of this name that only returns an expression. It is converted at its first call.
-    fn own_function(&mut self, name: &str, caller: &mut Context) -> bool {
-        let mut functions = self.export.procedures.iter().filter(|procedure| procedure.kind == Kind::Function);
+    fn own_function(&mut self, name: &str, caller: &mut ExpressionScope) -> bool {
+        let mut functions = self.export.procedures.iter().filter(|procedure| procedure.kind == ProcedureKind::Function);
         let Some(function) = functions.find(|function| function.name.to_lowercase() == name) else { return false };
-        let [Statement::Return(value)] = &function.statements[..] else { return false };
+        let [ScriptStatement::Return(value)] = &function.statements[..] else { return false };
         if !self.functions.contains_key(name) {
             self.functions.insert(name.into(), IndexSet::from(["it calls itself".into()]));
             let args = function.parameters.iter().map(|parameter| plain_name(&parameter.name)).collect_vec();
             let bindings = args.iter().map(|arg| (arg.clone(), identifier(arg))).collect();
-            let mut context = Context { bindings, ..Context::default() };
+            let mut context = ExpressionScope { bindings, ..ExpressionScope::default() };
             let sql = self.sql(value, &mut context);
-            self.draft.config.functions.insert(plain_name(name), Function { args, sql });
+            self.draft.config.functions.insert(plain_name(name), DraftFunction { args, sql });
             self.functions.insert(name.into(), context.todo);
         }
         caller.todo.extend(self.functions[name].iter().map(|item| format!("in the function `{name}`: {item}")));

@@ -6,10 +6,10 @@ use indexmap::{IndexMap, IndexSet};
 use serde_saphyr::DoubleQuoted;
 
 use super::Conversion;
-use super::expression::{Context, literal};
-use super::model::{Expression, Field, Kind, Procedure, Statement};
+use super::expression::{ExpressionScope, literal};
+use super::model::{ExportedField, Expression, Procedure, ProcedureKind, ScriptStatement};
 use super::tokens::{self, Token};
-use crate::import::draft::{Job, Variable, plain_name};
+use crate::import::draft::{DraftJob, DraftVariable, plain_name};
 
 /// Workflows that call one another twice over could otherwise multiply without end.
 const MOST_STATEMENTS: usize = 100_000;
@@ -17,8 +17,8 @@ const MOST_STATEMENTS: usize = 100_000;
 pub type Bindings = HashMap<String, String>;
 
 #[derive(Default)]
-struct Walk<'e> {
-    context: Context,
+struct JobWalk<'e> {
+    context: ExpressionScope,
     /// Each dataflow's position in the export, with its arguments.
     calls: Vec<(usize, Bindings)>,
     values: IndexMap<String, String>,
@@ -28,30 +28,36 @@ struct Walk<'e> {
 }
 
 /// `value` is SQL.
-pub fn variable(ty: &str, value: &str) -> Variable {
+pub fn variable(ty: &str, value: &str) -> DraftVariable {
     let text = value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).map(|inner| inner.replace("''", "'"));
     match (value.parse(), text.filter(|text| literal(text) == value)) {
-        (Ok(number), _) if ty == "integer" => Variable::Number(number),
-        (_, Some(text)) if ty.starts_with("varchar") => Variable::Text(DoubleQuoted(text)),
-        _ => Variable::Query {
+        (Ok(number), _) if ty == "integer" => DraftVariable::Number(number),
+        (_, Some(text)) if ty.starts_with("varchar") => DraftVariable::Text(DoubleQuoted(text)),
+        _ => DraftVariable::Query {
             sql: format!("select cast({value} as {}) as value", if ty.is_empty() { "text" } else { ty }),
         },
     }
 }
 
 impl<'e> Conversion<'e> {
-    fn bind(&mut self, name: &str, parameters: &[Field], arguments: &[Expression], context: &mut Context) -> Bindings {
+    fn bind(
+        &mut self,
+        name: &str,
+        parameters: &[ExportedField],
+        arguments: &[Expression],
+        context: &mut ExpressionScope,
+    ) -> Bindings {
         if parameters.len() != arguments.len() {
             context.todo.insert(format!("the arguments for `{name}` are not known"));
         }
-        let bound = |(parameter, argument): (&Field, &Expression)| {
+        let bound = |(parameter, argument): (&ExportedField, &Expression)| {
             let sql = self.sql(argument, context);
             (plain_name(&parameter.name), if argument.len() == 1 { sql } else { format!("({sql})") })
         };
         parameters.iter().zip(arguments).map(bound).collect()
     }
 
-    fn walk(&mut self, procedure: &'e Procedure, walk: &mut Walk<'e>) {
+    fn walk(&mut self, procedure: &'e Procedure, walk: &mut JobWalk<'e>) {
         let export = self.export;
         let place = &procedure.name;
         walk.callers.push(place);
@@ -62,10 +68,12 @@ impl<'e> Conversion<'e> {
                     walk.context.todo.insert(format!("it has more than {MOST_STATEMENTS} steps, which is the limit"));
                     break;
                 }
-                Statement::Call { name, arguments } => {
+                ScriptStatement::Call { name, arguments } => {
                     let is_it = |other: &str| other.eq_ignore_ascii_case(name);
-                    let workflow =
-                        export.procedures.iter().find(|other| other.kind == Kind::Workflow && is_it(&other.name));
+                    let workflow = export
+                        .procedures
+                        .iter()
+                        .find(|other| other.kind == ProcedureKind::Workflow && is_it(&other.name));
                     match (export.dataflows.iter().position(|dataflow| is_it(&dataflow.name)), workflow) {
                         (Some(position), _) if walk.calls.iter().any(|(called, _)| *called == position) => {
                             format!("`{name}` is called again, and a job runs a flow once")
@@ -89,7 +97,7 @@ impl<'e> Conversion<'e> {
                         (None, None) => format!("`{name}` is called, but is not in the export"),
                     }
                 }
-                Statement::Assign { variable, value } => {
+                ScriptStatement::Assign { variable, value } => {
                     let name = plain_name(variable);
                     let sql = self.value(&name, value, &mut walk.context);
                     let is_first = walk.calls.is_empty() && !walk.context.variables.contains(&name);
@@ -99,15 +107,15 @@ impl<'e> Conversion<'e> {
                     }
                     format!("`${variable}` changes while the job runs, and a variable has one value in a run")
                 }
-                Statement::Return(_) => "a RETURN is not converted".into(),
-                Statement::Unknown(what) => format!("{what} is not converted"),
+                ScriptStatement::Return(_) => "a RETURN is not converted".into(),
+                ScriptStatement::Unknown(what) => format!("{what} is not converted"),
             };
             walk.context.todo.insert(format!("in `{place}`, {problem}"));
         }
         walk.callers.pop();
     }
 
-    fn value(&mut self, name: &str, value: &[Token], context: &mut Context) -> String {
+    fn value(&mut self, name: &str, value: &[Token], context: &mut ExpressionScope) -> String {
         if ["passw", "pwd", "secret"].iter().any(|part| name.contains(part)) || name.ends_with("pass") {
             self.draft.notes.insert(format!("`${name}` may hold a password, so its value was left out."));
             return "null".into();
@@ -116,8 +124,8 @@ impl<'e> Conversion<'e> {
     }
 
     /// Gives the job without its flows, and the calls that it makes.
-    pub fn job(&mut self, job: &'e Procedure) -> (Job, Vec<(usize, Bindings)>) {
-        let mut walk = Walk::default();
+    pub fn job(&mut self, job: &'e Procedure) -> (DraftJob, Vec<(usize, Bindings)>) {
+        let mut walk = JobWalk::default();
         for declared in &job.variables {
             let name = plain_name(&declared.name);
             let default = job.options.get(&format!("job_gv_${}", declared.name.to_lowercase()));
@@ -137,6 +145,6 @@ impl<'e> Conversion<'e> {
                     .insert(format!("it gives `${name}` another value than an earlier job; run it with --var"));
             }
         }
-        (Job { in_order: vec![], todo: walk.context.todo }, walk.calls)
+        (DraftJob { in_order: vec![], todo: walk.context.todo }, walk.calls)
     }
 }

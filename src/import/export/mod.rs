@@ -14,9 +14,9 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
-use super::draft::{Datastore, Draft, plain_name};
-use expression::{Context, identifier};
-use model::{Export, Kind, Operation, Stored};
+use super::draft::{DraftDatastore, DraftProject, plain_name};
+use expression::{ExpressionScope, identifier};
+use model::{Export, Operation, ProcedureKind, Stored};
 use tokens::Token;
 
 /// The only options of a datastore that are copied, since others hold passwords.
@@ -33,7 +33,7 @@ const SHOWN_OPTIONS: [&str; 8] = [
 
 struct Conversion<'e> {
     export: &'e Export,
-    draft: Draft,
+    draft: DraftProject,
     /// Each variable's type and, once a job has given it one, its value as SQL.
     variables: IndexMap<String, (String, Option<String>)>,
     /// The script functions that have been converted, with what is left to do in each.
@@ -80,7 +80,7 @@ impl Conversion<'_> {
             .notes
             .insert(format!("Set {variable}, in the environment or in `.env`, to the URL of {theirs}{facts}."));
         let schema = owner.map(|owner| identifier(&owner)).unwrap_or_default();
-        let datastore = Datastore { url: format!("${{{variable}}}"), schema, ..Datastore::default() };
+        let datastore = DraftDatastore { url: format!("${{{variable}}}"), schema, ..DraftDatastore::default() };
         self.draft.config.datastores.insert(name.clone(), datastore);
         name
     }
@@ -104,15 +104,15 @@ impl Conversion<'_> {
     }
 }
 
-pub fn convert(export: &Export) -> Draft {
+pub fn convert(export: &Export) -> DraftProject {
     let declared = export
         .procedures
         .iter()
-        .filter(|procedure| procedure.kind != Kind::Function)
+        .filter(|procedure| procedure.kind != ProcedureKind::Function)
         .flat_map(|procedure| &procedure.variables);
     let mut conversion = Conversion {
         export,
-        draft: Draft::default(),
+        draft: DraftProject::default(),
         variables: declared.map(|variable| (plain_name(&variable.name), (variable.ty.clone(), None))).collect(),
         functions: HashMap::new(),
         folders: HashMap::new(),
@@ -122,11 +122,11 @@ pub fn convert(export: &Export) -> Draft {
         .notes
         .insert("Importing exports is experimental. Compare each flow's rows with those of its dataflow.".into());
     export.datastores.iter().for_each(|(name, _)| _ = conversion.datastore(name));
-    let jobs = export.procedures.iter().filter(|procedure| procedure.kind == Kind::Job);
+    let jobs = export.procedures.iter().filter(|procedure| procedure.kind == ProcedureKind::Job);
     let jobs = jobs.map(|job| (&job.name, conversion.job(job))).collect_vec();
     for (position, dataflow) in export.dataflows.iter().enumerate() {
         let calls = jobs.iter().flat_map(|(_, (_, calls))| calls).filter(|(called, _)| *called == position);
-        let mut context = Context::default();
+        let mut context = ExpressionScope::default();
         let arguments = calls.map(|(_, bindings)| bindings).dedup().collect_vec();
         context.bindings = arguments.first().copied().cloned().unwrap_or_default();
         if arguments.len() > 1 {
@@ -151,13 +151,13 @@ pub fn convert(export: &Export) -> Draft {
     }
     let is_called = |name: &str| {
         let mut statements = export.procedures.iter().flat_map(|procedure| &procedure.statements);
-        statements.any(|statement| matches!(statement, model::Statement::Call { name: called, .. } if called.eq_ignore_ascii_case(name)))
+        statements.any(|statement| matches!(statement, model::ScriptStatement::Call { name: called, .. } if called.eq_ignore_ascii_case(name)))
     };
     let unused = export.procedures.iter().filter_map(|procedure| match procedure.kind {
-        Kind::Workflow if !is_called(&procedure.name) => {
+        ProcedureKind::Workflow if !is_called(&procedure.name) => {
             Some(format!("the workflow `{}`, which no job calls", procedure.name))
         }
-        Kind::Function if !functions.contains_key(&procedure.name.to_lowercase()) => {
+        ProcedureKind::Function if !functions.contains_key(&procedure.name.to_lowercase()) => {
             Some(format!("the function `{}`, which is not called or is more than one RETURN", procedure.name))
         }
         _ => None,

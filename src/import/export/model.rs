@@ -8,9 +8,9 @@ pub type Expression = Vec<Token>;
 
 /// By name in lower case. An option has a value for each of its object's configurations.
 #[derive(Clone, Default)]
-pub struct Options(BTreeMap<String, Vec<String>>);
+pub struct ObjectOptions(BTreeMap<String, Vec<String>>);
 
-impl Options {
+impl ObjectOptions {
     pub fn add(&mut self, name: &str, value: &str) {
         let name = name.to_lowercase();
         let value = value.to_owned();
@@ -58,7 +58,7 @@ impl Options {
 
 /// A column, parameter or variable.
 #[derive(Clone, Default)]
-pub struct Field {
+pub struct ExportedField {
     pub name: String,
     /// As downflow's SQL writes it; empty if that has none like it.
     pub ty: String,
@@ -88,27 +88,27 @@ pub fn written_type(tokens: &[Token]) -> String {
     sql_type(tokens.first().and_then(Token::name).unwrap_or(""), &sizes)
 }
 
-pub struct TableName {
+pub struct ExportedTableName {
     pub datastore: String,
     pub owner: String,
     pub name: String,
 }
 
 pub enum Stored {
-    Table(TableName),
+    Table(ExportedTableName),
     File { format: String, name: String },
 }
 
-pub enum Source {
+pub enum ExportedSource {
     View(String),
-    Join { is_outer: bool, sides: Box<[Source; 2]>, on: Expression },
+    Join { is_outer: bool, sides: Box<[ExportedSource; 2]>, on: Expression },
 }
 
 #[derive(Default)]
-pub struct Select {
+pub struct ExportedSelect {
     pub is_distinct: bool,
     pub values: Vec<Expression>,
-    pub from: Vec<Source>,
+    pub from: Vec<ExportedSource>,
     pub filter: Expression,
     pub groups: Vec<Expression>,
     pub order: Vec<Expression>,
@@ -116,7 +116,7 @@ pub struct Select {
 
 pub enum Operation {
     Read(Stored),
-    Query(Select),
+    Query(ExportedSelect),
     Transform(String),
     Load(Stored),
     /// Says what it is.
@@ -127,24 +127,24 @@ pub enum Operation {
 #[derive(Default)]
 pub struct View {
     pub name: String,
-    pub columns: Vec<Field>,
+    pub columns: Vec<ExportedField>,
 }
 
-pub struct Node {
+pub struct DataflowNode {
     pub operation: Operation,
     pub inputs: Vec<String>,
     pub outputs: Vec<View>,
-    pub options: Options,
+    pub options: ObjectOptions,
 }
 
 #[derive(Default)]
 pub struct Dataflow {
     pub name: String,
-    pub parameters: Vec<Field>,
-    pub nodes: Vec<Node>,
+    pub parameters: Vec<ExportedField>,
+    pub nodes: Vec<DataflowNode>,
 }
 
-pub enum Statement {
+pub enum ScriptStatement {
     Call {
         name: String,
         arguments: Vec<Expression>,
@@ -159,26 +159,26 @@ pub enum Statement {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ProcedureKind {
     Job,
     Workflow,
     Function,
 }
 
 pub struct Procedure {
-    pub kind: Kind,
+    pub kind: ProcedureKind,
     pub name: String,
-    pub parameters: Vec<Field>,
-    pub variables: Vec<Field>,
-    pub statements: Vec<Statement>,
-    pub options: Options,
+    pub parameters: Vec<ExportedField>,
+    pub variables: Vec<ExportedField>,
+    pub statements: Vec<ScriptStatement>,
+    pub options: ObjectOptions,
 }
 
 #[derive(Default)]
 pub struct Export {
-    pub datastores: Vec<(String, Options)>,
-    pub tables: Vec<(TableName, Vec<Field>)>,
-    pub formats: Vec<(View, Options)>,
+    pub datastores: Vec<(String, ObjectOptions)>,
+    pub tables: Vec<(ExportedTableName, Vec<ExportedField>)>,
+    pub formats: Vec<(View, ObjectOptions)>,
     pub dataflows: Vec<Dataflow>,
     pub procedures: Vec<Procedure>,
     /// Objects of other kinds.
@@ -186,10 +186,11 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn columns_of(&self, stored: &Stored) -> &[Field] {
-        let is_same = |one: &TableName, other: &TableName| {
-            let parts =
-                |table: &TableName| [&table.datastore, &table.owner, &table.name].map(|part| part.to_lowercase());
+    pub fn columns_of(&self, stored: &Stored) -> &[ExportedField] {
+        let is_same = |one: &ExportedTableName, other: &ExportedTableName| {
+            let parts = |table: &ExportedTableName| {
+                [&table.datastore, &table.owner, &table.name].map(|part| part.to_lowercase())
+            };
             parts(one) == parts(other)
         };
         let found = match stored {
@@ -201,7 +202,7 @@ impl Export {
         found.map_or(&[], Vec::as_slice)
     }
 
-    pub fn format(&self, name: &str) -> Option<&(View, Options)> {
+    pub fn format(&self, name: &str) -> Option<&(View, ObjectOptions)> {
         self.formats.iter().find(|(view, _)| view.name.eq_ignore_ascii_case(name))
     }
 }

@@ -4,14 +4,14 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::dataflow::{Builder, step_name};
+use super::dataflow::{DataflowBuilder, step_name};
 use super::expression::identifier;
-use super::model::{Field, Options, Stored};
-use crate::import::draft::{Datastore, FileTable, Step, Target, plain_name, unused};
+use super::model::{ExportedField, ObjectOptions, Stored};
+use crate::import::draft::{DraftDatastore, DraftStep, DraftTarget, FileTable, plain_name, unused};
 use crate::store::file::paths;
 
 /// Options that change which rows or values arrive.
-fn has_logic(name: &str, options: &Options) -> bool {
+fn has_logic(name: &str, options: &ObjectOptions) -> bool {
     let with_text = [
         "loader_pre_load",
         "loader_post_load",
@@ -37,8 +37,8 @@ fn delimiter(written: &str) -> Option<String> {
     named.or_else(coded).or((written.len() == 1).then(|| written.into()))
 }
 
-impl Builder<'_, '_> {
-    fn check_options(&mut self, table: &str, options: &Options) {
+impl DataflowBuilder<'_, '_> {
+    fn check_options(&mut self, table: &str, options: &ObjectOptions) {
         for name in options.names().filter(|name| has_logic(name, options)) {
             self.todo(format!("the option `{name}` of {table} is not converted"));
         }
@@ -71,7 +71,7 @@ impl Builder<'_, '_> {
         if !options.get("null_indicator").is_empty() {
             table.options.insert("null_if", options.get("null_indicator").into());
         }
-        let typed = |column: &Field| {
+        let typed = |column: &ExportedField| {
             (step_name(&column.name), if column.ty.is_empty() { "text".into() } else { column.ty.clone() })
         };
         table.columns = view.columns.iter().map(typed).collect::<IndexMap<_, _>>();
@@ -86,7 +86,7 @@ impl Builder<'_, '_> {
         table
     }
 
-    fn path(&mut self, stored: &Stored, options: &Options, is_target: bool) -> String {
+    fn path(&mut self, stored: &Stored, options: &ObjectOptions, is_target: bool) -> String {
         let (format, name) = match stored {
             Stored::File { format, name } => (format, name),
             Stored::Table(table) => {
@@ -108,7 +108,8 @@ impl Builder<'_, '_> {
                 .draft
                 .notes
                 .insert(format!("The files of `{folder}` are expected in the project's folder `{name}`."));
-            datastores.insert(name.clone(), Datastore { url: format!("file:{name}"), ..Datastore::default() });
+            datastores
+                .insert(name.clone(), DraftDatastore { url: format!("file:{name}"), ..DraftDatastore::default() });
             name
         });
         let tables = &mut datastores[&*datastore].tables;
@@ -117,13 +118,13 @@ impl Builder<'_, '_> {
         format!("{datastore}.{}", identifier(&name))
     }
 
-    pub fn source(&mut self, stored: &Stored, options: &Options) -> String {
+    pub fn source(&mut self, stored: &Stored, options: &ObjectOptions) -> String {
         let table = self.path(stored, options, false);
         self.check_options(&table, options);
         table
     }
 
-    pub fn target(&mut self, stored: &Stored, input: &str, options: &Options) {
+    pub fn target(&mut self, stored: &Stored, input: &str, options: &ObjectOptions) {
         let table = self.path(stored, options, true);
         self.check_options(&table, options);
         let choice = options.get("loader_load_choice").to_lowercase();
@@ -139,21 +140,21 @@ impl Builder<'_, '_> {
         };
         let given = self.columns(input);
         let own = self.conversion.export.columns_of(stored);
-        let key_of = |columns: &[Field]| {
+        let key_of = |columns: &[ExportedField]| {
             columns.iter().filter(|column| column.is_key).map(|column| step_name(&column.name)).collect_vec()
         };
         let uses_input_key = options.is_on("loader_use_user_defined_keys") || key_of(own).is_empty();
         let key = if mode == "upsert" { key_of(if uses_input_key { &given } else { own }) } else { vec![] };
         let by_position = options.get("loader_compare_column").contains("position") && !recreates;
         // Data Services leaves out the columns that a table lacks, where downflow would add them.
-        let is_taken = |column: &&Field| own.iter().any(|own| own.name.eq_ignore_ascii_case(&column.name));
+        let is_taken = |column: &&ExportedField| own.iter().any(|own| own.name.eq_ignore_ascii_case(&column.name));
         let taken = given.iter().filter(is_taken).collect_vec();
         let mut from = identifier(input);
         if matches!(stored, Stored::Table(_)) && !recreates && !by_position && (1..given.len()).contains(&taken.len()) {
             let sql = format!("select {} from {from}", taken.iter().map(|column| identifier(&column.name)).join(", "));
             from = unused(&format!("{}_loaded", plain_name(input)), |name| self.flow.steps.contains_key(name));
-            self.flow.steps.insert(from.clone(), Step::Sql(sql));
+            self.flow.steps.insert(from.clone(), DraftStep::Sql(sql));
         }
-        self.flow.targets.push(Target { table, from, mode, key, by_position });
+        self.flow.targets.push(DraftTarget { table, from, mode, key, by_position });
     }
 }

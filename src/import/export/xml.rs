@@ -40,8 +40,8 @@ fn named<'a, 'i>(element: Element<'a, 'i>, name: &'static str) -> impl Iterator<
     element.children().filter(move |child| tag(*child) == name)
 }
 
-fn options(element: Element) -> Options {
-    let mut options = Options::default();
+fn options(element: Element) -> ObjectOptions {
+    let mut options = ObjectOptions::default();
     for option in named(element, "DIAttributes").flat_map(|list| named(list, "DIAttribute")) {
         match option.first_element_child() {
             Some(nested) => options.add_leaves(nested),
@@ -51,10 +51,10 @@ fn options(element: Element) -> Options {
     options
 }
 
-fn field(element: Element) -> Field {
+fn field(element: Element) -> ExportedField {
     let sizes = ["precision", "scale"].map(|name| element.attribute(name));
     let sizes = if sizes[0].is_some() { sizes } else { [element.attribute("size"), sizes[1]] };
-    Field {
+    ExportedField {
         name: attribute(element, "name").trim_start_matches('$').into(),
         ty: sql_type(
             &attribute(element, "datatype"),
@@ -64,7 +64,7 @@ fn field(element: Element) -> Field {
     }
 }
 
-fn fields_in(element: Element, list: &'static str) -> Vec<Field> {
+fn fields_in(element: Element, list: &'static str) -> Vec<ExportedField> {
     named(element, list).flat_map(children).map(field).collect()
 }
 
@@ -85,14 +85,14 @@ fn expression(element: Element) -> Option<Expression> {
     expressions(element)?.into_iter().exactly_one().ok()
 }
 
-fn source(element: Element) -> Option<Source> {
+fn source(element: Element) -> Option<ExportedSource> {
     if tag(element) == "DITableSpec" {
-        return Some(Source::View(attribute(element, "name")));
+        return Some(ExportedSource::View(attribute(element, "name")));
     }
     let kind = element.attributes().map(|attribute| attribute.value().to_lowercase()).join(" ");
     let (left, right, on) = children(element).collect_tuple().filter(|_| tag(element) == "DIJoin")?;
     let is_outer = Some(kind.contains("left")).filter(|is_left| *is_left || kind.contains("inner"))?;
-    Some(Source::Join { is_outer, sides: [source(left)?, source(right)?].into(), on: expression(on)? })
+    Some(ExportedSource::Join { is_outer, sides: [source(left)?, source(right)?].into(), on: expression(on)? })
 }
 
 /// The direction of a key is beside its expression.
@@ -107,14 +107,14 @@ fn sort_keys(list: Element) -> Option<Vec<Expression>> {
     children(list).map(key).collect()
 }
 
-fn select(element: Element) -> Option<Select> {
+fn select(element: Element) -> Option<ExportedSelect> {
     let is_distinct = |part: Element| {
         part.attributes().any(|given| match given.name().to_lowercase().contains("distinct") {
             true => ["true", "yes"].contains(&given.value()),
             false => given.value().eq_ignore_ascii_case("distinct"),
         })
     };
-    let mut select = Select { is_distinct: is_distinct(element), ..Select::default() };
+    let mut select = ExportedSelect { is_distinct: is_distinct(element), ..ExportedSelect::default() };
     for part in children(element) {
         match tag(part) {
             "DIProjection" => {
@@ -130,10 +130,10 @@ fn select(element: Element) -> Option<Select> {
     Some(select)
 }
 
-fn node(element: Element) -> Node {
+fn node(element: Element) -> DataflowNode {
     let [datastore, owner, name, format, file] =
         ["datastoreName", "ownerName", "tableName", "formatName", "filename"].map(|name| attribute(element, name));
-    let table = Stored::Table(TableName { datastore, owner, name });
+    let table = Stored::Table(ExportedTableName { datastore, owner, name });
     let file = Stored::File { format, name: file };
     let is_flat = named(element, "DISchema").all(|schema| children(schema).all(|part| tag(part) == "DIElement"));
     let operation = match tag(element) {
@@ -149,7 +149,7 @@ fn node(element: Element) -> Node {
         other => Operation::Unknown(format!("a {other}")),
     };
     let outputs = named(element, "DISchema").chain(named(element, "DIOutputView")).map(view);
-    Node {
+    DataflowNode {
         operation,
         inputs: named(element, "DIInputView").map(|input| attribute(input, "name")).collect(),
         outputs: outputs.unique_by(|view| view.name.to_lowercase()).collect(),
@@ -157,17 +157,17 @@ fn node(element: Element) -> Node {
     }
 }
 
-fn add_statements(parent: Element, statements: &mut Vec<Statement>) {
+fn add_statements(parent: Element, statements: &mut Vec<ScriptStatement>) {
     for step in children(parent) {
         let known = match tag(step) {
             "DICallStep" => {
-                expressions(step).map(|arguments| Statement::Call { name: attribute(step, "name"), arguments })
+                expressions(step).map(|arguments| ScriptStatement::Call { name: attribute(step, "name"), arguments })
             }
-            "DIAssignmentStep" => expression(step).map(|value| Statement::Assign {
+            "DIAssignmentStep" => expression(step).map(|value| ScriptStatement::Assign {
                 variable: attribute(step, "variable").trim_start_matches('$').into(),
                 value,
             }),
-            "DIReturnStep" => expression(step).map(Statement::Return),
+            "DIReturnStep" => expression(step).map(ScriptStatement::Return),
             "DIFunctionCallStep" if expression(step).is_some_and(|call| super::only_prints(&call)) => continue,
             "DISteps" | "DIParallelSteps" | "DIScript"
                 if children(step).next().is_some() || tag(step) != "DIScript" =>
@@ -178,20 +178,20 @@ fn add_statements(parent: Element, statements: &mut Vec<Statement>) {
             _ => None,
         };
         let is_known = known.is_some();
-        statements.push(known.unwrap_or_else(|| Statement::Unknown(format!("a {}", tag(step)))));
+        statements.push(known.unwrap_or_else(|| ScriptStatement::Unknown(format!("a {}", tag(step)))));
         // What it calls belongs to the job, and so is held up with it.
         let calls = step.descendants().filter(|inner| !is_known && tag(*inner) == "DICallStep");
-        statements.extend(calls.map(|call| Statement::Call { name: attribute(call, "name"), arguments: vec![] }));
+        statements.extend(calls.map(|call| ScriptStatement::Call { name: attribute(call, "name"), arguments: vec![] }));
     }
 }
 
-fn procedure(element: Element, kind: Kind) -> Procedure {
+fn procedure(element: Element, kind: ProcedureKind) -> Procedure {
     let mut statements = Vec::new();
     let lists = ["DIParameters", "DIVariables", "DIGlobalVariables", "DIReturn"];
     for part in children(element).filter(|part| !lists.contains(&tag(*part))) {
         match tag(part) {
             "DISteps" | "DIScript" => add_statements(part, &mut statements),
-            other => statements.push(Statement::Unknown(format!("a {other}"))),
+            other => statements.push(ScriptStatement::Unknown(format!("a {other}"))),
         }
     }
     Procedure {
@@ -204,13 +204,13 @@ fn procedure(element: Element, kind: Kind) -> Procedure {
     }
 }
 
-fn table(element: Element) -> (TableName, Vec<Field>) {
+fn table(element: Element) -> (ExportedTableName, Vec<ExportedField>) {
     let [datastore, owner, name] = ["datastore", "owner", "name"].map(|name| attribute(element, name));
     let key = named(element, "DIPrimaryKey").flat_map(children).map(|column| attribute(column, "name")).collect_vec();
     let columns = named(element, "DIColumn")
         .map(field)
-        .map(|field| Field { is_key: field.is_key || key.contains(&field.name), ..field });
-    (TableName { datastore, owner, name }, columns.collect())
+        .map(|field| ExportedField { is_key: field.is_key || key.contains(&field.name), ..field });
+    (ExportedTableName { datastore, owner, name }, columns.collect())
 }
 
 pub fn read(text: &str) -> Result<Export> {
@@ -240,9 +240,9 @@ pub fn read(text: &str) -> Result<Export> {
                 let nodes = named(object, "DITransforms").flat_map(children).map(node).collect();
                 export.dataflows.push(Dataflow { name, parameters: fields_in(object, "DIParameters"), nodes });
             }
-            "DIJob" => export.procedures.push(procedure(object, Kind::Job)),
-            "DIWorkflow" => export.procedures.push(procedure(object, Kind::Workflow)),
-            "DIScriptFunction" => export.procedures.push(procedure(object, Kind::Function)),
+            "DIJob" => export.procedures.push(procedure(object, ProcedureKind::Job)),
+            "DIWorkflow" => export.procedures.push(procedure(object, ProcedureKind::Workflow)),
+            "DIScriptFunction" => export.procedures.push(procedure(object, ProcedureKind::Function)),
             "DIProject" => {}
             other => export.others.push(format!("{other} `{name}`")),
         }

@@ -7,11 +7,13 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::draft::{Datastore, Draft, Flow, Hook, Job, Step, Target, plain_name, unused};
+use super::draft::{
+    DraftDatastore, DraftFlow, DraftHook, DraftJob, DraftProject, DraftStep, DraftTarget, plain_name, unused,
+};
 use crate::error::Result;
 use crate::plan::catalog::Name;
-use split::Written;
-use statement::{Action, Load, Query};
+use split::WrittenStatement;
+use statement::{ScriptAction, ScriptLoad, ScriptQuery};
 
 const DATASTORE: &str = "db";
 /// The statements that mean the same on any connection.
@@ -22,7 +24,7 @@ fn folded(table: &[Name]) -> String {
     table.iter().map(Name::folded).join(".")
 }
 
-fn mentions(statement: &Written, table: &[Name]) -> bool {
+fn mentions(statement: &WrittenStatement, table: &[Name]) -> bool {
     table.last().is_some_and(|name| statement.words.contains(&name.text.to_lowercase()))
 }
 
@@ -31,7 +33,7 @@ fn with_names(query: &str, columns: &[Name]) -> String {
 }
 
 /// The CTE's lines, less the margin that all but the first have.
-fn unindented(query: &Query) -> String {
+fn unindented(query: &ScriptQuery) -> String {
     let margin = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
     let least = query.text.lines().skip(1).filter(|line| !line.trim().is_empty()).map(margin).min().unwrap_or(0);
     let may_span_lines =
@@ -42,7 +44,7 @@ fn unindented(query: &Query) -> String {
 
 struct Script<'a> {
     name: String,
-    statements: Vec<(Written<'a>, Action)>,
+    statements: Vec<(WrittenStatement<'a>, ScriptAction)>,
     /// By table, the positions of the statements that load it.
     loads: HashMap<String, Vec<usize>>,
     /// Each temporary table, and the lasting one that stands in for it.
@@ -52,16 +54,16 @@ struct Script<'a> {
 
 impl Script<'_> {
     /// The statement that empties a table for its only load, so that both together are `replace`.
-    fn emptier(&self, position: usize, load: &Load) -> Option<usize> {
+    fn emptier(&self, position: usize, load: &ScriptLoad) -> Option<usize> {
         let earlier =
             self.statements[..position].iter().rposition(|(statement, _)| mentions(statement, &load.table))?;
         let is_untouched = || {
-            let others = self.statements.iter().filter(|(_, action)| matches!(action, Action::Other));
+            let others = self.statements.iter().filter(|(_, action)| matches!(action, ScriptAction::Other));
             !others.into_iter().any(|(statement, _)| mentions(statement, &load.table))
         };
         let emptied = match &self.statements[earlier].1 {
-            Action::Empty(table) if !load.creates && load.key.is_empty() => table,
-            Action::Drop(table) if load.creates && is_untouched() => table,
+            ScriptAction::Empty(table) if !load.creates && load.key.is_empty() => table,
+            ScriptAction::Drop(table) if load.creates && is_untouched() => table,
             _ => return None,
         };
         (folded(emptied) == folded(&load.table) && self.loads[&folded(emptied)].len() == 1).then_some(earlier)
@@ -71,12 +73,12 @@ impl Script<'_> {
         self.temporary.iter().find(|(known, _)| folded(known) == folded(table)).map(|(_, lasting)| lasting)
     }
 
-    fn fill(&self, flow: &mut Flow, statement: &Written, load: &Load, is_emptied: bool) {
+    fn fill(&self, flow: &mut DraftFlow, statement: &WrittenStatement, load: &ScriptLoad, is_emptied: bool) {
         flow.datastore = DATASTORE.into();
         let is_new = |table: &[Name]| load.creates && folded(table) == folded(&load.table);
         for (table, lasting) in self.temporary.iter().filter(|(table, _)| mentions(statement, table) && !is_new(table))
         {
-            flow.steps.insert(folded(table), Step::Sql(format!("select * from {lasting}")));
+            flow.steps.insert(folded(table), DraftStep::Sql(format!("select * from {lasting}")));
             if load.is_native || load.ctes.iter().any(|(name, _)| name.folded() == folded(table)) {
                 flow.todo.insert(format!("read `{lasting}` in place of the temporary table `{}`", folded(table)));
             }
@@ -87,7 +89,7 @@ impl Script<'_> {
             } else {
                 with_names(&unindented(query), &query.columns)
             };
-            flow.steps.insert(name.folded(), Step::Sql(sql));
+            flow.steps.insert(name.folded(), DraftStep::Sql(sql));
         }
         let mut from = unused("result", |name| flow.steps.contains_key(name));
         let mut sql = unindented(&load.query);
@@ -96,11 +98,11 @@ impl Script<'_> {
         let columns = declared.unwrap_or(&load.query.columns);
         let renames = !columns.is_empty() && !load.is_named;
         if load.is_native {
-            flow.steps.insert(from.clone(), Step::Native { native: DATASTORE.into(), sql });
+            flow.steps.insert(from.clone(), DraftStep::Native { native: DATASTORE.into(), sql });
             from = "loaded".into();
             sql = "select * from result".into();
         }
-        flow.steps.insert(from.clone(), Step::Sql(if renames { with_names(&sql, columns) } else { sql }));
+        flow.steps.insert(from.clone(), DraftStep::Sql(if renames { with_names(&sql, columns) } else { sql }));
         let table = self.stand_in(&load.table).cloned().unwrap_or_else(|| load.table.iter().join("."));
         let is_alone = self.loads[&folded(&load.table)].len() == 1;
         let mode = match () {
@@ -110,15 +112,15 @@ impl Script<'_> {
         };
         // A table that is replaced can have no other writer.
         if load.creates && !is_alone {
-            flow.before.push(Hook { sql: format!("drop table if exists {table}") });
+            flow.before.push(DraftHook { sql: format!("drop table if exists {table}") });
         }
         let key = load.key.iter().map(Name::to_string).collect();
         let by_position = !load.creates && columns.is_empty();
-        flow.targets.push(Target { table: format!("{DATASTORE}.{table}"), from, mode, key, by_position });
+        flow.targets.push(DraftTarget { table: format!("{DATASTORE}.{table}"), from, mode, key, by_position });
     }
 
     /// Why a statement cannot simply be run by itself.
-    fn obstacle(&self, statement: &Written) -> Option<&'static str> {
+    fn obstacle(&self, statement: &WrittenStatement) -> Option<&'static str> {
         let is_temporary = |word: &String| word == "temp" || word == "temporary";
         match statement.words.first().map_or("", String::as_str) {
             _ if statement.has_password => Some("holds a password"),
@@ -133,7 +135,7 @@ impl Script<'_> {
     }
 }
 
-pub fn convert(text: &str, name: &str) -> Result<Draft> {
+pub fn convert(text: &str, name: &str) -> Result<DraftProject> {
     let read = |statement| {
         let action = statement::action(&statement);
         (statement, action)
@@ -141,7 +143,7 @@ pub fn convert(text: &str, name: &str) -> Result<Draft> {
     let statements = split::statements(text)?.into_iter().map(read).collect_vec();
     let loads = || {
         statements.iter().enumerate().filter_map(|(position, (_, action))| {
-            if let Action::Load(load) = action { Some((position, load)) } else { None }
+            if let ScriptAction::Load(load) = action { Some((position, load)) } else { None }
         })
     };
     let positions = loads().map(|(position, load)| (folded(&load.table), position)).into_group_map();
@@ -149,33 +151,33 @@ pub fn convert(text: &str, name: &str) -> Result<Draft> {
         Script { name: plain_name(name), statements, loads: positions, temporary: vec![], declared: HashMap::new() };
     let emptiers: HashMap<usize, usize> = (script.statements.iter().enumerate())
         .filter_map(|(position, (_, action))| match action {
-            Action::Load(load) => Some((position, script.emptier(position, load)?)),
+            ScriptAction::Load(load) => Some((position, script.emptier(position, load)?)),
             _ => None,
         })
         .collect();
     let absorbed: HashSet<usize> = emptiers.values().copied().collect();
-    let mut draft = Draft::default();
-    let mut next = Flow::default();
+    let mut draft = DraftProject::default();
+    let mut next = DraftFlow::default();
     for position in 0..script.statements.len() {
         match &script.statements[position].1 {
-            Action::Load(load) if load.is_temporary && script.stand_in(&load.table).is_none() => {
+            ScriptAction::Load(load) if load.is_temporary && script.stand_in(&load.table).is_none() => {
                 let lasting = plain_name(&format!("tmp_{}_{}", script.name, folded(&load.table)));
                 draft
                     .notes
                     .insert(format!("The temporary table `{}` is now the table `{lasting}`.", folded(&load.table)));
                 script.temporary.push((load.table.clone(), lasting));
             }
-            Action::Create(table, columns) => _ = script.declared.insert(folded(table), columns.clone()),
+            ScriptAction::Create(table, columns) => _ = script.declared.insert(folded(table), columns.clone()),
             _ => {}
         }
         let (statement, action) = &script.statements[position];
         let start = statement.words.first().map_or(String::new(), |word| word.to_uppercase());
         match (action, script.obstacle(statement)) {
             _ if absorbed.contains(&position) => {}
-            (Action::Drop(table), _) if script.stand_in(table).is_some() => {
+            (ScriptAction::Drop(table), _) if script.stand_in(table).is_some() => {
                 script.temporary.retain(|(known, _)| folded(known) != folded(table));
             }
-            (Action::Load(load), _) if !statement.has_password => {
+            (ScriptAction::Load(load), _) if !statement.has_password => {
                 script.fill(&mut next, statement, load, emptiers.contains_key(&position));
                 next.description = format!("From line {} of the script.", statement.line);
                 let name = draft.new_name(load.table.last().map_or("", |name| &name.text));
@@ -193,7 +195,7 @@ pub fn convert(text: &str, name: &str) -> Result<Draft> {
                 draft
                     .notes
                     .insert(format!("Line {}: this {start} runs as it is written, without lineage.", statement.line));
-                next.before.push(Hook { sql: statement.text.into() });
+                next.before.push(DraftHook { sql: statement.text.into() });
             }
         }
     }
@@ -201,9 +203,12 @@ pub fn convert(text: &str, name: &str) -> Result<Draft> {
         last.after = next.before;
         last.todo.extend(next.todo);
     }
-    let job = Job { in_order: draft.flows.keys().cloned().collect(), ..Job::default() };
+    let job = DraftJob { in_order: draft.flows.keys().cloned().collect(), ..DraftJob::default() };
     draft.config.jobs.insert(draft.new_name(&script.name), job);
-    draft.config.datastores.insert(DATASTORE.into(), Datastore { url: "${DB_URL}".into(), ..Datastore::default() });
+    draft
+        .config
+        .datastores
+        .insert(DATASTORE.into(), DraftDatastore { url: "${DB_URL}".into(), ..DraftDatastore::default() });
     draft.notes.insert("Set DB_URL to the URL of the script's database, in the environment or in `.env`.".into());
     Ok(draft)
 }

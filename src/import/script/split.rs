@@ -44,7 +44,7 @@ impl<'t> Tokens<'t> {
     }
 }
 
-pub struct Written<'t> {
+pub struct WrittenStatement<'t> {
     pub text: &'t str,
     pub line: u64,
     /// Its names and keywords, in lower case.
@@ -54,7 +54,7 @@ pub struct Written<'t> {
     pub has_password: bool,
 }
 
-impl Written<'_> {
+impl WrittenStatement<'_> {
     pub fn starts_with(&self, words: &[&str]) -> bool {
         self.words.iter().take(words.len()).eq(words)
     }
@@ -83,7 +83,7 @@ impl Written<'_> {
     }
 }
 
-pub fn statements(script: &str) -> Result<Vec<Written<'_>>> {
+pub fn statements(script: &str) -> Result<Vec<WrittenStatement<'_>>> {
     let all = Tokens::of(script, &PostgreSqlDialect {})?;
     let mut statements = Vec::new();
     let mut next = 0;
@@ -91,7 +91,8 @@ pub fn statements(script: &str) -> Result<Vec<Written<'_>>> {
     while let Some(first) = (next..all.tokens.len()).find(|index| is_start(&all.tokens[*index])) {
         let line = all.tokens[first].span.start.line;
         let is_command = all.tokens[first] == Token::Backslash;
-        let mut statement = Written { text: "", line, words: vec![], is_foreign: is_command, has_password: false };
+        let mut statement =
+            WrittenStatement { text: "", line, words: vec![], is_foreign: is_command, has_password: false };
         let mut depth = 0usize;
         next = first;
         while let Some(token) = all.tokens.get(next) {
@@ -116,7 +117,7 @@ pub fn statements(script: &str) -> Result<Vec<Written<'_>>> {
         if is_too_deep(&all.tokens[first..next]) {
             return Err(too_deep().context(format!("line {line}")));
         }
-        statements.push(Written { text: all.text(first, next), ..statement });
+        statements.push(WrittenStatement { text: all.text(first, next), ..statement });
     }
     Ok(statements)
 }

@@ -7,52 +7,53 @@ use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::parser::{IsOptional, Parser};
 use sqlparser::tokenizer::Token;
 
-use super::split::{Tokens, Written};
+use super::split::{Tokens, WrittenStatement};
 use crate::plan::catalog::Name;
 use crate::plan::parse::{self, DEEPEST_NESTING};
 
 /// A query, with the names that its columns get.
-pub struct Query {
+pub struct ScriptQuery {
     pub text: String,
     pub columns: Vec<Name>,
 }
 
-pub struct Load {
+pub struct ScriptLoad {
     pub table: Vec<Name>,
     pub creates: bool,
     pub is_temporary: bool,
     /// That of an ON CONFLICT which updates all other columns.
     pub key: Vec<Name>,
-    pub ctes: Vec<(Name, Query)>,
-    pub query: Query,
+    pub ctes: Vec<(Name, ScriptQuery)>,
+    pub query: ScriptQuery,
     /// The query already names its columns as the list does.
     pub is_named: bool,
     /// Only the database's own dialect reads it.
     pub is_native: bool,
 }
 
-pub enum Action {
-    Load(Box<Load>),
+pub enum ScriptAction {
+    Load(Box<ScriptLoad>),
     Empty(Vec<Name>),
     Drop(Vec<Name>),
     Create(Vec<Name>, Vec<Name>),
     Other,
 }
 
-struct Reader<'a> {
+struct StatementReader<'a> {
     parser: Parser<'a>,
     tokens: Tokens<'a>,
     is_native: bool,
 }
 
-pub fn action(statement: &Written) -> Action {
+pub fn action(statement: &WrittenStatement) -> ScriptAction {
     let read = |dialect: &dyn Dialect, is_native| {
         let tokens = Tokens::of(statement.text, dialect).ok()?;
         let parser = Parser::new(dialect).with_recursion_limit(DEEPEST_NESTING);
-        let mut reader = Reader { parser: parser.with_tokens_with_locations(tokens.tokens.clone()), tokens, is_native };
+        let mut reader =
+            StatementReader { parser: parser.with_tokens_with_locations(tokens.tokens.clone()), tokens, is_native };
         reader.action().filter(|_| reader.parser.peek_token() == Token::EOF)
     };
-    read(&PostgreSqlDialect {}, false).or_else(|| read(&MySqlDialect {}, true)).unwrap_or(Action::Other)
+    read(&PostgreSqlDialect {}, false).or_else(|| read(&MySqlDialect {}, true)).unwrap_or(ScriptAction::Other)
 }
 
 fn output_names(query: &ast::Query) -> Option<Vec<String>> {
@@ -69,7 +70,7 @@ fn only_reads(query: &ast::Query) -> bool {
     !matches!(*query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_))
 }
 
-impl Reader<'_> {
+impl StatementReader<'_> {
     fn takes(&mut self, keywords: &[Keyword]) -> bool {
         self.parser.parse_keywords(keywords)
     }
@@ -93,14 +94,14 @@ impl Reader<'_> {
         list.ok().flatten().iter().flatten().map(parse::name).collect()
     }
 
-    fn query(&mut self, columns: Vec<Name>) -> Option<(Query, Box<ast::Query>)> {
+    fn query(&mut self, columns: Vec<Name>) -> Option<(ScriptQuery, Box<ast::Query>)> {
         let first = self.parser.index();
         let parsed = self.parser.parse_query().ok().filter(|query| only_reads(query))?;
-        Some((Query { text: self.tokens.text(first, self.parser.index()).into(), columns }, parsed))
+        Some((ScriptQuery { text: self.tokens.text(first, self.parser.index()).into(), columns }, parsed))
     }
 
     /// A recursive WITH stays with its query.
-    fn ctes(&mut self) -> Option<Vec<(Name, Query)>> {
+    fn ctes(&mut self) -> Option<Vec<(Name, ScriptQuery)>> {
         let mut ctes = Vec::new();
         let is_recursive =
             matches!(self.parser.peek_nth_token(1).token, Token::Word(word) if word.keyword == RECURSIVE);
@@ -118,13 +119,13 @@ impl Reader<'_> {
         Some(ctes)
     }
 
-    fn load(&mut self, table: Vec<Name>, columns: Vec<Name>) -> Option<Load> {
+    fn load(&mut self, table: Vec<Name>, columns: Vec<Name>) -> Option<ScriptLoad> {
         let ctes = self.ctes()?;
         let (query, parsed) = self.query(columns)?;
         let is_named = output_names(&parsed) == Some(query.columns.iter().map(Name::folded).collect());
         let is_native = self.is_native;
         let key = vec![];
-        let load = Load { table, creates: false, is_temporary: false, key, ctes, query, is_named, is_native };
+        let load = ScriptLoad { table, creates: false, is_temporary: false, key, ctes, query, is_named, is_native };
         (!matches!(*parsed.body, SetExpr::Values(_))).then_some(load)
     }
 
@@ -142,13 +143,13 @@ impl Reader<'_> {
         (!key.is_empty() && named.eq(columns.iter().map(Name::folded).sorted())).then_some(key)
     }
 
-    fn action(&mut self) -> Option<Action> {
+    fn action(&mut self) -> Option<ScriptAction> {
         if self.takes(&[TRUNCATE, TABLE]) || self.takes(&[TRUNCATE]) || self.takes(&[DELETE, FROM]) {
-            return self.table().map(Action::Empty);
+            return self.table().map(ScriptAction::Empty);
         }
         if self.takes(&[DROP, TABLE]) {
             self.takes(&[IF, EXISTS]);
-            return self.table().map(Action::Drop);
+            return self.table().map(ScriptAction::Drop);
         }
         if self.takes(&[CREATE]) {
             return self.create();
@@ -162,10 +163,10 @@ impl Reader<'_> {
         if self.takes(&[ON, CONFLICT]) {
             load.key = self.conflict_key(&load.query.columns)?;
         }
-        load.ctes.iter().map(|(name, _)| name.folded()).all_unique().then_some(Action::Load(load.into()))
+        load.ctes.iter().map(|(name, _)| name.folded()).all_unique().then_some(ScriptAction::Load(load.into()))
     }
 
-    fn create(&mut self) -> Option<Action> {
+    fn create(&mut self) -> Option<ScriptAction> {
         self.takes(&[OR, REPLACE]);
         let is_temporary = self.takes(&[TEMPORARY]) || self.takes(&[TEMP]);
         self.takes(&[UNLOGGED]);
@@ -175,10 +176,10 @@ impl Reader<'_> {
         let columns = self.column_list();
         if !self.takes(&[AS]) && self.parser.peek_token() == Token::LParen {
             let columns = self.parser.parse_columns().ok()?.0.iter().map(|column| parse::name(&column.name)).collect();
-            return (!is_temporary).then_some(Action::Create(table, columns));
+            return (!is_temporary).then_some(ScriptAction::Create(table, columns));
         }
-        let load = Load { creates: true, is_temporary, ..self.load(table, columns)? };
+        let load = ScriptLoad { creates: true, is_temporary, ..self.load(table, columns)? };
         self.takes(&[WITH, DATA]);
-        (!only_once).then_some(Action::Load(load.into()))
+        (!only_once).then_some(ScriptAction::Load(load.into()))
     }
 }

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Visit, Visitor};
 use sqlparser::keywords::ALL_KEYWORDS;
 
-use super::Reader;
-use super::scope::Scope;
+use super::NativeReader;
+use super::scope::NativeScope;
 use crate::lineage::{Role, Trace};
 use crate::plan::catalog::Name;
 use crate::plan::parse;
@@ -32,9 +32,9 @@ const AGGREGATES: &[&str] = &[
     "variance",
 ];
 
-struct Mentions<'m, 'r, 'a> {
-    reader: &'m mut Reader<'r, 'a>,
-    scope: &'m Scope<'m>,
+struct ColumnMentions<'m, 'r, 'a> {
+    reader: &'m mut NativeReader<'r, 'a>,
+    scope: &'m NativeScope<'m>,
     trace: Trace,
     /// The role of each expression that is being visited, outermost first.
     roles: Vec<Role>,
@@ -47,9 +47,9 @@ struct Mentions<'m, 'r, 'a> {
     is_after_exists: bool,
 }
 
-impl Reader<'_, '_> {
+impl NativeReader<'_, '_> {
     /// A selected value, which may be a plain copy.
-    pub(super) fn value(&mut self, expr: &Expr, scope: &Scope) -> Trace {
+    pub(super) fn value(&mut self, expr: &Expr, scope: &NativeScope) -> Trace {
         match expr {
             Expr::Nested(inner) => self.value(inner, scope),
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) => self.mentioned(expr, Role::Copied, scope),
@@ -58,9 +58,9 @@ impl Reader<'_, '_> {
     }
 
     /// All that any piece of syntax names.
-    pub(super) fn mentioned(&mut self, syntax: &impl Visit, role: Role, scope: &Scope) -> Trace {
+    pub(super) fn mentioned(&mut self, syntax: &impl Visit, role: Role, scope: &NativeScope) -> Trace {
         let (trace, special, labels) = Default::default();
-        let mut mentions = Mentions {
+        let mut mentions = ColumnMentions {
             reader: self,
             scope,
             trace,
@@ -75,7 +75,7 @@ impl Reader<'_, '_> {
     }
 }
 
-impl Mentions<'_, '_, '_> {
+impl ColumnMentions<'_, '_, '_> {
     fn role(&self) -> Role {
         self.roles.last().copied().unwrap_or(Role::Computed)
     }
@@ -156,8 +156,11 @@ impl Mentions<'_, '_, '_> {
         // A named window may build on one before it.
         for ast::NamedWindowDefinition(name, window) in self.scope.windows.iter().rev() {
             if named.is_some_and(|wanted| wanted.value.eq_ignore_ascii_case(&name.value)) {
-                let keys =
-                    self.reader.mentioned(window, self.inner(Role::Window), &Scope { windows: &[], ..*self.scope });
+                let keys = self.reader.mentioned(
+                    window,
+                    self.inner(Role::Window),
+                    &NativeScope { windows: &[], ..*self.scope },
+                );
                 self.trace.merge(&keys);
                 named = match window {
                     ast::NamedWindowExpr::NamedWindow(base) => Some(base),
@@ -168,7 +171,7 @@ impl Mentions<'_, '_, '_> {
     }
 }
 
-impl Visitor for Mentions<'_, '_, '_> {
+impl Visitor for ColumnMentions<'_, '_, '_> {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {

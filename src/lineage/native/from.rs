@@ -2,8 +2,8 @@
 
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 
-use super::Reader;
-use super::scope::{Relation, Scope, Sources};
+use super::NativeReader;
+use super::scope::{NativeRelation, NativeScope, Sources};
 use crate::lineage::{Role, Trace};
 use crate::plan::catalog::Name;
 use crate::plan::parse;
@@ -25,22 +25,22 @@ impl Sources {
     }
 }
 
-impl Reader<'_, '_> {
-    pub(super) fn from(&mut self, from: &[ast::TableWithJoins], outer: &Scope) -> Sources {
+impl NativeReader<'_, '_> {
+    pub(super) fn from(&mut self, from: &[ast::TableWithJoins], outer: &NativeScope) -> Sources {
         from.iter().fold(Sources::default(), |left, next| {
-            let right = self.joined(next, &Scope::within(outer, &left));
+            let right = self.joined(next, &NativeScope::within(outer, &left));
             left.beside(right)
         })
     }
 
-    fn joined(&mut self, tables: &ast::TableWithJoins, outer: &Scope) -> Sources {
+    fn joined(&mut self, tables: &ast::TableWithJoins, outer: &NativeScope) -> Sources {
         tables.joins.iter().fold(self.factor(&tables.relation, outer), |left, join| {
-            let right = self.factor(&join.relation, &Scope::within(outer, &left));
+            let right = self.factor(&join.relation, &NativeScope::within(outer, &left));
             self.join(left, right, &join.join_operator, outer)
         })
     }
 
-    fn factor(&mut self, factor: &TableFactor, scope: &Scope) -> Sources {
+    fn factor(&mut self, factor: &TableFactor, scope: &NativeScope) -> Sources {
         let mut own_name = Vec::new();
         let (relation, alias) = match factor {
             TableFactor::Table { name, alias, args: None, .. } => {
@@ -70,12 +70,12 @@ impl Reader<'_, '_> {
     }
 
     /// A function's rows: each column may come from any of its arguments, which also decide how many rows there are.
-    fn generated(&mut self, factor: &TableFactor, mut trace: Trace, scope: &Scope) -> Relation {
+    fn generated(&mut self, factor: &TableFactor, mut trace: Trace, scope: &NativeScope) -> NativeRelation {
         trace.merge(&self.mentioned(factor, Role::Computed, scope));
-        Relation { rows: Trace::all([&trace], Role::Join), ..Relation::open(trace) }
+        NativeRelation { rows: Trace::all([&trace], Role::Join), ..NativeRelation::open(trace) }
     }
 
-    fn join(&mut self, mut left: Sources, mut right: Sources, operator: &JoinOperator, outer: &Scope) -> Sources {
+    fn join(&mut self, mut left: Sources, mut right: Sources, operator: &JoinOperator, outer: &NativeScope) -> Sources {
         use JoinOperator::*;
         let (kept, constraint) = match operator {
             Join(on) | Inner(on) | Left(on) | LeftOuter(on) | CrossJoin(on) | StraightJoin(on) => (Kept::Left, on),
@@ -111,7 +111,7 @@ impl Reader<'_, '_> {
         }
         let mut joined = merged.beside(left).beside(right);
         if let JoinConstraint::On(condition) = constraint {
-            let matched_by = self.mentioned(condition, Role::Join, &Scope::within(outer, &joined));
+            let matched_by = self.mentioned(condition, Role::Join, &NativeScope::within(outer, &joined));
             joined.all.rows.merge(&matched_by);
         }
         joined

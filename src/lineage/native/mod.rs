@@ -10,8 +10,8 @@ mod scope;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use self::scope::{Relation, Scope};
-use super::{Builder, Role, TableId, Trace};
+use self::scope::{NativeRelation, NativeScope};
+use super::{GraphBuilder, Role, TableId, Trace};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Path, Table};
 use crate::store::notes::Topic;
@@ -22,13 +22,13 @@ pub struct Traced {
     pub reads: BTreeSet<TableId>,
 }
 
-struct Reader<'r, 'a> {
-    builder: &'r mut Builder<'a>,
+struct NativeReader<'r, 'a> {
+    builder: &'r mut GraphBuilder<'a>,
     datastore: &'r str,
     /// Where a name without a schema is looked for.
     schemas: Vec<String>,
     /// Those in reach, innermost last.
-    ctes: Vec<(String, Relation)>,
+    ctes: Vec<(String, NativeRelation)>,
     reads: BTreeSet<TableId>,
 }
 
@@ -38,12 +38,12 @@ pub fn unseen(function: &str) -> Trace {
 }
 
 /// `result` describes the step's columns.
-pub fn step(builder: &mut Builder, result: &Table, sql: &str) -> Traced {
+pub fn step(builder: &mut GraphBuilder, result: &Table, sql: &str) -> Traced {
     let first_schema = builder.planner.datastores.get(&result.datastore).ok().and_then(|opened| opened.schema.clone());
     read(builder, result, sql, first_schema).unwrap_or_else(|error| untraced(result, "the `native:` SQL", &error))
 }
 
-pub fn view(builder: &mut Builder, view: &Table, sql: Option<&str>) -> Traced {
+pub fn view(builder: &mut GraphBuilder, view: &Table, sql: Option<&str>) -> Traced {
     let sql = sql.ok_or_else(|| Error::run("the database does not show it to this user"));
     sql.and_then(|sql| read(builder, view, sql, None)).unwrap_or_else(|error| {
         let shown =
@@ -62,17 +62,17 @@ fn untraced(result: &Table, what: &str, error: &Error) -> Traced {
     }
 }
 
-fn read(builder: &mut Builder, result: &Table, sql: &str, first_schema: Option<String>) -> Result<Traced> {
+fn read(builder: &mut GraphBuilder, result: &Table, sql: &str, first_schema: Option<String>) -> Result<Traced> {
     let opened = builder.planner.datastores.get(&result.datastore)?;
-    let query = opened.database()?.inquiry().parse(sql)?;
+    let query = opened.database()?.catalog_queries().parse(sql)?;
     let schemas = first_schema.into_iter().chain(opened.database()?.default_schemas()).collect();
-    let mut reader = Reader { builder, datastore: &result.datastore, schemas, ctes: vec![], reads: [].into() };
-    let relation = reader.query(&query, &Scope::default());
+    let mut reader = NativeReader { builder, datastore: &result.datastore, schemas, ctes: vec![], reads: [].into() };
+    let relation = reader.query(&query, &NativeScope::default());
     let columns = relation.widened(result.columns.len());
     Ok(Traced { columns, rows: relation.rows, reads: reader.reads })
 }
 
-impl Reader<'_, '_> {
+impl NativeReader<'_, '_> {
     /// The schemas that a table or function of this name may be in.
     fn schemas_of(&self, parts: &[Name]) -> Vec<Name> {
         match parts {
@@ -95,21 +95,24 @@ impl Reader<'_, '_> {
         })
     }
 
-    fn table(&mut self, parts: &[Name]) -> Relation {
+    fn table(&mut self, parts: &[Name]) -> NativeRelation {
         if let [only] = parts
             && let Some((_, cte)) = self.ctes.iter().rev().find(|(name, _)| only.matches(name))
         {
             return cte.clone();
         }
         let Some(table) = self.stored(parts) else {
-            return Relation::open(Trace::unknown(format!("the table `{}` is not found", itertools::join(parts, "."))));
+            return NativeRelation::open(Trace::unknown(format!(
+                "the table `{}` is not found",
+                itertools::join(parts, ".")
+            )));
         };
         let id = self.builder.table(&table);
         self.reads.insert(id);
         let column = |column: &crate::value::Column| {
             (column.name.clone(), Trace::of(super::ColumnRef { table: id, position: self.builder.column(id, column) }))
         };
-        Relation { columns: table.columns.iter().map(column).collect(), ..Relation::default() }
+        NativeRelation { columns: table.columns.iter().map(column).collect(), ..NativeRelation::default() }
     }
 
     /// What a call depends on besides its arguments.

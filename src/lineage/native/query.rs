@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier};
 
-use super::Reader;
-use super::scope::{Relation, Scope, Sources};
+use super::NativeReader;
+use super::scope::{NativeRelation, NativeScope, Sources};
 use crate::lineage::plan::combine;
 use crate::lineage::{Role, Trace};
 use crate::plan::{SetOperator, parse};
 
-impl Reader<'_, '_> {
-    pub(super) fn query(&mut self, query: &ast::Query, outer: &Scope) -> Relation {
+impl NativeReader<'_, '_> {
+    pub(super) fn query(&mut self, query: &ast::Query, outer: &NativeScope) -> NativeRelation {
         let known = self.ctes.len();
         for (with, cte) in query.with.iter().flat_map(|with| with.cte_tables.iter().map(move |cte| (with, cte))) {
             self.cte(cte, with.recursive, outer);
@@ -36,7 +36,7 @@ impl Reader<'_, '_> {
         result
     }
 
-    fn cte(&mut self, cte: &ast::Cte, is_recursive: bool, outer: &Scope) {
+    fn cte(&mut self, cte: &ast::Cte, is_recursive: bool, outer: &NativeScope) {
         let name = parse::name(&cte.alias.name).folded();
         // SQLite needs no RECURSIVE.
         let may_recurse = is_recursive || self.stored(&[parse::name(&cte.alias.name)]).is_none();
@@ -48,7 +48,7 @@ impl Reader<'_, '_> {
             return self.ctes.push((name, relation));
         }
         // The first round tells the columns' names. Later ones are traced until none adds more.
-        let mut so_far = Relation::open(Trace::default());
+        let mut so_far = NativeRelation::open(Trace::default());
         let mut anchor = &*cte.query.body;
         while let SetExpr::SetOperation { left, .. } = anchor {
             anchor = left;
@@ -67,7 +67,7 @@ impl Reader<'_, '_> {
         }
     }
 
-    fn body(&mut self, body: &SetExpr, outer: &Scope) -> Relation {
+    fn body(&mut self, body: &SetExpr, outer: &NativeScope) -> NativeRelation {
         match body {
             SetExpr::Select(select) => self.select(select, &[], false, outer),
             SetExpr::Query(query) => self.query(query, outer),
@@ -78,7 +78,7 @@ impl Reader<'_, '_> {
                     (format!("column{}", position + 1), Trace::all(&traces, Role::Copied))
                 };
                 let width = values.rows.first().map_or(0, |row| row.content.len());
-                Relation { columns: (0..width).map(column).collect(), ..Relation::default() }
+                NativeRelation { columns: (0..width).map(column).collect(), ..NativeRelation::default() }
             }
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
                 let operator = match op {
@@ -93,25 +93,31 @@ impl Reader<'_, '_> {
                 left.rows.merge(&right.rows);
                 if left.others.is_some() {
                     let any = Trace::all(&[left.whole(Role::Computed), right.whole(Role::Computed)], Role::Copied);
-                    return Relation { rows: left.rows, ..Relation::open(any) };
+                    return NativeRelation { rows: left.rows, ..NativeRelation::open(any) };
                 }
                 let traces = combine(operator, all, &[left.widened(width), right.widened(width)], &mut left.rows);
                 left.columns.iter_mut().zip(traces).for_each(|((_, own), trace)| *own = trace);
                 left
             }
-            _ => Relation::open(Trace::unknown("a part of the query is not a SELECT")),
+            _ => NativeRelation::open(Trace::unknown("a part of the query is not a SELECT")),
         }
     }
 
-    fn select(&mut self, select: &ast::Select, order: &[&ast::Expr], is_limited: bool, outer: &Scope) -> Relation {
+    fn select(
+        &mut self,
+        select: &ast::Select,
+        order: &[&ast::Expr],
+        is_limited: bool,
+        outer: &NativeScope,
+    ) -> NativeRelation {
         let sources = self.from(&select.from, outer);
-        let scope = Scope { windows: &select.named_window, ..Scope::within(outer, &sources) };
-        let mut result = Relation::default();
+        let scope = NativeScope { windows: &select.named_window, ..NativeScope::within(outer, &sources) };
+        let mut result = NativeRelation::default();
         select.projection.iter().for_each(|item| result.append(&self.item(item, &sources, &scope)));
         // MySQL and SQLite let conditions name a selected column, if no table has that name.
         let selected = Sources { all: result.clone(), named: vec![] };
-        let around = Scope::within(outer, &selected);
-        let later = Scope { outer: Some(&around), ..scope };
+        let around = NativeScope::within(outer, &selected);
+        let later = NativeScope { outer: Some(&around), ..scope };
         let mut rows = sources.all.rows.clone();
         for condition in [&select.selection, &select.having, &select.qualify] {
             rows.merge(&self.mentioned(condition, Role::Filter, &later));
@@ -132,35 +138,35 @@ impl Reader<'_, '_> {
         if is_limited || select.top.is_some() || matches!(select.distinct, Some(ast::Distinct::On(_))) {
             rows.merge(&self.keys(order, &result, Role::Sort, &scope));
         }
-        Relation { rows, ..result }
+        NativeRelation { rows, ..result }
     }
 
-    fn item(&mut self, item: &SelectItem, sources: &Sources, scope: &Scope) -> Relation {
+    fn item(&mut self, item: &SelectItem, sources: &Sources, scope: &NativeScope) -> NativeRelation {
         let (expr, name) = match item {
             SelectItem::UnnamedExpr(expr) => (expr, own_name(expr)),
             SelectItem::ExprWithAlias { expr, alias } => (expr, parse::name(alias).folded()),
             SelectItem::Wildcard(_) => return sources.all.clone(),
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
-                let unknown = || Relation::open(Trace::unknown(format!("the table of `{name}.*` is not found")));
+                let unknown = || NativeRelation::open(Trace::unknown(format!("the table of `{name}.*` is not found")));
                 return scope.table(&parse::names(name)).cloned().unwrap_or_else(unknown);
             }
-            other => return Relation::open(self.mentioned(other, Role::Computed, scope)),
+            other => return NativeRelation::open(self.mentioned(other, Role::Computed, scope)),
         };
-        Relation { columns: vec![(name, self.value(expr, scope))], ..Relation::default() }
+        NativeRelation { columns: vec![(name, self.value(expr, scope))], ..NativeRelation::default() }
     }
 
     /// Keys as in ORDER BY: a position, a selected column's name, or else an expression.
-    fn keys(&mut self, keys: &[&ast::Expr], selected: &Relation, role: Role, scope: &Scope) -> Trace {
+    fn keys(&mut self, keys: &[&ast::Expr], selected: &NativeRelation, role: Role, scope: &NativeScope) -> Trace {
         let names = Sources { all: selected.clone(), named: vec![] };
         let key = |key: &&ast::Expr| {
-            numbered(key, selected).cloned().unwrap_or_else(|| self.value(key, &Scope::within(scope, &names)))
+            numbered(key, selected).cloned().unwrap_or_else(|| self.value(key, &NativeScope::within(scope, &names)))
         };
         Trace::all(&keys.iter().map(key).collect_vec(), role)
     }
 }
 
 /// The selected column that a key names by its position.
-fn numbered<'r>(key: &ast::Expr, selected: &'r Relation) -> Option<&'r Trace> {
+fn numbered<'r>(key: &ast::Expr, selected: &'r NativeRelation) -> Option<&'r Trace> {
     let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) = key else { return None };
     selected.columns.get(digits.parse::<usize>().ok()?.checked_sub(1)?).map(|(_, trace)| trace)
 }

@@ -8,20 +8,20 @@ use crate::plan::parse;
 
 /// A table or a query's result.
 #[derive(Clone, Default, PartialEq)]
-pub struct Relation {
+pub struct NativeRelation {
     pub columns: Vec<(String, Trace)>,
     /// What any further column comes from, where their names and number are not known, as of a function in FROM.
     pub others: Option<Trace>,
     pub rows: Trace,
 }
 
-impl Relation {
-    pub fn open(others: Trace) -> Relation {
-        Relation { others: Some(others), ..Relation::default() }
+impl NativeRelation {
+    pub fn open(others: Trace) -> NativeRelation {
+        NativeRelation { others: Some(others), ..NativeRelation::default() }
     }
 
     /// As after `t.*`. Once there are columns without a number, none after them has a known position.
-    pub fn append(&mut self, more: &Relation) {
+    pub fn append(&mut self, more: &NativeRelation) {
         self.columns.extend(more.columns.iter().cloned());
         if let Some(others) = &more.others {
             self.others.get_or_insert_default().merge(others);
@@ -47,7 +47,7 @@ impl Relation {
     }
 
     /// Gives the first columns the names in an alias's list.
-    pub fn renamed(mut self, alias: Option<&ast::TableAlias>) -> Relation {
+    pub fn renamed(mut self, alias: Option<&ast::TableAlias>) -> NativeRelation {
         let given = alias.map_or(&[][..], |alias| &alias.columns);
         if self.others.is_some() && !given.is_empty() {
             let mut traces = self.widened(given.len());
@@ -71,21 +71,21 @@ impl Relation {
 #[derive(Clone, Default)]
 pub struct Sources {
     /// Each by its alias, and by its schema if it has no alias.
-    pub named: Vec<(Option<String>, String, Relation)>,
+    pub named: Vec<(Option<String>, String, NativeRelation)>,
     /// What `*` gives.
-    pub all: Relation,
+    pub all: NativeRelation,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Scope<'s> {
+pub struct NativeScope<'s> {
     pub sources: Option<&'s Sources>,
     pub windows: &'s [ast::NamedWindowDefinition],
-    pub outer: Option<&'s Scope<'s>>,
+    pub outer: Option<&'s NativeScope<'s>>,
 }
 
-impl<'s> Scope<'s> {
-    pub fn within(outer: &'s Scope<'s>, sources: &'s Sources) -> Scope<'s> {
-        Scope { sources: Some(sources), windows: outer.windows, outer: Some(outer) }
+impl<'s> NativeScope<'s> {
+    pub fn within(outer: &'s NativeScope<'s>, sources: &'s Sources) -> NativeScope<'s> {
+        NativeScope { sources: Some(sources), windows: outer.windows, outer: Some(outer) }
     }
 
     /// Innermost first.
@@ -93,9 +93,9 @@ impl<'s> Scope<'s> {
         std::iter::successors(Some(self), |scope| scope.outer).filter_map(|scope| scope.sources)
     }
 
-    pub fn table(&self, parts: &[Name]) -> Option<&Relation> {
+    pub fn table(&self, parts: &[Name]) -> Option<&NativeRelation> {
         let (name, schemas) = parts.split_last()?;
-        let is_it = |(schema, known, _): &&(Option<String>, String, Relation)| {
+        let is_it = |(schema, known, _): &&(Option<String>, String, NativeRelation)| {
             Name::loose(&name.text).matches(known)
                 && schemas.last().zip(schema.as_ref()).is_none_or(|(given, own)| Name::loose(&given.text).matches(own))
         };

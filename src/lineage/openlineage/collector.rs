@@ -12,15 +12,15 @@ const LONGEST_REQUEST: Duration = Duration::from_secs(5);
 /// For the events that are still on their way when the last flow has ended.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-pub struct Collector {
+pub struct EventCollector {
     events: Sender<String>,
     /// One for each event that was tried.
     outcomes: Receiver<Result<(), String>>,
     sent: usize,
 }
 
-impl Collector {
-    pub fn new(url: &str, endpoint: Option<&str>, api_key: Option<&str>) -> Collector {
+impl EventCollector {
+    pub fn new(url: &str, endpoint: Option<&str>, api_key: Option<&str>) -> EventCollector {
         let endpoint = endpoint.unwrap_or("api/v1/lineage").trim_start_matches('/');
         let url = format!("{}/{endpoint}", url.trim_end_matches('/'));
         let bearer = api_key.map(|key| format!("Bearer {key}"));
@@ -47,7 +47,7 @@ impl Collector {
         };
         // Without the thread, `close` finds that nothing was delivered.
         _ = std::thread::Builder::new().spawn(post_all);
-        Collector { events, outcomes, sent: 0 }
+        EventCollector { events, outcomes, sent: 0 }
     }
 
     pub fn send(&mut self, event: String) {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use crate::lineage::{ColumnRef, Derivation, Graph, Loaded, Role, TableId, Trace};
+use crate::lineage::{ColumnRef, Graph, Loaded, Role, TableDerivation, TableId, Trace};
 use crate::project::Flow;
 use crate::project::datastores::Datastores;
 use crate::report::{FlowReport, Status};
@@ -127,7 +127,7 @@ impl<'g> Datasets<'g> {
         trace.columns().collect_vec().chunk_by(|one, other| one.0 == other.0).map(field).collect()
     }
 
-    fn column_lineage(&self, table: TableId, derivation: &Derivation) -> Value {
+    fn column_lineage(&self, table: TableId, derivation: &TableDerivation) -> Value {
         let rows = self.graph.rows_through_views(derivation);
         let field = |(position, trace): (&usize, &Trace)| {
             let trace = self.graph.through_views(trace);

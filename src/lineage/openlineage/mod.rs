@@ -12,8 +12,8 @@ use std::sync::{Mutex, PoisonError};
 use serde_json::Value;
 use uuid::Uuid;
 
-use self::collector::Collector;
-use super::Builder;
+use self::collector::EventCollector;
+use super::GraphBuilder;
 use crate::compile::Planner;
 use crate::error::Error;
 use crate::project::{Flow, Project};
@@ -22,7 +22,7 @@ use crate::report::{FlowReport, Status};
 #[derive(Default)]
 struct Outlets {
     file: Option<(PathBuf, File)>,
-    collector: Option<Collector>,
+    collector: Option<EventCollector>,
     warnings: Vec<Error>,
 }
 
@@ -60,7 +60,7 @@ impl Emitter {
                 Err(error) => outlets.warnings.push(file_warning(&path, error)),
             }
         }
-        outlets.collector = url.map(|url| Collector::new(url, setting("ENDPOINT"), setting("API_KEY")));
+        outlets.collector = url.map(|url| EventCollector::new(url, setting("ENDPOINT"), setting("API_KEY")));
         Some(Emitter {
             namespace: setting("NAMESPACE").unwrap_or("default").into(),
             runs: Mutex::default(),
@@ -92,7 +92,7 @@ impl Emitter {
     /// The lineage is traced now, since a `before:` statement may have made the tables that the flow reads.
     pub fn finished<'a>(&self, flow: &'a Flow, report: &FlowReport, planner: &'a Planner<'a>) {
         if report.status != Status::Skipped {
-            let graph = Builder::of(planner, &[flow]).graph;
+            let graph = GraphBuilder::of(planner, &[flow]).graph;
             self.emit(event::end(&self.namespace, flow, self.run(flow), report, &graph, planner.datastores));
         }
     }

@@ -160,7 +160,12 @@ impl Binder<'_> {
         Ok(Some(Expr::new(Op::Routine(Arc::new(routine)), args, ty)))
     }
 
-    fn project_function(&mut self, name: &str, definition: &super::Definition, args: Vec<Expr>) -> Result<Expr> {
+    fn project_function(
+        &mut self,
+        name: &str,
+        definition: &super::FunctionDefinition,
+        args: Vec<Expr>,
+    ) -> Result<Expr> {
         if self.inlining.iter().any(|outer| outer == name) {
             return Err(Error::project(format!("function `{name}` calls itself")));
         }

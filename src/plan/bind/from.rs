@@ -13,7 +13,7 @@ use crate::plan::naming::LARGEST_EXPRESSION;
 use crate::plan::{Comparison, Expr, Field, JoinKind, Node, Op, Plan, parse};
 use crate::value::Column;
 
-pub struct Source {
+pub struct FromItem {
     pub plan: Plan,
     pub columns: Vec<Visible>,
 }
@@ -33,9 +33,9 @@ pub fn rename(columns: &mut [&mut Column], alias: &ast::TableAlias) -> Result<()
 }
 
 impl Binder<'_> {
-    pub(super) fn from(&mut self, from: &[ast::TableWithJoins], outer: &Scope) -> Result<Source> {
+    pub(super) fn from(&mut self, from: &[ast::TableWithJoins], outer: &Scope) -> Result<FromItem> {
         let Some((first, rest)) = from.split_first() else {
-            return Ok(Source { plan: Plan::one_row(self.origin.clone()), columns: vec![] });
+            return Ok(FromItem { plan: Plan::one_row(self.origin.clone()), columns: vec![] });
         };
         rest.iter().try_fold(self.joined(first, &[], outer)?, |left, next| {
             let right = self.joined(next, &left.columns, outer)?;
@@ -44,7 +44,7 @@ impl Binder<'_> {
     }
 
     /// `earlier` is what a LATERAL subquery may read besides the joins before it.
-    fn joined(&mut self, tables: &ast::TableWithJoins, earlier: &[Visible], outer: &Scope) -> Result<Source> {
+    fn joined(&mut self, tables: &ast::TableWithJoins, earlier: &[Visible], outer: &Scope) -> Result<FromItem> {
         tables.joins.iter().try_fold(self.factor(&tables.relation, earlier, outer)?, |left, join| {
             let right = self.factor(&join.relation, &[earlier, &left.columns].concat(), outer)?;
             let joined = self.join(left, right, &join.join_operator, outer);
@@ -52,12 +52,12 @@ impl Binder<'_> {
         })
     }
 
-    fn factor(&mut self, factor: &TableFactor, earlier: &[Visible], outer: &Scope) -> Result<Source> {
+    fn factor(&mut self, factor: &TableFactor, earlier: &[Visible], outer: &Scope) -> Result<FromItem> {
         let bound = self.deeper(|binder| binder.any_factor(factor, earlier, outer));
         self.at(factor, bound)
     }
 
-    fn any_factor(&mut self, factor: &TableFactor, earlier: &[Visible], outer: &Scope) -> Result<Source> {
+    fn any_factor(&mut self, factor: &TableFactor, earlier: &[Visible], outer: &Scope) -> Result<FromItem> {
         let (mut plan, own_name, alias) = match factor {
             TableFactor::Table {
                 name,
@@ -100,7 +100,7 @@ impl Binder<'_> {
         if let Some(alias) = alias {
             rename(&mut columns.iter_mut().map(|visible| &mut visible.column).collect_vec(), alias)?;
         }
-        Ok(Source { plan, columns })
+        Ok(FromItem { plan, columns })
     }
 
     pub(super) fn scan(&mut self, table: Arc<Table>, alias: &str) -> Plan {
@@ -151,7 +151,7 @@ impl Binder<'_> {
         Ok(self.scan(table, &alias))
     }
 
-    fn join(&mut self, left: Source, right: Source, operator: &JoinOperator, outer: &Scope) -> Result<Source> {
+    fn join(&mut self, left: FromItem, right: FromItem, operator: &JoinOperator, outer: &Scope) -> Result<FromItem> {
         use JoinOperator::*;
         let (kind, constraint) = match operator {
             Join(constraint) | Inner(constraint) | CrossJoin(constraint) => (JoinKind::Inner, constraint),
@@ -199,7 +199,7 @@ impl Binder<'_> {
             conditions.push(group::plain(self.condition(condition, &scope)?, "ON")?);
         }
         let (kept, other) = if swapped { (right.plan, left.plan) } else { (left.plan, right.plan) };
-        Ok(Source { plan: kept.join(kind, other, Expr::and(conditions)).from(&self.origin), columns: scope.columns })
+        Ok(FromItem { plan: kept.join(kind, other, Expr::and(conditions)).from(&self.origin), columns: scope.columns })
     }
 }
 

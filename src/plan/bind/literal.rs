@@ -6,7 +6,7 @@ use super::{Binder, coerce, unsupported};
 use crate::error::{Error, Fault, Result};
 use crate::plan::Expr;
 use crate::plan::parse::SqlText;
-use crate::value::interval::{Fields, Interval, Unit};
+use crate::value::interval::{Interval, IntervalFields, Unit};
 use crate::value::{Type, decimal};
 
 pub fn number(digits: &str) -> Result<Expr> {
@@ -50,15 +50,19 @@ impl Binder<'_> {
         let is_number = matches!(amount.value, ast::Value::Number(..));
         let amount = coerce::as_text(self.value(&amount.value)?)?;
         let Some(amount) = amount.constant_text() else { return Ok(Expr::null(Type::Interval)) };
-        let Some(leading) = &interval.leading_field else { return interval_of(amount, Fields::ALL, None) };
+        let Some(leading) = &interval.leading_field else { return interval_of(amount, IntervalFields::ALL, None) };
         let last = interval.last_field.as_ref().unwrap_or(leading);
         match (standard_unit(leading), standard_unit(last)) {
-            (Some(Unit::Second), _) if !is_number => interval_of(amount, Fields::ALL, interval.leading_precision),
+            (Some(Unit::Second), _) if !is_number => {
+                interval_of(amount, IntervalFields::ALL, interval.leading_precision)
+            }
             (Some(first), Some(last)) if !is_number => {
-                interval_of(amount, Fields { first, last }, interval.fractional_seconds_precision)
+                interval_of(amount, IntervalFields { first, last }, interval.fractional_seconds_precision)
             }
             // PostgreSQL lacks `interval 3 month` and `interval '2' week`, which other databases have.
-            _ if interval.last_field.is_none() => interval_of(&format!("{amount} {leading}"), Fields::ALL, None),
+            _ if interval.last_field.is_none() => {
+                interval_of(&format!("{amount} {leading}"), IntervalFields::ALL, None)
+            }
             _ => Err(refused()),
         }
     }
@@ -76,10 +80,10 @@ fn standard_unit(field: &ast::DateTimeField) -> Option<Unit> {
     })
 }
 
-pub fn interval_fields(written: Option<ast::IntervalFields>) -> Fields {
+pub fn interval_fields(written: Option<ast::IntervalFields>) -> IntervalFields {
     use ast::IntervalFields::*;
     let (first, last) = match written {
-        None | Some(Second) => return Fields::ALL,
+        None | Some(Second) => return IntervalFields::ALL,
         Some(Year) => (Unit::Year, Unit::Year),
         Some(Month | YearToMonth) => (Unit::Year, Unit::Month),
         Some(Day) => (Unit::Day, Unit::Day),
@@ -88,11 +92,11 @@ pub fn interval_fields(written: Option<ast::IntervalFields>) -> Fields {
         Some(DayToSecond | HourToSecond) => (Unit::Day, Unit::Second),
         Some(MinuteToSecond) => (Unit::Minute, Unit::Second),
     };
-    Fields { first, last }
+    IntervalFields { first, last }
 }
 
 /// `digits` are those kept after the second.
-pub fn interval_of(text: &str, fields: Fields, digits: Option<u64>) -> Result<Expr> {
+pub fn interval_of(text: &str, fields: IntervalFields, digits: Option<u64>) -> Result<Expr> {
     let interval = Interval::parse_in(text, fields).and_then(|exact| exact.rounded(digits.unwrap_or(6)));
     Ok(Expr::literal(interval.map_err(|error| error.blame(Fault::Project))?.to_string(), Type::Interval))
 }

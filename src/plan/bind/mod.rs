@@ -25,43 +25,43 @@ use sqlparser::ast::Spanned;
 
 use super::catalog::{Name, Path, Routine, Table};
 use super::parse::SqlText;
-use super::{ColumnId, Expr, Node, Origin, Plan, Step};
+use super::{ColumnId, Expr, Node, Origin, Plan, SharedStep};
 use crate::error::{Error, Result};
 use crate::value::Type;
 #[cfg(test)]
 pub use call::function_names;
 pub use literal::{named_type, number};
 use scope::Scope;
-use transform::{Check, Transform};
+use transform::{StepCheck, Transform};
 
 /// Everything outside a query that it can name.
-pub trait Catalog {
+pub trait NameResolver {
     fn datastores(&self) -> Vec<String>;
     fn table(&self, path: &Path) -> Result<Arc<Table>>;
     fn routine(&self, path: &Path, args: &[Type]) -> Result<Option<Routine>>;
     /// Describes the result of SQL in a datastore's own dialect.
     fn native(&self, datastore: &str, sql: &str) -> Result<Arc<Table>>;
     fn variable(&self, name: &str) -> Result<Expr>;
-    fn functions(&self) -> &IndexMap<String, Result<Definition>>;
+    fn functions(&self) -> &IndexMap<String, Result<FunctionDefinition>>;
 }
 
 /// A project's own function.
 #[derive(Clone, Debug)]
-pub struct Definition {
+pub struct FunctionDefinition {
     pub args: Vec<String>,
     pub sql: SqlText,
 }
 
 #[derive(Clone)]
 enum Relation {
-    Shared(Arc<Step>),
+    Shared(Arc<SharedStep>),
     /// Reads columns or rows of the query around it, so each reader gets its own copy.
     Copied(Plan),
     Broken(Error),
 }
 
 pub struct Binder<'a> {
-    catalog: &'a dyn Catalog,
+    catalog: &'a dyn NameResolver,
     default_datastore: Option<String>,
     now: i64,
     /// Steps and the CTEs in reach, innermost last.
@@ -78,7 +78,7 @@ pub struct Binder<'a> {
     /// Mistakes after which binding went on, to find more.
     mistakes: Vec<Error>,
     pub warnings: Vec<Error>,
-    pub checks: Vec<Check>,
+    pub checks: Vec<StepCheck>,
 }
 
 /// Splits a name into its datastore, schema and last part. A first part that names a datastore is one.
@@ -104,7 +104,7 @@ pub fn path_of(parts: &[Name], datastores: &[String], default: Option<&str>) -> 
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(catalog: &'a dyn Catalog, default_datastore: Option<String>, now: i64) -> Self {
+    pub fn new(catalog: &'a dyn NameResolver, default_datastore: Option<String>, now: i64) -> Self {
         Binder {
             catalog,
             default_datastore,

@@ -4,7 +4,7 @@
 //! Once an argument has grown that way, a column stands in for it while the expression around it is bound.
 
 use super::Binder;
-use super::from::Source;
+use super::from::FromItem;
 use crate::error::{Error, Result};
 use crate::plan::naming::LARGEST_EXPRESSION;
 use crate::plan::{ColumnId, Expr, Field, Op, Plan, parse};
@@ -24,7 +24,7 @@ pub(super) trait Level: Sized {
 
 impl Level for Plan {}
 impl Level for [Plan; 2] {}
-impl Level for Source {}
+impl Level for FromItem {}
 
 impl Level for Expr {
     const IS_EXPR: bool = true;

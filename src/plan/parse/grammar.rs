@@ -12,7 +12,7 @@ use sqlparser::tokenizer::Token;
 const STOCK: PostgreSqlDialect = PostgreSqlDialect {};
 
 #[derive(Debug)]
-pub struct Grammar;
+pub struct FlowGrammar;
 
 macro_rules! as_in_stock_dialect {
     ($($method:ident($($arg:ident: $ty:ty),*)),* $(,)?) => {
@@ -37,7 +37,7 @@ fn interval_with_precision(parser: &mut Parser) -> Result<Expr, ParserError> {
     Ok(Expr::Cast { kind: CastKind::Cast, expr, data_type, format: None })
 }
 
-impl Dialect for Grammar {
+impl Dialect for FlowGrammar {
     fn dialect(&self) -> TypeId {
         STOCK.dialect()
     }

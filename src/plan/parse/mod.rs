@@ -15,7 +15,7 @@ pub use tokens::is_too_deep;
 
 use super::catalog::Name;
 use crate::error::{Error, Result, Span};
-use grammar::Grammar;
+use grammar::FlowGrammar;
 
 /// Levels of brackets, calls and subqueries, or operators in one chain.
 pub const DEEPEST_NESTING: usize = 5000;
@@ -57,7 +57,7 @@ impl SqlText {
 
     fn parse<T>(&self, read: impl FnOnce(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
         let parsed = tokens::read(&self.text).and_then(|tokens| {
-            let parser = Parser::new(&Grammar).with_recursion_limit(DEEPEST_NESTING);
+            let parser = Parser::new(&FlowGrammar).with_recursion_limit(DEEPEST_NESTING);
             let mut parser = parser.with_tokens_with_locations(tokens);
             let parsed = read(&mut parser)?;
             while parser.consume_token(&Token::SemiColon) {}

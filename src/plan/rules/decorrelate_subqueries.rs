@@ -11,7 +11,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::plan::naming::LARGEST_EXPRESSION;
 use crate::plan::{
-    Aggregate, ColumnId, Comparison, Expr, Field, JoinKind, Node, Op, Plan, SetOperator, Step, Subquery, facts,
+    Aggregate, ColumnId, Comparison, Expr, Field, JoinKind, Node, Op, Plan, SetOperator, SharedStep, Subquery, facts,
 };
 use crate::value::Type;
 
@@ -211,7 +211,7 @@ fn replace_subqueries(input: Plan, exprs: &mut [&mut Expr]) -> Result<Plan> {
 
 /// The rows that subqueries are computed for, and those subqueries' results so far.
 struct Outer {
-    rows: Arc<Step>,
+    rows: Arc<SharedStep>,
     fields: Vec<Field>,
     plan: Plan,
 }
@@ -270,7 +270,7 @@ fn carried(fields: &[Field]) -> Vec<(Field, Expr)> {
 
 #[derive(Clone)]
 struct Domain {
-    values: Arc<Step>,
+    values: Arc<SharedStep>,
     outer: Vec<Field>,
     /// The recursive queries whose rows carry their value of the domain from round to round.
     rounds: Vec<ColumnId>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::shared_steps;
-use crate::plan::{ColumnId, Node, Plan, Step, facts};
+use crate::plan::{ColumnId, Node, Plan, SharedStep, facts};
 
 /// More operators than this are not copied, so that chains of steps cannot multiply.
 const MOST_COPIED: usize = 12;
@@ -18,13 +18,13 @@ pub fn apply(plan: &mut Plan) {
     for (id, step) in shared_steps(plan).into_iter().filter(|(id, _)| readers.get(id).is_some_and(|count| *count > 1)) {
         let mut body = step.plan.clone();
         expand(&mut body, &rewritten);
-        rewritten.insert(id, Arc::new(Step { id, name: step.name.clone(), plan: body }));
+        rewritten.insert(id, Arc::new(SharedStep { id, name: step.name.clone(), plan: body }));
     }
     expand(plan, &rewritten);
 }
 
 /// `rewritten` has the steps with several readers. Working from the top copies each other step just once.
-fn expand(plan: &mut Plan, rewritten: &HashMap<ColumnId, Arc<Step>>) {
+fn expand(plan: &mut Plan, rewritten: &HashMap<ColumnId, Arc<SharedStep>>) {
     if let Node::Shared { step, .. } = &mut plan.node {
         if let Some(version) = rewritten.get(&step.id) {
             *step = version.clone();

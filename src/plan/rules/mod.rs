@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{ColumnId, Node, Plan, Step};
+use super::{ColumnId, Node, Plan, SharedStep};
 
 /// What every plan gets before it is placed.
 pub fn simplify(mut plan: Plan) -> Plan {
@@ -20,8 +20,8 @@ pub fn simplify(mut plan: Plan) -> Plan {
 }
 
 /// Every shared step that the plan reads, each after those that it reads itself.
-pub fn shared_steps(plan: &Plan) -> IndexMap<ColumnId, Arc<Step>> {
-    fn collect(plan: &Plan, steps: &mut IndexMap<ColumnId, Arc<Step>>) {
+pub fn shared_steps(plan: &Plan) -> IndexMap<ColumnId, Arc<SharedStep>> {
+    fn collect(plan: &Plan, steps: &mut IndexMap<ColumnId, Arc<SharedStep>>) {
         match &plan.node {
             Node::Shared { step, .. } if !steps.contains_key(&step.id) => {
                 collect(&step.plan, steps);
@@ -36,7 +36,7 @@ pub fn shared_steps(plan: &Plan) -> IndexMap<ColumnId, Arc<Step>> {
 }
 
 /// Points the plan's readers to these versions of their steps.
-fn relink(plan: &mut Plan, versions: &BTreeMap<ColumnId, Arc<Step>>) {
+fn relink(plan: &mut Plan, versions: &BTreeMap<ColumnId, Arc<SharedStep>>) {
     plan.walk_mut(&mut |plan| {
         if let Node::Shared { step, .. } = &mut plan.node {
             *step = versions.get(&step.id).unwrap_or(step).clone();
@@ -51,7 +51,7 @@ pub fn for_each_step(plan: &mut Plan, change: &mut dyn FnMut(&mut Plan)) {
         let mut body = step.plan.clone();
         relink(&mut body, &changed);
         change(&mut body);
-        changed.insert(id, Arc::new(Step { id, name: step.name.clone(), plan: body }));
+        changed.insert(id, Arc::new(SharedStep { id, name: step.name.clone(), plan: body }));
     }
     relink(plan, &changed);
     change(plan);

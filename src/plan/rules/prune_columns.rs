@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{relink, shared_steps};
-use crate::plan::{ColumnId, Node, Op, Plan, SetOperator, Step, Subquery};
+use crate::plan::{ColumnId, Node, Op, Plan, SetOperator, SharedStep, Subquery};
 
 type Needed = BTreeSet<ColumnId>;
 
@@ -19,7 +19,7 @@ pub fn apply(plan: &mut Plan) {
         let Some(needed) = read.remove(&id) else { continue };
         let mut body = step.plan.clone();
         prune(&mut body, needed, &mut read);
-        pruned.push(Step { id, name: step.name.clone(), plan: body });
+        pruned.push(SharedStep { id, name: step.name.clone(), plan: body });
     }
     let mut linked = BTreeMap::new();
     for mut step in pruned.into_iter().rev() {

@@ -1,6 +1,6 @@
 //! The keys of `downflow.yaml`.
 
-use super::Value::{Choice, Count, Either, Flag, Keyed, Named, Text};
+use super::ValueSchema::{Choice, Count, Either, Flag, Keyed, Named, Text};
 use super::{Map, TEXTS};
 
 #[rustfmt::skip]

@@ -1,6 +1,6 @@
 //! The keys of a flow's file.
 
-use super::Value::{Choice, Count, Either, Flag, Keyed, List, Named, Text};
+use super::ValueSchema::{Choice, Count, Either, Flag, Keyed, List, Named, Text};
 use super::step::STEP;
 use super::{Map, TEXTS};
 

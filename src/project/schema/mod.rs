@@ -11,55 +11,59 @@ use serde_json::{Value as Json, json};
 pub use config::CONFIG;
 pub use flow::FLOW;
 
-pub enum Value {
+pub enum ValueSchema {
     /// Any single value.
     Text,
     Flag,
     Count,
     Choice(&'static [&'static str]),
     /// One item counts as a list of one.
-    List(&'static Value),
+    List(&'static ValueSchema),
     /// A map whose keys the user names.
-    Named(&'static Value),
+    Named(&'static ValueSchema),
     Keyed(&'static Map),
-    Either(&'static [Value]),
+    Either(&'static [ValueSchema]),
 }
 
 pub struct Map {
     pub title: &'static str,
     pub required: &'static [&'static str],
     /// Each with its meaning, in Markdown.
-    pub keys: &'static [(&'static str, Value, &'static str)],
+    pub keys: &'static [(&'static str, ValueSchema, &'static str)],
 }
 
-const TEXTS: Value = Value::List(&Value::Text);
+const TEXTS: ValueSchema = ValueSchema::List(&ValueSchema::Text);
 
-impl Value {
+impl ValueSchema {
     fn json_schema(&self) -> Json {
         // A number or a flag may also be quoted, or come from the environment.
         match self {
-            Value::Text => json!({"type": ["string", "number", "boolean", "null"]}),
-            Value::Flag => json!({"type": ["boolean", "string"]}),
-            Value::Count => json!({"type": ["integer", "string"]}),
-            Value::Choice(choices) => {
+            ValueSchema::Text => json!({"type": ["string", "number", "boolean", "null"]}),
+            ValueSchema::Flag => json!({"type": ["boolean", "string"]}),
+            ValueSchema::Count => json!({"type": ["integer", "string"]}),
+            ValueSchema::Choice(choices) => {
                 let written = choices
                     .iter()
                     .flat_map(|choice| [json!(choice)].into_iter().chain((*choice == "null").then_some(Json::Null)));
                 json!({"enum": written.collect::<Json>()})
             }
-            Value::List(item) => {
+            ValueSchema::List(item) => {
                 json!({"anyOf": [{"type": ["array", "null"], "items": item.json_schema()}, item.json_schema()]})
             }
-            Value::Named(value) => json!({"type": ["object", "null"], "additionalProperties": value.json_schema()}),
-            Value::Keyed(map) => map.object(),
-            Value::Either(values) => json!({"anyOf": values.iter().map(Value::json_schema).collect::<Json>()}),
+            ValueSchema::Named(value) => {
+                json!({"type": ["object", "null"], "additionalProperties": value.json_schema()})
+            }
+            ValueSchema::Keyed(map) => map.object(),
+            ValueSchema::Either(values) => {
+                json!({"anyOf": values.iter().map(ValueSchema::json_schema).collect::<Json>()})
+            }
         }
     }
 }
 
 impl Map {
     fn object(&self) -> Json {
-        let property = |(name, value, meaning): &(&str, Value, &str)| {
+        let property = |(name, value, meaning): &(&str, ValueSchema, &str)| {
             let mut schema = value.json_schema();
             schema["description"] = (*meaning).into();
             (name.to_string(), schema)

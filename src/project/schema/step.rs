@@ -1,6 +1,6 @@
 //! The keys of a step that is more than its SQL.
 
-use super::Value::{Choice, Count, Either, Flag, Keyed, Named, Text};
+use super::ValueSchema::{Choice, Count, Either, Flag, Keyed, Named, Text};
 use super::{Map, TEXTS};
 
 #[rustfmt::skip]

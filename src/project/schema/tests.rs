@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{CONFIG, FLOW, Map, Value};
+use super::{CONFIG, FLOW, Map, ValueSchema};
 use crate::project::Project;
 
 type Words = BTreeSet<String>;
@@ -44,16 +44,16 @@ targets:
   - {table: db.c, from: a, delta: {log_table: db.log, sequence: x}}
   - {table: db.raw.*, from: db.*, except: [tmp_*]}";
 
-impl Value {
+impl ValueSchema {
     /// This value and all that can be within it.
-    pub fn parts(&self) -> Vec<&Value> {
+    pub fn parts(&self) -> Vec<&ValueSchema> {
         let inner = match self {
-            Value::List(inner) | Value::Named(inner) => vec![*inner],
-            Value::Keyed(map) => map.keys.iter().map(|(_, value, _)| value).collect(),
-            Value::Either(values) => values.iter().collect(),
+            ValueSchema::List(inner) | ValueSchema::Named(inner) => vec![*inner],
+            ValueSchema::Keyed(map) => map.keys.iter().map(|(_, value, _)| value).collect(),
+            ValueSchema::Either(values) => values.iter().collect(),
             _ => vec![],
         };
-        [self].into_iter().chain(inner.into_iter().flat_map(Value::parts)).collect()
+        [self].into_iter().chain(inner.into_iter().flat_map(ValueSchema::parts)).collect()
     }
 }
 
@@ -67,13 +67,13 @@ fn the_schema_has_the_keys_and_choices_that_are_read() {
     let mistakes = project.mistakes.iter().chain(&project.flows["every"].mistakes).join("\n");
     assert_eq!(mistakes, "");
 
-    let words = |value: &Value| match value {
-        Value::Keyed(map) => Some(map.keys.iter().map(|(key, ..)| key.to_string()).collect::<Words>()),
-        Value::Choice(choices) => Some(choices.iter().map(|choice| choice.to_string()).collect()),
+    let words = |value: &ValueSchema| match value {
+        ValueSchema::Keyed(map) => Some(map.keys.iter().map(|(key, ..)| key.to_string()).collect::<Words>()),
+        ValueSchema::Choice(choices) => Some(choices.iter().map(|choice| choice.to_string()).collect()),
         _ => None,
     };
-    let files = [Value::Keyed(&CONFIG), Value::Keyed(&FLOW)];
-    let described: BTreeSet<Words> = files.iter().flat_map(Value::parts).filter_map(words).collect();
+    let files = [ValueSchema::Keyed(&CONFIG), ValueSchema::Keyed(&FLOW)];
+    let described: BTreeSet<Words> = files.iter().flat_map(ValueSchema::parts).filter_map(words).collect();
     let without =
         |words: Words, left_out: &[&str]| words.into_iter().filter(|word| !left_out.contains(&word.as_str())).collect();
     // The readers of a delta know the other kinds' words, only to hint at them. A plain target lacks a pattern's keys.

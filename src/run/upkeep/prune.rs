@@ -23,7 +23,7 @@ pub fn prune(datastores: &Datastores, log: &Path) -> Result<(u64, Vec<String>)> 
     opened.check_writable("prune a log there")?;
     let database = opened.database()?;
     let known = project.datastores.keys().cloned().collect_vec();
-    let place = datastores.whereabouts(log)?;
+    let place = datastores.table_identity(log)?;
     let mut conditions = Vec::new();
     let mut readers = Vec::new();
     for flow in project.flows.values() {
@@ -31,7 +31,7 @@ pub fn prune(datastores: &Datastores, log: &Path) -> Result<(u64, Vec<String>)> 
         Error::all(flow.mistakes.clone())?;
         for target in &flow.targets {
             let Delta::LogTable { log: named, sequence, .. } = &target.delta else { continue };
-            let is_it = |path: &Path| datastores.whereabouts(path).map(|other| other == place);
+            let is_it = |path: &Path| datastores.table_identity(path).map(|other| other == place);
             let is_step = matches!(&named.value[..], [only] if flow.steps.iter().any(|step| only.matches(&step.name)));
             let paths = if is_step {
                 schedule::reads(project, flow)

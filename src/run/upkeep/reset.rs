@@ -19,7 +19,7 @@ pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
     if let Some(absence) = database.absence() {
         return Err(absence);
     }
-    database.lock(&datastores.whereabouts(path)?.table.to_string())?;
+    database.lock(&datastores.table_identity(path)?.table.to_string())?;
     let store = StateStore::of(datastores, &opened, &name).ok_or_else(|| Error::internal("no state"))?;
     let state = store.read()?;
     let subscribed = state.as_ref().and_then(|state| state.position.cdc.as_ref());

@@ -339,7 +339,7 @@ pub trait Dialect {
     }
 
     /// The statements before and after such a query, within a transaction.
-    fn around(&self, _workload: Workload) -> Option<[String; 2]> {
+    fn session_settings(&self, _workload: Workload) -> Option<[String; 2]> {
         None
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::plan::{ColumnId, Expr, Field, Op, Origin, Plan};
 use crate::sql::dialect::planner;
-use crate::sql::writer::Writer;
+use crate::sql::writer::QueryWriter;
 use crate::sql::{Dialect, Sql};
 
 /// An expression may be written with this many parts, or else with `MOST_GROWTH` times those that it has.
@@ -98,7 +98,7 @@ fn copies(expr: &Expr, dialect: &dyn Dialect) -> Vec<usize> {
 /// Writes the operator alone, with a mark for each argument, and counts the marks. So no dialect has to keep a list
 /// of what it repeats.
 fn trial(expr: &Expr, dialect: &dyn Dialect) -> Option<Vec<usize>> {
-    let mut writer = Writer::new(dialect, &Plan::one_row(Origin::default()));
+    let mut writer = QueryWriter::new(dialect, &Plan::one_row(Origin::default()));
     let marked = |(position, arg): (usize, &Expr)| {
         if arg.constant().is_some() {
             return arg.clone();

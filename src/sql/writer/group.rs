@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::Writer;
+use super::QueryWriter;
 use crate::plan::{Expr, Field, Op, Plan};
 use crate::sql::dialect::planner;
 use crate::sql::select::{Clause, Select};
 use crate::sql::{Rendered, Sql};
 
-impl Writer<'_> {
+impl QueryWriter<'_> {
     pub(super) fn aggregate(
         &mut self,
         plan: &Plan,

@@ -1,13 +1,13 @@
 //! Writes joins.
 
-use super::Writer;
+use super::QueryWriter;
 use crate::plan::{Expr, JoinKind, Plan};
 use crate::sql::dialect::Feature;
 use crate::sql::fragment::{BREAK, bracketed};
 use crate::sql::select::{Clause, Select};
 use crate::sql::{Rendered, Sql};
 
-impl Writer<'_> {
+impl QueryWriter<'_> {
     pub(super) fn join(
         &mut self,
         kind: JoinKind,

@@ -20,7 +20,7 @@ use crate::value::Column;
 
 /// Where a SELECT's rows go, which decides how its columns are written.
 #[derive(Clone, Copy)]
-pub enum Output<'a> {
+pub enum RowDestination<'a> {
     Read,
     Into(&'a [Column]),
 }
@@ -31,7 +31,7 @@ const LONGEST_NAME: usize = 50;
 /// Parsers limit nesting, so a subquery this deep becomes a CTE.
 const DEEPEST_SUBQUERY: usize = 100;
 
-pub struct Writer<'a> {
+pub struct QueryWriter<'a> {
     pub dialect: &'a dyn Dialect,
     /// How each column is written in the SELECT that is being built.
     pub columns: HashMap<ColumnId, Sql>,
@@ -67,12 +67,12 @@ fn unique(name: &str, taken: &mut Taken) -> String {
     candidate
 }
 
-impl<'a> Writer<'a> {
+impl<'a> QueryWriter<'a> {
     pub fn new(dialect: &'a dyn Dialect, plan: &Plan) -> Self {
         let native = |table: &Arc<Table>| {
             if let TableKind::Native(sql) = &table.kind { sql.to_lowercase() } else { String::new() }
         };
-        Writer {
+        QueryWriter {
             dialect,
             columns: HashMap::new(),
             named: Vec::new(),
@@ -88,10 +88,10 @@ impl<'a> Writer<'a> {
     }
 
     /// Any WITH clause, and the SELECT.
-    pub fn statement(&mut self, plan: &Plan, output: Output) -> Rendered<[String; 2]> {
+    pub fn statement(&mut self, plan: &Plan, output: RowDestination) -> Rendered<[String; 2]> {
         let mut select = self.select(plan)?;
         let mut values = self.values_of(&plan.fields)?;
-        if let Output::Into(columns) = output {
+        if let RowDestination::Into(columns) = output {
             let stored = |values: Vec<Sql>| {
                 values.into_iter().zip(columns).map(|(value, column)| self.dialect.storing(value, column)).collect_vec()
             };

@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::Writer;
-use crate::plan::{ColumnId, Plan, SetOperator, Step};
+use super::QueryWriter;
+use crate::plan::{ColumnId, Plan, SetOperator, SharedStep};
 use crate::sql::fragment::{BREAK, bracketed, indented};
 use crate::sql::select::{Clause, Select};
 use crate::sql::{Declined, Rendered, Sql};
 
-impl Writer<'_> {
+impl QueryWriter<'_> {
     /// One side of a set operation.
     fn branch(
         &mut self,
@@ -64,7 +64,7 @@ impl Writer<'_> {
         self.alias(&if hides_table { format!("step_{wanted}") } else { wanted.into() })
     }
 
-    pub(super) fn shared(&mut self, plan: &Plan, step: &Step, columns: &[ColumnId]) -> Rendered<Select> {
+    pub(super) fn shared(&mut self, plan: &Plan, step: &SharedStep, columns: &[ColumnId]) -> Rendered<Select> {
         if !self.defined.contains_key(&step.id) {
             let name = self.cte_name(&step.name);
             let names = self.names(&step.plan.fields);

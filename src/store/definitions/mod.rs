@@ -28,7 +28,7 @@ const VARYING_WORDS: &str = "now today tomorrow yesterday sysdate current_date c
     localtime localtimestamp curdate curtime utc_date utc_time utc_timestamp rand random_bytes nextval lastval rownum";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
-enum Role {
+enum DefinitionKind {
     Table,
     View,
     /// A table's row security policy, if it applies to this user or may apply to a view's owner.
@@ -45,7 +45,7 @@ enum Role {
 #[derive(PartialEq, Eq, PartialOrd, Ord, Debug)]
 struct Definition {
     name: TableName,
-    role: Role,
+    role: DefinitionKind,
     /// `None` where this user may not read it, or it is compiled code.
     sql: Option<String>,
     /// Whatever else decides what it gives.
@@ -56,13 +56,13 @@ impl Definition {
     fn read(row: &[Value]) -> Result<Definition> {
         let text = |position: usize| row[position].text().ok().map(String::from);
         let role = match row[0].text()? {
-            "table" => Role::Table,
-            "view" => Role::View,
-            "policy" => Role::Policy,
-            "column" => Role::Column,
-            "function" => Role::Function,
-            "varying" => Role::Varying,
-            "aggregate" => Role::Aggregate,
+            "table" => DefinitionKind::Table,
+            "view" => DefinitionKind::View,
+            "policy" => DefinitionKind::Policy,
+            "column" => DefinitionKind::Column,
+            "function" => DefinitionKind::Function,
+            "varying" => DefinitionKind::Varying,
+            "aggregate" => DefinitionKind::Aggregate,
             other => return Err(Error::internal(format!("a definition of the kind {other}"))),
         };
         let name = TableName { schema: text(1), name: row[2].text()?.into() };
@@ -70,7 +70,7 @@ impl Definition {
     }
 
     fn is_function(&self) -> bool {
-        matches!(self.role, Role::Function | Role::Varying | Role::Aggregate)
+        matches!(self.role, DefinitionKind::Function | DefinitionKind::Varying | DefinitionKind::Aggregate)
     }
 
     fn is_named_in(&self, mentions: &Mentions) -> bool {
@@ -104,7 +104,7 @@ impl<'a> Definitions<'a> {
 
     fn gather(database: &'a dyn Database, root: Mentions) -> Result<Option<Self>> {
         let database = database.undisguised().unwrap_or(database);
-        let Some(query) = database.inquiry().definitions else { return Ok(None) };
+        let Some(query) = database.catalog_queries().definitions else { return Ok(None) };
         let mut asked = BTreeSet::new();
         let mut candidates = Vec::new();
         let mut found = BTreeSet::new();
@@ -138,10 +138,13 @@ impl<'a> Definitions<'a> {
 
     /// Whether two readings of the root might differ within one snapshot.
     pub fn may_vary(&self) -> bool {
-        let views = self.found.iter().filter(|definition| definition.role == Role::View);
+        let views = self.found.iter().filter(|definition| definition.role == DefinitionKind::View);
         self.root.has_any(PICKING_WORDS)
             || views.map(Definition::mentions).any(|view| view.has_any(PICKING_WORDS))
-            || self.found.iter().any(|definition| definition.sql.is_none() || definition.role == Role::Varying)
+            || self
+                .found
+                .iter()
+                .any(|definition| definition.sql.is_none() || definition.role == DefinitionKind::Varying)
     }
 
     /// Whether the root, a function, gives the same result whenever it has the same arguments.
@@ -165,7 +168,7 @@ impl<'a> Definitions<'a> {
             }
             for function in called.into_iter().filter(|function| seen.insert(*function)) {
                 let body = function.mentions();
-                if function.role == Role::Varying || function.sql.is_none() || self.may_read_tables(&body) {
+                if function.role == DefinitionKind::Varying || function.sql.is_none() || self.may_read_tables(&body) {
                     return Some(format!("calls `{}`, which is not immutable", function.name.name));
                 }
                 waiting.push(body);
@@ -196,12 +199,14 @@ impl<'a> Definitions<'a> {
         parts.into_iter().find_map(|part| {
             let name = &part.name.name;
             match (part.role, &part.sql) {
-                (Role::Policy, _) => Some(format!("row security decides which rows of {name} are seen")),
-                (Role::View, None) => Some(format!("this user may not read the definition of the view {name}")),
-                (Role::View, Some(sql)) => {
+                (DefinitionKind::Policy, _) => Some(format!("row security decides which rows of {name} are seen")),
+                (DefinitionKind::View, None) => {
+                    Some(format!("this user may not read the definition of the view {name}"))
+                }
+                (DefinitionKind::View, Some(sql)) => {
                     self.why_query_varies(sql, depth + 1).map(|why| format!("the view {name} {why}"))
                 }
-                (Role::Column, _) => {
+                (DefinitionKind::Column, _) => {
                     self.why_calls_vary(&part.mentions()).map(|why| format!("a virtual column of {name} {why}"))
                 }
                 _ => None,
@@ -211,10 +216,10 @@ impl<'a> Definitions<'a> {
 
     fn why_query_varies(&self, sql: &str, depth: usize) -> Option<String> {
         let mentions = Mentions::in_sql(sql);
-        let mut aggregates = self.found.iter().filter(|function| function.role == Role::Aggregate);
+        let mut aggregates = self.found.iter().filter(|function| function.role == DefinitionKind::Aggregate);
         // Namesakes in several schemas can make views seem to read one another.
         let is_circle = depth > self.found.len();
-        let source = self.database.inquiry().parse(sql).ok().and_then(|query| shape::only_source(&query));
+        let source = self.database.catalog_queries().parse(sql).ok().and_then(|query| shape::only_source(&query));
         let Some(source) = source.filter(|_| !is_circle && !aggregates.any(|function| function.is_named_in(&mentions)))
         else {
             return Some("does more than filter and map one table".into());

@@ -34,7 +34,7 @@ pub fn register(session: &SessionContext) {
         ));
     }
     for (name, is_interval) in [(SUM_DECIMAL, false), (SUM_INTERVAL, true)] {
-        session.register_udaf(AggregateUDF::from(Summing {
+        session.register_udaf(AggregateUDF::from(EngineSum {
             name,
             is_interval,
             signature: Signature::exact(vec![DataType::Utf8], Volatility::Immutable),
@@ -68,13 +68,13 @@ fn apply(function: &Function, args: &[ColumnarValue]) -> Computed<ColumnarValue>
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Summing {
+struct EngineSum {
     name: &'static str,
     is_interval: bool,
     signature: Signature,
 }
 
-impl AggregateUDFImpl for Summing {
+impl AggregateUDFImpl for EngineSum {
     fn name(&self) -> &str {
         self.name
     }

@@ -86,12 +86,12 @@ impl<F: FnOnce(Spool)> Writer for SpoolWriter<F> {
 }
 
 /// One of several readers of the same file, each with its own position.
-struct Cursor {
+struct SpoolReader {
     file: Arc<Mutex<File>>,
     position: u64,
 }
 
-impl Read for Cursor {
+impl Read for SpoolReader {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         std::io::Seek::seek(&mut *file, std::io::SeekFrom::Start(self.position))?;
@@ -124,8 +124,10 @@ impl TableProvider for Spool {
 
 impl DataSource for Spool {
     fn open(&self, _: usize, _: Arc<TaskContext>) -> Planned<SendableRecordBatchStream> {
-        let batches =
-            StreamReader::try_new_buffered(Cursor { file: self.file.clone(), position: 0 }, self.projection.clone())?;
+        let batches = StreamReader::try_new_buffered(
+            SpoolReader { file: self.file.clone(), position: 0 },
+            self.projection.clone(),
+        )?;
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema.clone(),
             futures::stream::iter(batches.map(|batch| Ok(batch?))),

@@ -3,9 +3,9 @@
 
 use itertools::Itertools;
 
-use super::Options;
+use super::FileOptions;
 use super::number::{self, Extent};
-use super::record::Mark;
+use super::record::FieldMark;
 use super::spelling::{ISO, Spelling, moment};
 use crate::error::{Error, Result};
 use crate::value::{Type, text, time};
@@ -57,7 +57,7 @@ struct Numbers {
 }
 
 impl Numbers {
-    fn new(options: &Options) -> Numbers {
+    fn new(options: &FileOptions) -> Numbers {
         let marks = options.decimal.map_or(vec!['.', ','], |mark| vec![mark]);
         let reading = |mark| Reading {
             mark,
@@ -150,7 +150,7 @@ impl Numbers {
     }
 
     /// `None` where the values contradict each other.
-    fn reading(&self, habits: &Habits) -> Result<Option<&Reading>> {
+    fn reading(&self, habits: &FileLocale) -> Result<Option<&Reading>> {
         let open = |example| left_open(example, "could have decimals or thousands", "`decimal` to \".\" or \",\"");
         let habitual = self.possible().find(|reading| Some(reading.mark) == habits.mark);
         let Some(reading) = habitual.or(self.possible().next()) else { return Ok(None) };
@@ -174,7 +174,7 @@ impl Numbers {
     }
 
     /// `None` unless they are all numbers.
-    fn ty(&self, habits: &Habits) -> Option<Type> {
+    fn ty(&self, habits: &FileLocale) -> Option<Type> {
         let reading = match self.reading(habits) {
             _ if self.has_text => return None,
             Ok(reading) => reading?,
@@ -208,7 +208,7 @@ struct Dates {
 }
 
 impl Dates {
-    fn new(options: &Options) -> Dates {
+    fn new(options: &FileOptions) -> Dates {
         let known = DAY_FIRST.into_iter().chain(MONTH_FIRST).chain(UNMISTAKABLE).map(String::from).collect();
         let mut formats: Vec<String> = options.date_format.clone().map_or(known, |format| vec![format]);
         formats.push(ISO.into());
@@ -260,7 +260,7 @@ impl Dates {
         (DAY_FIRST.contains(&format) || MONTH_FIRST.contains(&format)).then(|| DAY_FIRST.contains(&format))
     }
 
-    fn format(&self, example: &str, habits: &Habits) -> Result<String> {
+    fn format(&self, example: &str, habits: &FileLocale) -> Result<String> {
         if let Some(declared) = self.declared_format.as_ref().filter(|_| self.doubtful.is_some()) {
             return Ok(declared.clone());
         }
@@ -279,7 +279,7 @@ impl Dates {
 }
 
 /// What the columns that leave no doubt say of their whole file.
-struct Habits {
+struct FileLocale {
     /// The decimal mark of a column that allows both.
     mark: Option<char>,
     /// The mark of all the columns that allow only one.
@@ -290,13 +290,13 @@ struct Habits {
     is_day_first: Option<bool>,
 }
 
-impl Habits {
-    fn of(columns: &[Evidence], delimiter: Option<u8>, options: &Options) -> Habits {
+impl FileLocale {
+    fn of(columns: &[Evidence], delimiter: Option<u8>, options: &FileOptions) -> FileLocale {
         let shown = columns.iter().filter_map(|column| column.numbers.shown()).collect_vec();
         let shown_mark = shown.iter().map(|reading| reading.mark).all_equal_value().ok();
         let has_semicolons = delimiter == Some(b';');
         let likely_mark = shown_mark.filter(|mark| Some(*mark) != delimiter.map(char::from));
-        Habits {
+        FileLocale {
             mark: options.decimal.or(likely_mark).or((!has_semicolons).then_some('.')),
             shown_mark,
             delimiters_mark: if has_semicolons { ',' } else { '.' },
@@ -320,7 +320,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn new(options: &Options) -> Evidence {
+    pub fn new(options: &FileOptions) -> Evidence {
         Evidence {
             example: None,
             numbers: Numbers::new(options),
@@ -330,21 +330,21 @@ impl Evidence {
         }
     }
 
-    pub fn observe(&mut self, text: &str, mark: Mark) {
+    pub fn observe(&mut self, text: &str, mark: FieldMark) {
         let text = text.trim_ascii();
-        if text.is_empty() || mark == Mark::Broken {
+        if text.is_empty() || mark == FieldMark::Broken {
             return;
         }
         self.example.get_or_insert_with(|| text.into());
-        self.numbers.has_text |= mark == Mark::Text;
-        self.may_be_bool &= mark != Mark::Text;
+        self.numbers.has_text |= mark == FieldMark::Text;
+        self.may_be_bool &= mark != FieldMark::Text;
         self.may_be_bool &= text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
         self.may_be_time = self.may_be_time && time::parse_time(text).is_some();
-        self.numbers.observe(&number::with_leading_minus(text), mark == Mark::Typed);
-        self.dates.observe(text, mark == Mark::Typed);
+        self.numbers.observe(&number::with_leading_minus(text), mark == FieldMark::Typed);
+        self.dates.observe(text, mark == FieldMark::Typed);
     }
 
-    fn finding(&self, habits: &Habits) -> Finding {
+    fn finding(&self, habits: &FileLocale) -> Finding {
         let mark = self.numbers.reading(habits).map(|reading| reading.map_or('.', |reading| reading.mark));
         let Some(example) = &self.example else {
             return Finding {
@@ -373,8 +373,8 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn of_file(columns: &[Evidence], delimiter: Option<u8>, options: &Options) -> Vec<Finding> {
-        let habits = Habits::of(columns, delimiter, options);
+    pub fn of_file(columns: &[Evidence], delimiter: Option<u8>, options: &FileOptions) -> Vec<Finding> {
+        let habits = FileLocale::of(columns, delimiter, options);
         columns.iter().map(|column| column.finding(&habits)).collect()
     }
 

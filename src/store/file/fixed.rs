@@ -4,24 +4,24 @@ use std::io::BufRead;
 
 use indexmap::IndexMap;
 
-use super::record::{Lines, Mark, Record, Source};
+use super::record::{FieldMark, Lines, Record, RecordSource};
 use crate::error::{Error, Result};
 
-pub struct Fields<'a, R> {
+pub struct FixedFields<'a, R> {
     pub lines: Lines<R>,
     pub widths: &'a IndexMap<String, usize>,
     /// Whether the next line that is not blank may repeat the names.
     pub may_be_header: bool,
 }
 
-impl<R: BufRead> Source for Fields<'_, R> {
+impl<R: BufRead> RecordSource for FixedFields<'_, R> {
     fn advance(&mut self, record: &mut Record) -> Result<bool> {
         record.clear();
         record.line = self.lines.number + 1;
         let Some(mut rest) = self.lines.next()? else { return Ok(false) };
         for width in self.widths.values() {
             let (field, after) = rest.split_at(rest.char_indices().nth(*width).map_or(rest.len(), |(end, _)| end));
-            record.push(field.trim_matches(' '), Mark::Bare);
+            record.push(field.trim_matches(' '), FieldMark::Bare);
             rest = after;
         }
         if !rest.trim().is_empty() {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::evidence::is_date;
 use super::margins::{self, is_number};
 use super::record::Record;
-use super::{Located, Options};
+use super::{FileOptions, Located};
 use crate::error::{Error, Result};
 use crate::value::text;
 
@@ -46,16 +46,16 @@ fn shape(cell: &str) -> impl Iterator<Item = char> {
 }
 
 /// A cell of the row that may be the header, and the cells below it that hold something.
-struct Column<'a> {
+struct HeaderColumn<'a> {
     top: &'a str,
     below: Vec<&'a str>,
 }
 
-impl<'a> Column<'a> {
-    fn all(rows: &'a [Record], options: &Options) -> Vec<Column<'a>> {
+impl<'a> HeaderColumn<'a> {
+    fn all(rows: &'a [Record], options: &FileOptions) -> Vec<HeaderColumn<'a>> {
         let [first, rest @ ..] = rows else { return vec![] };
         let is_filled = |cell: &str| !cell.is_empty() && !options.null_if.iter().any(|null| null == cell);
-        let column = |top| Column { top: if is_filled(top) { top } else { "" }, below: vec![] };
+        let column = |top| HeaderColumn { top: if is_filled(top) { top } else { "" }, below: vec![] };
         let mut columns = first.trimmed().map(column).collect_vec();
         for row in rest.iter().filter(|row| !margins::is_total(row)) {
             for (column, cell) in columns.iter_mut().zip(row.trimmed()).filter(|(_, cell)| is_filled(cell)) {
@@ -79,18 +79,18 @@ impl<'a> Column<'a> {
     }
 }
 
-fn witnesses(columns: &[Column]) -> usize {
-    columns.iter().map(Column::witnesses).max().unwrap_or(0)
+fn witnesses(columns: &[HeaderColumn]) -> usize {
+    columns.iter().map(HeaderColumn::witnesses).max().unwrap_or(0)
 }
 
 /// Whether these are such as a report's columns `2025`, `2026`: a run of years, or several dates, above amounts.
-fn are_periods(columns: &[&Column]) -> bool {
-    let follows = |one: &Column, next: &Column| {
+fn are_periods(columns: &[&HeaderColumn]) -> bool {
+    let follows = |one: &HeaderColumn, next: &HeaderColumn| {
         year(one.top).zip(year(next.top)).is_some_and(|(one, next)| one.abs_diff(next) == 1)
     };
     let are_years = columns.iter().tuple_windows().all(|(one, next)| follows(one, next));
     let are_dates = columns.iter().all(|column| is_date(column.top) || is_date(&format!("{}-01", column.top)));
-    let are_amounts = |column: &&Column| {
+    let are_amounts = |column: &&HeaderColumn| {
         column.below.iter().all(|cell| is_number(cell) && !is_date(cell))
             && !column.below.iter().all(|cell| year(cell).is_some())
     };
@@ -98,7 +98,7 @@ fn are_periods(columns: &[&Column]) -> bool {
 }
 
 /// A cell of the first row that looks like data.
-fn datum<'a>(columns: &[Column<'a>]) -> Option<&'a str> {
+fn datum<'a>(columns: &[HeaderColumn<'a>]) -> Option<&'a str> {
     let valued = columns.iter().filter(|column| is_value(column.top)).collect_vec();
     match valued.first() {
         Some(first) => (!are_periods(&valued)).then_some(first.top),
@@ -109,10 +109,10 @@ fn datum<'a>(columns: &[Column<'a>]) -> Option<&'a str> {
 
 /// Short rows above a table may also be a table of their own, or the start of a single column whose later values
 /// happen to hold a delimiter.
-fn are_surely_titles(titles: &[Record], table: &[Record], options: &Options) -> bool {
+fn are_surely_titles(titles: &[Record], table: &[Record], options: &FileOptions) -> bool {
     let ([.., last], [header, rows @ ..]) = (titles, table) else { return true };
     let starts_with_number = |row: &Record| row.trimmed().find(|cell| !cell.is_empty()).is_some_and(is_amount);
-    let is_own_table = titles.iter().any(starts_with_number) || witnesses(&Column::all(titles, options)) > 1;
+    let is_own_table = titles.iter().any(starts_with_number) || witnesses(&HeaderColumn::all(titles, options)) > 1;
     let lone_rows = rows.iter().filter(|row| row.filled() == 1).count();
     if is_own_table || titles.len() > MOST_TITLE_ROWS || lone_rows * 2 > rows.len() {
         return false;
@@ -120,7 +120,7 @@ fn are_surely_titles(titles: &[Record], table: &[Record], options: &Options) -> 
     let has_gap = header.line > last.line + 1;
     // A spreadsheet saves a title with a delimiter for each column, which one column's values would not have.
     let is_padded = titles.iter().all(|title| title.width() == header.width());
-    match witnesses(&Column::all(table, options)) {
+    match witnesses(&HeaderColumn::all(table, options)) {
         0 => has_gap && is_padded,
         1 => has_gap || header.filled() > 2,
         _ => true,
@@ -133,7 +133,7 @@ fn is_amount(cell: &str) -> bool {
 
 impl Header {
     /// `sample` is the file's first rows that are not blank.
-    pub fn find(sample: &[Record], file: &Located, options: &Options) -> Result<Header> {
+    pub fn find(sample: &[Record], file: &Located, options: &FileOptions) -> Result<Header> {
         let title_rows = Some(margins::title_rows(sample))
             .filter(|titles| options.skip_rows.is_none() && *titles < sample.len())
             .unwrap_or(0);
@@ -163,7 +163,7 @@ impl Header {
         if options.has_header == Some(true) || options.skip_rows == Some(0) {
             return Ok(Header { title_rows, is_doubtful: false });
         }
-        let columns = Column::all(table, options);
+        let columns = HeaderColumn::all(table, options);
         if let Some(datum) = datum(&columns) {
             return refusal(
                 header,

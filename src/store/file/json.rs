@@ -5,8 +5,8 @@ use std::io::BufRead;
 use indexmap::IndexSet;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::record::{Lines, Mark, Record};
-use super::sheet::{MOST_COLUMNS, Rows, too_many_columns};
+use super::record::{FieldMark, Lines, Record};
+use super::sheet::{MOST_COLUMNS, SheetRows, too_many_columns};
 use crate::error::{Error, Result};
 
 pub struct Objects<R> {
@@ -73,20 +73,20 @@ impl<R: BufRead> Objects<R> {
         self.record.clear();
         for value in values {
             match value.unwrap_or("null") {
-                "null" => self.record.push("", Mark::Bare),
+                "null" => self.record.push("", FieldMark::Bare),
                 quoted if quoted.starts_with('"') => {
                     let text: String = serde_json::from_str(quoted).map_err(|error| Error::run(error.to_string()))?;
-                    self.record.push(&text, Mark::Text);
+                    self.record.push(&text, FieldMark::Text);
                 }
-                nested if nested.starts_with(['{', '[']) => self.record.push(nested, Mark::Text),
-                other => self.record.push(other, Mark::Typed),
+                nested if nested.starts_with(['{', '[']) => self.record.push(nested, FieldMark::Text),
+                other => self.record.push(other, FieldMark::Typed),
             }
         }
         Ok(true)
     }
 }
 
-impl<R: BufRead> Rows for Objects<R> {
+impl<R: BufRead> SheetRows for Objects<R> {
     fn names(&self) -> &[String] {
         &self.names
     }

@@ -28,7 +28,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 pub use draft::Draft;
-pub use options::{Format, Options};
+pub use options::{FileOptions, Format};
 
 use super::{Identity, Writer};
 use crate::error::{Error, Fault, Result};
@@ -43,7 +43,7 @@ type Surveyed = (Vec<Located>, Rc<Survey>);
 
 pub struct Files {
     folder: PathBuf,
-    tables: IndexMap<String, Options>,
+    tables: IndexMap<String, FileOptions>,
     /// For the tables that do not say.
     spreadsheet_safe: Option<bool>,
     /// Finding a text file's types reads all of it, so that is done once for each version of its files.
@@ -59,7 +59,7 @@ fn check_unchanged(files: &[Located]) -> Result<()> {
 }
 
 impl Files {
-    pub fn new(folder: PathBuf, tables: IndexMap<String, Options>, spreadsheet_safe: Option<bool>) -> Files {
+    pub fn new(folder: PathBuf, tables: IndexMap<String, FileOptions>, spreadsheet_safe: Option<bool>) -> Files {
         Files { folder, tables, spreadsheet_safe, surveys: RefCell::default(), versions: RefCell::default() }
     }
 
@@ -74,10 +74,10 @@ impl Files {
         TableName { schema: None, name: name.pick(self.tables.keys(), |name| name).pop().unwrap_or(&name.text).clone() }
     }
 
-    fn options(&self, name: &TableName) -> Options {
+    fn options(&self, name: &TableName) -> FileOptions {
         let named = self.tables.get(&name.name).cloned();
-        let options = named.unwrap_or_else(|| Options { path: name.name.clone(), ..Options::default() });
-        Options { spreadsheet_safe: options.spreadsheet_safe.or(self.spreadsheet_safe), ..options }
+        let options = named.unwrap_or_else(|| FileOptions { path: name.name.clone(), ..FileOptions::default() });
+        FileOptions { spreadsheet_safe: options.spreadsheet_safe.or(self.spreadsheet_safe), ..options }
     }
 
     /// The absolute path, or pattern, that tells whether two tables are the same.

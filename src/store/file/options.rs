@@ -14,7 +14,7 @@ use crate::value::Type;
 
 /// How to read and write one table's files. Whatever is not set is found out from the file.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Options {
+pub struct FileOptions {
     pub path: String,
     pub format: Option<Format>,
     pub delimiter: Option<u8>,
@@ -52,7 +52,7 @@ pub fn is_gzip(path: &Path) -> bool {
     extension(path) == "gz"
 }
 
-impl Options {
+impl FileOptions {
     pub(super) fn is_headless(&self) -> bool {
         self.has_header == Some(false)
     }
@@ -70,7 +70,7 @@ impl Options {
         let name = path.file_name().unwrap_or_default().display();
         let refusal =
             |what: &str, hint: &str| Err(Error::project(format!("{name}: downflow does not take {what}")).hint(hint));
-        let format = match (self.format, Options::extension(path).as_str()) {
+        let format = match (self.format, FileOptions::extension(path).as_str()) {
             (Some(format), _) => format,
             _ if !self.widths.is_empty() => Format::FixedWidth,
             (_, "parquet" | "pq") => Format::Parquet,
@@ -99,12 +99,12 @@ impl Options {
 pub struct Located {
     pub path: PathBuf,
     pub shown: String,
-    pub version: Version,
+    pub version: FileVersion,
 }
 
 /// What tells a file from an earlier one of its name, without reading it.
 #[derive(Clone, PartialEq, Hash)]
-pub struct Version {
+pub struct FileVersion {
     pub bytes: u64,
     modified: Option<SystemTime>,
     created: Option<SystemTime>,
@@ -113,7 +113,8 @@ pub struct Version {
 impl Located {
     pub fn new(path: PathBuf, shown: String) -> Result<Located> {
         let facts = path.metadata().map_err(|error| Error::from(error).context(&shown))?;
-        let version = Version { bytes: facts.len(), modified: facts.modified().ok(), created: facts.created().ok() };
+        let version =
+            FileVersion { bytes: facts.len(), modified: facts.modified().ok(), created: facts.created().ok() };
         Ok(Located { path, shown, version })
     }
 
@@ -134,7 +135,7 @@ impl Located {
     }
 
     /// As UTF-8, from the line after `skip_rows`. Also gives that line's number.
-    pub fn text(&self, options: &Options) -> Result<(BufReader<impl Read + use<>>, u64)> {
+    pub fn text(&self, options: &FileOptions) -> Result<(BufReader<impl Read + use<>>, u64)> {
         use std::io::BufRead;
         let decoded = DecodeReaderBytesBuilder::new()
             .encoding(options.encoding)

@@ -206,7 +206,7 @@ fn field_of(column: &Column) -> Field {
     Field::new(&column.name, stored, true)
 }
 
-struct Output {
+struct ParquetOutput {
     out: ArrowWriter<File>,
     schema: SchemaRef,
     rows: u64,
@@ -215,12 +215,13 @@ struct Output {
 pub fn writer(file: File, columns: &[Column], earlier: Option<&Located>) -> Result<Box<dyn Writer>> {
     let schema = Arc::new(Schema::new(columns.iter().map(field_of).collect_vec()));
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut output = Output { out: ArrowWriter::try_new(file, schema.clone(), Some(properties))?, schema, rows: 0 };
+    let mut output =
+        ParquetOutput { out: ArrowWriter::try_new(file, schema.clone(), Some(properties))?, schema, rows: 0 };
     earlier.map_or(Ok(()), |earlier| read(earlier, columns, &mut |batch| output.write(&batch)))?;
-    Ok(Box::new(Output { rows: 0, ..output }))
+    Ok(Box::new(ParquetOutput { rows: 0, ..output }))
 }
 
-impl Writer for Output {
+impl Writer for ParquetOutput {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let columns = self.schema.fields().iter().map(column_of).collect_vec();
         fit::check_bounds(batch, &columns)?;

@@ -8,7 +8,7 @@ pub const LONGEST_RECORD: usize = 64 << 20;
 
 /// What a file says of a field, beside its text.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mark {
+pub enum FieldMark {
     /// NULL if it is empty.
     Bare,
     Quoted,
@@ -23,7 +23,7 @@ pub enum Mark {
 #[derive(Clone, Default)]
 pub struct Record {
     pub(super) text: String,
-    pub(super) ends: Vec<(usize, Mark)>,
+    pub(super) ends: Vec<(usize, FieldMark)>,
     pub line: u64,
 }
 
@@ -33,10 +33,10 @@ impl Record {
     }
 
     /// `None` for NULL.
-    pub fn cell(&self, position: usize) -> Option<(&str, Mark)> {
+    pub fn cell(&self, position: usize) -> Option<(&str, FieldMark)> {
         let start = position.checked_sub(1).and_then(|before| self.ends.get(before)).map_or(0, |before| before.0);
         let (end, mark) = *self.ends.get(position)?;
-        self.text.get(start..end).filter(|text| mark != Mark::Bare || !text.is_empty()).map(|text| (text, mark))
+        self.text.get(start..end).filter(|text| mark != FieldMark::Bare || !text.is_empty()).map(|text| (text, mark))
     }
 
     pub fn trimmed(&self) -> impl Iterator<Item = &str> {
@@ -50,7 +50,7 @@ impl Record {
 
     /// A row of one quoted field is the empty text.
     pub fn is_blank(&self) -> bool {
-        self.text.trim_ascii().is_empty() && !matches!(self.ends[..], [(_, Mark::Quoted)])
+        self.text.trim_ascii().is_empty() && !matches!(self.ends[..], [(_, FieldMark::Quoted)])
     }
 
     pub fn clear(&mut self) {
@@ -58,19 +58,19 @@ impl Record {
         self.ends.clear();
     }
 
-    pub fn push(&mut self, text: &str, mark: Mark) {
+    pub fn push(&mut self, text: &str, mark: FieldMark) {
         self.text.push_str(text);
         self.ends.push((self.text.len(), mark));
     }
 
     /// Adds NULLs until it has this many fields.
     pub fn pad(&mut self, width: usize) {
-        self.ends.resize(self.width().max(width), (self.text.len(), Mark::Bare));
+        self.ends.resize(self.width().max(width), (self.text.len(), FieldMark::Bare));
     }
 }
 
 /// A file's rows, one after another.
-pub trait Source {
+pub trait RecordSource {
     /// Reads the next row into `record`, whose `line` is also that of an error.
     fn advance(&mut self, record: &mut Record) -> Result<bool>;
 }

@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use super::header::Header;
 use super::margins;
-use super::record::{Mark, Record, Source};
-use super::{Located, Options};
+use super::record::{FieldMark, Record, RecordSource};
+use super::{FileOptions, Located};
 use crate::error::{Error, Result};
 
 pub const SAMPLE_ROWS: usize = 200;
 pub const MOST_COLUMNS: usize = 16_384;
 
-pub trait Rows {
+pub trait SheetRows {
     /// Where each row names its own fields, these grow as rows are read.
     fn names(&self) -> &[String];
 
@@ -33,7 +33,7 @@ pub struct Sheet<'a> {
     /// The fields of a row, which may end in empty ones without a name.
     pub width: usize,
     shown: String,
-    source: Box<dyn Source + 'a>,
+    source: Box<dyn RecordSource + 'a>,
     record: Record,
     /// The header has a blank after each delimiter, so the rows do too.
     is_spaced: bool,
@@ -48,7 +48,12 @@ pub fn too_many_columns() -> Error {
 }
 
 impl<'a> Sheet<'a> {
-    pub fn named(source: Box<dyn Source + 'a>, names: Vec<String>, file: &Located, options: &Options) -> Self {
+    pub fn named(
+        source: Box<dyn RecordSource + 'a>,
+        names: Vec<String>,
+        file: &Located,
+        options: &FileOptions,
+    ) -> Self {
         Sheet {
             width: names.len(),
             names,
@@ -64,10 +69,10 @@ impl<'a> Sheet<'a> {
 
     /// `sample` is the source's first rows that are not blank.
     pub fn below_titles(
-        source: Box<dyn Source + 'a>,
+        source: Box<dyn RecordSource + 'a>,
         sample: &[Record],
         file: &Located,
-        options: &Options,
+        options: &FileOptions,
     ) -> Result<Self> {
         if options.is_headless() {
             return Ok(Sheet::named(source, options.columns.keys().cloned().collect(), file, options));
@@ -102,8 +107,9 @@ impl<'a> Sheet<'a> {
         };
         self.names = header.trimmed().take(last + 1).enumerate().map(name).collect();
         self.width = header.width();
-        let has_blank =
-            |position| header.cell(position).is_some_and(|(name, mark)| mark == Mark::Bare && name.starts_with(' '));
+        let has_blank = |position| {
+            header.cell(position).is_some_and(|(name, mark)| mark == FieldMark::Bare && name.starts_with(' '))
+        };
         self.is_spaced = last > 0 && !has_blank(0) && (1..=last).all(has_blank);
         let repeated = self.names.iter().duplicates().next();
         repeated.map_or(Ok(()), |name| {
@@ -144,8 +150,8 @@ impl<'a> Sheet<'a> {
         let spaced = self.record.clone();
         self.record.clear();
         for position in 0..spaced.width() {
-            let (text, mark) = spaced.cell(position).unwrap_or(("", Mark::Bare));
-            let bare = text.strip_prefix(' ').filter(|_| position > 0 && mark == Mark::Bare);
+            let (text, mark) = spaced.cell(position).unwrap_or(("", FieldMark::Bare));
+            let bare = text.strip_prefix(' ').filter(|_| position > 0 && mark == FieldMark::Bare);
             if bare.is_some_and(|text| text.starts_with('"')) {
                 let error = Error::run("a blank stands between a delimiter and a quote");
                 return Err(self.at_line(error.hint("save the file without blanks after its delimiters")));
@@ -156,7 +162,7 @@ impl<'a> Sheet<'a> {
     }
 }
 
-impl Rows for Sheet<'_> {
+impl SheetRows for Sheet<'_> {
     fn names(&self) -> &[String] {
         &self.names
     }

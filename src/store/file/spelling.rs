@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use chrono::format::{Parsed, StrftimeItems};
 
-use super::{Options, number};
+use super::{FileOptions, number};
 use crate::error::{Error, Result};
 use crate::value::{Column, Type, Value, fit, text, time};
 
 /// Stands for every spelling that starts with the year.
 pub const ISO: &str = "";
 
-pub fn moment(text: &str, format: &str) -> Option<time::Written> {
+pub fn moment(text: &str, format: &str) -> Option<time::WrittenTime> {
     if format == ISO {
         return time::parse(text);
     }
@@ -29,7 +29,7 @@ pub fn moment(text: &str, format: &str) -> Option<time::Written> {
         .find_map(|format| chrono::NaiveTime::parse_from_str(rest, format).ok());
     let clock = if rest.is_empty() { parsed.to_naive_time().ok() } else { Some(clock?) };
     let micros = clock.and_then(|clock| (clock - chrono::NaiveTime::MIN).num_microseconds());
-    Some(time::Written {
+    Some(time::WrittenTime {
         days: time::days(date),
         time: micros,
         offset: parsed.offset().map(|seconds| i64::from(seconds) * time::SECOND),
@@ -83,10 +83,10 @@ pub enum Spelling {
 impl Spelling {
     /// That of a typed cell.
     pub fn own(ty: &Type) -> Spelling {
-        Spelling::of(&Options { date_format: Some(ISO.into()), ..Options::default() }, ty)
+        Spelling::of(&FileOptions { date_format: Some(ISO.into()), ..FileOptions::default() }, ty)
     }
 
-    pub fn of(options: &Options, ty: &Type) -> Spelling {
+    pub fn of(options: &FileOptions, ty: &Type) -> Spelling {
         match &options.date_format {
             _ if ty.is_number() => Spelling::Number(options.decimal.unwrap_or('.')),
             Some(format) if *ty == Type::Date || ty.is_timestamp() => Spelling::Moment(format.clone()),

@@ -5,10 +5,10 @@
 use itertools::Itertools;
 
 use super::evidence::{Evidence, Finding};
-use super::record::{Lines, Mark, Record};
-use super::sheet::{Rows, Sheet};
+use super::record::{FieldMark, Lines, Record};
+use super::sheet::{Sheet, SheetRows};
 use super::spelling::Spelling;
-use super::{Format, Located, Options, csv, fixed, json, workbook};
+use super::{FileOptions, Format, Located, csv, fixed, json, workbook};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Name;
 use crate::store::in_column;
@@ -43,8 +43,8 @@ fn position_of(names: &[String], name: &str) -> Option<usize> {
 /// `visit` also gets the delimiter, which hints at the decimal mark.
 fn with_rows<T>(
     file: &Located,
-    options: &Options,
-    visit: impl FnOnce(&mut dyn Rows, Option<u8>) -> Result<T>,
+    options: &FileOptions,
+    visit: impl FnOnce(&mut dyn SheetRows, Option<u8>) -> Result<T>,
 ) -> Result<T> {
     match options.format_of(&file.path)? {
         Format::Csv => {
@@ -55,20 +55,20 @@ fn with_rows<T>(
         Format::FixedWidth => {
             let lines = Lines::new(file.text(options)?);
             let may_be_header = options.has_header != Some(false);
-            let fields = fixed::Fields { lines, widths: &options.widths, may_be_header };
+            let fields = fixed::FixedFields { lines, widths: &options.widths, may_be_header };
             visit(&mut Sheet::named(Box::new(fields), options.widths.keys().cloned().collect(), file, options), None)
         }
         Format::Parquet => Err(file.blame("a pattern cannot match both Parquet and other files")),
     }
 }
 
-fn cell<'r>(record: &'r Record, position: usize, options: &Options) -> Option<(&'r str, Mark)> {
+fn cell<'r>(record: &'r Record, position: usize, options: &FileOptions) -> Option<(&'r str, FieldMark)> {
     let (text, mark) = record.cell(position)?;
     if options.null_if.iter().any(|null| null == text.trim()) {
         return None;
     }
     let unescaped = csv::unescaped(text).filter(|_| options.escapes_formulas());
-    Some(unescaped.map_or((text, mark), |text| (text, Mark::Text)))
+    Some(unescaped.map_or((text, mark), |text| (text, FieldMark::Text)))
 }
 
 /// Text holds the values of any two types, as they were written.
@@ -83,7 +83,11 @@ fn common_type(one: &Type, other: &Type) -> Type {
 
 impl FileSurvey {
     /// `check_header` gets the names that the file starts with, before its rows are read.
-    fn of(file: &Located, options: &Options, check_header: impl FnOnce(&[String]) -> Result<()>) -> Result<FileSurvey> {
+    fn of(
+        file: &Located,
+        options: &FileOptions,
+        check_header: impl FnOnce(&[String]) -> Result<()>,
+    ) -> Result<FileSurvey> {
         with_rows(file, options, |rows, delimiter| {
             check_header(rows.names())?;
             let mut evidence = rows.names().iter().map(|_| Evidence::new(options)).collect_vec();
@@ -114,7 +118,7 @@ impl FileSurvey {
 }
 
 impl Survey {
-    pub fn of(files: &[Located], options: &Options) -> Result<Survey> {
+    pub fn of(files: &[Located], options: &FileOptions) -> Result<Survey> {
         let mut survey = Survey { names: vec![], types: vec![], files: vec![], rows: 0 };
         for file in files {
             let surveyed = FileSurvey::of(file, options, |header| survey.check_header(file, header))?;
@@ -161,7 +165,7 @@ impl Survey {
         self.files.push(file);
     }
 
-    pub fn columns(&self, options: &Options) -> Result<Vec<Column>> {
+    pub fn columns(&self, options: &FileOptions) -> Result<Vec<Column>> {
         let mut columns = self
             .names
             .iter()
@@ -197,7 +201,7 @@ impl Survey {
     }
 
     /// Each column is read as its type, which need not be the one that the survey found.
-    pub fn read(&self, options: &Options, columns: &[Column], consumer: Consumer) -> Result<()> {
+    pub fn read(&self, options: &FileOptions, columns: &[Column], consumer: Consumer) -> Result<()> {
         // A second file with the same first line proves it a header, and so does a flow that picks columns by name.
         if let [FileSurvey { file, doubtful_header: Some(line), .. }] = &self.files[..]
             && columns.len() == self.names.len()
@@ -221,9 +225,9 @@ impl Survey {
                     for (index, column) in columns.iter().enumerate() {
                         let value = match positions[index].and_then(|position| cell(record, position, options)) {
                             None => Ok(Value::Null),
-                            Some((text, Mark::Broken)) => Err(Error::run(format!("the cell holds {text}"))
+                            Some((text, FieldMark::Broken)) => Err(Error::run(format!("the cell holds {text}"))
                                 .hint("correct it in Excel, or name it in `null_if` under the datastore's `tables:`")),
-                            Some((text, Mark::Typed)) => typed_spellings[index].read(text, column),
+                            Some((text, FieldMark::Typed)) => typed_spellings[index].read(text, column),
                             Some((text, _)) => spellings[index].read(text, column),
                         };
                         let at_line =

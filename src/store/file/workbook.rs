@@ -7,9 +7,9 @@ use std::io::{BufReader, Read};
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxCellReader};
 use itertools::Itertools;
 
-use super::record::{Mark, Record, Source};
+use super::record::{FieldMark, Record, RecordSource};
 use super::sheet::{MOST_COLUMNS, SAMPLE_ROWS, Sheet, too_many_columns};
-use super::{Located, Options};
+use super::{FileOptions, Located};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Name;
 use crate::value::time;
@@ -54,7 +54,7 @@ pub fn open(file: &Located) -> Result<Book> {
 }
 
 /// The sheet that is named, or else the only visible one that holds anything.
-fn sheet_name(book: &mut Book, options: &Options) -> Result<String> {
+fn sheet_name(book: &mut Book, options: &FileOptions) -> Result<String> {
     let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned().collect_vec();
     if let Some(wanted) = &options.sheet {
         let names = || sheets.iter().map(|sheet| &sheet.name);
@@ -63,7 +63,7 @@ fn sheet_name(book: &mut Book, options: &Options) -> Result<String> {
     }
     let mut filled = Vec::new();
     for sheet in sheets.into_iter().filter(|sheet| sheet.visible == SheetVisible::Visible) {
-        if Cells::new(book, &sheet.name, 0)?.next_cell()?.is_some() {
+        if SheetCells::new(book, &sheet.name, 0)?.next_cell()?.is_some() {
             filled.push(sheet.name);
         }
     }
@@ -98,10 +98,10 @@ struct Cell {
     row: u32,
     column: usize,
     text: String,
-    mark: Mark,
+    mark: FieldMark,
 }
 
-struct Cells<'a> {
+struct SheetCells<'a> {
     reader: XlsxCellReader<'a, BufReader<File>>,
     skipped_rows: u64,
     is_done: bool,
@@ -109,9 +109,9 @@ struct Cells<'a> {
     ahead: Option<Cell>,
 }
 
-impl<'a> Cells<'a> {
+impl<'a> SheetCells<'a> {
     fn new(book: &'a mut Book, name: &str, skipped_rows: u64) -> Result<Self> {
-        Ok(Cells {
+        Ok(SheetCells {
             reader: book.worksheet_cells_reader(name).map_err(unreadable)?,
             skipped_rows,
             is_done: false,
@@ -125,17 +125,21 @@ impl<'a> Cells<'a> {
             let Some(cell) = self.reader.next_cell_with_formula_metadata().map_err(unreadable)? else { break };
             let (text, mark) = match cell.value {
                 _ if u64::from(cell.pos.0) < self.skipped_rows => continue,
-                DataRef::Empty if cell.formula.is_some() => ("a formula that was never computed".into(), Mark::Broken),
+                DataRef::Empty if cell.formula.is_some() => {
+                    ("a formula that was never computed".into(), FieldMark::Broken)
+                }
                 DataRef::Empty => continue,
-                DataRef::Int(value) => (value.to_string(), Mark::Typed),
-                DataRef::Float(value) => (number(value), Mark::Typed),
-                DataRef::Bool(value) => (value.to_string(), Mark::Typed),
-                DataRef::String(text) | DataRef::DurationIso(text) => (text, Mark::Bare),
-                DataRef::SharedString(text) => (text.into(), Mark::Bare),
-                DataRef::DateTimeIso(text) => (text, Mark::Typed),
-                DataRef::DateTime(value) => moment(&value)
-                    .map_or_else(|| ("a date that is out of range".into(), Mark::Broken), |text| (text, Mark::Typed)),
-                DataRef::Error(error) => (error.to_string(), Mark::Broken),
+                DataRef::Int(value) => (value.to_string(), FieldMark::Typed),
+                DataRef::Float(value) => (number(value), FieldMark::Typed),
+                DataRef::Bool(value) => (value.to_string(), FieldMark::Typed),
+                DataRef::String(text) | DataRef::DurationIso(text) => (text, FieldMark::Bare),
+                DataRef::SharedString(text) => (text.into(), FieldMark::Bare),
+                DataRef::DateTimeIso(text) => (text, FieldMark::Typed),
+                DataRef::DateTime(value) => moment(&value).map_or_else(
+                    || ("a date that is out of range".into(), FieldMark::Broken),
+                    |text| (text, FieldMark::Typed),
+                ),
+                DataRef::Error(error) => (error.to_string(), FieldMark::Broken),
             };
             if !text.is_empty() {
                 return Ok(Some(Cell { row: cell.pos.0, column: cell.pos.1 as usize, text, mark }));
@@ -163,14 +167,14 @@ impl<'a> Cells<'a> {
 }
 
 /// The part of a sheet that its table fills.
-struct Table<'a> {
-    cells: Cells<'a>,
+struct WorkbookTable<'a> {
+    cells: SheetCells<'a>,
     sample: VecDeque<Vec<Cell>>,
     first_column: usize,
     width: usize,
 }
 
-impl Table<'_> {
+impl WorkbookTable<'_> {
     fn fill(&self, record: &mut Record, row: &[Cell]) -> Result<()> {
         record.clear();
         for cell in row {
@@ -184,20 +188,20 @@ impl Table<'_> {
     }
 }
 
-impl Source for Table<'_> {
+impl RecordSource for WorkbookTable<'_> {
     fn advance(&mut self, record: &mut Record) -> Result<bool> {
         let row = self.sample.pop_front().map_or_else(|| self.cells.next_row(), Ok)?;
         self.fill(record, &row).map(|()| !row.is_empty())
     }
 }
 
-pub fn sheet<'a>(book: &'a mut Book, file: &Located, options: &Options) -> Result<Sheet<'a>> {
+pub fn sheet<'a>(book: &'a mut Book, file: &Located, options: &FileOptions) -> Result<Sheet<'a>> {
     let in_file = |error: Error| error.context(&file.shown);
     let name = sheet_name(book, options).map_err(in_file)?;
-    let mut cells = Cells::new(book, &name, options.skip_rows.unwrap_or(0)).map_err(in_file)?;
+    let mut cells = SheetCells::new(book, &name, options.skip_rows.unwrap_or(0)).map_err(in_file)?;
     let sample: VecDeque<_> = (0..SAMPLE_ROWS).map(|_| cells.next_row()).try_collect().map_err(in_file)?;
     let (first_column, last) = sample.iter().flatten().map(|cell| cell.column).minmax().into_option().unwrap_or((0, 0));
-    let table = Table { cells, sample, first_column, width: last + 1 - first_column };
+    let table = WorkbookTable { cells, sample, first_column, width: last + 1 - first_column };
     let mut rows = Vec::new();
     for row in &table.sample {
         let mut record = Record::default();

@@ -2,10 +2,10 @@
 
 use crate::sql::dialect::hana;
 use crate::store::changes::Capture;
-use crate::store::notes::Inquiry;
-use crate::store::vendor::{self, catalog::Catalog};
+use crate::store::notes::CatalogQueries;
+use crate::store::vendor::{self, catalog::VendorCatalog};
 
-pub const CATALOG: Catalog = Catalog {
+pub const CATALOG: VendorCatalog = VendorCatalog {
     schemas: "SELECT SCHEMA_NAME FROM SYS.SCHEMAS",
     tables: "SELECT TABLE_NAME FROM SYS.TABLES WHERE SCHEMA_NAME = {0} AND IS_USER_DEFINED_TYPE = 'FALSE'
 UNION ALL SELECT VIEW_NAME FROM SYS.VIEWS WHERE SCHEMA_NAME = {0}",
@@ -64,7 +64,7 @@ WHERE f.SCHEMA_NAME = {0} AND UPPER(f.FUNCTION_NAME) = UPPER({1}) AND f.FUNCTION
     pseudo_column: Some([hana::ROW_VERSION, "BIGINT"]),
 };
 
-pub const INQUIRY: Inquiry = Inquiry {
+pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     comments: &[
         "SELECT TABLE_NAME, '', COMMENTS FROM SYS.TABLES WHERE SCHEMA_NAME = $schema AND COMMENTS IS NOT NULL",
         "SELECT TABLE_NAME, COLUMN_NAME, COMMENTS FROM SYS.TABLE_COLUMNS
@@ -72,7 +72,7 @@ WHERE SCHEMA_NAME = $schema AND COMMENTS IS NOT NULL",
     ],
     views: &["SELECT VIEW_NAME, '', DEFINITION FROM SYS.VIEWS WHERE SCHEMA_NAME = $schema AND DEFINITION IS NOT NULL"],
     functions: &["SELECT LOWER(FUNCTION_NAME), '', '' FROM SYS.FUNCTIONS WHERE SCHEMA_NAME = $schema"],
-    ..Inquiry::NOTHING
+    ..CatalogQueries::NOTHING
 };
 
 /// The log table comes first. An update logs both its keys, whether or not they differ.

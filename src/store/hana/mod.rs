@@ -19,28 +19,28 @@ use crate::sql::{Dialect, statement};
 use crate::value::batch::{BatchBuilder, Cells, Consumer};
 use crate::value::{Column, Type};
 use catalog::CATALOG;
-use session::Session;
+use session::HanaSession;
 
 /// Otherwise, creating a scratch table would commit.
 const SET_UP: &str = "SET TRANSACTION AUTOCOMMIT DDL OFF";
 const LOCKS: &str = "_downflow_locks";
 
-pub struct Connection {
-    session: Session,
+pub struct HanaConnection {
+    session: HanaSession,
     login: Login,
     identity: Identity,
     schema: String,
     in_transaction: Cell<bool>,
     scratch: Scratch,
     /// HANA's locks end with their transaction, so they are held in that of another session.
-    locker: RefCell<Option<Session>>,
+    locker: RefCell<Option<HanaSession>>,
 }
 
-impl Connection {
-    pub fn open(settings: &Settings) -> Result<Connection> {
+impl HanaConnection {
+    pub fn open(settings: &Settings) -> Result<HanaConnection> {
         let login = Login::new(settings, NAME, (443, Tls::Verified))?;
-        let connection = Connection {
-            session: Session::open(&login)?,
+        let connection = HanaConnection {
+            session: HanaSession::open(&login)?,
             identity: login.identity(NAME, "", String::new()),
             login,
             schema: String::new(),
@@ -51,7 +51,7 @@ impl Connection {
         connection.execute(SET_UP)?;
         let sql = "SELECT SYSTEM_ID || ' ' || DATABASE_NAME, CURRENT_USER, CURRENT_SCHEMA FROM SYS.M_DATABASE";
         let [database, user, schema] = facts(&connection, sql)?;
-        Ok(Connection { identity: connection.login.identity(NAME, &database, user), schema, ..connection })
+        Ok(HanaConnection { identity: connection.login.identity(NAME, &database, user), schema, ..connection })
     }
 
     /// Outside `begin` and `commit`, each statement commits.
@@ -68,14 +68,14 @@ impl Connection {
     }
 }
 
-struct Insert<'a> {
-    connection: &'a Connection,
+struct HanaInsert<'a> {
+    connection: &'a HanaConnection,
     sql: String,
     columns: Vec<Column>,
     rows: u64,
 }
 
-impl Writer for Insert<'_> {
+impl Writer for HanaInsert<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let cells = Cells::of(batch)?;
         let row = |row| {
@@ -93,7 +93,7 @@ impl Writer for Insert<'_> {
     }
 }
 
-impl Database for Connection {
+impl Database for HanaConnection {
     fn dialect(&self) -> &dyn Dialect {
         &Hana
     }
@@ -129,8 +129,8 @@ impl Database for Connection {
         CATALOG.routine(self, schema, name, args)
     }
 
-    fn inquiry(&self) -> &'static super::notes::Inquiry {
-        &catalog::INQUIRY
+    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
+        &catalog::CATALOG_QUERIES
     }
 
     /// Not unasked: a user may lack the right, and nothing tells that beforehand.
@@ -166,7 +166,7 @@ impl Database for Connection {
     fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {
         let marks = columns.iter().map(|_| "?").join(", ");
         let sql = format!("INSERT INTO {} ({}) VALUES ({marks})", Hana.table(table), statement::names(&Hana, columns));
-        Ok(Box::new(Insert { connection: self, sql, columns: columns.into(), rows: 0 }))
+        Ok(Box::new(HanaInsert { connection: self, sql, columns: columns.into(), rows: 0 }))
     }
 
     fn capture(&self, capture: &Capture) -> Vec<String> {
@@ -188,7 +188,7 @@ impl Database for Connection {
         self.create_unless(&has_table, &format!("CREATE ROW TABLE {table} (TARGET NVARCHAR(1000) PRIMARY KEY)"))?;
         let locker = match self.locker.take() {
             Some(locker) => locker,
-            None => Session::open(&self.login)?,
+            None => HanaSession::open(&self.login)?,
         };
         locker.execute(&format!("SET TRANSACTION LOCK WAIT TIMEOUT {}", i32::MAX))?;
         locker.execute(&format!("UPSERT {table} VALUES ({}) WITH PRIMARY KEY", hana::string(name)))?;
@@ -203,7 +203,7 @@ impl Database for Connection {
     }
 
     fn commit(&self) -> Result<()> {
-        self.locker.borrow().iter().try_for_each(Session::check)?;
+        self.locker.borrow().iter().try_for_each(HanaSession::check)?;
         self.in_transaction.set(false);
         self.settle()
     }

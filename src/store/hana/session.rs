@@ -33,13 +33,13 @@ impl From<HdbError> for Error {
 }
 
 /// Whatever the driver gives must be dropped within the runtime.
-pub struct Session {
+pub struct HanaSession {
     inner: Option<hdbconnect_async::Connection>,
     runtime: Runtime,
     id: String,
 }
 
-impl Drop for Session {
+impl Drop for HanaSession {
     fn drop(&mut self) {
         let _context = self.runtime.enter();
         self.inner = None;
@@ -50,8 +50,8 @@ async fn id_of(connection: &hdbconnect_async::Connection) -> Result<String> {
     Ok(connection.query("SELECT CURRENT_CONNECTION FROM DUMMY").await?.into_single_value().await?.to_string())
 }
 
-impl Session {
-    pub fn open(login: &Login) -> Result<Session> {
+impl HanaSession {
+    pub fn open(login: &Login) -> Result<HanaSession> {
         let mut params = ConnectParamsBuilder::new();
         params.hostname(&login.host).port(login.port).dbuser(&login.user).password(&login.password);
         login.database.iter().for_each(|database| _ = params.dbname(database));
@@ -74,7 +74,7 @@ impl Session {
             let inner = hdbconnect_async::Connection::with_configuration(params.build()?, &configuration).await?;
             id_of(&inner).await.map(|id| (inner, id))
         }))?;
-        Ok(Session { inner: Some(inner), runtime, id })
+        Ok(HanaSession { inner: Some(inner), runtime, id })
     }
 
     fn inner(&self) -> Result<&hdbconnect_async::Connection> {

@@ -3,8 +3,8 @@
 use crate::sql::dialect::mssql;
 use crate::sql::statement;
 use crate::store::changes::Capture;
-use crate::store::notes::Inquiry;
-use crate::store::vendor::{self, catalog::Catalog};
+use crate::store::notes::CatalogQueries;
+use crate::store::vendor::{self, catalog::VendorCatalog};
 
 /// What `Catalog::columns` gives, for the result of a query.
 macro_rules! described {
@@ -30,7 +30,7 @@ ORDER BY column_ordinal"
 /// `{0}` is a query. If it is wrong, a fifth column says why.
 pub const DESCRIBE: &str = described!("{0}");
 
-pub const CATALOG: Catalog = Catalog {
+pub const CATALOG: VendorCatalog = VendorCatalog {
     schemas: "SELECT name FROM sys.schemas",
     tables: "SELECT name FROM sys.objects WHERE schema_id = SCHEMA_ID({0}) AND type IN ('U', 'V')",
     // A restore starts a new recovery fork, and a restart a new tempdb.
@@ -77,7 +77,7 @@ WHERE o.schema_id = SCHEMA_ID({0}) AND UPPER(o.name) = UPPER({1}) AND o.type IN 
     pseudo_column: None,
 };
 
-pub const INQUIRY: Inquiry = Inquiry {
+pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     comments: &["SELECT o.name, COALESCE(COL_NAME(p.major_id, p.minor_id), N''), CAST(p.value AS nvarchar(4000))
 FROM sys.extended_properties p
 JOIN sys.objects o ON o.object_id = p.major_id

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use itertools::Itertools;
 use tiberius::{SqlBulkCopyOption, TokenRow};
 
-use super::Connection;
+use super::MssqlConnection;
 use super::values::{self, Bulk};
 use crate::error::{Error, Result};
 use crate::sql::dialect::mssql::Mssql;
@@ -17,8 +17,8 @@ use crate::value::batch::Cells;
 /// SQL Server takes 1,000, and compiles fewer faster.
 const ROWS_PER_INSERT: usize = 200;
 
-pub struct Load<'a> {
-    connection: &'a Connection,
+pub struct MssqlLoad<'a> {
+    connection: &'a MssqlConnection,
     table: String,
     columns: Vec<Column>,
     bounds: Vec<Option<ValueTest>>,
@@ -26,9 +26,9 @@ pub struct Load<'a> {
     rows: u64,
 }
 
-impl<'a> Load<'a> {
-    pub fn new(connection: &'a Connection, Destination { table, columns, .. }: Destination) -> Load<'a> {
-        Load {
+impl<'a> MssqlLoad<'a> {
+    pub fn new(connection: &'a MssqlConnection, Destination { table, columns, .. }: Destination) -> MssqlLoad<'a> {
+        MssqlLoad {
             connection,
             table: Mssql.table(table),
             columns: columns.into(),
@@ -93,7 +93,7 @@ impl<'a> Load<'a> {
     }
 }
 
-impl Writer for Load<'_> {
+impl Writer for MssqlLoad<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let cells = Cells::of(batch)?;
         let count = batch.num_rows();

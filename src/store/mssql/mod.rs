@@ -34,10 +34,10 @@ const SET_UP: &str =
 const FACTS: &str = "SELECT name, SUSER_SNAME(), SCHEMA_NAME(), snapshot_isolation_state, collation_name
     FROM sys.databases WHERE name = DB_NAME()";
 
-type Client = tiberius::Client<Compat<TcpStream>>;
+type TdsClient = tiberius::Client<Compat<TcpStream>>;
 
-pub struct Connection {
-    client: RefCell<Client>,
+pub struct MssqlConnection {
+    client: RefCell<TdsClient>,
     runtime: Runtime,
     identity: Identity,
     schema: String,
@@ -63,7 +63,7 @@ impl From<tiberius::error::Error> for Error {
     }
 }
 
-async fn connect(login: &Login) -> Result<Client> {
+async fn connect(login: &Login) -> Result<TdsClient> {
     let mut config = Config::new();
     config.host(&login.host);
     config.port(login.port);
@@ -84,14 +84,14 @@ async fn connect(login: &Login) -> Result<Client> {
     }
     let stream = TcpStream::connect(login.server()).await?;
     stream.set_nodelay(true)?;
-    Ok(Client::connect(config, stream.compat_write()).await?)
+    Ok(TdsClient::connect(config, stream.compat_write()).await?)
 }
 
-impl Connection {
-    pub fn open(settings: &Settings) -> Result<Connection> {
+impl MssqlConnection {
+    pub fn open(settings: &Settings) -> Result<MssqlConnection> {
         let login = Login::new(settings, NAME, (1433, Tls::Verified))?;
         let runtime = super::connection_runtime()?;
-        let connection = Connection {
+        let connection = MssqlConnection {
             client: RefCell::new(runtime.block_on(login.in_time(connect(&login)))?),
             runtime,
             identity: login.identity(NAME, "", String::new()),
@@ -105,7 +105,7 @@ impl Connection {
         connection.run(SET_UP)?;
         let [database, user, schema, snapshots, collation] = facts(&connection, FACTS)?;
         let identity = login.identity(NAME, &database, user);
-        Ok(Connection { identity, schema, collation, has_snapshots: snapshots == "1", ..connection })
+        Ok(MssqlConnection { identity, schema, collation, has_snapshots: snapshots == "1", ..connection })
     }
 
     /// As a batch: the driver's `execute` runs it in a scope of its own, with which a scratch table would end.
@@ -121,7 +121,7 @@ impl Connection {
     }
 }
 
-impl Database for Connection {
+impl Database for MssqlConnection {
     fn dialect(&self) -> &dyn Dialect {
         &Mssql
     }
@@ -165,8 +165,8 @@ impl Database for Connection {
         CATALOG.routine(self, schema, name, args)
     }
 
-    fn inquiry(&self) -> &'static super::notes::Inquiry {
-        &catalog::INQUIRY
+    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
+        &catalog::CATALOG_QUERIES
     }
 
     fn can_stage(&self) -> bool {
@@ -225,7 +225,7 @@ impl Database for Connection {
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        Ok(Box::new(load::Load::new(self, destination)))
+        Ok(Box::new(load::MssqlLoad::new(self, destination)))
     }
 
     fn change_log(&self) -> Option<&dyn ChangeLog> {

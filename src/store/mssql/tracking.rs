@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Connection;
+use super::MssqlConnection;
 use crate::error::Result;
 use crate::plan::catalog::Table;
 use crate::sql::dialect::mssql::{Mssql, string};
@@ -37,7 +37,7 @@ fn changed_keys(table: &Table, key: &[Column], since: i64) -> String {
     format!("SELECT {top}{items}\nFROM CHANGETABLE(CHANGES {}, {since}) AS c", Mssql.table(table))
 }
 
-impl Connection {
+impl MssqlConnection {
     fn tracking(&self, tables: &[&Table]) -> Result<(i64, String)> {
         let mut lowest = 0;
         let mut era = Vec::new();
@@ -64,7 +64,7 @@ fn usable(saved: &str, era: &str, valid: std::ops::RangeInclusive<i64>) -> Optio
     version.parse().ok().filter(|version| saved_era == era && valid.contains(version))
 }
 
-impl ChangeLog for Connection {
+impl ChangeLog for MssqlConnection {
     fn check(&self, tables: &[&Table], _read_only: bool) -> Result<Option<String>> {
         let stored = tables.iter().copied().filter(|table| table.kind == crate::plan::catalog::TableKind::Stored);
         self.tracking(&stored.collect_vec())?;

@@ -10,7 +10,7 @@ use mysql_async::binlog::value::BinlogValue;
 use mysql_async::prelude::Queryable;
 use mysql_async::{BinlogStream, BinlogStreamRequest, Row};
 
-use super::{Connection, connect, statements};
+use super::{MysqlConnection, connect, statements};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::store::Database;
@@ -25,20 +25,20 @@ const COMPRESSED_EVENTS: std::ops::RangeInclusive<u8> = 165..=171;
 
 /// When the file was begun tells it from a later one of the same name.
 #[derive(Clone)]
-struct Position {
+struct BinlogPosition {
     file: String,
     offset: u64,
     begun: u32,
 }
 
-impl Position {
-    fn parse(text: &str) -> Option<Position> {
+impl BinlogPosition {
+    fn parse(text: &str) -> Option<BinlogPosition> {
         let (begun, offset, file) = text.rsplitn(3, ':').collect_tuple()?;
-        Some(Position { file: file.into(), offset: offset.parse().ok()?, begun: begun.parse().ok()? })
+        Some(BinlogPosition { file: file.into(), offset: offset.parse().ok()?, begun: begun.parse().ok()? })
     }
 }
 
-impl std::fmt::Display for Position {
+impl std::fmt::Display for BinlogPosition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}:{}:{}", self.file, self.offset, self.begun)
     }
@@ -54,7 +54,7 @@ fn needs_rights(error: Error) -> Error {
     error.context("`delta: cdc`").hint("its user needs REPLICATION SLAVE and REPLICATION CLIENT")
 }
 
-impl Connection {
+impl MysqlConnection {
     fn log_status(&self) -> Result<Row> {
         let status = self
             .query::<Row>("SHOW MASTER STATUS")
@@ -89,7 +89,7 @@ impl Connection {
     }
 }
 
-impl ChangeLog for Connection {
+impl ChangeLog for MysqlConnection {
     fn check(&self, tables: &[&Table], _read_only: bool) -> Result<Option<String>> {
         let settings: Vec<(bool, String, String)> =
             self.query("SELECT @@log_bin, @@global.binlog_format, @@global.binlog_row_image")?;
@@ -126,12 +126,12 @@ impl ChangeLog for Connection {
         let listed: Vec<Row> = self.query("SHOW BINARY LOGS").map_err(needs_rights)?;
         let files: Vec<(String, u64)> =
             listed.iter().map(|row| Ok::<_, Error>((cell(row, 0)?, cell(row, 1)?))).try_collect()?;
-        let is_listed = |at: &Position| files.iter().any(|(file, size)| *file == at.file && *size >= at.offset);
+        let is_listed = |at: &BinlogPosition| files.iter().any(|(file, size)| *file == at.file && *size >= at.offset);
         // The saved position may lie before the end of the last read, all of which must still be there.
-        let last_end = subscription.origin.and_then(Position::parse);
-        let saved = subscription.since.and_then(Position::parse).filter(is_listed);
+        let last_end = subscription.origin.and_then(BinlogPosition::parse);
+        let saved = subscription.since.and_then(BinlogPosition::parse).filter(is_listed);
         let saved = saved.filter(|_| last_end.iter().all(is_listed));
-        let mut reader = Reader {
+        let mut reader = BinlogReader {
             subscription,
             changes,
             files: files.into_iter().map(|(file, _)| file).collect(),
@@ -148,7 +148,7 @@ impl ChangeLog for Connection {
             .is_none()
             .then(|| "the binary log has been purged or reset, or its server has restarted".to_owned());
         let fresh =
-            Position { file: end.0, offset: if self.dialect.is_mariadb { end.1 } else { FIRST_EVENT }, begun: 0 };
+            BinlogPosition { file: end.0, offset: if self.dialect.is_mariadb { end.1 } else { FIRST_EVENT }, begun: 0 };
         let reached = resumed
             .map_or_else(|| self.runtime.block_on(reader.read(self, fresh, &[])), |reached| Ok(Some(reached)))?;
         let Reached { visible, end } = reached.ok_or_else(|| Error::run("the binary log could not be read"))?;
@@ -158,11 +158,11 @@ impl ChangeLog for Connection {
 
 struct Reached {
     /// Where the next read starts.
-    visible: Position,
-    end: Position,
+    visible: BinlogPosition,
+    end: BinlogPosition,
 }
 
-struct Reader<'a, 'b> {
+struct BinlogReader<'a, 'b> {
     subscription: &'a Subscription<'a>,
     changes: Changes<'b>,
     files: Vec<String>,
@@ -172,9 +172,14 @@ struct Reader<'a, 'b> {
     prepared: HashSet<String>,
 }
 
-impl Reader<'_, '_> {
+impl BinlogReader<'_, '_> {
     /// `None` if a file is not the one that a `known` position was in, or the server has restarted.
-    async fn read(&mut self, connection: &Connection, mut at: Position, known: &[Position]) -> Result<Option<Reached>> {
+    async fn read(
+        &mut self,
+        connection: &MysqlConnection,
+        mut at: BinlogPosition,
+        known: &[BinlogPosition],
+    ) -> Result<Option<Reached>> {
         // Two replicas with one id would end each other's streams.
         let id = xxhash_rust::xxh3::xxh3_64(self.subscription.name.as_bytes()) as u32 | 1 << 30;
         let file = at.file.clone();

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use mysql_async::Row;
 use regex::Regex;
 
-use super::Connection;
+use super::MysqlConnection;
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableName};
 use crate::sql::Dialect;
@@ -58,7 +58,7 @@ fn innodb_pattern(name: &str) -> String {
     name.chars().map(part).collect()
 }
 
-impl Connection {
+impl MysqlConnection {
     /// Unlike much of `information_schema`, this is shown to any user of the table, and is never cached.
     fn definition(&self, table: &Table) -> Result<String> {
         let shown: Vec<Row> = self.query(&format!("SHOW CREATE TABLE {}", self.dialect.table(table)))?;
@@ -105,7 +105,7 @@ impl Connection {
     }
 }
 
-impl LogCatalog for Connection {
+impl LogCatalog for MysqlConnection {
     /// Both times are those of the statement's start, so their difference is steady.
     fn server_start(&self) -> Result<String> {
         let schema = if self.dialect.is_mariadb { "information_schema" } else { "performance_schema" };

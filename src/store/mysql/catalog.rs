@@ -4,7 +4,7 @@ use itertools::Itertools;
 use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 
-use super::Connection;
+use super::MysqlConnection;
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::mysql::{NAME, string};
@@ -16,7 +16,7 @@ const BINARY_CHARACTER_SET: u16 = 63;
 
 /// `declaration` is spelled as `column_type` has it: `int(10) unsigned`, `decimal(15,2)`.
 fn column(
-    connection: &Connection,
+    connection: &MysqlConnection,
     name: String,
     declaration: &str,
     collation: Option<String>,
@@ -64,7 +64,7 @@ fn column(
 
 /// MySQL stores a view with every table's name in full.
 fn add_shown(
-    connection: &Connection,
+    connection: &MysqlConnection,
     view: &TableName,
     shown: &mut Vec<TableName>,
     version: &mut String,
@@ -87,7 +87,7 @@ fn named(name: &TableName) -> String {
     format!("table_schema = {} AND table_name = {}", string(name.schema.as_deref().unwrap_or("")), string(&name.name))
 }
 
-pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Table>> {
+pub fn describe(connection: &MysqlConnection, name: &TableName) -> Result<Option<Table>> {
     let named = named(name);
     let sql = format!(
         "SELECT t.table_type = 'VIEW', coalesce(e.transactions = 'YES', TRUE), t.table_rows, CONCAT_WS(' ', t.create_time)
@@ -149,7 +149,7 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
     }))
 }
 
-pub fn describe_query(connection: &Connection, sql: &str) -> Result<Vec<Column>> {
+pub fn describe_query(connection: &MysqlConnection, sql: &str) -> Result<Vec<Column>> {
     let mut inner = connection.inner.borrow_mut();
     let described = connection.runtime.block_on(async {
         let result = inner.query_iter(format!("SELECT * FROM (\n{sql}\n) AS native LIMIT 0")).await?;
@@ -190,7 +190,12 @@ pub fn describe_query(connection: &Connection, sql: &str) -> Result<Vec<Column>>
 }
 
 /// A stored function, or else one of the server's own.
-pub fn routine(connection: &Connection, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
+pub fn routine(
+    connection: &MysqlConnection,
+    schema: Option<&str>,
+    name: &Name,
+    args: &[Type],
+) -> Result<Option<Routine>> {
     let home = schema.or(connection.database.as_deref()).unwrap_or("");
     let stored: Option<(String, usize)> = connection
         .query(&format!(
@@ -249,7 +254,7 @@ pub fn routine(connection: &Connection, schema: Option<&str>, name: &Name, args:
     }
 }
 
-pub fn may_create_scratch(connection: &Connection) -> bool {
+pub fn may_create_scratch(connection: &MysqlConnection) -> bool {
     let database = connection.dialect.quote(connection.database.as_deref().unwrap_or(""));
     let allows = |grant: &String| {
         let covers = grant.contains(" ON *.* ") || grant.replace('\\', "").contains(&format!(" ON {database}.* "));

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use futures::StreamExt;
 use itertools::Itertools;
 
-use super::Connection;
+use super::MysqlConnection;
 use super::bounds::Bounds;
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, Sql, statement};
@@ -15,8 +15,8 @@ use crate::value::{Column, Type, Value, decimal, fit, text, time};
 /// Well under the smallest `max_allowed_packet` in use.
 const STATEMENT_BYTES: usize = 1 << 20;
 
-pub struct Load<'a> {
-    connection: &'a Connection,
+pub struct MysqlLoad<'a> {
+    connection: &'a MysqlConnection,
     table: String,
     columns: Vec<Column>,
     rows: u64,
@@ -42,9 +42,9 @@ fn spelled<'a>(value: &'a Value, ty: &Type) -> Result<std::borrow::Cow<'a, str>>
     if is_beyond { Err(Error::run(format!("MySQL cannot store {written}"))) } else { Ok(written) }
 }
 
-impl<'a> Load<'a> {
-    pub fn new(connection: &'a Connection, destination: Destination) -> Self {
-        Load {
+impl<'a> MysqlLoad<'a> {
+    pub fn new(connection: &'a MysqlConnection, destination: Destination) -> Self {
+        MysqlLoad {
             connection,
             table: connection.dialect.table(destination.table),
             columns: destination.columns.to_vec(),
@@ -140,7 +140,7 @@ impl<'a> Load<'a> {
     }
 }
 
-impl Writer for Load<'_> {
+impl Writer for MysqlLoad<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.check_bounds(batch)?;
         self.rows += batch.num_rows() as u64;

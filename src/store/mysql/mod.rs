@@ -29,7 +29,7 @@ use crate::value::{Column, Type, Value, text};
 
 const ROWS_AT_ONCE: usize = 512;
 
-pub struct Connection {
+pub struct MysqlConnection {
     inner: RefCell<Conn>,
     runtime: Runtime,
     dialect: Mysql,
@@ -65,8 +65,8 @@ impl From<mysql_async::Error> for Error {
     }
 }
 
-impl Connection {
-    pub fn open(settings: &Settings) -> Result<Connection> {
+impl MysqlConnection {
+    pub fn open(settings: &Settings) -> Result<MysqlConnection> {
         let runtime = super::connection_runtime()?;
         let (mut inner, server) = runtime.block_on(connect::connect(settings))?;
         let facts =
@@ -86,7 +86,7 @@ impl Connection {
                 }
             }
         });
-        let connection = Connection {
+        let connection = MysqlConnection {
             settings: settings.clone(),
             _cancellable: cancellable,
             dialect: Mysql { is_mariadb, zero_dates_as_null: settings.zero_dates_as_null },
@@ -146,7 +146,7 @@ fn decode<'a>(value: Option<&'a mysql_async::Value>, ty: &Type) -> Result<Value<
     }
 }
 
-impl Database for Connection {
+impl Database for MysqlConnection {
     fn dialect(&self) -> &dyn Dialect {
         &self.dialect
     }
@@ -171,8 +171,8 @@ impl Database for Connection {
         catalog::describe(self, name)
     }
 
-    fn inquiry(&self) -> &'static super::notes::Inquiry {
-        &notes::INQUIRY
+    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
+        &notes::CATALOG_QUERIES
     }
 
     fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
@@ -216,7 +216,7 @@ impl Database for Connection {
     }
 
     /// A row has 65,535 bytes, of which InnoDB keeps about 8,000 in place. TEXT takes little of either.
-    fn make_room(&self, columns: &mut [Column]) {
+    fn fit_row_size_limit(&self, columns: &mut [Column]) {
         let bytes = |column: &Column| {
             if let Type::Text(Some(length)) | Type::Char(length) = column.ty { u64::from(length) * 4 } else { 16 }
         };
@@ -272,7 +272,7 @@ impl Database for Connection {
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        Ok(Box::new(load::Load::new(self, destination)))
+        Ok(Box::new(load::MysqlLoad::new(self, destination)))
     }
 
     fn change_log(&self) -> Option<&dyn ChangeLog> {

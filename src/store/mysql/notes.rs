@@ -1,8 +1,8 @@
 //! Comments, views and functions, from `information_schema`.
 
-use crate::store::notes::Inquiry;
+use crate::store::notes::CatalogQueries;
 
-pub const INQUIRY: Inquiry = Inquiry {
+pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     comments: &[
         "SELECT table_name, '', table_comment FROM information_schema.tables
          WHERE table_schema = $schema AND table_type <> 'VIEW' AND table_comment <> ''",

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use mysql_async::prelude::Queryable;
 
-use super::Connection;
+use super::MysqlConnection;
 use crate::error::{Error, Result};
 use crate::sql::dialect::mysql::string;
 
@@ -27,7 +27,7 @@ const PINNED: [(&str, &str); 16] = [
     ("windowing_use_high_precision", "ON"),
 ];
 
-impl Connection {
+impl MysqlConnection {
     /// What the dialect's SQL takes for granted. The limits are lifted because passing them cuts results short.
     pub(super) fn set_up(&self) -> Result<()> {
         let own = match self.dialect.is_mariadb {
@@ -72,8 +72,8 @@ impl Connection {
     fn pin(&self, name: &str, value: &str) -> Result<()> {
         // MariaDB before 10.6.9 fixes `explicit_defaults_for_timestamp` when it starts.
         const READ_ONLY: u16 = 1238;
-        let is_bare = value == "DEFAULT" || value.parse::<u64>().is_ok();
-        let statement = format!("SET {name} = {}", if is_bare { value.into() } else { string(value).text });
+        let needs_no_quotes = value == "DEFAULT" || value.parse::<u64>().is_ok();
+        let statement = format!("SET {name} = {}", if needs_no_quotes { value.into() } else { string(value).text });
         match self.runtime.block_on(self.inner.borrow_mut().query_drop(statement)) {
             Err(mysql_async::Error::Server(error)) if error.code == READ_ONLY => Ok(()),
             outcome => Ok(outcome?),

@@ -15,7 +15,7 @@ const LONGEST_PAUSE_SECONDS: u64 = 120;
 const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
 const LARGEST_ANSWER_MB: u64 = 200;
 
-pub struct Client {
+pub struct ServiceClient {
     agent: ureq::Agent,
     /// Without the login. Its query, such as `sap-client=100`, goes with every request.
     pub root: Url,
@@ -58,8 +58,8 @@ fn check_parts(root: &Url) -> Result<()> {
     if address::holds_secret(&path) || path.contains('&') { Err(address::misplaced("path")) } else { Ok(()) }
 }
 
-impl Client {
-    pub fn new(url: &str) -> Result<Client> {
+impl ServiceClient {
+    pub fn new(url: &str) -> Result<ServiceClient> {
         let invalid = || Error::project("this is not a valid URL").hint("write odata+https://USER:PASSWORD@HOST/PATH");
         let mut root = Url::parse(url.split_once('+').ok_or_else(invalid)?.1).map_err(|_| invalid())?;
         check_parts(&root)?;
@@ -74,7 +74,7 @@ impl Client {
         root.set_path(&format!("{}/", root.path().trim_end_matches("$metadata").trim_end_matches('/')));
         let config =
             http::config().timeout_connect(Some(Duration::from_secs(30))).timeout_per_read(Some(LONGEST_SILENCE));
-        Ok(Client { agent: config.build().into(), root, user, authorization, secrets })
+        Ok(ServiceClient { agent: config.build().into(), root, user, authorization, secrets })
     }
 
     /// `options` are such as `$filter`, whose blanks must not become `+`.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
-use super::metadata::Version;
+use super::metadata::ProtocolVersion;
 use super::pages::Entity;
 use super::{Service, values};
 use crate::error::{Error, Result};
@@ -58,7 +58,7 @@ impl Service {
 /// The position is JSON: each entity set's delta link.
 impl ChangeLog for Service {
     fn check(&self, _tables: &[&Table], read_only: bool) -> Result<Option<String>> {
-        if read_only && self.metadata.version == Version::Two {
+        if read_only && self.metadata.version == ProtocolVersion::Two {
             return Err(Error::project("`delta: cdc` makes the service keep a subscription, but it is read_only")
                 .hint("remove `read_only`, or use `delta: hash`"));
         }

@@ -12,14 +12,14 @@ pub const NAME: &str = "OData";
 const DEEPEST_INHERITANCE: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Version {
+pub enum ProtocolVersion {
     /// Version 3 answers as version 2 does, when asked to.
     Two,
     Four,
 }
 
 pub struct Metadata {
-    pub version: Version,
+    pub version: ProtocolVersion,
     pub sets: IndexMap<String, Table>,
 }
 
@@ -71,9 +71,9 @@ pub fn read(xml: &str) -> Result<Metadata> {
     })?;
     let root = document.root_element();
     let version = if root.attribute("Version").is_some_and(|version| version.starts_with('4')) {
-        Version::Four
+        ProtocolVersion::Four
     } else {
-        Version::Two
+        ProtocolVersion::Two
     };
     let mut types = std::collections::HashMap::new();
     for schema in named(root, "Schema") {

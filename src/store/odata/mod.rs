@@ -18,19 +18,19 @@ use crate::plan::catalog::{Name, Table, TableName};
 use crate::sql::{Declined, Rendered};
 use crate::value::Value;
 use crate::value::batch::{BatchBuilder, Consumer};
-use client::{Client, Refusal};
+use client::{Refusal, ServiceClient};
 use metadata::Metadata;
-use query::Query;
+use query::ServiceQuery;
 
 pub struct Service {
-    client: Client,
+    client: ServiceClient,
     metadata: Metadata,
 }
 
 impl Service {
     pub fn open(url: &str) -> Result<Service> {
         super::warn_untested("OData", "SAP");
-        let client = Client::new(url)?;
+        let client = ServiceClient::new(url)?;
         let xml = client.get(&client.url("$metadata", &[]), &[("Accept", "application/xml")])??;
         Ok(Service { metadata: metadata::read(&xml)?, client })
     }
@@ -55,14 +55,14 @@ impl Service {
         self.metadata.sets.get(&name.name).map(|table| Table { identity, ..table.clone() })
     }
 
-    fn query<'a>(&self, plan: &'a Plan) -> Rendered<Query<'a>> {
-        Query::of(plan, self.metadata.version).ok_or_else(|| {
+    fn query<'a>(&self, plan: &'a Plan) -> Rendered<ServiceQuery<'a>> {
+        ServiceQuery::of(plan, self.metadata.version).ok_or_else(|| {
             Declined::new("an OData service only picks columns, and compares them with constants (text by `=` alone)")
                 .hint("give the step that reads the service `stage: DATASTORE`, and that database does the rest")
         })
     }
 
-    fn options(query: &Query) -> Vec<(&'static str, String)> {
+    fn options(query: &ServiceQuery) -> Vec<(&'static str, String)> {
         let selected = query.selected();
         let columns = &query.table.columns;
         let names = selected.iter().map(|position| &columns[*position].name).join(",");
@@ -101,7 +101,7 @@ impl Service {
 
     fn read_part(
         &self,
-        query: &Query,
+        query: &ServiceQuery,
         options: &[(&str, String)],
         builder: &mut BatchBuilder,
     ) -> Result<Result<(), Refusal>> {

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::Service;
 use super::client::Refusal;
-use super::metadata::Version;
+use super::metadata::ProtocolVersion;
 use crate::error::{Error, Result};
 
 const PAGE_ROWS: usize = 5000;
@@ -16,7 +16,7 @@ const PAGE_ROWS: usize = 5000;
 pub type Entity<'a> = HashMap<String, &'a RawValue>;
 
 #[derive(Deserialize)]
-struct Page<'a> {
+struct ServicePage<'a> {
     #[serde(borrow, alias = "results")]
     value: Vec<&'a RawValue>,
     #[serde(borrow, default, rename = "__deleted")]
@@ -33,11 +33,11 @@ struct Wrapped<'a> {
     d: &'a RawValue,
 }
 
-fn page(body: &str, version: Version) -> serde_json::Result<Page<'_>> {
-    match if version == Version::Two { serde_json::from_str::<Wrapped>(body)?.d.get() } else { body } {
+fn page(body: &str, version: ProtocolVersion) -> serde_json::Result<ServicePage<'_>> {
+    match if version == ProtocolVersion::Two { serde_json::from_str::<Wrapped>(body)?.d.get() } else { body } {
         // A service answers in version 1's form where that is enough.
         list if list.starts_with('[') => {
-            Ok(Page { value: serde_json::from_str(list)?, deleted: vec![], next: None, delta: None })
+            Ok(ServicePage { value: serde_json::from_str(list)?, deleted: vec![], next: None, delta: None })
         }
         page => serde_json::from_str(page),
     }
@@ -56,8 +56,10 @@ impl Service {
         let prefer =
             format!("{}odata.maxpagesize={PAGE_ROWS}", if tracks_changes { "odata.track-changes," } else { "" });
         let headers = match version {
-            Version::Two => [("Accept", "application/json"), ("MaxDataServiceVersion", "2.0"), ("Prefer", &prefer)],
-            Version::Four => [
+            ProtocolVersion::Two => {
+                [("Accept", "application/json"), ("MaxDataServiceVersion", "2.0"), ("Prefer", &prefer)]
+            }
+            ProtocolVersion::Four => [
                 ("Accept", "application/json;IEEE754Compatible=true"),
                 ("OData-MaxVersion", "4.01"),
                 ("Prefer", &prefer),

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::metadata::Version;
+use super::metadata::ProtocolVersion;
 use super::values::literal;
 use crate::error::Result;
 use crate::plan::catalog::Table;
@@ -20,21 +20,21 @@ const KEYS_BYTES: usize = 2000;
 
 /// Columns are positions in the table.
 #[derive(Clone)]
-enum Condition {
+enum ServiceFilter {
     Compare(usize, Comparison, Owned),
     IsNull(usize, bool),
-    All(Vec<Condition>),
-    Any(Vec<Condition>),
+    All(Vec<ServiceFilter>),
+    Any(Vec<ServiceFilter>),
     /// Each key as a filter, and as the form in which it is compared.
     Keys(Vec<usize>, Vec<String>, HashSet<Vec<String>>),
 }
 
 #[derive(Clone)]
-pub struct Query<'a> {
+pub struct ServiceQuery<'a> {
     pub table: &'a Table,
     pub columns: Vec<usize>,
-    conditions: Vec<Condition>,
-    version: Version,
+    conditions: Vec<ServiceFilter>,
+    version: ProtocolVersion,
 }
 
 /// Text whose order is the value's.
@@ -67,19 +67,19 @@ fn operator(comparison: Comparison) -> (&'static str, fn(Ordering) -> bool) {
     }
 }
 
-impl<'a> Query<'a> {
-    pub fn of(plan: &'a Plan, version: Version) -> Option<Query<'a>> {
+impl<'a> ServiceQuery<'a> {
+    pub fn of(plan: &'a Plan, version: ProtocolVersion) -> Option<ServiceQuery<'a>> {
         match &plan.node {
             Node::Scan { table, columns, .. } => {
-                Some(Query { table, columns: columns.clone(), conditions: vec![], version })
+                Some(ServiceQuery { table, columns: columns.clone(), conditions: vec![], version })
             }
             Node::Project { input, exprs } => {
-                let query = Query::of(input, version)?;
+                let query = ServiceQuery::of(input, version)?;
                 let columns = exprs.iter().map(|expr| Some(query.columns[input.position(expr.column()?)?]));
-                Some(Query { columns: columns.collect::<Option<_>>()?, ..query })
+                Some(ServiceQuery { columns: columns.collect::<Option<_>>()?, ..query })
             }
             Node::Filter { input, predicate } => {
-                let mut query = Query::of(input, version)?;
+                let mut query = ServiceQuery::of(input, version)?;
                 query.conditions.push(query.condition(predicate, input)?);
                 Some(query)
             }
@@ -87,7 +87,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    fn condition(&self, expr: &Expr, input: &Plan) -> Option<Condition> {
+    fn condition(&self, expr: &Expr, input: &Plan) -> Option<ServiceFilter> {
         let column = |expr: &Expr| Some(self.columns[input.position(expr.without_implicit_casts().column()?)?]);
         let compare = |left: &Expr, comparison: Comparison, right: &Expr| {
             let position = column(left)?;
@@ -99,29 +99,29 @@ impl<'a> Query<'a> {
             let is_safe = is_alike && (is_ordered || comparison == Comparison::Equal);
             literal(value, stored, self.version)
                 .filter(|_| is_safe)
-                .map(|_| Condition::Compare(position, comparison, value.clone()))
+                .map(|_| ServiceFilter::Compare(position, comparison, value.clone()))
         };
         let parts = || expr.args.iter().map(|arg| self.condition(arg, input)).collect::<Option<_>>();
         let args = &expr.args[..];
         match &expr.op {
-            Op::And => parts().map(Condition::All),
-            Op::Or => parts().map(Condition::Any),
-            Op::IsNull => Some(Condition::IsNull(column(&args[0])?, true)),
-            Op::Not if args[0].op == Op::IsNull => Some(Condition::IsNull(column(&args[0].args[0])?, false)),
+            Op::And => parts().map(ServiceFilter::All),
+            Op::Or => parts().map(ServiceFilter::Any),
+            Op::IsNull => Some(ServiceFilter::IsNull(column(&args[0])?, true)),
+            Op::Not if args[0].op == Op::IsNull => Some(ServiceFilter::IsNull(column(&args[0].args[0])?, false)),
             Op::Column(_) => compare(expr, Comparison::Equal, &Expr::bool(true)),
             Op::Compare(comparison) => {
                 compare(&args[0], *comparison, &args[1]).or_else(|| compare(&args[1], mirrored(*comparison), &args[0]))
             }
             Op::InList => {
                 let equalities = args[1..].iter().map(|value| compare(&args[0], Comparison::Equal, value));
-                equalities.collect::<Option<_>>().map(Condition::Any)
+                equalities.collect::<Option<_>>().map(ServiceFilter::Any)
             }
             Op::InKeys(rows) => self.keys(args.iter().map(column).collect::<Option<_>>()?, rows),
             _ => None,
         }
     }
 
-    fn keys(&self, positions: Vec<usize>, rows: &[Vec<Owned>]) -> Option<Condition> {
+    fn keys(&self, positions: Vec<usize>, rows: &[Vec<Owned>]) -> Option<ServiceFilter> {
         let columns = positions.iter().map(|position| &self.table.columns[*position]).collect_vec();
         let mut filters = Vec::new();
         let mut forms = HashSet::new();
@@ -132,14 +132,15 @@ impl<'a> Query<'a> {
             filters.push(format!("({})", parts.clone().map(equality).collect::<Option<Vec<_>>>()?.join(" and ")));
             forms.insert(parts.map(|(value, column)| comparable(value, &column.ty).ok()).collect::<Option<_>>()?);
         }
-        Some(Condition::Keys(positions, filters, forms))
+        Some(ServiceFilter::Keys(positions, filters, forms))
     }
 
-    fn written(&self, condition: &Condition) -> String {
-        let joined =
-            |parts: &[Condition], word: &str| format!("({})", parts.iter().map(|part| self.written(part)).join(word));
+    fn written(&self, condition: &ServiceFilter) -> String {
+        let joined = |parts: &[ServiceFilter], word: &str| {
+            format!("({})", parts.iter().map(|part| self.written(part)).join(word))
+        };
         match condition {
-            Condition::Compare(position, comparison, value) => {
+            ServiceFilter::Compare(position, comparison, value) => {
                 let column = &self.table.columns[*position];
                 format!(
                     "{} {} {}",
@@ -148,12 +149,12 @@ impl<'a> Query<'a> {
                     literal(value, column, self.version).unwrap_or_default()
                 )
             }
-            Condition::IsNull(position, is) => {
+            ServiceFilter::IsNull(position, is) => {
                 format!("{} {} null", self.table.columns[*position].name, if *is { "eq" } else { "ne" })
             }
-            Condition::All(parts) => joined(parts, " and "),
-            Condition::Any(parts) => joined(parts, " or "),
-            Condition::Keys(_, filters, _) => format!("({})", filters.join(" or ")),
+            ServiceFilter::All(parts) => joined(parts, " and "),
+            ServiceFilter::Any(parts) => joined(parts, " or "),
+            ServiceFilter::Keys(_, filters, _) => format!("({})", filters.join(" or ")),
         }
     }
 
@@ -163,11 +164,11 @@ impl<'a> Query<'a> {
 
     /// The columns that are given or tested, and the key, without which SAP's extractors merge rows.
     pub fn selected(&self) -> Vec<usize> {
-        fn tested(condition: &Condition) -> Vec<usize> {
+        fn tested(condition: &ServiceFilter) -> Vec<usize> {
             match condition {
-                Condition::Compare(position, ..) | Condition::IsNull(position, _) => vec![*position],
-                Condition::All(parts) | Condition::Any(parts) => parts.iter().flat_map(tested).collect(),
-                Condition::Keys(positions, ..) => positions.clone(),
+                ServiceFilter::Compare(position, ..) | ServiceFilter::IsNull(position, _) => vec![*position],
+                ServiceFilter::All(parts) | ServiceFilter::Any(parts) => parts.iter().flat_map(tested).collect(),
+                ServiceFilter::Keys(positions, ..) => positions.clone(),
             }
         }
         let given = self.columns.iter().chain(&self.table.key).copied();
@@ -175,10 +176,10 @@ impl<'a> Query<'a> {
     }
 
     /// The same rows, in queries whose URLs are short enough. `rows` are the keys that the plan lists.
-    pub fn in_parts(&self, plan: &Plan) -> Vec<Query<'a>> {
+    pub fn in_parts(&self, plan: &Plan) -> Vec<ServiceQuery<'a>> {
         let (
             Node::Filter { predicate: Expr { op: Op::InKeys(rows), .. }, .. },
-            Some(Condition::Keys(positions, filters, _)),
+            Some(ServiceFilter::Keys(positions, filters, _)),
         ) = (&plan.node, self.conditions.last())
         else {
             return vec![self.clone()];
@@ -187,7 +188,7 @@ impl<'a> Query<'a> {
         let others = &self.conditions[..self.conditions.len() - 1];
         let part = |rows| {
             let conditions = others.iter().cloned().chain(self.keys(positions.clone(), rows)).collect();
-            Query { table: self.table, columns: self.columns.clone(), conditions, version: self.version }
+            ServiceQuery { table: self.table, columns: self.columns.clone(), conditions, version: self.version }
         };
         rows.chunks(per_part).map(part).collect()
     }
@@ -197,21 +198,21 @@ impl<'a> Query<'a> {
         self.conditions.iter().try_fold(true, |all, condition| Ok(all && self.holds(condition, row)?))
     }
 
-    fn holds(&self, condition: &Condition, row: &[Owned]) -> Result<bool> {
+    fn holds(&self, condition: &ServiceFilter, row: &[Owned]) -> Result<bool> {
         let form = |value: &Value, position: usize| comparable(value, &self.table.columns[position].ty);
         Ok(match condition {
-            Condition::Compare(position, comparison, value) => {
+            ServiceFilter::Compare(position, comparison, value) => {
                 !row[*position].is_null()
                     && operator(*comparison).1(form(&row[*position], *position)?.cmp(&form(value, *position)?))
             }
-            Condition::IsNull(position, is) => row[*position].is_null() == *is,
-            Condition::All(parts) => {
+            ServiceFilter::IsNull(position, is) => row[*position].is_null() == *is,
+            ServiceFilter::All(parts) => {
                 parts.iter().map(|part| self.holds(part, row)).process_results(|mut parts| parts.all(|holds| holds))?
             }
-            Condition::Any(parts) => {
+            ServiceFilter::Any(parts) => {
                 parts.iter().map(|part| self.holds(part, row)).process_results(|mut parts| parts.any(|holds| holds))?
             }
-            Condition::Keys(positions, _, forms) => {
+            ServiceFilter::Keys(positions, _, forms) => {
                 positions.iter().all(|position| !row[*position].is_null())
                     && forms.contains(
                         &positions

@@ -7,7 +7,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use regex::Regex;
 use serde_json::value::RawValue;
 
-use super::metadata::{Version, edm_type};
+use super::metadata::{ProtocolVersion, edm_type};
 use crate::error::{Error, Result};
 use crate::value::{Column, Owned, Type, Value, decimal, fit, text, time};
 
@@ -90,10 +90,10 @@ pub fn has_literals(column: &Column) -> bool {
 }
 
 /// `None` for a value that is not worth the risk of a service reading it otherwise.
-pub fn literal(value: &Value, column: &Column, version: Version) -> Option<String> {
+pub fn literal(value: &Value, column: &Column, version: ProtocolVersion) -> Option<String> {
     let written =
         text::format(value, if column.ty == Type::TimestampTz { &Type::Timestamp } else { &column.ty }).ok()?;
-    let is_two = version == Version::Two;
+    let is_two = version == ProtocolVersion::Two;
     let typed = |prefix: &str, plain: String| if is_two { format!("{prefix}'{plain}'") } else { plain };
     let moment = || Some(written.replace(' ', "T")).filter(|text| text.find('-') == Some(4) && !text.ends_with("BC"));
     Some(match edm_type(column).strip_prefix("Edm.")? {
@@ -164,7 +164,7 @@ mod tests {
         ] {
             let value = text::parse(text, &ty).unwrap();
             let column = column(edm, ty);
-            for version in [Version::Two, Version::Four] {
+            for version in [ProtocolVersion::Two, ProtocolVersion::Four] {
                 assert_eq!(from_literal(&literal(&value, &column, version).unwrap(), &column).unwrap(), value);
             }
         }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use odbc_api::handles::{AsStatementRef, Statement};
 use odbc_api::{Cursor, CursorImpl, DataType, ResultSetMetadata, sys};
 
-use super::Connection;
+use super::OdbcConnection;
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind, TableName};
 use crate::sql::Dialect;
@@ -28,14 +28,14 @@ fn texts<const N: usize>(mut cursor: impl Cursor, numbers: [u16; N]) -> Result<V
 }
 
 /// A database without schemas has one whose name is empty.
-pub fn schemas(connection: &Connection) -> Result<Vec<String>> {
+pub fn schemas(connection: &OdbcConnection) -> Result<Vec<String>> {
     let mut statement = connection.inner.preallocate()?;
     let names = texts(statement.tables_cursor("", "%", "", "")?, [2])?.concat().into_iter().unique().collect_vec();
     Ok(if names.is_empty() { vec![String::new()] } else { names })
 }
 
 /// ODBC has no question for it, and not every database has the standard's.
-pub fn default_schemas(connection: &Connection, schemas: &[String]) -> Vec<String> {
+pub fn default_schemas(connection: &OdbcConnection, schemas: &[String]) -> Vec<String> {
     let ask = |sql| texts(connection.query(sql).ok()?, [1]).ok().map(|rows| rows.concat());
     let is_usual = |name: &&String| schemas.len() == 1 || ["public", "dbo", "main"].contains(&&*name.to_lowercase());
     let told = ["SELECT CURRENT_SCHEMA", "VALUES CURRENT_SCHEMA"].into_iter().find_map(ask);
@@ -43,14 +43,14 @@ pub fn default_schemas(connection: &Connection, schemas: &[String]) -> Vec<Strin
 }
 
 /// The driver takes the schema as a pattern.
-pub fn table_names(connection: &Connection, schema: &str) -> Result<Vec<String>> {
+pub fn table_names(connection: &OdbcConnection, schema: &str) -> Result<Vec<String>> {
     let mut statement = connection.inner.preallocate()?;
     let listed = texts(statement.tables_cursor(&connection.catalog, schema, "%", "")?, [2, 3])?;
     Ok(listed.into_iter().filter(|[found, _]| found == schema).map(|[_, name]| name).collect())
 }
 
 /// The database's names for text, and for bytes, of any length. odbc-api has no function for it.
-pub fn long_types(connection: &Connection) -> Result<[String; 2]> {
+pub fn long_types(connection: &OdbcConnection) -> Result<[String; 2]> {
     let name = |ty, standard: &str| {
         let mut statement = connection.inner.preallocate()?;
         let statement = statement.as_stmt_ref();
@@ -122,7 +122,7 @@ fn type_name(cursor: &mut impl Cursor, number: u16) -> String {
 }
 
 /// `source` may follow FROM.
-pub fn columns_of(connection: &Connection, source: &str) -> Result<Vec<Column>> {
+pub fn columns_of(connection: &OdbcConnection, source: &str) -> Result<Vec<Column>> {
     let sql = format!("SELECT * FROM {source} WHERE 1 = 0");
     let mut cursor = connection.query(&sql)?;
     let numbers = 1..=cursor.num_result_cols()?.unsigned_abs();
@@ -140,7 +140,7 @@ pub fn columns_of(connection: &Connection, source: &str) -> Result<Vec<Column>> 
     numbers.map(column).collect()
 }
 
-pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Table>> {
+pub fn describe(connection: &OdbcConnection, name: &TableName) -> Result<Option<Table>> {
     let schema = name.schema.as_deref().unwrap_or("");
     if !table_names(connection, schema)?.contains(&name.name) {
         return Ok(None);

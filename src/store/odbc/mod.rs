@@ -23,7 +23,7 @@ use crate::value::{Column, Type, Value, decimal};
 
 const LOGIN_SECONDS: u32 = 15;
 
-pub struct Connection {
+pub struct OdbcConnection {
     inner: odbc_api::Connection<'static>,
     dialect: Odbc,
     identity: Identity,
@@ -65,8 +65,8 @@ fn with_parameters(sql: &str) -> (String, Vec<VarWCharBox>) {
     (sql.into(), parameters)
 }
 
-impl Connection {
-    pub fn open(settings: &Settings) -> Result<Connection> {
+impl OdbcConnection {
+    pub fn open(settings: &Settings) -> Result<OdbcConnection> {
         let string = settings.url.split_once(':').map_or("", |(_, string)| string);
         if !string.contains('=') {
             return Err(Error::project("this is not an ODBC connection string")
@@ -77,7 +77,7 @@ impl Connection {
             super::warn_untested("ODBC", "any database but PostgreSQL");
         }
         let database = format!("odbc:{:x}", xxhash_rust::xxh3::xxh3_64(string.as_bytes()));
-        let mut connection = Connection {
+        let mut connection = OdbcConnection {
             dialect: Odbc { quote: inner.identifier_quote_char()?, hash: settings.hash.clone(), ..Odbc::default() },
             identity: Identity::new(database, "").with_settings(settings.hash.clone().unwrap_or_default()),
             string: string.into(),
@@ -109,7 +109,7 @@ fn without_password(message: &str, string: &str) -> String {
     secrets.fold(message.into(), |message, secret| message.replace(secret.as_str(), "***"))
 }
 
-impl Database for Connection {
+impl Database for OdbcConnection {
     fn dialect(&self) -> &dyn Dialect {
         &self.dialect
     }
@@ -186,7 +186,7 @@ impl Database for Connection {
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        Ok(Box::new(write::Insert::new(self, destination)))
+        Ok(Box::new(write::OdbcInsert::new(self, destination)))
     }
 
     fn capture(&self, _capture: &Capture) -> Vec<String> {

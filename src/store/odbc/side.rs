@@ -2,7 +2,7 @@
 
 use odbc_api::IntoParameter;
 
-use super::{Connection, catalog, connect};
+use super::{OdbcConnection, catalog, connect};
 use crate::error::{Error, Result};
 use crate::plan::catalog::TableName;
 use crate::sql::Dialect;
@@ -10,7 +10,7 @@ use crate::store::Database;
 
 const LOCKS: &str = "_downflow_locks";
 
-impl Connection {
+impl OdbcConnection {
     /// `name` is SCHEMA.TABLE. The first lock also names the scratch tables, so those of a killed run can be dropped.
     pub(super) fn take_lock(&self, name: &str) -> Result<()> {
         let schema = name.split_once('.').map_or("", |(schema, _)| schema);

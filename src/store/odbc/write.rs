@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use itertools::Itertools;
 use odbc_api::parameter::{InputParameter, VarBinaryBox, VarWCharBox};
 
-use super::Connection;
+use super::OdbcConnection;
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, statement};
 use crate::store::{Database, Destination, ValueTest, Writer, in_column};
@@ -13,8 +13,8 @@ use crate::value::{Column, Type, Value, fit, text};
 
 const MOST_PARAMETERS: usize = 1000;
 
-pub struct Insert<'a> {
-    connection: &'a Connection,
+pub struct OdbcInsert<'a> {
+    connection: &'a OdbcConnection,
     head: String,
     /// The marks of one row.
     row: String,
@@ -38,8 +38,8 @@ fn parameter(value: &Value, column: &Column, bounds: &Option<ValueTest>) -> Resu
     })
 }
 
-impl<'a> Insert<'a> {
-    pub fn new(connection: &'a Connection, Destination { table, columns, .. }: Destination) -> Self {
+impl<'a> OdbcInsert<'a> {
+    pub fn new(connection: &'a OdbcConnection, Destination { table, columns, .. }: Destination) -> Self {
         let dialect = &connection.dialect;
         let mark = |column: &Column| match column.ty.is_text() || column.ty == Type::Bytes {
             true => "?".into(),
@@ -48,11 +48,11 @@ impl<'a> Insert<'a> {
         let head = format!("INSERT INTO {} ({}) VALUES", dialect.table(table), statement::names(dialect, columns));
         let row = format!("({})", columns.iter().map(mark).join(", "));
         let bounds = columns.iter().map(|column| connection.hidden_bounds(column)).collect();
-        Insert { connection, head, row, columns: columns.into(), bounds, rows: 0 }
+        OdbcInsert { connection, head, row, columns: columns.into(), bounds, rows: 0 }
     }
 }
 
-impl Writer for Insert<'_> {
+impl Writer for OdbcInsert<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let cells = Cells::of(batch)?;
         for rows in &(0..batch.num_rows()).chunks((MOST_PARAMETERS / self.columns.len().max(1)).max(1)) {

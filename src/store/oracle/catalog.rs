@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use crate::sql::dialect::oracle;
 use crate::store::changes::Capture;
-use crate::store::notes::Inquiry;
-use crate::store::vendor::{self, catalog::Catalog};
+use crate::store::notes::CatalogQueries;
+use crate::store::vendor::{self, catalog::VendorCatalog};
 
-pub const CATALOG: Catalog = Catalog {
+pub const CATALOG: VendorCatalog = VendorCatalog {
     schemas: "SELECT username FROM all_users",
     tables: "SELECT table_name FROM all_tables WHERE owner = {0} AND nested = 'NO' AND secondary = 'N' AND dropped = 'NO'
   AND COALESCE(iot_type, 'IOT') = 'IOT'
@@ -74,7 +74,7 @@ WHERE o.owner = {0} AND UPPER(o.object_name) = UPPER({1}) AND o.object_type = 'F
     pseudo_column: Some([oracle::ROW_VERSION, "NUMBER"]),
 };
 
-pub const INQUIRY: Inquiry = Inquiry {
+pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     comments: &[
         "SELECT table_name, '', comments FROM all_tab_comments WHERE owner = $schema AND comments IS NOT NULL",
         "SELECT table_name, column_name, comments FROM all_col_comments WHERE owner = $schema AND comments IS NOT NULL",
@@ -84,7 +84,7 @@ pub const INQUIRY: Inquiry = Inquiry {
     functions: &[
         "SELECT LOWER(object_name), '', '' FROM all_objects WHERE owner = $schema AND object_type = 'FUNCTION'",
     ],
-    ..Inquiry::NOTHING
+    ..CatalogQueries::NOTHING
 };
 
 /// The log table comes first.

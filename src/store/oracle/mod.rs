@@ -29,7 +29,7 @@ const FACTS: &str =
     "SELECT SYS_CONTEXT('USERENV', 'DB_UNIQUE_NAME') || ' ' || SYS_CONTEXT('USERENV', 'CON_NAME'), USER,
     SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA'), value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'";
 
-pub struct Connection {
+pub struct OracleConnection {
     inner: oracledb::Connection,
     identity: Identity,
     schema: String,
@@ -70,10 +70,10 @@ fn connect(login: &Login) -> Result<oracledb::Connection> {
     config.and_then(oracledb::connect).map_err(|error| login.unreachable(error.into()))
 }
 
-impl Connection {
-    pub fn open(settings: &Settings) -> Result<Connection> {
+impl OracleConnection {
+    pub fn open(settings: &Settings) -> Result<OracleConnection> {
         let login = Login::new(settings, NAME, (1521, Tls::Disabled))?;
-        let connection = Connection {
+        let connection = OracleConnection {
             inner: connect(&login)?,
             identity: login.identity(NAME, "", String::new()),
             schema: String::new(),
@@ -88,7 +88,7 @@ impl Connection {
             ))
             .hint("in any other, text would be sorted, hashed and stored differently"));
         }
-        Ok(Connection { identity: login.identity(NAME, &database, user), schema, ..connection })
+        Ok(OracleConnection { identity: login.identity(NAME, &database, user), schema, ..connection })
     }
 
     /// Few of downflow's statements come twice, and a cached one may name a table that is gone.
@@ -102,14 +102,14 @@ impl Connection {
     }
 }
 
-struct Insert<'a> {
-    connection: &'a Connection,
+struct OracleInsert<'a> {
+    connection: &'a OracleConnection,
     statement: Statement,
     columns: Vec<Column>,
     rows: u64,
 }
 
-impl Writer for Insert<'_> {
+impl Writer for OracleInsert<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let cells = Cells::of(batch)?;
         let mut bound = Vec::new();
@@ -129,7 +129,7 @@ impl Writer for Insert<'_> {
     }
 }
 
-impl Database for Connection {
+impl Database for OracleConnection {
     fn dialect(&self) -> &dyn Dialect {
         &Oracle
     }
@@ -173,8 +173,8 @@ impl Database for Connection {
         CATALOG.routine(self, schema, name, args)
     }
 
-    fn inquiry(&self) -> &'static super::notes::Inquiry {
-        &catalog::INQUIRY
+    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
+        &catalog::CATALOG_QUERIES
     }
 
     /// Not unasked, since empty text would become NULL there.
@@ -223,7 +223,12 @@ impl Database for Connection {
         let marks = (1..=columns.len()).map(|number| format!(":{number}")).join(", ");
         let sql =
             format!("INSERT INTO {} ({}) VALUES ({marks})", Oracle.table(table), statement::names(&Oracle, columns));
-        Ok(Box::new(Insert { connection: self, statement: self.statement(&sql)?, columns: columns.into(), rows: 0 }))
+        Ok(Box::new(OracleInsert {
+            connection: self,
+            statement: self.statement(&sql)?,
+            columns: columns.into(),
+            rows: 0,
+        }))
     }
 
     fn capture(&self, capture: &Capture) -> Vec<String> {

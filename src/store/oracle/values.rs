@@ -37,7 +37,7 @@ fn string(value: String, ty: &Type) -> Result<Owned> {
 
 /// The driver wants one type for all of a column's values, NULLs too.
 #[derive(Debug)]
-pub enum Bound {
+pub enum BoundValue {
     Number(Option<OracleNumber>),
     Float(Option<f64>),
     Text(Option<String>),
@@ -45,19 +45,19 @@ pub enum Bound {
     Moment(Option<chrono::NaiveDateTime>),
 }
 
-impl Bound {
+impl BoundValue {
     pub fn boxed(self) -> Box<dyn ToDbValue> {
         match self {
-            Bound::Number(value) => Box::new(value),
-            Bound::Float(value) => Box::new(value),
-            Bound::Text(value) => Box::new(value),
-            Bound::Bytes(value) => Box::new(value),
-            Bound::Moment(value) => Box::new(value.map(OracleTimestamp::from)),
+            BoundValue::Number(value) => Box::new(value),
+            BoundValue::Float(value) => Box::new(value),
+            BoundValue::Text(value) => Box::new(value),
+            BoundValue::Bytes(value) => Box::new(value),
+            BoundValue::Moment(value) => Box::new(value.map(OracleTimestamp::from)),
         }
     }
 }
 
-pub fn encode(value: &Value, column: &Column) -> Result<Bound> {
+pub fn encode(value: &Value, column: &Column) -> Result<BoundValue> {
     let ty = &column.ty;
     let present = Some(value).filter(|value| !value.is_null());
     let number = |value: &Value| {
@@ -78,14 +78,16 @@ pub fn encode(value: &Value, column: &Column) -> Result<Bound> {
     };
     Ok(match ty.form() {
         _ if *ty == Type::Date || ty.is_timestamp() => {
-            Bound::Moment(present.map(|value| values::calendar(value, column)).transpose()?)
+            BoundValue::Moment(present.map(|value| values::calendar(value, column)).transpose()?)
         }
-        _ if ty.is_integer() || ty.is_decimal() || *ty == Type::Bool => Bound::Number(present.map(number).transpose()?),
-        Form::Float => Bound::Float(present.map(Value::float).transpose()?),
+        _ if ty.is_integer() || ty.is_decimal() || *ty == Type::Bool => {
+            BoundValue::Number(present.map(number).transpose()?)
+        }
+        Form::Float => BoundValue::Float(present.map(Value::float).transpose()?),
         Form::Bytes => {
-            Bound::Bytes(present.map(Value::bytes).transpose()?.filter(|bytes| !bytes.is_empty()).map(Vec::from))
+            BoundValue::Bytes(present.map(Value::bytes).transpose()?.filter(|bytes| !bytes.is_empty()).map(Vec::from))
         }
-        _ => Bound::Text(present.map(string).transpose()?.filter(|text| !text.is_empty())),
+        _ => BoundValue::Text(present.map(string).transpose()?.filter(|text| !text.is_empty())),
     })
 }
 
@@ -120,7 +122,9 @@ mod tests {
     fn numbers_survive_the_drivers_own_form() {
         for digits in ["0", "-0.05", "10.05", "1000", "-9223372036854775808", "0.00000000000000000001", &"9".repeat(38)]
         {
-            let Bound::Number(Some(number)) = encode(&digits.into(), &column("C", "NUMBER")).unwrap() else { panic!() };
+            let BoundValue::Number(Some(number)) = encode(&digits.into(), &column("C", "NUMBER")).unwrap() else {
+                panic!()
+            };
             assert_eq!(values::number(&number.to_string(), &Type::DECIMAL).unwrap(), digits.into());
         }
         assert_eq!([bound("NUMBER", "NaN"), bound("NUMBER", "1".repeat(39))], ["refused"; 2]);

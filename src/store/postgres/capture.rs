@@ -1,6 +1,6 @@
 //! The triggers that `capture` installs, and what the catalog tells of them later.
 
-use super::{Connection, codec};
+use super::{PostgresConnection, codec};
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableName};
 use crate::sql::dialect::postgres::IDENTITY;
@@ -119,7 +119,7 @@ pub fn statements(capture: &Capture) -> Vec<String> {
     statements
 }
 
-impl LogCatalog for Connection {
+impl LogCatalog for PostgresConnection {
     fn server_start(&self) -> Result<String> {
         Ok(self.era.clone())
     }

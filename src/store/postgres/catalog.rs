@@ -4,7 +4,7 @@ use itertools::Itertools;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 
-use super::Connection;
+use super::PostgresConnection;
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, RowVersion, Table, TableKind, TableName};
 use crate::sql::dialect::declared;
@@ -94,7 +94,7 @@ pub fn type_of(oid: u32, modifier: i32, declaration: &str) -> Type {
 
 /// A domain counts as its base type.
 fn column(
-    connection: &Connection,
+    connection: &PostgresConnection,
     name: String,
     (oid, modifier, declaration): (u32, i32, String),
     mut native: Native,
@@ -115,7 +115,7 @@ fn column(
     Ok(Column { name, ty, native: Some(Native { dialect: NAME, ..native }.into()) })
 }
 
-fn stored_column(connection: &Connection, row: &Row) -> Result<Column> {
+fn stored_column(connection: &PostgresConnection, row: &Row) -> Result<Column> {
     let is_inexact = || {
         Ok::<_, Error>(
             !connection
@@ -137,7 +137,7 @@ fn stored_column(connection: &Connection, row: &Row) -> Result<Column> {
     column(connection, row.try_get(0)?, (row.try_get(1)?, row.try_get(2)?, row.try_get(3)?), native)
 }
 
-pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Table>> {
+pub fn describe(connection: &PostgresConnection, name: &TableName) -> Result<Option<Table>> {
     let rows = connection.query(TABLE, &[name.schema.as_deref().unwrap_or(""), &name.name])?;
     let Some(first) = rows.first() else { return Ok(None) };
     let oid: u32 = first.try_get(10)?;
@@ -186,7 +186,7 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
     }))
 }
 
-fn result_columns(connection: &Connection, statement: &tokio_postgres::Statement) -> Result<Vec<Column>> {
+fn result_columns(connection: &PostgresConnection, statement: &tokio_postgres::Statement) -> Result<Vec<Column>> {
     let describe = |described: &tokio_postgres::Column| {
         let oid = described.type_().oid();
         let modifier = described.type_modifier();
@@ -205,7 +205,7 @@ fn as_mistake(error: tokio_postgres::Error) -> Error {
     Error::from(error).blame(fault)
 }
 
-pub fn describe_query(connection: &Connection, sql: &str) -> Result<Vec<Column>> {
+pub fn describe_query(connection: &PostgresConnection, sql: &str) -> Result<Vec<Column>> {
     result_columns(
         connection,
         &connection.prepare(&format!("SELECT * FROM (\n{sql}\n) AS native"))?.map_err(as_mistake)?,
@@ -213,7 +213,12 @@ pub fn describe_query(connection: &Connection, sql: &str) -> Result<Vec<Column>>
 }
 
 /// The server itself picks the overload, by preparing a call.
-pub fn routine(connection: &Connection, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
+pub fn routine(
+    connection: &PostgresConnection,
+    schema: Option<&str>,
+    name: &Name,
+    args: &[Type],
+) -> Result<Option<Routine>> {
     let sql = "SELECT p.proname::text, n.nspname::text, p.provolatile = 'i', p.prokind = 'f' AND NOT p.proretset
         FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
         WHERE p.proname IN ($2::name, lower($2)::name) AND (n.nspname = $1 OR $1 = '' AND n.nspname = ANY (current_schemas(true)))";
@@ -262,7 +267,7 @@ pub fn routine(connection: &Connection, schema: Option<&str>, name: &Name, args:
 }
 
 /// An enum is created, or given its new labels. Any other type that this database lacks becomes text.
-pub fn with_known_type(connection: &Connection, column: Column, prepare: bool) -> Result<Column> {
+pub fn with_known_type(connection: &PostgresConnection, column: Column, prepare: bool) -> Result<Column> {
     let Type::Other(name) = &column.ty else { return Ok(column) };
     let exists =
         |name: &str| Ok::<_, Error>(!connection.query("SELECT WHERE to_regtype($1) IS NOT NULL", &[name])?.is_empty());

@@ -8,7 +8,7 @@ use futures::SinkExt;
 use tokio_postgres::CopyInSink;
 
 use super::copy_out::{LOT_BYTES, wire_types};
-use super::{Connection, codec, raw};
+use super::{PostgresConnection, codec, raw};
 use crate::error::Result;
 use crate::sql::{Dialect, statement};
 use crate::store::{Destination, Writer, in_column};
@@ -16,13 +16,17 @@ use crate::value::batch::Cells;
 use crate::value::{Column, Type, Value, text};
 
 struct Copy<'a> {
-    connection: &'a Connection,
+    connection: &'a PostgresConnection,
     sink: Pin<Box<CopyInSink<Bytes>>>,
     columns: Vec<Column>,
     is_binary: bool,
 }
 
-fn start<'a>(connection: &'a Connection, destination: Destination, is_binary: bool) -> Result<Box<dyn Writer + 'a>> {
+fn start<'a>(
+    connection: &'a PostgresConnection,
+    destination: Destination,
+    is_binary: bool,
+) -> Result<Box<dyn Writer + 'a>> {
     let table = connection.dialect.table(destination.table);
     let names = statement::names(&connection.dialect, destination.columns);
     // Frozen rows need no later vacuum to rewrite them.
@@ -39,12 +43,12 @@ fn start<'a>(connection: &'a Connection, destination: Destination, is_binary: bo
     Ok(Box::new(copy))
 }
 
-pub fn writer<'a>(connection: &'a Connection, destination: Destination) -> Result<Box<dyn Writer + 'a>> {
+pub fn writer<'a>(connection: &'a PostgresConnection, destination: Destination) -> Result<Box<dyn Writer + 'a>> {
     start(connection, destination, destination.columns.iter().all(|column| !matches!(column.ty, Type::Other(_))))
 }
 
 pub fn raw_writer<'a>(
-    connection: &'a Connection,
+    connection: &'a PostgresConnection,
     destination: Destination,
     format: &str,
 ) -> Result<Option<Box<dyn Writer + 'a>>> {

@@ -5,7 +5,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::catalog::type_of;
-use super::{Connection, codec};
+use super::{PostgresConnection, codec};
 use crate::error::{Error, Result};
 use crate::store::in_column;
 use crate::value::batch::{BatchBuilder, Consumer};
@@ -14,7 +14,7 @@ use crate::value::{Column, Type};
 /// Rows are handed on in lots of about this size.
 pub const LOT_BYTES: usize = 256 << 10;
 
-pub fn wire_types(connection: &Connection, sql: &str) -> Result<Vec<u32>> {
+pub fn wire_types(connection: &PostgresConnection, sql: &str) -> Result<Vec<u32>> {
     let statement = connection.runtime.block_on(connection.client.prepare(sql))?;
     Ok(statement.columns().iter().map(|column| column.type_().oid()).collect())
 }
@@ -46,7 +46,7 @@ pub fn decodable(sql: &str, columns: &[Column], wire: &[u32], first: usize) -> S
 }
 
 /// Hands on lots of rows, each without its count of fields. The server sends one message for each row.
-pub fn copy(connection: &Connection, sql: &str, take: &mut dyn FnMut(&[Bytes]) -> Result<()>) -> Result<()> {
+pub fn copy(connection: &PostgresConnection, sql: &str, take: &mut dyn FnMut(&[Bytes]) -> Result<()>) -> Result<()> {
     let stream =
         connection.runtime.block_on(connection.client.copy_out(&format!("COPY ({sql}) TO STDOUT (FORMAT binary)")))?;
     let mut stream = std::pin::pin!(stream);
@@ -87,7 +87,7 @@ fn decode_row(mut row: &[u8], columns: &[Column], builder: &mut BatchBuilder) ->
     builder.end_row()
 }
 
-pub fn read(connection: &Connection, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
+pub fn read(connection: &PostgresConnection, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
     let sql = decodable(sql, columns, &wire_types(connection, sql)?, 0);
     let mut builder = BatchBuilder::new(columns, consumer);
     copy(connection, &sql, &mut |rows| rows.iter().try_for_each(|row| decode_row(row, columns, &mut builder)))?;

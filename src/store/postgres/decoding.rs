@@ -3,8 +3,8 @@
 
 use itertools::Itertools;
 
-use super::publication::Subscribed;
-use super::{Connection, codec};
+use super::publication::SlotState;
+use super::{PostgresConnection, codec};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::sql::{Dialect, Sql};
@@ -23,7 +23,7 @@ const FLUSH: &str = "SET LOCAL synchronous_commit = local;
 /// The flag of a column that is a part of its table's replica identity.
 const IS_IN_IDENTITY: u8 = 1;
 
-impl ChangeLog for Connection {
+impl ChangeLog for PostgresConnection {
     fn check(&self, tables: &[&Table], read_only: bool) -> Result<Option<String>> {
         if read_only {
             return Err(Error::project(
@@ -47,7 +47,7 @@ impl ChangeLog for Connection {
     }
 
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
-        let Subscribed { origin, lost } = self.subscribe(subscription)?;
+        let SlotState { origin, lost } = self.subscribe(subscription)?;
         self.execute(FLUSH)?;
         let end = self.texts("SELECT pg_current_wal_flush_lsn()::text", &[])?.concat();
         let now = self.query(SNAPSHOT, &[])?.pop().ok_or_else(codec::malformed)?;

@@ -53,7 +53,7 @@ const FACTS: &str = "SELECT concat_ws(' ', pg_postmaster_start_time(), current_s
     getdatabaseencoding() = 'UTF8' AND $probe
     FROM pg_database d WHERE d.datname = current_database()";
 
-pub struct Connection {
+pub struct PostgresConnection {
     client: Client,
     runtime: Runtime,
     dialect: Postgres,
@@ -97,8 +97,8 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
-impl Connection {
-    pub fn open(settings: &Settings) -> Result<Connection> {
+impl PostgresConnection {
+    pub fn open(settings: &Settings) -> Result<PostgresConnection> {
         let runtime = super::connection_runtime()?;
         let (client, tls) = runtime.block_on(connect::connect(settings))?;
         let token = client.cancel_token();
@@ -118,7 +118,7 @@ impl Connection {
         if facts.try_get::<_, i32>(3)? < 140_000 {
             return Err(Error::run("downflow needs PostgreSQL 14 or later"));
         }
-        Ok(Connection {
+        Ok(PostgresConnection {
             dialect: Postgres {
                 bytewise: facts.try_get(4)?,
                 unicode_collation: facts.try_get::<_, Option<String>>(5)?.unwrap_or("default".into()),
@@ -161,7 +161,7 @@ impl Connection {
     }
 }
 
-impl Database for Connection {
+impl Database for PostgresConnection {
     fn dialect(&self) -> &dyn Dialect {
         &self.dialect
     }
@@ -192,8 +192,8 @@ impl Database for Connection {
         catalog::describe(self, name)
     }
 
-    fn inquiry(&self) -> &'static super::notes::Inquiry {
-        &notes::INQUIRY
+    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
+        &notes::CATALOG_QUERIES
     }
 
     fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
@@ -214,12 +214,12 @@ impl Database for Connection {
         Ok(!self.query(sql, &[&self.dialect.qualified(table)])?.is_empty())
     }
 
-    fn is_bare(&self, table: &Table) -> Result<bool> {
-        rebuilding::is_bare(self, table)
+    fn is_safe_to_recreate(&self, table: &Table) -> Result<bool> {
+        rebuilding::is_safe_to_recreate(self, table)
     }
 
-    fn drop_if_bare(&self, table: &Table) -> Result<bool> {
-        rebuilding::drop_if_bare(self, table)
+    fn drop_if_safe_to_recreate(&self, table: &Table) -> Result<bool> {
+        rebuilding::drop_if_safe_to_recreate(self, table)
     }
 
     fn can_create_in(&self, schema: &str) -> Result<bool> {

@@ -1,8 +1,8 @@
 //! Comments, views and functions, from `pg_catalog`.
 
-use crate::store::notes::Inquiry;
+use crate::store::notes::CatalogQueries;
 
-pub const INQUIRY: Inquiry = Inquiry {
+pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     comments: &["SELECT c.relname::text, coalesce(a.attname::text, ''), d.description
         FROM pg_description d
         JOIN pg_class c ON c.oid = d.objoid AND d.classoid = 'pg_class'::regclass

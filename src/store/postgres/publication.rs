@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Connection, codec};
+use super::{PostgresConnection, codec};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::sql::Dialect;
@@ -29,13 +29,13 @@ const ORIGIN: &str = "SELECT concat_ws(' ', (SELECT system_identifier FROM pg_co
         (SELECT string_agg(concat(r.oid, ':', r.xmin), ' ' ORDER BY r.oid) FROM pg_publication_rel r WHERE r.prpubid = p.oid))
     FROM pg_publication p WHERE p.pubname = $1";
 
-pub struct Subscribed {
+pub struct SlotState {
     pub origin: Option<String>,
     /// Why the slot does not go on from the saved position.
     pub lost: Option<String>,
 }
 
-impl Connection {
+impl PostgresConnection {
     /// Why the table's changes are not to be read from the log. Fails for a table that has no replica identity.
     pub(super) fn why_unpublishable(&self, table: &Table) -> Result<Option<String>> {
         let sql = format!(
@@ -74,7 +74,7 @@ impl Connection {
     }
 
     /// Makes sure of the publication and the slot.
-    pub(super) fn subscribe(&self, subscription: &Subscription) -> Result<Subscribed> {
+    pub(super) fn subscribe(&self, subscription: &Subscription) -> Result<SlotState> {
         let name = subscription.name;
         let tables = subscription.tables.iter().map(|table| self.dialect.table(table)).sorted().dedup().collect_vec();
         let origin = self.texts(ORIGIN, &[name])?.pop();
@@ -90,7 +90,7 @@ impl Connection {
         } else if origin.is_none() || origin.as_deref() != subscription.origin || self.published(name)? != tables {
             "has another publication or server than at the last load"
         } else {
-            return Ok(Subscribed { origin, lost: None });
+            return Ok(SlotState { origin, lost: None });
         };
         let lost = Some(format!("the replication slot {name} {why}, and had to be made again"));
         let origin = self.subscribe_anew(name, &tables).map_err(|error| {
@@ -98,7 +98,7 @@ impl Connection {
                 "its user needs REPLICATION, CREATE on the database and to own the tables, and max_replication_slots must leave room",
             )
         })?;
-        Ok(Subscribed { origin, lost })
+        Ok(SlotState { origin, lost })
     }
 
     fn published(&self, name: &str) -> Result<Vec<String>> {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::catalog::needs_catalog;
 use super::copy_out::{copy, decodable, needed_cast, wire_types};
 use super::digest::Digest;
-use super::{Connection, codec};
+use super::{PostgresConnection, codec};
 use crate::error::Result;
 use crate::plan::{Expr, Node, Op, Plan};
 use crate::sql;
@@ -21,22 +21,22 @@ pub fn format_of(types: &[u32]) -> Option<String> {
 }
 
 /// Where a tapped column comes from. The server is not asked for what the passed ones give.
-enum Origin {
+enum TapOrigin {
     Sent,
     Passed(usize),
     Digest(Digest),
 }
 
 struct Raw<'a> {
-    connection: &'a Connection,
+    connection: &'a PostgresConnection,
     sql: String,
     format: String,
     passed: usize,
     tapped: Vec<Column>,
-    origins: Vec<Origin>,
+    origins: Vec<TapOrigin>,
 }
 
-fn origin(connection: &Connection, tapped: &Expr, passed: &[Expr], wire: &[u32]) -> Origin {
+fn origin(connection: &PostgresConnection, tapped: &Expr, passed: &[Expr], wire: &[u32]) -> TapOrigin {
     let position = |value: &Expr| {
         passed.iter().position(|other| other == value).filter(|at| needed_cast(&value.ty, wire[*at]).is_none())
     };
@@ -45,12 +45,16 @@ fn origin(connection: &Connection, tapped: &Expr, passed: &[Expr], wire: &[u32])
         Digest::new(values.collect::<Option<_>>()?)
     };
     match tapped.op {
-        Op::Digest if connection.hashes_alike => digest().map_or(Origin::Sent, Origin::Digest),
-        _ => position(tapped).map_or(Origin::Sent, Origin::Passed),
+        Op::Digest if connection.hashes_alike => digest().map_or(TapOrigin::Sent, TapOrigin::Digest),
+        _ => position(tapped).map_or(TapOrigin::Sent, TapOrigin::Passed),
     }
 }
 
-pub fn rows<'a>(connection: &'a Connection, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + 'a>>> {
+pub fn rows<'a>(
+    connection: &'a PostgresConnection,
+    plan: &Plan,
+    tapped: usize,
+) -> Result<Option<Box<dyn RawRows + 'a>>> {
     let mut sql = sql::query(&connection.dialect, plan)?;
     let passed = plan.fields.len() - tapped;
     let wire = wire_types(connection, &sql)?;
@@ -58,10 +62,10 @@ pub fn rows<'a>(connection: &'a Connection, plan: &Plan, tapped: usize) -> Resul
     let origins = (passed..plan.fields.len())
         .map(|position| match &plan.node {
             Node::Project { exprs, .. } => origin(connection, &exprs[position], &exprs[..passed], &wire),
-            _ => Origin::Sent,
+            _ => TapOrigin::Sent,
         })
         .collect_vec();
-    let is_sent = |position: &usize| *position < passed || matches!(origins[position - passed], Origin::Sent);
+    let is_sent = |position: &usize| *position < passed || matches!(origins[position - passed], TapOrigin::Sent);
     let sent = (0..plan.fields.len()).filter(is_sent).collect_vec();
     let mut columns = plan.columns();
     let tapped = columns[passed..].to_vec();
@@ -79,9 +83,9 @@ impl Raw<'_> {
     fn tap(&mut self, fields: &[Option<&[u8]>], mut rest: &[u8], builder: &mut BatchBuilder) -> Result<()> {
         for (position, (origin, column)) in self.origins.iter_mut().zip(&self.tapped).enumerate() {
             let value = match origin {
-                Origin::Sent => codec::decode_field(codec::next_field(&mut rest)?, &column.ty),
-                Origin::Passed(at) => codec::decode_field(fields[*at], &column.ty),
-                Origin::Digest(digest) => Ok(Value::Int(digest.of(fields))),
+                TapOrigin::Sent => codec::decode_field(codec::next_field(&mut rest)?, &column.ty),
+                TapOrigin::Passed(at) => codec::decode_field(fields[*at], &column.ty),
+                TapOrigin::Digest(digest) => Ok(Value::Int(digest.of(fields))),
             };
             builder.push(position, &value.map_err(in_column(column))?)?;
         }

@@ -2,7 +2,7 @@
 
 use tokio_postgres::error::SqlState;
 
-use super::Connection;
+use super::PostgresConnection;
 use crate::error::Result;
 use crate::plan::catalog::Table;
 use crate::sql::Dialect;
@@ -45,15 +45,15 @@ const IS_BARE: &str = "SELECT FROM pg_class c
         AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())
         AND NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtenabled <> 'D')";
 
-pub fn is_bare(connection: &Connection, table: &Table) -> Result<bool> {
+pub fn is_safe_to_recreate(connection: &PostgresConnection, table: &Table) -> Result<bool> {
     Ok(!connection.query(IS_BARE, &[&connection.dialect.table(table)])?.is_empty())
 }
 
 /// A view that is newer than the snapshot, or a use of the table's row type, shows only in the attempt.
-pub fn drop_if_bare(connection: &Connection, table: &Table) -> Result<bool> {
+pub fn drop_if_safe_to_recreate(connection: &PostgresConnection, table: &Table) -> Result<bool> {
     let name = connection.dialect.table(table);
     connection.execute(&format!("LOCK {name}"))?;
-    if !is_bare(connection, table)? {
+    if !is_safe_to_recreate(connection, table)? {
         return Ok(false);
     }
     let drop = format!("SAVEPOINT dropping; DROP TABLE {name}; RELEASE dropping");

@@ -6,7 +6,7 @@
 use itertools::Itertools;
 use tokio_postgres::error::SqlState;
 
-use super::Connection;
+use super::PostgresConnection;
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind};
 use crate::sql::Dialect;
@@ -24,7 +24,7 @@ const OUTSIDE_SNAPSHOT: &str = "SELECT now.identity
                 coalesce(pg_partition_root(relation)::oid <> relation, false))";
 
 /// The tables in `rebuilt` are also kept from getting an index or a trigger that the snapshot would not show.
-pub fn begin(connection: &Connection, access: Access, tables: &[&Table], rebuilt: &[&Table]) -> Result<()> {
+pub fn begin(connection: &PostgresConnection, access: Access, tables: &[&Table], rebuilt: &[&Table]) -> Result<()> {
     let name = |table: &&Table| connection.dialect.table(table);
     let begin = format!(
         "BEGIN ISOLATION LEVEL REPEATABLE READ{}{}",
@@ -48,6 +48,6 @@ pub fn begin(connection: &Connection, access: Access, tables: &[&Table], rebuilt
     }
 }
 
-pub fn table_outside_snapshot(connection: &Connection) -> Result<Option<String>> {
+pub fn table_outside_snapshot(connection: &PostgresConnection) -> Result<Option<String>> {
     Ok(connection.texts(OUTSIDE_SNAPSHOT, &[])?.pop())
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Connection, codec};
+use super::{PostgresConnection, codec};
 use crate::error::Result;
 use crate::sql::statement::RowsOf;
 use crate::store::Database;
@@ -30,7 +30,7 @@ fn is_between(oldest: u64, next: u64) -> String {
     format!("age(xmin) <= {} AND age(xmin) > {}", age_of(oldest), age_of(next))
 }
 
-impl RowWriters for Connection {
+impl RowWriters for PostgresConnection {
     fn count(&self, from: &RowsOf, known: &KnownWriters) -> Result<RowCount> {
         let (_, next) = self.transaction_range()?.ok_or_else(codec::malformed)?;
         let also = known.also.iter().map(|transaction| *transaction as u32).join(",");

@@ -1,6 +1,6 @@
 //! The triggers that `capture` installs, and what the catalog tells of them later.
 
-use super::Connection;
+use super::SqliteConnection;
 use crate::error::Result;
 use crate::plan::catalog::Table;
 use crate::store::changes::{Capture, Coverage, LogCatalog, is_same_definition};
@@ -36,14 +36,14 @@ pub fn statements(capture: &Capture) -> Vec<String> {
     statements
 }
 
-impl Connection {
+impl SqliteConnection {
     fn is_autoincrement(&self, table: &Table, column: &str) -> Result<bool> {
         let (.., is_autoincrement) = self.inner.borrow().column_metadata(None, table.name.name.as_str(), column)?;
         Ok(is_autoincrement)
     }
 }
 
-impl LogCatalog for Connection {
+impl LogCatalog for SqliteConnection {
     /// There is no server. The entries' times tell a file that was put back.
     fn server_start(&self) -> Result<String> {
         Ok(String::new())

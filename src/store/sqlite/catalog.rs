@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Connection, SCHEMA};
+use super::{SCHEMA, SqliteConnection};
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind, TableName};
 use crate::sql::Dialect;
@@ -47,7 +47,7 @@ fn declared_type(declaration: &str) -> Option<Type> {
 
 /// A column without a declared type, such as a view's expression, takes the type that holds all its values.
 fn columns(
-    connection: &Connection,
+    connection: &SqliteConnection,
     source: &str,
     declared: Vec<(String, String, bool)>,
     odd_collation: bool,
@@ -97,7 +97,7 @@ fn columns(
 }
 
 /// The tables and views whose names occur in a view's definition, or in theirs.
-fn shown(connection: &Connection, view: &str) -> Result<Vec<TableName>> {
+fn shown(connection: &SqliteConnection, view: &str) -> Result<Vec<TableName>> {
     let sql = "WITH RECURSIVE below(name) AS (
             SELECT ?1
             UNION
@@ -113,14 +113,14 @@ fn shown(connection: &Connection, view: &str) -> Result<Vec<TableName>> {
 }
 
 /// Its kind, its first page and its definition. A view may read any other, so it has theirs too.
-pub fn version(connection: &Connection, name: &TableName) -> Result<Option<String>> {
+pub fn version(connection: &SqliteConnection, name: &TableName) -> Result<Option<String>> {
     let sql = "SELECT type || ' ' || rootpage || ' ' || sql || iif(type = 'view',
             (SELECT group_concat(sql, '' ORDER BY name) FROM sqlite_schema WHERE type = 'view'), '')
         FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE AND type IN ('table', 'view')";
     Ok(connection.texts(sql, &[&name.name])?.pop())
 }
 
-pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Table>> {
+pub fn describe(connection: &SqliteConnection, name: &TableName) -> Result<Option<Table>> {
     let Some(identity) = version(connection, name)? else { return Ok(None) };
     let is_view = identity.starts_with("view");
     let source = Sqlite.qualified(name);
@@ -183,7 +183,7 @@ pub fn describe(connection: &Connection, name: &TableName) -> Result<Option<Tabl
     }))
 }
 
-pub fn describe_query(connection: &Connection, sql: &str) -> Result<Vec<Column>> {
+pub fn describe_query(connection: &SqliteConnection, sql: &str) -> Result<Vec<Column>> {
     let source = format!("(\n{sql}\n)");
     let inner = connection.inner.borrow();
     let statement = inner.prepare(&format!("SELECT * FROM {source}"))?;

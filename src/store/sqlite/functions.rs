@@ -71,8 +71,8 @@ pub fn register(connection: &rusqlite::Connection) -> Result<()> {
     scalar(connection, DIGEST, -1, |context| {
         Ok(Stored::Integer((0..context.len()).fold(0, |seed, position| digest(context.get_raw(position), seed)) as i64))
     })?;
-    connection.create_window_function(SUM_DECIMAL, 1, PURE, Summing { is_interval: false })?;
-    Ok(connection.create_window_function(SUM_INTERVAL, 1, PURE, Summing { is_interval: true })?)
+    connection.create_window_function(SUM_DECIMAL, 1, PURE, SqliteSum { is_interval: false })?;
+    Ok(connection.create_window_function(SUM_INTERVAL, 1, PURE, SqliteSum { is_interval: true })?)
 }
 
 /// Each value's hash seeds the next one's, together with that value's storage class.
@@ -87,11 +87,11 @@ fn digest(value: ValueRef, seed: u64) -> u64 {
     }
 }
 
-struct Summing {
+struct SqliteSum {
     is_interval: bool,
 }
 
-impl Aggregate<Sum, Stored> for Summing {
+impl Aggregate<Sum, Stored> for SqliteSum {
     fn init(&self, _: &mut Context) -> rusqlite::Result<Sum> {
         Ok(Sum::default())
     }
@@ -107,7 +107,7 @@ impl Aggregate<Sum, Stored> for Summing {
     }
 }
 
-impl WindowAggregate<Sum, Stored> for Summing {
+impl WindowAggregate<Sum, Stored> for SqliteSum {
     fn value(&self, sum: Option<&mut Sum>) -> rusqlite::Result<Stored> {
         Ok(sum.map_or(Stored::Null, |sum| stored(sum.total())))
     }

@@ -26,7 +26,7 @@ use crate::value::{Column, Type};
 const SCHEMA: &str = "main";
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
-pub struct Connection {
+pub struct SqliteConnection {
     /// An empty database in memory stands in while the file does not exist, so that planning creates nothing.
     inner: RefCell<rusqlite::Connection>,
     exists: Cell<bool>,
@@ -56,10 +56,10 @@ fn ready(opened: rusqlite::Result<rusqlite::Connection>) -> Result<rusqlite::Con
     Ok(connection)
 }
 
-impl Connection {
-    pub fn open(path: PathBuf) -> Result<Connection> {
+impl SqliteConnection {
+    pub fn open(path: PathBuf) -> Result<SqliteConnection> {
         let identity = Identity::new(super::real_path(&path).display().to_string(), "");
-        let connection = Connection {
+        let connection = SqliteConnection {
             inner: RefCell::new(ready(rusqlite::Connection::open_in_memory())?),
             exists: Cell::new(false),
             path,
@@ -96,7 +96,7 @@ impl Connection {
     }
 }
 
-impl Database for Connection {
+impl Database for SqliteConnection {
     fn dialect(&self) -> &dyn Dialect {
         &Sqlite
     }
@@ -121,8 +121,8 @@ impl Database for Connection {
         catalog::describe(self, name)
     }
 
-    fn inquiry(&self) -> &'static super::notes::Inquiry {
-        &notes::INQUIRY
+    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
+        &notes::CATALOG_QUERIES
     }
 
     fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
@@ -280,7 +280,7 @@ impl Database for Connection {
 }
 
 struct Inserts<'a> {
-    connection: &'a Connection,
+    connection: &'a SqliteConnection,
     sql: String,
     columns: Vec<Column>,
     rows: u64,

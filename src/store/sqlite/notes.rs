@@ -1,8 +1,8 @@
 //! Views. SQLite has no comments, and no functions that a user wrote.
 
-use crate::store::notes::Inquiry;
+use crate::store::notes::CatalogQueries;
 
-pub const INQUIRY: Inquiry = Inquiry {
+pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     views: &["SELECT name, '', sql FROM sqlite_schema WHERE type = 'view'"],
     // The flag 2048 marks a deterministic function.
     definitions: Some(
@@ -13,5 +13,5 @@ pub const INQUIRY: Inquiry = Inquiry {
          WHERE name IN ($names) AND type = 's' AND flags & 2048 = 0",
     ),
     grammar: &sqlparser::dialect::SQLiteDialect {},
-    ..Inquiry::NOTHING
+    ..CatalogQueries::NOTHING
 };

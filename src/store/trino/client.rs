@@ -32,7 +32,7 @@ pub struct Described {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Page {
+struct ResultPage {
     next_uri: Option<String>,
     columns: Option<Vec<Described>>,
     data: Option<Vec<Vec<serde_json::Value>>>,
@@ -48,14 +48,14 @@ struct Failure {
 }
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct QueryOutcome {
     pub columns: Vec<Described>,
     pub rows_changed: u64,
 }
 
 /// The state that a statement runs in. Trino keeps none between statements.
 #[derive(Clone, Default)]
-pub struct Session {
+pub struct ClusterSession {
     pub catalog: Option<String>,
     pub schema: Option<String>,
     /// Each as `NAME=VALUE`.
@@ -71,13 +71,13 @@ struct Server {
     running: Mutex<Option<Url>>,
 }
 
-pub struct Client {
+pub struct ClusterClient {
     server: Arc<Server>,
     _cancellable: Cancellable,
 }
 
 impl Server {
-    fn send(&self, method: Method, url: &Url, session: &Session, body: &str) -> Result<Response<ureq::Body>> {
+    fn send(&self, method: Method, url: &Url, session: &ClusterSession, body: &str) -> Result<Response<ureq::Body>> {
         let properties = Some(session.properties.join(",")).filter(|properties| !properties.is_empty());
         let headers = [
             ("X-Trino-User", Some(self.user.as_str())),
@@ -107,7 +107,7 @@ impl Server {
         &self,
         method: Method,
         url: &Url,
-        session: &Session,
+        session: &ClusterSession,
         body: &str,
     ) -> Result<T> {
         let mut response = self.send(method.clone(), url, session, body)?;
@@ -136,7 +136,7 @@ impl Server {
 
     fn cancel(&self) {
         if let Some(url) = self.note_running(None) {
-            _ = self.send(Method::DELETE, &url, &Session::default(), "");
+            _ = self.send(Method::DELETE, &url, &ClusterSession::default(), "");
         }
     }
 
@@ -149,9 +149,9 @@ impl Server {
     }
 }
 
-impl Client {
+impl ClusterClient {
     /// `parts` are those of `address::parse`.
-    pub fn open(parts: &BTreeMap<String, String>) -> Result<Client> {
+    pub fn open(parts: &BTreeMap<String, String>) -> Result<ClusterClient> {
         let part = |name: &str| parts.get(name).map(String::as_str);
         let known = ["user", "password", "host", "port", "dbname", "ssl"];
         if parts.keys().any(|name| !known.contains(&name.as_str())) {
@@ -183,9 +183,12 @@ impl Client {
             let server = watched.clone();
             async move { _ = tokio::task::spawn_blocking(move || server.cancel()).await }
         });
-        let client = Client { server, _cancellable: cancellable };
+        let client = ClusterClient { server, _cancellable: cancellable };
         let info = client.url("v1/info")?;
-        client.server.answer::<serde::de::IgnoredAny>(Method::GET, &info, &Session::default(), "").map(|_| client)
+        client
+            .server
+            .answer::<serde::de::IgnoredAny>(Method::GET, &info, &ClusterSession::default(), "")
+            .map(|_| client)
     }
 
     fn url(&self, path: &str) -> Result<Url> {
@@ -204,13 +207,13 @@ impl Client {
     pub fn run(
         &self,
         sql: &str,
-        session: &Session,
+        session: &ClusterSession,
         take: &mut dyn FnMut(&[serde_json::Value]) -> Result<()>,
-    ) -> Result<Outcome> {
+    ) -> Result<QueryOutcome> {
         let server = &self.server;
-        let mut outcome = Outcome::default();
+        let mut outcome = QueryOutcome::default();
         let mut follow = || {
-            let mut page: Page = server.answer(Method::POST, &self.url("v1/statement")?, session, sql)?;
+            let mut page: ResultPage = server.answer(Method::POST, &self.url("v1/statement")?, session, sql)?;
             loop {
                 let next = page.next_uri.map(|link| server.own_link(&link)).transpose()?;
                 server.note_running(next.clone());
@@ -222,7 +225,7 @@ impl Client {
                 outcome.columns = page.columns.unwrap_or(std::mem::take(&mut outcome.columns));
                 outcome.rows_changed = page.update_count.unwrap_or(outcome.rows_changed);
                 let Some(next) = next else { return Ok(()) };
-                page = server.answer(Method::GET, &next, &Session::default(), "")?;
+                page = server.answer(Method::GET, &next, &ClusterSession::default(), "")?;
             }
         };
         follow().inspect_err(|_| server.cancel()).map(|()| outcome)

@@ -16,10 +16,10 @@ use crate::sql::dialect::trino::Trino;
 use crate::sql::{Dialect, Sql};
 use crate::value::batch::{BatchBuilder, Consumer};
 use crate::value::{Column, Type};
-use client::{Client, Outcome, Session};
+use client::{ClusterClient, ClusterSession, QueryOutcome};
 
 pub struct Cluster {
-    client: Client,
+    client: ClusterClient,
     dialect: Trino,
     identity: Identity,
     schema: Option<String>,
@@ -49,8 +49,8 @@ impl Cluster {
             parts.get("dbname").into_iter().flat_map(|path| path.splitn(2, '/')).filter(|part| !part.is_empty());
         let catalog = path.next().map(catalog_name).transpose()?;
         let schema = path.next().map(str::to_lowercase);
-        let client =
-            Client::open(&parts).map_err(|error| if error.is_transient() { error.blame(Fault::Run) } else { error })?;
+        let client = ClusterClient::open(&parts)
+            .map_err(|error| if error.is_transient() { error.blame(Fault::Run) } else { error })?;
         let database = format!("{}{}", client.address(), catalog.as_deref().unwrap_or(""));
         Ok(Cluster {
             identity: Identity::new(database, client.user()),
@@ -87,7 +87,7 @@ impl Cluster {
     /// The first column of a small result.
     fn texts(&self, sql: &str) -> Result<Vec<String>> {
         let mut texts = Vec::new();
-        self.client.run(sql, &Session::default(), &mut |row| {
+        self.client.run(sql, &ClusterSession::default(), &mut |row| {
             texts.extend(row.first().and_then(|value| value.as_str()).map(String::from));
             Ok(())
         })?;
@@ -107,14 +107,17 @@ impl Cluster {
         // The connector would fill a table of its own first, which a failure can leave behind.
         let direct = format!("{catalog}.non_transactional_insert=true");
         let properties = properties.iter().cloned().chain([direct]).unique().collect();
-        Ok(self.client.run(insert, &Session { properties, ..Session::default() }, &mut |_| Ok(()))?.rows_changed)
+        Ok(self
+            .client
+            .run(insert, &ClusterSession { properties, ..ClusterSession::default() }, &mut |_| Ok(()))?
+            .rows_changed)
     }
 
-    fn run(&self, sql: &str, take: &mut dyn FnMut(&[serde_json::Value]) -> Result<()>) -> Result<Outcome> {
+    fn run(&self, sql: &str, take: &mut dyn FnMut(&[serde_json::Value]) -> Result<()>) -> Result<QueryOutcome> {
         let catalog = self.dialect.catalog.clone();
         let properties = self.properties()?.to_vec();
         let schema = self.used_schema.borrow().clone().filter(|_| catalog.is_some());
-        self.client.run(sql, &Session { catalog, schema, properties }, take)
+        self.client.run(sql, &ClusterSession { catalog, schema, properties }, take)
     }
 
     fn columns_of(&self, source: &str) -> Result<Vec<Column>> {

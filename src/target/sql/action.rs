@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::checks::{self, Check};
+use super::checks::{self, RowSearch};
 use super::table::LoadedTable;
 use crate::error::Result;
 use crate::mode::Effect;
@@ -13,7 +13,7 @@ use crate::store::Destination;
 use crate::target::step::{Feed, Outcome, Work};
 use crate::value::Column;
 
-pub enum Action {
+pub enum SqlAction {
     Execute {
         sql: String,
         effect: Effect,
@@ -22,7 +22,7 @@ pub enum Action {
     /// Runs a statement that removes all rows without telling how many, and so counts them first.
     Clear {
         count: String,
-        then: Box<Action>,
+        then: Box<SqlAction>,
     },
     /// Another run may create the schema at the same moment.
     CreateSchema {
@@ -51,18 +51,18 @@ pub enum Action {
     /// Reads the source straight into the target.
     Load(Fragment),
     CountAsUpdated(u64),
-    Check(Check),
+    Check(RowSearch),
     AddKey,
     /// Drops the target and does `then`, unless something has been attached to it since it was planned.
     DropTable {
-        then: Vec<Action>,
-        otherwise: Vec<Action>,
+        then: Vec<SqlAction>,
+        otherwise: Vec<SqlAction>,
     },
 }
 
-impl Action {
-    pub fn execute(sql: String) -> Action {
-        Action::Execute { sql, effect: Effect::Nothing, note: "" }
+impl SqlAction {
+    pub fn execute(sql: String) -> SqlAction {
+        SqlAction::Execute { sql, effect: Effect::Nothing, note: "" }
     }
 
     fn statements(&self, target: &LoadedTable) -> Result<Vec<Statement>> {
@@ -70,28 +70,28 @@ impl Action {
         let dialect = target.dialect();
         let here = |sql: &str, note: &str| vec![Statement::new(&plan.opened.name, sql, note)];
         Ok(match self {
-            Action::Execute { sql, note, .. } => here(sql, note),
-            Action::Clear { then, .. } => then.statements(target)?,
-            Action::CreateSchema { sql, .. } => here(sql, ""),
-            Action::CreateType(_) | Action::CountAsUpdated(_) => vec![],
-            Action::Retype { table, column } => dialect.retype(table, column).map_or(vec![], |sql| here(&sql, "")),
-            Action::Stage { rows, into, is_by_key: true } => {
+            SqlAction::Execute { sql, note, .. } => here(sql, note),
+            SqlAction::Clear { then, .. } => then.statements(target)?,
+            SqlAction::CreateSchema { sql, .. } => here(sql, ""),
+            SqlAction::CreateType(_) | SqlAction::CountAsUpdated(_) => vec![],
+            SqlAction::Retype { table, column } => dialect.retype(table, column).map_or(vec![], |sql| here(&sql, "")),
+            SqlAction::Stage { rows, into, is_by_key: true } => {
                 let rows = executor.by_any_key(rows, &plan.key)?;
                 executor.statements_to_create(&rows, database, into, "for the changed keys only")?
             }
-            Action::Stage { rows, into, .. } | Action::Restage { rows, into } => {
+            SqlAction::Stage { rows, into, .. } | SqlAction::Restage { rows, into } => {
                 executor.statements_to_create(rows, database, into, "")?
             }
-            Action::StageKeys(keys) => {
+            SqlAction::StageKeys(keys) => {
                 here(&statement::create(dialect, keys, false), "downflow fills this with the changed keys")
             }
-            Action::Load(rows) => {
+            SqlAction::Load(rows) => {
                 let note = format!("loaded in bulk into {}", plan.target.table.value);
                 executor.statements_to_insert(rows, database, destination(target), &note)?
             }
-            Action::Check(check) => here(&sql::query(dialect, &check.rows)?, check.note),
-            Action::AddKey => here(&statement::add_key(dialect, target.table()), ""),
-            Action::DropTable { then, .. } => {
+            SqlAction::Check(check) => here(&sql::query(dialect, &check.rows)?, check.note),
+            SqlAction::AddKey => here(&statement::add_key(dialect, target.table()), ""),
+            SqlAction::DropTable { then, .. } => {
                 let rest: Vec<_> = then.iter().map(|action| action.statements(target)).try_collect()?;
                 let drop = here(&statement::drop(dialect, &target.table().name), "if nothing is attached to it");
                 drop.into_iter().chain(rest.into_iter().flatten()).collect()
@@ -102,42 +102,42 @@ impl Action {
     fn run(&self, target: &LoadedTable, feed: &mut Feed, outcome: &mut Outcome) -> Result<()> {
         let LoadedTable { plan, database, executor, .. } = *target;
         match self {
-            Action::Execute { sql, effect, .. } => outcome.add(*effect, database.execute(sql)?),
-            Action::Clear { count, then } => {
+            SqlAction::Execute { sql, effect, .. } => outcome.add(*effect, database.execute(sql)?),
+            SqlAction::Clear { count, then } => {
                 outcome.add(Effect::Deletes, database.number(count)?);
                 then.run(target, feed, outcome)?;
             }
-            Action::CreateSchema { name, sql } => {
+            SqlAction::CreateSchema { name, sql } => {
                 if let Err(error) = database.execute(sql)
                     && !database.schemas()?.contains(name)
                 {
                     return Err(error);
                 }
             }
-            Action::CreateType(column) => _ = database.column_for(column, 0, true)?,
-            Action::Retype { table, column } => database.retype(table, column)?,
-            Action::Stage { rows, into, .. } => outcome.rows_staged = stage(target, rows, into, feed)?,
-            Action::Restage { rows, into } => _ = executor.create(rows, database, into, &mut |_| Ok(()))?,
-            Action::StageKeys(table) => {
+            SqlAction::CreateType(column) => _ = database.column_for(column, 0, true)?,
+            SqlAction::Retype { table, column } => database.retype(table, column)?,
+            SqlAction::Stage { rows, into, .. } => outcome.rows_staged = stage(target, rows, into, feed)?,
+            SqlAction::Restage { rows, into } => _ = executor.create(rows, database, into, &mut |_| Ok(()))?,
+            SqlAction::StageKeys(table) => {
                 database.execute(&statement::create(target.dialect(), table, false))?;
                 feed.keys.iter_mut().try_for_each(|keys| keys.write(&plan.result_key(), database, table))?;
             }
-            Action::Load(rows) => {
+            SqlAction::Load(rows) => {
                 executor.prepare(&plan.placement)?;
                 outcome.add(Effect::Inserts, executor.insert(rows, database, destination(target), feed.tap)?);
             }
-            Action::CountAsUpdated(rows) => outcome.count_as_updated(*rows),
-            Action::Check(check) => check.run(database)?,
-            Action::AddKey => {
+            SqlAction::CountAsUpdated(rows) => outcome.count_as_updated(*rows),
+            SqlAction::Check(check) => check.run(database)?,
+            SqlAction::AddKey => {
                 // The database's own message would not always name the key.
                 if let Err(error) = database.attempt(&statement::add_key(target.dialect(), target.table()))? {
                     checks::key(target.table()).map_or(Ok(()), |check| check.run(database))?;
                     return Err(error);
                 }
             }
-            Action::DropTable { then, otherwise } => {
+            SqlAction::DropTable { then, otherwise } => {
                 let old = plan.layout.existing.as_deref().unwrap_or(target.table());
-                let actions = if database.drop_if_bare(old)? { then } else { otherwise };
+                let actions = if database.drop_if_safe_to_recreate(old)? { then } else { otherwise };
                 actions.iter().try_for_each(|action| action.run(target, feed, outcome))?;
             }
         }
@@ -178,7 +178,7 @@ fn stage(target: &LoadedTable, rows: &Fragment, into: &Table, feed: &mut Feed) -
 /// An action together with the table that it is for.
 pub struct TableWork<'a> {
     pub target: &'a LoadedTable<'a>,
-    pub action: Action,
+    pub action: SqlAction,
 }
 
 impl Work for TableWork<'_> {

@@ -13,7 +13,7 @@ use crate::value::{Column, Owned, Type, batch, fit, text};
 
 type Judge = Box<dyn Fn(&[Owned]) -> Result<()>>;
 
-pub struct Check {
+pub struct RowSearch {
     pub rows: Plan,
     /// Says in `explain` what it looks for.
     pub note: &'static str,
@@ -22,11 +22,15 @@ pub struct Check {
     judge: Judge,
 }
 
-impl Check {
+impl RowSearch {
     /// Fails if `rows` has any row, with the error that `complaint` makes of it.
-    fn for_none(rows: Plan, note: &'static str, complaint: impl Fn(&[Column], &[Owned]) -> Error + 'static) -> Check {
+    fn for_none(
+        rows: Plan,
+        note: &'static str,
+        complaint: impl Fn(&[Column], &[Owned]) -> Error + 'static,
+    ) -> RowSearch {
         let columns = rows.columns();
-        Check { rows: rows.limit(1), note, column: None, judge: Box::new(move |row| Err(complaint(&columns, row))) }
+        RowSearch { rows: rows.limit(1), note, column: None, judge: Box::new(move |row| Err(complaint(&columns, row))) }
     }
 
     pub fn run(&self, database: &dyn Database) -> Result<()> {
@@ -46,7 +50,7 @@ fn scan(table: &Table) -> Plan {
 }
 
 /// Looks for a key that is repeated or NULL. `None` for a table without a key.
-pub fn key(table: &Table) -> Option<Check> {
+pub fn key(table: &Table) -> Option<RowSearch> {
     let scan = scan(table);
     let key = table.key.iter().map(|position| (scan.fields[*position].renewed(), scan.fields[*position].expr()));
     let key = key.collect_vec();
@@ -59,17 +63,17 @@ pub fn key(table: &Table) -> Option<Check> {
         true => missing_key(columns, key),
         false => repeated_key(columns, key),
     };
-    (!parts.is_empty()).then(|| Check::for_none(bad_keys, "fails the run on a repeated or NULL key", complaint))
+    (!parts.is_empty()).then(|| RowSearch::for_none(bad_keys, "fails the run on a repeated or NULL key", complaint))
 }
 
 /// Looks for an operation other than I, U and D in the column at `position`.
-pub fn operations(rows: &Table, position: usize) -> Check {
+pub fn operations(rows: &Table, position: usize) -> RowSearch {
     let scan = scan(rows);
     let shown = [position].iter().chain(&rows.key).map(|position| scan.fields[*position].clone()).collect_vec();
     let among_known = [shown[0].expr()].into_iter().chain(["I", "U", "D"].map(Expr::text)).collect();
     let is_known = Expr::new(Op::InList, among_known, Type::Bool).or_else(Expr::bool(false));
     let unknown = scan.filter([is_known.negated()]).select(&shown);
-    Check::for_none(unknown, "fails the run on an unknown operation", |columns, row| {
+    RowSearch::for_none(unknown, "fails the run on an unknown operation", |columns, row| {
         let operation = text::show(&row[0], &Type::TEXT);
         let key = text::show_key(&columns[1..], &row[1..]);
         Error::run(format!("the operation in `{}` is {operation}, where {key}", columns[0].name))
@@ -78,7 +82,7 @@ pub fn operations(rows: &Table, position: usize) -> Check {
 }
 
 /// Looks for one of the loaded `rows` that a cascade has deleted from `table`, or changed there.
-pub fn cascades(table: &Table, rows: &Table) -> Option<Check> {
+pub fn cascades(table: &Table, rows: &Table) -> Option<RowSearch> {
     let key = rows.key.iter().map(|position| &rows.columns[*position].name);
     let names = key.chain(&table.cascading).unique().filter(|name| rows.column_for(name).is_some()).collect_vec();
     let side = |table: &Table| {
@@ -95,7 +99,7 @@ pub fn cascades(table: &Table, rows: &Table) -> Option<Check> {
             .hint("the result has this row, but not the one that it points to: filter both alike")
     };
     let lost = (!fields.is_empty()).then(|| Plan::set(SetOperator::Except, false, sides, fields))?;
-    Some(Check::for_none(lost, "fails the run if a cascade has taken a row", complaint))
+    Some(RowSearch::for_none(lost, "fails the run if a cascade has taken a row", complaint))
 }
 
 /// Looks for a value in the column at `position` that `to` would round or cut. `bounds` tests what its type does not tell.
@@ -105,7 +109,7 @@ pub fn values(
     to: &Column,
     key: &[usize],
     bounds: Option<ValueTest>,
-) -> Result<Vec<Check>> {
+) -> Result<Vec<RowSearch>> {
     const NOTE: &str = "fails the run on a value that does not fit";
     let scan = scan(rows);
     let from = rows.columns[position].ty.clone();
@@ -120,18 +124,18 @@ pub fn values(
             true => Ok(()),
             false => Err(fit::misfit(&text::show(&row[0], &column.ty), &column).in_column(&column.name)),
         };
-        checks.push(Check { rows, note: NOTE, column: Some(to.name.clone()), judge: Box::new(judge) });
+        checks.push(RowSearch { rows, note: NOTE, column: Some(to.name.clone()), judge: Box::new(judge) });
     }
     let shown = [position].iter().chain(key).map(|position| scan.fields[*position].clone()).collect_vec();
     let misfits =
         scan.filter([would_change(meant, to)?]).project(shown.iter().map(|field| (field.renewed(), field.expr())));
     let column = to.clone();
-    let check = Check::for_none(misfits, NOTE, move |columns, row| {
+    let check = RowSearch::for_none(misfits, NOTE, move |columns, row| {
         let error = fit::misfit(&text::show(&row[0], &from), &column);
         let key = (row.len() > 1).then(|| text::show_key(&columns[1..], &row[1..]));
         error.in_cell(&column.name, key.as_deref())
     });
-    checks.push(Check { column: Some(to.name.clone()), ..check });
+    checks.push(RowSearch { column: Some(to.name.clone()), ..check });
     Ok(checks)
 }
 

@@ -10,7 +10,7 @@ use crate::mode::{Action, Change, Condition, Derivation, NewRows, Pairing, Recei
 use crate::plan::catalog::Table;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Field, Op, Plan, Subquery};
 use crate::sql::Sql;
-use crate::sql::statement::{self, Merge, NEW, OLD, Rows};
+use crate::sql::statement::{self, InsertedRows, Merge, NEW, OLD};
 use crate::value::{Column, Type, cast};
 
 pub struct Lowering<'a> {
@@ -67,10 +67,10 @@ impl<'a> Lowering<'a> {
         when: &[Condition],
     ) -> Result<String> {
         let rows = match rows {
-            Pairing::New => Rows::New,
-            Pairing::Old => Rows::Old,
-            Pairing::Matched => Rows::Matched,
-            Pairing::Unmatched => Rows::Missing,
+            Pairing::New => InsertedRows::New,
+            Pairing::Old => InsertedRows::Old,
+            Pairing::Matched => InsertedRows::Matched,
+            Pairing::Unmatched => InsertedRows::Missing,
         };
         let assignments = self.assignments(merge, values)?;
         let (columns, values): (Vec<_>, Vec<_>) =

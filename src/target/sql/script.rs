@@ -1,6 +1,6 @@
 //! Puts a load's actions in order, for each strategy.
 
-use super::action::{Action, TableWork};
+use super::action::{SqlAction, TableWork};
 use super::checks;
 use super::lower::Lowering;
 use super::strategy::LoadStrategy;
@@ -13,17 +13,17 @@ use crate::sql::statement;
 use crate::target::interface::{LoadRequest, Selection};
 use crate::target::step::{Phase, Step};
 
-pub struct Script<'a> {
+pub struct StepList<'a> {
     target: &'a LoadedTable<'a>,
     pub steps: Vec<Step<'a>>,
 }
 
-impl<'a> Script<'a> {
+impl<'a> StepList<'a> {
     pub fn new(target: &'a LoadedTable) -> Self {
-        Script { target, steps: Vec::new() }
+        StepList { target, steps: Vec::new() }
     }
 
-    pub fn add(&mut self, phase: Phase, actions: impl IntoIterator<Item = Action>) {
+    pub fn add(&mut self, phase: Phase, actions: impl IntoIterator<Item = SqlAction>) {
         let target = self.target;
         self.steps
             .extend(actions.into_iter().map(|action| Step { phase, work: Box::new(TableWork { target, action }) }));
@@ -32,8 +32,8 @@ impl<'a> Script<'a> {
     /// Adds all that loads the rows. Any DDL that the table needs must have been added.
     pub fn load(&mut self, strategy: LoadStrategy, request: &LoadRequest, adds_key_later: bool) -> Result<()> {
         let target = self.target;
-        let load = || Action::Load(target.converted(&request.rows));
-        let add_key = adds_key_later.then_some(Action::AddKey);
+        let load = || SqlAction::Load(target.converted(&request.rows));
+        let add_key = adds_key_later.then_some(SqlAction::AddKey);
         match strategy {
             LoadStrategy::Staged => self.load_staged(request)?,
             LoadStrategy::Direct => {
@@ -43,23 +43,26 @@ impl<'a> Script<'a> {
             LoadStrategy::Rewrite { updated } => {
                 // Unlike emptying the table, this keeps no reader waiting.
                 let sql = statement::delete_all(target.dialect(), target.table());
-                let delete = Action::Execute { sql, effect: Effect::Deletes, note: "" };
-                self.add(Phase::Write, [delete, load(), Action::CountAsUpdated(updated)]);
+                let delete = SqlAction::Execute { sql, effect: Effect::Deletes, note: "" };
+                self.add(Phase::Write, [delete, load(), SqlAction::CountAsUpdated(updated)]);
             }
             LoadStrategy::Recreate => {
                 let rows = target.converted(&target.plan.placement.root);
                 let sql = statement::create_filled(target.dialect(), target.table(), &rows.plan)?;
-                let create =
-                    Action::Execute { sql, effect: Effect::Inserts, note: "unlike INSERT, this can run in parallel" };
+                let create = SqlAction::Execute {
+                    sql,
+                    effect: Effect::Inserts,
+                    note: "unlike INSERT, this can run in parallel",
+                };
                 let mut then: Vec<_> = [create].into_iter().chain(add_key).collect();
                 if target.plan.layout.existing.is_none() {
                     self.add(Phase::Write, then);
                     return Ok(());
                 }
                 // A table that is only emptied would have kept the statistics that its readers are planned with.
-                then.push(Action::execute(statement::analyze(target.dialect(), target.table())));
+                then.push(SqlAction::execute(statement::analyze(target.dialect(), target.table())));
                 let otherwise = self.empty(request).into_iter().chain([load()]).collect();
-                let drop = Action::DropTable { then, otherwise };
+                let drop = SqlAction::DropTable { then, otherwise };
                 self.add(Phase::Write, [if request.is_empty { drop } else { self.counted(drop) }]);
             }
         }
@@ -67,14 +70,14 @@ impl<'a> Script<'a> {
     }
 
     /// Removes the old rows, if the mode does that and there are any.
-    fn empty(&self, request: &LoadRequest) -> Option<Action> {
+    fn empty(&self, request: &LoadRequest) -> Option<SqlAction> {
         let must_empty = self.target.plan.shape.old_rows == OldRows::Cleared && !request.is_empty;
-        must_empty.then(|| Action::execute(self.target.dialect().empty(self.target.table())))
+        must_empty.then(|| SqlAction::execute(self.target.dialect().empty(self.target.table())))
     }
 
-    fn counted(&self, removal: Action) -> Action {
+    fn counted(&self, removal: SqlAction) -> SqlAction {
         let count = statement::count(&statement::all_rows(self.target.dialect(), self.target.table(), None));
-        Action::Clear { count, then: Box::new(removal) }
+        SqlAction::Clear { count, then: Box::new(removal) }
     }
 
     fn load_staged(&mut self, request: &LoadRequest) -> Result<()> {
@@ -88,9 +91,15 @@ impl<'a> Script<'a> {
         self.stage(&request.rows, is_by_key, &rows, keys.as_ref())?;
 
         let indexed = keys.iter().chain([&rows]).filter(|_| plan.target.needs_key());
-        self.add(Phase::Check, indexed.filter_map(|table| target.dialect().after_filling(table)).map(Action::execute));
-        self.add(Phase::Check, checks::key(&rows).filter(|_| !plan.key_is_sure).map(Action::Check));
-        self.add(Phase::Check, plan.shape.operation.map(|position| Action::Check(checks::operations(&rows, position))));
+        self.add(
+            Phase::Check,
+            indexed.filter_map(|table| target.dialect().after_filling(table)).map(SqlAction::execute),
+        );
+        self.add(Phase::Check, checks::key(&rows).filter(|_| !plan.key_is_sure).map(SqlAction::Check));
+        self.add(
+            Phase::Check,
+            plan.shape.operation.map(|position| SqlAction::Check(checks::operations(&rows, position))),
+        );
 
         let load = mode::Load {
             steering: target.staged_columns[plan.loaded..].to_vec(),
@@ -107,14 +116,17 @@ impl<'a> Script<'a> {
             }
             let phase = if change.is_late { Phase::WriteLate } else { Phase::Write };
             let statements = lowering.statements(&change)?;
-            self.add(phase, statements.into_iter().map(|sql| Action::Execute { sql, effect: change.effect, note: "" }));
+            self.add(
+                phase,
+                statements.into_iter().map(|sql| SqlAction::Execute { sql, effect: change.effect, note: "" }),
+            );
         }
 
         // A delete of this very flow could take a row out again that every reload would put in.
         let keeps_all_rows =
             plan.shape.copies_rows && matches!(plan.shape.old_rows, OldRows::Compared | OldRows::Cleared);
         if keeps_all_rows && !target.table().cascading.is_empty() {
-            self.add(Phase::Verify, checks::cascades(target.table(), &rows).map(Action::Check));
+            self.add(Phase::Verify, checks::cascades(target.table(), &rows).map(SqlAction::Check));
         }
         Ok(())
     }
@@ -122,9 +134,9 @@ impl<'a> Script<'a> {
     /// Values that the database might change silently are staged in their own types first, and checked.
     fn stage(&mut self, source: &Fragment, is_by_key: bool, rows: &Table, keys: Option<&Table>) -> Result<()> {
         let target = self.target;
-        let stage_keys = keys.cloned().map(Action::StageKeys);
+        let stage_keys = keys.cloned().map(SqlAction::StageKeys);
         if target.at_risk.is_empty() {
-            let stage = Action::Stage { rows: target.converted(source), into: rows.clone(), is_by_key };
+            let stage = SqlAction::Stage { rows: target.converted(source), into: rows.clone(), is_by_key };
             self.add(Phase::Stage, [stage].into_iter().chain(stage_keys));
             return Ok(());
         }
@@ -132,14 +144,17 @@ impl<'a> Script<'a> {
         let own_types =
             given.iter().zip(&rows.columns).map(|(from, to)| target.dialect().declare(&from.renamed(&to.name), 0));
         let result = target.scratch("result", own_types.collect(), vec![]);
-        let stage = Action::Stage { rows: source.clone(), into: result.clone(), is_by_key };
+        let stage = SqlAction::Stage { rows: source.clone(), into: result.clone(), is_by_key };
         self.add(Phase::Stage, [stage].into_iter().chain(stage_keys));
         for position in &target.at_risk {
             let to = &rows.columns[*position];
             let checks = checks::values(&result, *position, to, &target.plan.key, target.database.hidden_bounds(to))?;
-            self.add(Phase::Stage, checks.into_iter().map(Action::Check));
+            self.add(Phase::Stage, checks.into_iter().map(SqlAction::Check));
         }
-        self.add(Phase::Stage, [Action::Restage { rows: target.converted(&target.scan(&result)), into: rows.clone() }]);
+        self.add(
+            Phase::Stage,
+            [SqlAction::Restage { rows: target.converted(&target.scan(&result)), into: rows.clone() }],
+        );
         Ok(())
     }
 }

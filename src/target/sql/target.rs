@@ -1,7 +1,7 @@
 //! The table's DDL, and its place among the targets.
 
-use super::action::Action;
-use super::script::Script;
+use super::action::SqlAction;
+use super::script::StepList;
 use super::strategy::{LoadStrategy, Shortcuts};
 use super::table::LoadedTable;
 use crate::compile::TargetPlan;
@@ -43,23 +43,23 @@ impl<'a> SqlTarget<'a> {
             .filter(|_| layout.existing.as_deref().is_some_and(is_same_target))
     }
 
-    fn create_schema(&self) -> Result<Option<Action>> {
+    fn create_schema(&self) -> Result<Option<SqlAction>> {
         let layout = &self.table.plan.layout;
         let may_be_missing = layout.existing.is_none() && layout.state.is_none();
         let Some(name) = layout.table.name.schema.clone().filter(|_| may_be_missing) else { return Ok(None) };
         if self.table.database.schemas()?.contains(&name) {
             return Ok(None);
         }
-        Ok(self.table.dialect().create_schema(&name).map(|sql| Action::CreateSchema { name, sql }))
+        Ok(self.table.dialect().create_schema(&name).map(|sql| SqlAction::CreateSchema { name, sql }))
     }
 
     /// Creates the table, or gives it the result's columns.
-    fn alter(&self) -> Vec<Action> {
+    fn alter(&self) -> Vec<SqlAction> {
         let layout = &self.table.plan.layout;
-        let widen = |column: &Column| Action::Retype { table: layout.table.clone(), column: column.clone() };
+        let widen = |column: &Column| SqlAction::Retype { table: layout.table.clone(), column: column.clone() };
         let statements = layout.statements(self.table.dialect(), self.shortcuts.adds_key_later(&self.table));
         let mut actions: Vec<_> =
-            layout.widened.iter().map(widen).chain(statements.into_iter().map(Action::execute)).collect();
+            layout.widened.iter().map(widen).chain(statements.into_iter().map(SqlAction::execute)).collect();
         if self.table.keeps_current_rows_apart() {
             actions.extend(self.alter_current());
         }
@@ -67,17 +67,21 @@ impl<'a> SqlTarget<'a> {
     }
 
     /// Gives the table of current rows the target's columns.
-    fn alter_current(&self) -> Vec<Action> {
+    fn alter_current(&self) -> Vec<SqlAction> {
         let dialect = self.table.dialect();
         let current = &self.table.current;
         let Some(old) = self.usable_current() else {
             let drop = self.old_current.as_ref().map(|old| statement::drop(dialect, &old.name));
-            return drop.into_iter().chain([statement::create(dialect, current, true)]).map(Action::execute).collect();
+            return drop
+                .into_iter()
+                .chain([statement::create(dialect, current, true)])
+                .map(SqlAction::execute)
+                .collect();
         };
         let follow = |column: &Column| match old.column_for(&column.name) {
-            None => Some(Action::execute(statement::add_column(dialect, current, column))),
+            None => Some(SqlAction::execute(statement::add_column(dialect, current, column))),
             Some(position) if old.columns[position].ty == column.ty => None,
-            Some(_) => Some(Action::Retype { table: old.clone(), column: dialect.declare(column, 0) }),
+            Some(_) => Some(SqlAction::Retype { table: old.clone(), column: dialect.declare(column, 0) }),
         };
         current.columns.iter().filter_map(follow).collect()
     }
@@ -86,11 +90,11 @@ impl<'a> SqlTarget<'a> {
 impl Target for SqlTarget<'_> {
     fn preparation(&self) -> Result<Vec<Step<'_>>> {
         let plan = self.table.plan;
-        let mut script = Script::new(&self.table);
+        let mut script = StepList::new(&self.table);
         script.add(Phase::Create, self.create_schema()?);
         let pairs = plan.placement.root.plan.columns().into_iter().zip(plan.columns());
         let enums = pairs.filter(|(given, to)| given.ty == to.ty && given.is(|native| native.enumeration.is_some()));
-        script.add(Phase::Create, enums.map(|(given, _)| Action::CreateType(given)));
+        script.add(Phase::Create, enums.map(|(given, _)| SqlAction::CreateType(given)));
         if !self.table.dialect().has(Feature::TransactionalDdl) {
             script.add(Phase::Alter, self.alter());
         }
@@ -99,7 +103,7 @@ impl Target for SqlTarget<'_> {
 
     fn steps(&self, request: &LoadRequest) -> Result<Vec<Step<'_>>> {
         let strategy = self.shortcuts.choose(&self.table, request)?;
-        let mut script = Script::new(&self.table);
+        let mut script = StepList::new(&self.table);
         if self.table.dialect().has(Feature::TransactionalDdl) && strategy != LoadStrategy::Recreate {
             script.add(Phase::Write, self.alter());
         }

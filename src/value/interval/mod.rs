@@ -6,7 +6,7 @@ use std::fmt;
 
 use chrono::Months;
 
-pub use read::{Fields, Unit};
+pub use read::{IntervalFields, Unit};
 
 use super::Type;
 use super::text::invalid;
@@ -26,11 +26,11 @@ fn out_of_range() -> Error {
 
 impl Interval {
     pub fn parse(text: &str) -> Result<Interval> {
-        Interval::parse_in(text, Fields::ALL)
+        Interval::parse_in(text, IntervalFields::ALL)
     }
 
     /// The fields say what a bare number counts, and the parts below the last of them are dropped.
-    pub fn parse_in(text: &str, fields: Fields) -> Result<Interval> {
+    pub fn parse_in(text: &str, fields: IntervalFields) -> Result<Interval> {
         let Interval { months, days, micros } =
             read::interval(text, fields).ok_or_else(|| invalid(text, &Type::Interval))?;
         Ok(match fields.last {

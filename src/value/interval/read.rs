@@ -21,13 +21,13 @@ pub enum Unit {
 
 /// The units after an interval's text or type, as in `DAY TO HOUR`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Fields {
+pub struct IntervalFields {
     pub first: Unit,
     pub last: Unit,
 }
 
-impl Fields {
-    pub const ALL: Fields = Fields { first: Unit::Year, last: Unit::Second };
+impl IntervalFields {
+    pub const ALL: IntervalFields = IntervalFields { first: Unit::Year, last: Unit::Second };
 }
 
 impl Unit {
@@ -56,7 +56,7 @@ impl Unit {
 
 /// The sum so far, in numbers too wide to overflow.
 #[derive(Default)]
-struct Total {
+struct IntervalTotal {
     months: i128,
     days: i128,
     micros: i128,
@@ -64,7 +64,7 @@ struct Total {
     given: u16,
 }
 
-impl Total {
+impl IntervalTotal {
     fn note(&mut self, units: &[Unit]) -> Option<()> {
         let bits = units.iter().fold(0, |bits, unit| bits | unit.bit());
         (self.given & bits == 0).then(|| self.given |= bits)
@@ -124,8 +124,8 @@ impl Total {
     }
 
     /// Two numbers are hours and minutes, unless a fraction or the fields show that they are minutes and seconds.
-    fn set_clock(&mut self, clock: &str, is_negative: bool, fields: Fields) -> Option<()> {
-        let is_minutes = clock.contains('.') || fields == Fields { first: Unit::Minute, last: Unit::Second };
+    fn set_clock(&mut self, clock: &str, is_negative: bool, fields: IntervalFields) -> Option<()> {
+        let is_minutes = clock.contains('.') || fields == IntervalFields { first: Unit::Minute, last: Unit::Second };
         let micros = match clock.matches(':').count() {
             1 if is_minutes => time::parse_duration(&format!("0:{clock}"))?,
             _ => time::parse_duration(clock)?,
@@ -168,14 +168,14 @@ fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-pub fn interval(text: &str, fields: Fields) -> Option<Interval> {
+pub fn interval(text: &str, fields: IntervalFields) -> Option<Interval> {
     if let Some(designated) = text.strip_prefix('P') {
         return iso(designated);
     }
     let lower = text.to_ascii_lowercase();
     let mut pieces: Vec<&str> = pieces(&lower).collect();
     let is_ago = pieces.pop_if(|last| *last == "ago").is_some();
-    let mut total = Total::default();
+    let mut total = IntervalTotal::default();
     // The unit of a number depends on what follows it, so the text is read from its end.
     let mut unit = fields.last;
     let mut awaits_number = false;
@@ -208,7 +208,7 @@ fn iso(text: &str) -> Option<Interval> {
     let (date, clock) = text.split_once('T').unwrap_or((text, ""));
     let of_date = [('Y', Unit::Year), ('M', Unit::Month), ('W', Unit::Week), ('D', Unit::Day)];
     let of_clock = [('H', Unit::Hour), ('M', Unit::Minute), ('S', Unit::Second)];
-    let mut total = Total::default();
+    let mut total = IntervalTotal::default();
     for (mut rest, units) in [(date, &of_date[..]), (clock, &of_clock[..])] {
         for (letter, unit) in units {
             if let Some((amount, after)) = rest.split_once(*letter) {

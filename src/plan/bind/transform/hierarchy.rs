@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 
-use super::{Check, ColumnName, Demand, INPUT, named, scope_of};
+use super::{ColumnName, Demand, INPUT, StepCheck, named, scope_of};
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::plan::bind::{Binder, coerce};
 
 #[derive(Clone, Copy)]
-pub enum Shape {
+pub enum HierarchyShape {
     /// A row for each ancestor and descendant.
     Pairs,
     /// A row for each node, with a column for each level.
@@ -19,7 +19,7 @@ pub enum Shape {
 pub struct Hierarchy {
     pub node: ColumnName,
     pub parent: ColumnName,
-    pub shape: Shape,
+    pub shape: HierarchyShape,
     pub max_depth: u16,
 }
 
@@ -79,8 +79,8 @@ impl Binder<'_> {
         let (ends, _) = coerce::unify(ends).map_err(|error| error.at(&hierarchy.parent.span))?;
         let links = input.project(["node", "parent"].into_iter().zip(ends).map(|(name, end)| named(name, end)));
         let plan = self.over_input(links.clone(), too_deep(hierarchy.max_depth))?;
-        self.checks.push(Check { plan, demand: Demand::NoDeeperThan(hierarchy.max_depth) });
-        let query = if let Shape::Pairs = hierarchy.shape { pairs } else { levels };
+        self.checks.push(StepCheck { plan, demand: Demand::NoDeeperThan(hierarchy.max_depth) });
+        let query = if let HierarchyShape::Pairs = hierarchy.shape { pairs } else { levels };
         self.over_input(links, query(hierarchy.max_depth))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-pub use hierarchy::{Hierarchy, Shape};
+pub use hierarchy::{Hierarchy, HierarchyShape};
 pub use lookup::{LookedUp, Lookup};
 pub use pivot::{Pivot, Unpivot};
 pub use validate::{Outlet, Rule, SendTo, Validation};
@@ -58,7 +58,7 @@ pub enum Demand {
 }
 
 #[derive(Clone)]
-pub struct Check {
+pub struct StepCheck {
     pub plan: Plan,
     pub demand: Demand,
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Check, ColumnName, Demand, INPUT, RowLimit, carried, named, scope_of};
+use super::{ColumnName, Demand, INPUT, RowLimit, StepCheck, carried, named, scope_of};
 use crate::error::Result;
 use crate::plan::bind::{Binder, coerce};
 use crate::plan::parse::SqlText;
@@ -81,7 +81,7 @@ impl Binder<'_> {
             let counts = [("failed", failed), ("checked", Expr::count_rows())];
             let counts = counts.map(|(name, count)| (Field::new(name, Type::BigInt), count));
             let plan = input.clone().aggregate(vec![], counts.into());
-            self.checks.push(Check { plan, demand: Demand::FewFailures(limit) });
+            self.checks.push(StepCheck { plan, demand: Demand::FewFailures(limit) });
         }
         let required = rules.into_iter().filter(|(rule, _)| rule.send_to == SendTo::Fail).map(|(_, holds)| holds);
         Ok(input.filter(required).project(items))

@@ -247,7 +247,7 @@ impl Dialect for Postgres {
         Ok(digest::digest(values))
     }
 
-    fn around(&self, workload: Workload) -> Option<[String; 2]> {
+    fn session_settings(&self, workload: Workload) -> Option<[String; 2]> {
         let settings: &[_] = match workload {
             Workload::ManyNarrowRows => &[
                 // The planner prices every row that a worker hands on as if it were wide, and so would use no worker.

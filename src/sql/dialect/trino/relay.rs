@@ -29,7 +29,7 @@ pub enum Connector {
 
 /// A database as the cluster reaches it.
 #[derive(Clone, Copy)]
-pub struct Catalog<'a> {
+pub struct ClusterCatalog<'a> {
     pub name: &'a str,
     pub connector: Connector,
     pub dialect: &'a dyn Dialect,
@@ -197,7 +197,7 @@ impl Connector {
     }
 }
 
-impl Catalog<'_> {
+impl ClusterCatalog<'_> {
     /// Has the database itself run `sql`.
     pub fn passed_through(&self, sql: &str) -> String {
         let catalog = Trino::default().quote(self.name);

@@ -10,16 +10,16 @@ pub use formula::unescaped;
 pub use write::{create, extend};
 
 use super::margins::usual_width;
-use super::record::{Record, Source};
+use super::record::{Record, RecordSource};
 use super::sheet::{SAMPLE_ROWS, Sheet};
-use super::{Located, Options};
+use super::{FileOptions, Located};
 use crate::error::Result;
 use records::Records;
 
 const SAMPLE_BYTES: u64 = 256 << 10;
 
 /// How a file parts its fields and rows.
-pub struct Layout {
+pub struct CsvLayout {
     pub delimiter: u8,
     line_end: &'static str,
 }
@@ -42,7 +42,7 @@ fn likeliest_delimiter(sample: &[u8]) -> u8 {
     b",|;\t".iter().copied().filter(|delimiter| score(delimiter).is_some()).max_by_key(score).unwrap_or(b',')
 }
 
-pub fn sheet(file: &Located, options: &Options) -> Result<(Sheet<'static>, Layout)> {
+pub fn sheet(file: &Located, options: &FileOptions) -> Result<(Sheet<'static>, CsvLayout)> {
     let (mut input, line) = file.text(options)?;
     let mut sample = Vec::new();
     input.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(|error| file.blame(error))?;
@@ -54,5 +54,5 @@ pub fn sheet(file: &Located, options: &Options) -> Result<(Sheet<'static>, Layou
     let delimiter = options.delimiter.or(declared).unwrap_or_else(|| likeliest_delimiter(lossy.as_bytes()));
     let records = Box::new(Records::new(Cursor::new(sample).chain(input), delimiter, line));
     let sheet = Sheet::below_titles(records, &sample_rows(lossy.as_bytes(), delimiter, line), file, options)?;
-    Ok((sheet, Layout { delimiter, line_end: if lossy.contains("\r\n") { "\r\n" } else { "\n" } }))
+    Ok((sheet, CsvLayout { delimiter, line_end: if lossy.contains("\r\n") { "\r\n" } else { "\n" } }))
 }

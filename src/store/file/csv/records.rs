@@ -5,7 +5,7 @@ use std::io::BufRead;
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use crate::error::{Error, Result};
-use crate::store::file::record::{LONGEST_RECORD, Mark, Record, Source, not_utf8, too_long};
+use crate::store::file::record::{FieldMark, LONGEST_RECORD, Record, RecordSource, not_utf8, too_long};
 
 pub struct Records<R> {
     input: R,
@@ -40,7 +40,7 @@ impl<R: BufRead> Records<R> {
                 return Err(Error::run("a quoted field is not closed where it ends")
                     .hint("double each quote inside a quoted field"));
             }
-            record.ends.push((end, if quoted { Mark::Quoted } else { Mark::Bare }));
+            record.ends.push((end, if quoted { FieldMark::Quoted } else { FieldMark::Bare }));
             start = end;
             at = at + 1;
         }
@@ -48,7 +48,7 @@ impl<R: BufRead> Records<R> {
     }
 }
 
-impl<R: BufRead> Source for Records<R> {
+impl<R: BufRead> RecordSource for Records<R> {
     fn advance(&mut self, record: &mut Record) -> Result<bool> {
         let mut length = 0;
         let mut count = 0;

@@ -11,7 +11,7 @@ use super::formula;
 use crate::error::{Error, Result};
 use crate::store::file::options::is_gzip;
 use crate::store::file::spelling::Spelling;
-use crate::store::file::{Located, Options, Survey};
+use crate::store::file::{FileOptions, Located, Survey};
 use crate::store::{Writer, in_column};
 use crate::value::batch::Cells;
 use crate::value::{Column, text};
@@ -22,7 +22,7 @@ enum Sink {
 }
 
 impl Sink {
-    fn new(file: File, options: &Options) -> Sink {
+    fn new(file: File, options: &FileOptions) -> Sink {
         match is_gzip(options.path.as_ref()) {
             true => Sink::Gzip(BufWriter::new(GzEncoder::new(file, flate2::Compression::default())).into()),
             false => Sink::Plain(BufWriter::new(file)),
@@ -44,7 +44,7 @@ impl Sink {
     }
 }
 
-struct Output {
+struct CsvOutput {
     out: Sink,
     columns: Vec<(Column, Spelling)>,
     delimiter: u8,
@@ -54,7 +54,7 @@ struct Output {
     rows: u64,
 }
 
-fn encoding(options: &Options) -> Result<&'static Encoding> {
+fn encoding(options: &FileOptions) -> Result<&'static Encoding> {
     let encoding = options.encoding.unwrap_or(UTF_8);
     if encoding.output_encoding() == encoding {
         Ok(encoding)
@@ -63,11 +63,11 @@ fn encoding(options: &Options) -> Result<&'static Encoding> {
     }
 }
 
-pub fn create(file: File, columns: &[Column], options: &Options) -> Result<Box<dyn Writer>> {
+pub fn create(file: File, columns: &[Column], options: &FileOptions) -> Result<Box<dyn Writer>> {
     let delimiter =
-        options.delimiter.unwrap_or(if Options::extension(options.path.as_ref()) == "tsv" { b'\t' } else { b',' });
+        options.delimiter.unwrap_or(if FileOptions::extension(options.path.as_ref()) == "tsv" { b'\t' } else { b',' });
     let spelled = columns.iter().map(|column| (column.clone(), Spelling::of(options, &column.ty))).collect();
-    let mut output = Output {
+    let mut output = CsvOutput {
         out: Sink::new(file, options),
         columns: spelled,
         delimiter,
@@ -90,7 +90,7 @@ pub fn extend(
     earlier: &Located,
     survey: &Survey,
     columns: &[Column],
-    options: &Options,
+    options: &FileOptions,
 ) -> Result<Box<dyn Writer>> {
     let (sheet, layout) = super::sheet(earlier, options)?;
     let mut old = BufReader::new(earlier.unpacked()?);
@@ -116,7 +116,7 @@ pub fn extend(
     };
     let line_end = char::from(layout.delimiter).to_string().repeat(sheet.width - sheet.names.len()) + layout.line_end;
     let columns = columns.iter().map(spelled).collect::<Result<_>>()?;
-    Ok(Box::new(Output {
+    Ok(Box::new(CsvOutput {
         out,
         columns,
         delimiter: layout.delimiter,
@@ -127,7 +127,7 @@ pub fn extend(
     }))
 }
 
-impl Output {
+impl CsvOutput {
     /// Any of the usual delimiters is quoted, so that the file's own is beyond doubt when it is read.
     fn field(&mut self, position: usize, value: Option<&str>) -> Result<()> {
         if let Some(value) = value {
@@ -157,7 +157,7 @@ impl Output {
     }
 }
 
-impl Writer for Output {
+impl Writer for CsvOutput {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let cells = Cells::of(batch)?;
         let columns = self.columns.clone();
