@@ -17,7 +17,7 @@ pub struct Planned {
     pub warnings: Vec<Error>,
 }
 
-/// Plans the named flows, in their order, each as if those before it had run. Also gives all their errors.
+/// Plans the named flows in order, each as if those before it had run. Also returns all their errors as one.
 pub fn plan(context: &Context, names: &[String]) -> Result<(Vec<Planned>, Option<Error>)> {
     let datastores = Datastores::new(&context.project);
     plan_with(&Planner::new(&datastores, &context.variables, context.options, true), names)

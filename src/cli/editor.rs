@@ -15,7 +15,7 @@ pub enum FileKind {
 }
 
 impl FileKind {
-    /// Where `init` puts its schema.
+    /// Returns the path at which `init` writes the JSON schema for this kind of file.
     pub fn schema_path(self) -> &'static str {
         match self {
             FileKind::Project => "schemas/project.json",

@@ -24,7 +24,7 @@ const FILES: [(&str, &str); 6] = example!(
     "data/orders.csv"
 );
 
-/// Overwrites nothing, and gives the paths that it wrote. `ignored` is for a `.gitignore`, if there is none yet.
+/// Writes the files and returns their paths, or fails if one exists. `ignored` fills a missing `.gitignore`.
 pub fn write_project(
     folder: &Path,
     files: &[(impl AsRef<str>, impl AsRef<str>)],
@@ -46,7 +46,7 @@ pub fn write_project(
     Ok(files.into_iter().map(|(path, _)| path.into()).collect())
 }
 
-/// The example, with a first line in each YAML file that names its schema. VS Code's settings also cover new flows.
+/// Returns the example's files. Each YAML file names its schema, and VS Code's settings cover new flows too.
 fn files(folder: &Path) -> Vec<(&'static str, String)> {
     let project = FileKind::Project.schema_path();
     let flow = FileKind::Flow.schema_path();

@@ -109,18 +109,18 @@ pub struct DraftProject {
     pub source: String,
     pub config: Config,
     pub flows: IndexMap<String, DraftFlow>,
-    /// What was not converted, and holds up no flow.
+    /// The objects that were not converted, and whose absence blocks no flow.
     pub left_out: Vec<String>,
     pub notes: IndexSet<String>,
 }
 
-/// `wanted`, or else the first of `wanted_2`, `wanted_3` and so on that is free.
+/// Returns the first of `wanted`, `wanted_2`, `wanted_3` and so on that is not taken.
 pub fn unused(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (2..).map(|number| format!("{wanted}_{number}"));
     [wanted.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
 }
 
-/// Fit to name a file, a datastore or a variable.
+/// Returns a form of `name` that is safe as the name of a file, a datastore or a variable.
 pub fn plain_name(name: &str) -> String {
     let plain = name.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "_");
     if plain.is_empty() { "unnamed".into() } else { plain[..plain.floor_char_boundary(LONGEST_NAME)].into() }
@@ -132,7 +132,7 @@ fn yaml(value: &impl Serialize) -> Result<String> {
 }
 
 impl DraftProject {
-    /// Flows and jobs share their names.
+    /// Returns a name that no flow or job has yet, since flows and jobs share one namespace.
     pub fn new_name(&self, wanted: &str) -> String {
         unused(&plain_name(wanted), |name| self.flows.contains_key(name) || self.config.jobs.contains_key(name))
     }
@@ -161,7 +161,7 @@ impl DraftProject {
         )
     }
 
-    /// Each path, with its text.
+    /// Returns the path and the text of each file to write.
     pub fn files(&self) -> Result<Vec<(String, String)>> {
         let mut files = vec![(CONFIG_FILE.into(), yaml(&self.config)?), (REPORT_FILE.into(), self.report())];
         for (name, flow) in &self.flows {

@@ -18,7 +18,7 @@ pub fn trace<'a>(builder: &mut GraphBuilder<'a>, flow: &'a Flow) {
     builder.graph.flows.insert(flow.name.clone(), wiring);
 }
 
-/// The tables that a flow loads, as far as they can be told.
+/// Returns the tables that a flow loads, as far as they are known despite any mistakes.
 pub fn written<'a>(builder: &GraphBuilder<'a>, flow: &'a Flow) -> Vec<&'a Path> {
     match builder.planner.targets(flow) {
         Ok(targets) if flow.mistakes.is_empty() => targets.iter().map(|target| &target.table.value).collect(),
@@ -63,7 +63,7 @@ fn of_bound(builder: &mut GraphBuilder, flow: &Flow, bound: &BoundFlow) -> Wirin
     wiring
 }
 
-/// Looks into CTEs, but not into the flow's `steps`.
+/// Returns the tables and flow steps that a plan reads directly. It looks into CTEs, but not into `steps`.
 fn reads(tracer: &Tracer, plan: &Plan, steps: &HashMap<ColumnId, usize>) -> Reads {
     let mut reads = Reads::default();
     let mut waiting = vec![plan];
@@ -102,7 +102,7 @@ fn derivation(tracer: &mut Tracer, bound: &BoundTarget, table: TableId) -> Table
     derivation
 }
 
-/// The tables that it names are still known, though not what it makes of them.
+/// Traces a flow that cannot be planned: its tables are still known, but the sources of its columns are not.
 fn of_broken<'a>(builder: &mut GraphBuilder<'a>, flow: &'a Flow) -> Wiring {
     let planner = builder.planner;
     let named =

@@ -36,14 +36,14 @@ pub enum DatasetKind {
 
 /// A table, view or file that the project reads or loads.
 pub struct Dataset {
-    /// As a user writes it, without its datastore's default schema.
+    /// The name as a user writes it, without the datastore's default schema.
     pub name: String,
     pub datastore: String,
     pub table: TableName,
     pub kind: DatasetKind,
     pub description: Option<String>,
     pub columns: Vec<Attribute>,
-    /// More than one if several flows load it.
+    /// The ways in which the table is filled. There are several if several flows load it.
     pub derivations: Vec<TableDerivation>,
 }
 
@@ -57,25 +57,25 @@ pub struct Attribute {
 /// How a flow fills a table, or a view gets its rows.
 #[derive(Default)]
 pub struct TableDerivation {
-    /// `None` for a table that only shows others: a view, a partitioned table, a pattern of files.
+    /// The flow that loads the table. A view, a partitioned table or a pattern of files has none.
     pub flow: Option<String>,
-    /// By position in the table.
+    /// The trace of each column, by its position in the table.
     pub columns: BTreeMap<usize, Trace>,
-    /// What picks the rows, and so bears on every column.
+    /// The inputs that pick the rows, and so affect every column.
     pub rows: Trace,
-    /// Also the tables of which no column is used, as under `count(*)`.
+    /// All tables that are read, even if none of their columns is used, as with `count(*)`.
     pub reads: BTreeSet<TableId>,
 }
 
 /// What a step, or a target, reads directly.
 #[derive(Default)]
 pub struct Reads {
-    /// Positions among the flow's steps.
+    /// The positions of the steps that are read, among the flow's steps.
     pub steps: BTreeSet<usize>,
     pub tables: BTreeSet<TableId>,
 }
 
-/// How a flow's parts hang together.
+/// What each step and each target of a flow reads.
 #[derive(Default)]
 pub struct Wiring {
     pub steps: Vec<Reads>,
@@ -84,7 +84,7 @@ pub struct Wiring {
 
 pub struct Loaded {
     pub table: TableId,
-    /// As the flow writes it.
+    /// The table's name as the flow writes it.
     pub path: String,
     pub reads: Reads,
 }
@@ -92,11 +92,11 @@ pub struct Loaded {
 #[derive(Default)]
 pub struct Graph {
     pub tables: Vec<Dataset>,
-    /// By flow. One whose SQL has a mistake has no steps here.
+    /// The wiring of each flow, by its name. A flow that cannot be planned has no steps here.
     pub flows: BTreeMap<String, Wiring>,
 }
 
-/// One part of a dotted name, in quotes if it could not be read back without.
+/// Spells one part of a dotted name, in quotes if it holds a dot, a quote or a blank.
 fn name_part(text: &str) -> String {
     let is_plain = !text.contains(|character: char| ".\"".contains(character) || character.is_whitespace());
     if is_plain { text.into() } else { crate::plan::catalog::Name::exact(text).to_string() }
@@ -111,7 +111,7 @@ impl Graph {
         format!("{}.{}", self.tables[column.table].name, name_part(&self.attribute(column).name))
     }
 
-    /// In the order of the alphabet.
+    /// Returns the columns' full names, in alphabetical order.
     pub fn names(&self, columns: impl IntoIterator<Item = ColumnRef>) -> Vec<String> {
         columns.into_iter().map(|column| self.name(column)).sorted().collect()
     }
@@ -124,13 +124,13 @@ impl Graph {
         (0..self.tables.len()).sorted_by_key(|table| &self.tables[*table].name).collect()
     }
 
-    /// Each way in which the column is filled.
+    /// Returns each derivation that fills the column, with the column's trace in it.
     pub fn traces(&self, column: ColumnRef) -> impl Iterator<Item = (&TableDerivation, &Trace)> {
         let derivations = self.tables[column.table].derivations.iter();
         derivations.filter_map(move |derivation| Some((derivation, derivation.columns.get(&column.position)?)))
     }
 
-    /// Its own, or else that of the column which it is a plain copy of.
+    /// Returns the column's description, or else that of the column which it is a plain copy of.
     pub fn description(&self, mut column: ColumnRef) -> Option<&str> {
         let mut seen = BTreeSet::new();
         while self.attribute(column).description.is_none() && seen.insert(column) {

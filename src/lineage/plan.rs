@@ -8,13 +8,13 @@ use super::{ColumnRef, GraphBuilder, Role, TableId, Trace, native};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Aggregate, ColumnId, Expr, Node, Op, Plan, SetOperator, Subquery, WindowFunction};
 
-/// Serves the plans of one flow, whose column ids are all different.
+/// Traces the plans of one flow. Column ids are unique only within a flow.
 pub struct Tracer<'t, 'a> {
     pub builder: &'t mut GraphBuilder<'a>,
     columns: HashMap<ColumnId, Trace>,
-    /// What picks the rows of each shared step.
+    /// The inputs that pick the rows of each shared step.
     steps: HashMap<ColumnId, Trace>,
-    /// The columns of each recursive query so far.
+    /// The traces of each recursive query's columns, as of the latest round.
     rounds: HashMap<ColumnId, Vec<Trace>>,
     /// The tables behind each scan, by the scan's first column.
     scanned: HashMap<ColumnId, BTreeSet<TableId>>,
@@ -26,12 +26,12 @@ impl<'t, 'a> Tracer<'t, 'a> {
         Tracer { builder, columns, steps, rounds, scanned }
     }
 
-    /// The columns of a plan that has been traced.
+    /// Returns the traces of a plan's columns. The plan must have been traced.
     pub fn outputs(&self, plan: &Plan) -> Vec<Trace> {
         plan.fields.iter().map(|field| self.column(field.id)).collect()
     }
 
-    /// The tables behind an operator that has been traced: none unless it is a scan.
+    /// Returns the tables that a traced operator reads itself. Only a scan has any.
     pub fn tables(&self, operator: &Plan) -> impl Iterator<Item = TableId> {
         let first = operator.fields.first().filter(|_| matches!(operator.node, Node::Scan { .. }));
         first.and_then(|first| self.scanned.get(&first.id)).into_iter().flatten().copied()
@@ -41,11 +41,11 @@ impl<'t, 'a> Tracer<'t, 'a> {
         self.columns.get(&id).cloned().unwrap_or_else(|| Trace::unknown("downflow lost track of a column"))
     }
 
-    /// Traces the plan's columns, and gives what picks its rows.
+    /// Traces the plan's columns, and returns the inputs that pick its rows.
     pub fn plan(&mut self, plan: &Plan) -> Trace {
         let mut rows = Trace::default();
         plan.inputs().into_iter().for_each(|input| rows.merge(&self.plan(input)));
-        // The traces of the plan's last columns. Those before them are its input's.
+        // `made` gets the traces of the plan's last columns. Any before them pass through from its input.
         let mut made = Vec::new();
         match &plan.node {
             Node::Scan { table, columns, .. } => {
@@ -148,7 +148,7 @@ impl<'t, 'a> Tracer<'t, 'a> {
     }
 }
 
-/// The columns of a set operation. What it compares is added to `rows`.
+/// Returns the traces of a set operation's columns, and adds the columns that it compares to `rows`.
 pub fn combine(operator: SetOperator, all: bool, sides: &[Vec<Trace>], rows: &mut Trace) -> Vec<Trace> {
     match (operator, all) {
         (SetOperator::Union, true) => {}

@@ -10,11 +10,11 @@ use super::ColumnRef;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
     Column(ColumnRef),
-    /// Why the rest cannot be told.
+    /// An input that cannot be traced, with the reason.
     Unknown(Rc<str>),
 }
 
-/// What an input does. The first three make a value, each more remotely than the one before; the rest pick rows.
+/// How an input is used. The first three roles make a value, each less directly than the last; the rest pick rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Copied,
@@ -45,7 +45,7 @@ impl Trace {
         Trace([(Input::Unknown(why.into()), Role::Computed)].into())
     }
 
-    /// Adds what `other` depends on, for a value that is used in `role`. What only picked rows still does just that.
+    /// Adds the inputs of `other`, for a value that is used in `role`. An input that only picked rows keeps its role.
     pub fn add(&mut self, other: &Trace, role: Role) {
         let used = |own: Role| if own.is_value() { own.max(role) } else { own };
         self.0.extend(other.0.iter().map(|(input, own)| (input.clone(), used(*own))));
@@ -70,12 +70,12 @@ impl Trace {
             .filter_map(|(input, role)| if let Input::Column(column) = input { Some((*column, *role)) } else { None })
     }
 
-    /// The columns that the value is computed from.
+    /// Returns the columns that the value is computed from.
     pub fn sources(&self) -> BTreeSet<ColumnRef> {
         self.columns().filter(|(_, role)| role.is_value()).map(|(column, _)| column).collect()
     }
 
-    /// The columns that only pick rows.
+    /// Returns the columns that only pick rows.
     pub fn influences(&self) -> BTreeSet<ColumnRef> {
         let sources = self.sources();
         self.columns().map(|(column, _)| column).filter(|column| !sources.contains(column)).collect()

@@ -39,7 +39,7 @@ impl Tree {
     }
 }
 
-/// Grows one tree, in which no branch is spelled out twice.
+/// Builds one tree, in which a repeated branch says "see above".
 pub struct Grower<'g> {
     graph: &'g Graph,
     columns_shown: HashSet<ColumnRef>,
@@ -77,7 +77,7 @@ impl<'g> Grower<'g> {
         }
     }
 
-    /// Back to the sources.
+    /// Returns the tree from a column back to its sources.
     pub fn back(&mut self, column: ColumnRef) -> Tree {
         let graph = self.graph;
         let name = self.graph.name(column);
@@ -103,7 +103,7 @@ impl<'g> Grower<'g> {
         Tree { label: labelled(name, makers), children }
     }
 
-    /// Forward, to all that the column feeds or picks the rows of.
+    /// Returns the tree from a column forward, to the columns that it feeds and the tables whose rows it picks.
     pub fn forward(&mut self, column: ColumnRef, remarks: Vec<String>, uses: &Uses) -> Tree {
         let name = self.graph.name(column);
         let is_used = !uses.columns(column).is_empty() || !uses.picks(column).is_empty();
@@ -125,7 +125,7 @@ impl<'g> Grower<'g> {
         Tree { label: labelled(name, remarks), children }
     }
 
-    /// A table whose rows may change, and those that read it.
+    /// Returns the tree of a table whose rows may change, and of the tables that read it.
     fn rows(&mut self, table: TableId, remarks: Vec<String>, uses: &Uses) -> Tree {
         let name = format!("the rows of {}", self.graph.tables[table].name);
         if !self.tables_shown.insert(table) && !uses.readers(table).is_empty() {

@@ -6,12 +6,12 @@ use indexmap::IndexSet;
 
 use super::{ColumnRef, Graph, Input, Role, TableDerivation, TableId, Trace};
 
-/// What the readers of each column and table make of it.
+/// The graph in reverse: what uses each column and each table.
 #[derive(Default)]
 pub struct Uses<'g> {
-    /// The columns that it is an input of, with its role in each.
+    /// For each column, the columns that it is an input of, with its role in each.
     columns: HashMap<ColumnRef, Vec<(ColumnRef, Role, &'g TableDerivation)>>,
-    /// The tables whose rows it picks.
+    /// For each column, the tables whose rows it picks.
     picks: HashMap<ColumnRef, Vec<(TableId, Role, &'g TableDerivation)>>,
     readers: HashMap<TableId, Vec<(TableId, &'g TableDerivation)>>,
 }
@@ -53,7 +53,7 @@ impl<'g> Uses<'g> {
     }
 }
 
-/// `start`, and all that `next` leads to from there.
+/// Returns the items of `start`, and all that `next` leads to from them in any number of steps.
 pub fn reach<T: Copy + Eq + std::hash::Hash, I: IntoIterator<Item = T>>(
     start: impl IntoIterator<Item = T>,
     mut next: impl FnMut(T) -> I,
@@ -68,7 +68,7 @@ pub fn reach<T: Copy + Eq + std::hash::Hash, I: IntoIterator<Item = T>>(
 }
 
 impl Graph {
-    /// The derivation of a view that no flow loads.
+    /// Returns the table's derivation if it is a view that no flow loads.
     fn definition(&self, table: TableId) -> Option<&TableDerivation> {
         match &self.tables[table].derivations[..] {
             [only] if only.flow.is_none() && self.tables[table].kind == super::DatasetKind::View => Some(only),
@@ -76,14 +76,14 @@ impl Graph {
         }
     }
 
-    /// The tables that a derivation reads, also behind views, and those views.
+    /// Returns the tables and views that a derivation reads, directly or through views.
     pub fn all_reads(&self, derivation: &TableDerivation) -> IndexSet<TableId> {
         reach(derivation.reads.iter().copied(), |table| {
             self.definition(table).into_iter().flat_map(|view| view.reads.iter().copied())
         })
     }
 
-    /// The same trace, with the tables behind each view in its place.
+    /// Returns the trace with each view's column replaced by the table columns behind it.
     pub fn through_views(&self, trace: &Trace) -> Trace {
         let mut flat = Vec::new();
         let mut waiting = trace.iter().cloned().collect::<Vec<_>>();
@@ -105,18 +105,18 @@ impl Graph {
         flat.into_iter().collect()
     }
 
-    /// What picks a derivation's rows, also in the views that it reads.
+    /// Returns the inputs that pick a derivation's rows, including those in the views that it reads.
     pub fn rows_through_views(&self, derivation: &TableDerivation) -> Trace {
         let views = self.all_reads(derivation).into_iter().filter_map(|table| self.definition(table));
         self.through_views(&Trace::all(views.chain([derivation]).map(|derivation| &derivation.rows), Role::Copied))
     }
 
-    /// These columns, and all that their values come from.
+    /// Returns these columns, and all the columns that their values come from.
     pub fn upstream(&self, columns: &[ColumnRef]) -> IndexSet<ColumnRef> {
         reach(columns.iter().copied(), |column| self.traces(column).flat_map(|(_, trace)| trace.sources()))
     }
 
-    /// These columns, and all that a change to them may change, also by picking other rows.
+    /// Returns these columns, and all that a change to them may affect, through values or through the rows picked.
     pub fn downstream(&self, columns: &[ColumnRef]) -> IndexSet<ColumnRef> {
         let uses = Uses::new(self);
         let fed = reach(columns.iter().copied(), |column| uses.columns(column).iter().map(|(fed, ..)| *fed));

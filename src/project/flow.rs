@@ -16,7 +16,7 @@ pub struct Hook {
     pub sql: SqlText,
 }
 
-/// With mistakes, it holds what could still be read.
+/// A flow as read from its file. If the file has mistakes, this holds what could still be read.
 pub struct Flow {
     pub name: String,
     pub file: String,
@@ -29,7 +29,7 @@ pub struct Flow {
     pub patterns: Vec<Pattern>,
     pub before: Vec<Hook>,
     pub after: Vec<Hook>,
-    /// The tables of all its targets, also of those with a mistake, so that their readers wait for it.
+    /// The tables of all targets, even of targets with a mistake, so that the tables' readers wait for this flow.
     pub writes: Vec<Placed<Path>>,
     pub mistakes: Vec<Error>,
 }
@@ -40,7 +40,7 @@ pub fn dotted(node: &YamlNode) -> Result<Vec<Name>> {
     })
 }
 
-/// A column's or a schema's name, which needs no quotes whatever it holds.
+/// Reads the name of a column or a schema, which needs no quotes whatever characters it holds.
 pub fn name(node: &YamlNode) -> Result<Name> {
     Ok(match dotted_name(node.text()?).as_deref() {
         Some([only]) => only.clone(),
@@ -83,7 +83,7 @@ impl TableNames<'_> {
     }
 }
 
-/// What `import` could not convert is a mistake until a person has.
+/// Turns each `todo` entry into a mistake, so that its flows fail until a person finishes what `import` left.
 pub fn left_to_do(node: &YamlNode) -> Result<Vec<Error>> {
     each(node.items(), |item| {
         Ok(item.mistake(format!("still to do: {}", item.text()?)).hint("do it, and then remove this entry of `todo`"))
@@ -108,7 +108,7 @@ impl Flow {
         }
     }
 
-    /// A flow of the same name that has nothing but these.
+    /// Returns a flow with this one's name and default datastore, and nothing else but `targets`.
     pub fn with_targets(&self, targets: Vec<TargetConfig>) -> Flow {
         let blank = Flow::blank(self.name.clone(), self.file.clone(), self.span.clone());
         let writes = targets.iter().map(|target| target.table.clone()).collect();
@@ -159,7 +159,7 @@ impl Flow {
         self.mistakes = fields.mistakes;
     }
 
-    /// Even a file that is not YAML mostly shows which tables it was to load.
+    /// Records a syntax error, and searches the text for `table:` so that the targets' readers still wait for it.
     fn salvage(&mut self, mistake: Error, datastores: &[String]) {
         if let Some(span) = mistake.problems()[0].span.clone() {
             let names = span

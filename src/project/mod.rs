@@ -1,4 +1,4 @@
-//! A project's files as a typed model. A mistake is kept with the part that has it, so that it stops only that.
+//! A project's files as a typed model. A mistake is kept with the part that has it, and stops only that part.
 
 mod config;
 pub mod datastores;
@@ -32,7 +32,7 @@ use crate::value::Column;
 
 pub const CONFIG_FILE: &str = "downflow.yaml";
 
-/// A value, and where the project says it.
+/// A value, with the place in the project's files where it is written.
 #[derive(Clone, Debug)]
 pub struct Placed<T> {
     pub value: T,
@@ -57,20 +57,20 @@ pub struct Project {
     pub functions: IndexMap<String, Result<FunctionDefinition>>,
     pub jobs: IndexMap<String, Job>,
     pub flows: BTreeMap<String, Flow>,
-    /// The process's, over the project's `.env`.
+    /// The process's environment variables, and those of the project's `.env` that the process does not set.
     pub environment: Arc<HashMap<String, String>>,
     /// The datastore that `--engine` names.
     pub engine: Option<String>,
-    /// All those in `downflow.yaml`, whether or not a flow meets them.
+    /// All the mistakes in `downflow.yaml`, whether or not they affect a flow.
     pub mistakes: Vec<Error>,
-    /// `explain --dialect`.
+    /// The dialect that `explain --dialect` shows SQL in.
     pub disguise: Option<crate::store::disguise::DialectOverride>,
 }
 
 fn environment(folder: &Path) -> Result<HashMap<String, String>> {
     let file = folder.join(".env");
     let text = if file.exists() { yaml::read_text(&file, ".env", yaml::LARGEST_FILE)? } else { String::new() };
-    // dotenvy's own message would show the line.
+    // dotenvy's own message would show the line, which may hold a password.
     let invalid = |error| {
         let line = if let dotenvy::Error::LineParse(line, _) = &error {
             text.lines().position(|known| known.contains(line.lines().next().unwrap_or("")))
@@ -89,7 +89,7 @@ fn environment(folder: &Path) -> Result<HashMap<String, String>> {
 }
 
 impl Project {
-    /// Fails only for mistakes that no flow can be safe from.
+    /// Reads the project. It fails only for a mistake that affects every flow; others are kept in the model.
     pub fn load(folder: &Path) -> Result<Project> {
         if !folder.join(CONFIG_FILE).exists() {
             return Err(Error::project(format!("{} has no {CONFIG_FILE}", std::path::absolute(folder)?.display()))
@@ -124,7 +124,7 @@ impl Project {
         }
     }
 
-    /// A job's order must not be lost, so its flows share its mistakes.
+    /// Checks each job. The flows of an ordered job share its mistakes, so that they never run out of order.
     fn check_jobs(&mut self) -> Result<()> {
         for (name, job) in &mut self.jobs {
             let unknown = job.flows.iter().filter(|member| !self.flows.contains_key(&member.value));
@@ -156,7 +156,7 @@ impl Project {
         Ok(())
     }
 
-    /// The flows that these names stand for. No name means every flow.
+    /// Returns the flows that these names of flows and jobs stand for. An empty list means every flow.
     pub fn select(&self, names: &[String]) -> Result<Vec<&Flow>> {
         let named = each(names, |name| match (self.jobs.get(name), self.flows.contains_key(name)) {
             (Some(job), _) => {

@@ -8,14 +8,14 @@ use super::{Delta, Mode, Placed, TargetConfig, target};
 use crate::error::Result;
 use crate::plan::catalog::{Name, Path};
 
-/// Its keys beyond those of any target.
+/// The keys that a pattern takes besides those of any target.
 const KEYS: [&str; 2] = ["except", "at_once"];
 const USUALLY_AT_ONCE: usize = 4;
 const MOST_AT_ONCE: usize = 64;
 
 #[derive(Clone)]
 pub struct Pattern {
-    /// Each table gets a copy of this, with its own name in place of the `*`.
+    /// Each table's target is a copy of this template, with the table's name in place of the `*`.
     pub template: TargetConfig,
     pub from: Placed<Path>,
     wanted: glob::Pattern,
@@ -24,13 +24,13 @@ pub struct Pattern {
     pub at_once: usize,
 }
 
-/// A quoted `from` with a `*` is a pattern of files, which is one table.
+/// Returns whether a target stands for many tables. A `*` in quotes is a pattern of files, which is one table.
 pub fn is_pattern(target: &YamlNode) -> bool {
     let last = |key| target.get(key).and_then(|node| dotted(node).ok()?.pop()).filter(|name| name.text.contains('*'));
     last("from").is_some_and(|name| !name.quoted) || last("table").is_some_and(|name| !name.quoted)
 }
 
-/// Only `*` and `?` are special, and letter case does not count.
+/// Compiles a pattern in which only `*` and `?` are special, and letter case is ignored.
 fn wildcard(node: &YamlNode, text: &str) -> Result<glob::Pattern> {
     let escaped = text.to_lowercase().chars().dedup_by(|one, next| *one == '*' && *next == '*').join("");
     glob::Pattern::new(&escaped.replace('[', "[[]")).map_err(|error| node.mistake(error.msg))
@@ -56,7 +56,7 @@ pub fn read(node: &YamlNode, names: &TableNames) -> Result<Pattern> {
     Ok(Pattern { wanted: wildcard(node, &from.value.name.text)?, template, from, except, at_once })
 }
 
-/// Shows no quotes where the name needs none.
+/// Returns a name that is quoted only if it needs to be.
 fn spelled(name: &str) -> Name {
     Some(Name::loose(name)).filter(|loose| loose.folded() == loose.in_sql()).unwrap_or(Name::exact(name))
 }
@@ -81,7 +81,7 @@ impl Pattern {
         Path { name: spelled(name), ..self.template.table.value.clone() }
     }
 
-    /// The source that a table of this name would be loaded from.
+    /// Returns the name of the source table that this pattern would load into the table `target`.
     pub fn source_of<'n>(&self, target: &'n str) -> Option<&'n str> {
         let (prefix, suffix) = self.template.table.value.name.text.split_once('*')?;
         let (before, rest) = target.split_at_checked(prefix.len())?;
@@ -90,7 +90,7 @@ impl Pattern {
             .then_some(source)
     }
 
-    /// Without a key to find changes by, `sync` becomes `replace`.
+    /// Returns the target for one source table. If there is no key to find changes by, `sync` becomes `replace`.
     pub fn target(&self, source: &str, name: &str, has_key: bool) -> TargetConfig {
         let Path { datastore, schema, name: table } = self.source_path(source);
         let mut target = self.template.clone();

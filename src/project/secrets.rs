@@ -24,7 +24,7 @@ pub fn without_passwords(text: &str) -> String {
     blanked
 }
 
-/// The text of a place's file, for a message that quotes the place's line. `None` where that line may hold a URL.
+/// Returns the text of the span's file for a message to quote, or `None` if the span's line may hold a URL.
 pub fn quotable_text(span: &Span) -> Option<String> {
     let text = &span.file.text;
     if span.file.path != CONFIG_FILE {
@@ -35,7 +35,7 @@ pub fn quotable_text(span: &Span) -> Option<String> {
     SECTIONS_WITHOUT_URLS.iter().any(|name| section.starts_with(name)).then(|| without_passwords(text))
 }
 
-/// Whether a key of `downflow.yaml` may be a piece of a URL. Between braces, YAML cuts one at each comma.
+/// Whether a key of `downflow.yaml` may be a piece of a URL. Between braces, YAML cuts a URL at each comma.
 pub fn may_be_piece_of_url(key: &str, span: &Span) -> bool {
     let has_colon = span.file.text[span.range.end..].trim_start_matches(['"', '\'', ' ']).starts_with(':');
     span.file.path == CONFIG_FILE && (!has_colon || key.contains([':', '/', '@', '=', ';', '&']))

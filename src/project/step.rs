@@ -17,7 +17,7 @@ use crate::value::time;
 const TRANSFORMS: [&str; 5] = ["validate", "lookup", "pivot", "unpivot", "hierarchy"];
 const SOURCES: [&str; 4] = ["sql", "from", "numbers", "dates"];
 const USUAL_DEPTH: u16 = 100;
-/// Databases stop a recursion by themselves soon after this.
+/// The limit on `max_depth`. Databases stop a recursion by themselves soon after this depth.
 const GREATEST_DEPTH: u16 = 900;
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub struct FlowStep {
     pub stage: Option<String>,
 }
 
-/// A validation's failed rows are a step too, which comes first.
+/// Reads one entry of `steps`. A validation with `failed` gives two steps, and the failed rows come first.
 pub fn read(name: &YamlNode, node: &YamlNode, names: &TableNames) -> Result<Vec<FlowStep>> {
     let name = name.string()?;
     if !node.is_map() {
@@ -73,7 +73,7 @@ pub fn read(name: &YamlNode, node: &YamlNode, names: &TableNames) -> Result<Vec<
     Ok(failed.into_iter().chain([step]).collect())
 }
 
-/// The query for all rows of a step or a table.
+/// Returns the query that selects all rows of the step or table that `node` names.
 fn all_of(node: &YamlNode) -> Result<SqlText> {
     let parts = dotted(node)?;
     Ok(SqlText::written_for(&node.span, format!("select * from {}", parts.iter().map(Name::in_sql).join("."))))
@@ -99,7 +99,7 @@ fn some<T>(node: &YamlNode, items: Vec<T>) -> Result<Vec<T>> {
     if items.is_empty() { Err(node.mistake("this cannot be empty")) } else { Ok(items) }
 }
 
-/// Also gives the name of the step for the failed rows.
+/// Reads a validation, and the name of the step for its failed rows.
 fn validation(node: &YamlNode) -> Result<(Validation, Option<String>)> {
     let mut fields = node.fields(&["rules", "failed", "max_failures"]);
     let rules = fields.required("rules", |node| some(node, each(node.entries()?, |(name, node)| rule(name, node))?));
@@ -206,7 +206,7 @@ fn hierarchy(node: &YamlNode) -> Result<Transform> {
     fields.finish(ends.zip(max_depth).map(hierarchy))
 }
 
-/// An expression that can stand in other SQL, even if it ends in a comment.
+/// Reads an expression and prints it anew in parentheses, so that a trailing comment cannot swallow other SQL.
 fn operand(node: &YamlNode) -> Result<String> {
     Ok(format!("({})", node.sql()?.expr()?))
 }

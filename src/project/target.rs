@@ -81,7 +81,7 @@ impl Delta {
     }
 }
 
-/// From least to most.
+/// How much of a load the databases do. The variants are ordered from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Pushdown {
@@ -136,7 +136,7 @@ impl TargetConfig {
         !matches!((self.mode, &self.delta), (Mode::Replace, _) | (Mode::Append, Delta::Hash))
     }
 
-    /// The steps or tables that it names.
+    /// Returns the names of the steps or tables that the target reads: its `from`, and any log table.
     pub fn sources(&self) -> impl Iterator<Item = &Vec<Name>> {
         let log = if let Delta::LogTable { log, .. } = &self.delta { Some(&log.value) } else { None };
         [&self.from.value].into_iter().chain(log)
@@ -147,7 +147,7 @@ fn placed<T>(node: &YamlNode, value: Result<T>) -> Result<Placed<T>> {
     value.map(|value| Placed { value, span: node.span.clone() })
 }
 
-/// `key: a, b` means what `key: [a, b]` does.
+/// Reads a list of columns. `key: a, b` means the same as `key: [a, b]`.
 pub fn columns(node: &YamlNode) -> Result<Vec<Placed<Name>>> {
     match node.text() {
         Ok(text) if text.contains(',') && !text.contains('"') => {

@@ -1,4 +1,4 @@
-//! What search and column lineage need of the whole project. A page on disk cannot fetch JSON, so it is a script.
+//! The data for search and column lineage. It is a script, since a page opened from disk cannot fetch JSON.
 
 use std::collections::BTreeSet;
 
@@ -44,6 +44,6 @@ pub fn script(site: &Site) -> String {
         json!({"name": link.name, "path": link.path, "description": flow.flow.description})
     });
     let data = json!({"tables": tables.collect_vec(), "flows": flows.collect_vec()});
-    // Should a tool ever paste this into a page, no name can end the script.
+    // `<` is escaped, so that no name could end the script if a tool pasted it into a page.
     format!("const project = {};\n", data.to_string().replace('<', "\\u003c"))
 }

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 
 pub const INDEX: &str = "index.html";
-/// What `page.html` puts in every page.
+/// The tag that `page.html` puts in every page, by which downflow knows its own pages.
 const MARK: &str = r#"<meta name="generator" content="downflow">"#;
 const LONGEST_STEM: usize = 80;
 
-/// A file's name that is safe in a URL and on any file system, and that no other name gets.
+/// Returns a file name that is safe in a URL and on any file system. A hash keeps altered names apart.
 pub fn page_name(name: &str) -> String {
     let safe = |character: char| {
         if character.is_ascii_alphanumeric() || "._-".contains(character) {
@@ -62,7 +62,7 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    /// Those of flows and tables that are gone.
+    /// Removes downflow's pages that were not written this time, since their flows and tables are gone.
     pub fn remove_other_pages(&self, folders: &[&str]) -> Result<()> {
         let entries = folders.iter().flat_map(|folder| self.root.join(folder).read_dir()).flatten().flatten();
         let mut stale =

@@ -52,7 +52,7 @@ pub struct Site<'a> {
     flows: Vec<SiteFlow<'a>>,
     flow_links: HashMap<&'a str, Link>,
     table_links: Vec<Link>,
-    /// By table, the latest first.
+    /// Each table's runs, with the latest first.
     runs: Vec<Vec<Run>>,
     pub warnings: Vec<Error>,
 }
@@ -76,7 +76,7 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// Gives the path of the first page.
+    /// Writes the site, and returns the path of its index page.
     pub fn write(&self, out: &Path) -> Result<PathBuf> {
         let mut folder = folder::Folder::open(out)?;
         let mut page = |path: &str, html: askama::Result<String>| folder.write(path, &html.map_err(Error::internal)?);
@@ -93,7 +93,7 @@ impl<'a> Site<'a> {
         folder.remove_other_pages(&["flow", "table"]).map(|()| out.join(folder::INDEX))
     }
 
-    /// By table, the flows and views that read it.
+    /// Returns, for each table, the flows and views that read it.
     fn readers(&self) -> Vec<Vec<&Link>> {
         let mut readers = vec![Vec::<&Link>::new(); self.graph.tables.len()];
         for table in self.graph.tables_by_name() {
@@ -106,13 +106,13 @@ impl<'a> Site<'a> {
         readers
     }
 
-    /// The flows that load a table.
+    /// Returns the flows that load a table.
     fn writers(&self, table: TableId) -> Vec<&Link> {
         let flows = self.graph.tables[table].derivations.iter().filter_map(|derivation| derivation.flow.as_deref());
         flows.map(|flow| &self.flow_links[flow]).collect()
     }
 
-    /// The class that colours what lies, or runs, in a datastore.
+    /// Returns the CSS class that colours a datastore's tables, and the steps that run in it.
     fn colour(&self, datastore: &str) -> String {
         format!("place-{}", self.project.datastores.get_index_of(datastore).unwrap_or(0) % COLOURS)
     }

@@ -38,7 +38,7 @@ impl Site<'_> {
         self.graph.flows[&flow.flow.name].targets.iter().map(|target| target.table).collect()
     }
 
-    /// A table's runs, less those of the other flows that load it now.
+    /// Returns a table's runs. If several flows load the table, only the runs of `flow` count.
     fn runs_by(&self, flow: &SiteFlow, table: TableId) -> Vec<Run> {
         let is_shared = self.writers(table).len() > 1;
         self.runs[table].iter().filter(|run| !is_shared || run.flow == flow.flow.name).cloned().collect()
@@ -49,7 +49,7 @@ struct FlowRow<'s> {
     link: &'s Link,
     description: &'s str,
     targets: Vec<TableId>,
-    /// The least of its targets'. `None` if it cannot be planned.
+    /// The lowest pushdown among the flow's targets, or `None` if the flow cannot be planned.
     pushdown: Option<Pushdown>,
     last_run: Option<Run>,
 }

@@ -11,11 +11,11 @@ use crate::state::{Run, RunHistory, StateStore};
 use crate::value::time;
 
 const MOST_SHOWN: usize = 30;
-/// In the units of `runs.html`'s view box.
+/// A plot's size, in the units of its SVG view box.
 const PLOT_WIDTH: f64 = 400.0;
 const PLOT_HEIGHT: f64 = 100.0;
 
-/// Each table's runs, and why any could not be read.
+/// Returns each table's recent runs, and warnings about those that could not be read.
 pub fn read(graph: &Graph, datastores: &Datastores) -> (Vec<Vec<Run>>, Vec<Error>) {
     let mut ledgers = HashMap::new();
     let mut warnings = Vec::new();
@@ -43,7 +43,7 @@ pub fn count(rows: &u64) -> String {
 
 pub struct Plot {
     pub title: &'static str,
-    /// The value at its upper edge.
+    /// The value at the plot's upper edge.
     pub top: String,
     pub bar_width: f64,
     pub bars: Vec<Bar>,
@@ -60,7 +60,7 @@ pub struct Bar {
 
 type BarParts = fn(&Run) -> Vec<(&'static str, f64)>;
 
-/// One stack of bars for each run, the latest on the right.
+/// Draws one stack of bars for each run, with the latest on the right.
 fn plot(
     title: &'static str,
     legend: &'static [&'static str],

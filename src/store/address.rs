@@ -24,7 +24,7 @@ pub fn is_secret_name(name: &str) -> bool {
     NAME.is_match(name)
 }
 
-/// Whether it holds something like `password=` or `USER:PASSWORD@`. A setting such as `app.secret=` does not count.
+/// Whether the text holds something like `password=` or `USER:PASSWORD@`. A setting like `app.secret=` is fine.
 pub fn holds_secret(text: &str) -> bool {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?is)(?:^|[^\w.]){SECRET_NAME}\s*[=:]|:.*@")));
     SECRET.is_match(text)
@@ -34,7 +34,7 @@ pub fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into()
 }
 
-/// `part` says where in the URL.
+/// Returns the error for a stray sign in a URL. `part` names the part that has it, such as "host".
 pub fn misplaced(part: &str) -> Error {
     Error::project(format!("the URL is not valid: its {part} has a sign that belongs elsewhere")).hint(
         "write SCHEME://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE&NAME=VALUE, \
@@ -42,24 +42,24 @@ pub fn misplaced(part: &str) -> Error {
     )
 }
 
-/// `user` and `password` are as the URL has them.
+/// Fails if a slip in the URL may have mixed other parts into the login. Both arguments are still percent-encoded.
 pub fn check_login(user: &str, password: &str) -> Result<()> {
     static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?i)[;?&,/\s][\w-]*{SECRET_NAME}\s*=")));
     if user.contains([';', '=', '&', '?', '/', ',', ' ']) || decoded(user).contains(':') {
         return Err(misplaced("user"));
     }
-    // The `@` of a password in a parameter has been taken for the one before the host.
+    // If a password in a parameter holds an `@`, all before it is mistaken for the login.
     if PARAMETER.is_match(password) { Err(misplaced("password")) } else { Ok(()) }
 }
 
-/// A name, an address, or a socket's folder with `%2F` for each slash.
+/// Fails unless the host is a name, an IP address, or a socket's folder with `%2F` for each slash.
 pub fn check_host(host: &str) -> Result<()> {
     let is_name = host.chars().all(|character| character.is_alphanumeric() || "._-%\\".contains(character));
     let without_zone = host.split('%').next().unwrap_or(host);
     if is_name || without_zone.parse::<Ipv6Addr>().is_ok() { Ok(()) } else { Err(misplaced("host")) }
 }
 
-/// The path after `sqlite:` or `file:`, which messages show.
+/// Returns the path after `sqlite:` or `file:`. Messages show it, so it must hold no login or parameters.
 pub fn local_path(url: &str) -> Result<&str> {
     static LOGIN_OR_PARAMETER: LazyLock<Regex> =
         LazyLock::new(|| pattern(&format!(r"(?is)..:.*@|[;?&]\s*[\w-]+\s*=|[,#\s]{SECRET_NAME}\s*=")));
@@ -101,7 +101,7 @@ fn host_and_port(server: &str) -> Result<(&str, &str)> {
     check_host(host).map(|()| (host, port))
 }
 
-/// The URL's parts under libpq's names (`user`, `password`, `host`, `port`, `dbname`), with its parameters.
+/// Returns the URL's parameters, and its parts under libpq's names (`user`, `password`, `host`, `port`, `dbname`).
 /// Several hosts or ports are joined by commas.
 pub fn parse(url: &str) -> Result<BTreeMap<String, String>> {
     let rest = url.split_once(':').and_then(|(_, rest)| rest.strip_prefix("//")).ok_or_else(invalid)?;

@@ -7,7 +7,7 @@ use ureq::config::ConfigBuilder;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 
-/// Follows no redirect, since one could lead a password to another host. Any status is an answer, not an error.
+/// Configures a client that follows no redirect, which could leak a password, and takes no status for an error.
 pub fn config() -> ConfigBuilder<AgentScope> {
     let roots = rustls_native_certs::load_native_certs().certs;
     let tls = TlsConfig::builder()

@@ -7,7 +7,7 @@ type Cancel = dyn Fn() + Send + Sync;
 static RUNNING: Mutex<Vec<Weak<Cancel>>> = Mutex::new(Vec::new());
 static IS_INTERRUPTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
 
-/// Lets a connection's statement be cancelled for as long as this is kept.
+/// Lets Ctrl-C cancel a connection's running statement, for as long as this value lives.
 pub struct Cancellable {
     _cancel: Arc<Cancel>,
 }
@@ -26,7 +26,7 @@ impl Cancellable {
     }
 }
 
-/// Nothing more is committed after this.
+/// Cancels every running statement. Nothing is committed after this call.
 pub fn cancel_all() {
     IS_INTERRUPTED.store(true, std::sync::atomic::Ordering::SeqCst);
     let running: Vec<_> =

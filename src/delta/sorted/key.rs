@@ -2,17 +2,17 @@
 
 use std::cmp::Ordering;
 
-/// A key's first bytes, which mostly decide its order.
+/// Returns a key's first eight bytes as a number, padded with zeros. They usually decide the key's order.
 #[inline]
 pub(super) fn start_of(key: &[u8]) -> u64 {
     let padded = || std::array::from_fn(|position| key.get(position).copied().unwrap_or(0));
     u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
 }
 
-/// Is ordered as its bytes are.
+/// A key that sorts as its bytes do, but is usually compared by one number.
 #[derive(Clone, Copy, Eq)]
 pub struct SortKey<'a> {
-    /// `start_of` the bytes, and so all of a key that is one whole number.
+    /// The first eight bytes, from `start_of`. They hold the whole of a key that is one integer.
     pub start: u64,
     pub bytes: &'a [u8],
 }

@@ -5,7 +5,7 @@ use crate::error::Result;
 
 /// The entries of several runs, in the order of their keys. Of equal keys, the later run's comes first.
 pub struct MergedRuns<'a> {
-    /// The next entry is the last cursor's.
+    /// The cursors are in descending order, so the last one holds the next entry.
     #[expect(clippy::vec_box, reason = "cursors move in the list")]
     cursors: Vec<Box<RunCursor<'a>>>,
 }

@@ -32,7 +32,7 @@ mod tests {
         Ok(seen)
     }
 
-    /// Mostly short and alike, with lengths around those at which the code takes another path.
+    /// Returns random bytes, mostly few and alike, with lengths near those at which the code takes another path.
     fn bytes(random: &mut StdRng) -> Vec<u8> {
         let length = match random.random_range(0..1000) {
             0 => 70_000,

@@ -43,7 +43,7 @@ impl SortedRun {
     }
 }
 
-/// Takes entries in the order of their keys.
+/// Writes a run. The caller must push the entries in the order of their keys.
 pub struct RunWriter {
     run: SortedRun,
     buffer: Vec<u8>,
@@ -62,7 +62,7 @@ impl RunWriter {
         self.push_sharing(shared, key, value)
     }
 
-    /// For a caller that knows how many bytes each key shares with the one before.
+    /// Pushes an entry whose key is known to share its first `shared` bytes with the previous key.
     #[inline]
     pub(super) fn push_sharing(&mut self, shared: usize, key: &[u8], value: &[u8]) -> Result<()> {
         if self.buffer.len() >= BUFFER_BYTES {
@@ -92,13 +92,13 @@ pub(super) struct RunCursor<'a> {
     /// The part of the run that is in memory.
     window: Vec<u8>,
     key: Vec<u8>,
-    /// `start_of` the key.
+    /// The first eight bytes of `key`, from `start_of`.
     start: u64,
-    /// In the window. The next entry follows it.
+    /// The range of the current value in `window`. The next entry starts where it ends.
     value: Range<usize>,
     /// Whether the entry before had the same key.
     pub repeats: bool,
-    /// Its run's place among those merged.
+    /// The run's position among the merged runs. For equal keys, the higher rank comes first.
     pub rank: usize,
 }
 
@@ -106,14 +106,14 @@ pub fn damaged() -> Error {
     Error::run("the saved checksums are damaged").hint("run once with --full")
 }
 
-/// Has the bits of a start's first `bytes`.
+/// Returns a mask that keeps the first `bytes` bytes of a key's `start`.
 #[inline]
 fn first(bytes: usize) -> u64 {
     !u64::MAX.unbounded_shr(8 * bytes as u32)
 }
 
 impl<'a> RunCursor<'a> {
-    /// Stands before the first entry.
+    /// Returns a cursor that stands before the run's first entry.
     pub fn new(run: &'a mut SortedRun, rank: usize) -> Result<Self> {
         run.file.rewind().map_err(temporary::failure)?;
         Ok(RunCursor { run, window: vec![], key: vec![], start: 0, value: 0..0, repeats: false, rank })
@@ -129,10 +129,10 @@ impl<'a> RunCursor<'a> {
         Entry { key: self.key(), value: &self.window[self.value.clone()] }
     }
 
-    /// `false` at the end of the run.
+    /// Moves to the next entry. Returns `false` at the end of the run.
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
-        // Most entries are short and follow a like key. Copying a whole word is quicker than copying a part of one.
+        // Most entries are short and share a prefix with the last key. A whole word is copied faster than a part.
         if let Some(&[shared @ ..0x80, rest @ ..=8, value @ ..0x80, ref body @ ..]) =
             self.window[self.value.end..].first_chunk::<{ 3 + 8 + 0x80 }>()
             && let Some(word) = body.first_chunk::<8>()
@@ -170,7 +170,7 @@ impl<'a> RunCursor<'a> {
         Ok(true)
     }
 
-    /// Brings that many more bytes into the window, unless the run ends first.
+    /// Returns whether the window has `bytes` unread bytes, after reading more of the run if needed.
     #[inline]
     fn has(&mut self, bytes: usize) -> Result<bool> {
         if self.window.len() - self.value.end < bytes {

@@ -8,11 +8,11 @@ use crate::error::Result;
 const FIRST_RUN_BYTES: usize = 4 << 20;
 const LARGEST_RUN_BYTES: usize = 64 << 20;
 
-/// Takes entries in any order.
+/// Takes entries in any order, and writes them out as sorted runs.
 #[derive(Default)]
 pub struct Sorter {
     bytes: Vec<u8>,
-    /// `start_of` the key; then where the key starts, and where it and the value end.
+    /// For each entry: its key's `start_of`, and the offsets in `bytes` of the key, the value and the value's end.
     index: Vec<(u64, u32, u32, u32)>,
     runs: Vec<SortedRun>,
 }
@@ -28,8 +28,8 @@ impl Sorter {
         if self.bytes.len() + size_of_val(&self.index[..]) >= limit { self.spill() } else { Ok(()) }
     }
 
-    /// A table's rows mostly come in order, but for the updated ones. The sort finds no run between those, and is quick
-    /// once each is moved to the end. It cannot be told from its neighbour, so that goes too.
+    /// Moves out-of-order entries to the end, so that the sort finds one long sorted stretch: rows mostly arrive in
+    /// order, except for updated ones. Of two neighbours that are out of order, either may be the stray, so both move.
     fn set_strays_aside(&mut self) {
         let mut in_order = 0;
         let mut strays = Vec::new();

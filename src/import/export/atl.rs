@@ -6,7 +6,7 @@ use super::model::*;
 use super::tokens::{self, Token, parts};
 use crate::error::{Error, Result};
 
-/// Leaves out editor state and GUIDs.
+/// Returns the tokens without the editor's state and the GUIDs.
 fn logic(tokens: Vec<Token>) -> Vec<Token> {
     let mut kept: Vec<Token> = Vec::new();
     for token in tokens {
@@ -20,7 +20,7 @@ fn logic(tokens: Vec<Token>) -> Vec<Token> {
     kept
 }
 
-/// Parts the tokens from the options that any `SET(...)` among them gives.
+/// Separates the options in any `SET(...)` from the other tokens.
 fn with_options(tokens: &[Token]) -> (Vec<Token>, ObjectOptions) {
     let mut rest: Vec<Token> = Vec::new();
     let mut options = ObjectOptions::default();
@@ -46,7 +46,7 @@ fn after<'t>(tokens: &'t [Token], words: &[&str]) -> Option<&'t [Token]> {
     start.iter().zip(words).all(|(token, word)| token.is(word)).then_some(rest)
 }
 
-/// What is in the parentheses after `word`.
+/// Returns the tokens in the parentheses after `word`.
 fn list<'t>(tokens: &'t [Token], word: &str) -> &'t [Token] {
     tokens.windows(2).find_map(|pair| pair[1].group().filter(|_| pair[0].is(word))).unwrap_or(&[])
 }
@@ -68,7 +68,7 @@ fn fields(tokens: &[Token]) -> Vec<ExportedField> {
     parts(tokens, ",").into_iter().filter(|part| after(part, &["PRIMARY", "KEY"]).is_none()).map(field).collect()
 }
 
-/// The parts of the dotted name that the tokens start with. An owner may be empty.
+/// Returns the parts of the dotted name that the tokens start with. The owner's part may be empty.
 fn dotted(tokens: &[Token]) -> Vec<String> {
     let mut names = vec![String::new()];
     for token in tokens {
@@ -111,7 +111,7 @@ fn source(tokens: &[Token]) -> Option<ExportedSource> {
     }
 }
 
-/// Cuts off the clause that starts with these words.
+/// Cuts the clause that starts with `words` off the end of `tokens`, and returns its body.
 fn last_clause<'t>(tokens: &mut &'t [Token], words: &[&str]) -> &'t [Token] {
     let is_start =
         |at: &usize| after(&tokens[*at..], words).is_some() && !tokens[..*at].last().is_some_and(|last| last.is("."));
@@ -158,7 +158,7 @@ fn node(statement: &[Token]) -> DataflowNode {
     DataflowNode { operation: operation.unwrap_or_else(unknown), inputs, outputs, options }
 }
 
-/// What stands before the first BEGIN, between it and the last END, and after that.
+/// Splits an object into three parts, at its first BEGIN and its last END.
 fn sections(object: &[Token]) -> Result<[&[Token]; 3]> {
     let begin = object.iter().position(|token| token.is("BEGIN"));
     let end = object.iter().rposition(|token| token.is("END"));
@@ -201,7 +201,7 @@ fn procedure(object: &[Token], kind: ProcedureKind) -> Result<Procedure> {
                         first_name(tokens)
                     )));
                 }
-                // What it calls belongs to the job, and so is held up with it.
+                // Calls inside an unknown statement still join the job, so that its `todo` blocks their flows too.
                 statements.extend((0..tokens.len()).filter_map(|start| call(&tokens[start..])));
             }
         }

@@ -1,4 +1,4 @@
-//! A dataflow as a flow, in which each view is a step.
+//! Converts a dataflow to a flow, in which each view is a step.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,7 @@ use super::model::{
 use super::tokens::{self, Token};
 use crate::import::draft::{DraftFlow, DraftStep};
 
-/// What to use for the transforms whose options no export at hand has shown.
+/// What to use in place of each transform that is not converted, because its options' format is not known.
 const ADVICE: [(&str, &str); 11] = [
     ("table_comparison", "`mode: sync` or `upsert`"),
     ("history_preserving", "`mode: history`"),
@@ -31,7 +31,7 @@ pub struct DataflowBuilder<'c, 'e> {
     pub conversion: &'c mut Conversion<'e>,
     pub context: ExpressionScope,
     pub flow: DraftFlow,
-    /// By the view's name in lower case.
+    /// The columns of each view so far, by the view's name in lower case.
     views: HashMap<String, Vec<ExportedField>>,
 }
 
@@ -90,7 +90,7 @@ impl DataflowBuilder<'_, '_> {
         self.views.get(&view.to_lowercase()).cloned().unwrap_or_default()
     }
 
-    /// `columns` are those of a view that does not list its own.
+    /// Adds the step for a view. `columns` is used if the view lists no columns of its own.
     fn step(&mut self, view: &View, step: DraftStep, columns: &[ExportedField]) {
         let columns = if view.columns.is_empty() { columns } else { &view.columns };
         if self.views.insert(view.name.to_lowercase(), columns.to_vec()).is_some() {
@@ -137,7 +137,7 @@ impl DataflowBuilder<'_, '_> {
         }
     }
 
-    /// Keeps the steps around it connected.
+    /// Adds a `todo` for a node that is not converted, and placeholder steps that keep its neighbours connected.
     fn stand_in(&mut self, node: &DataflowNode, kind: &str, passed: &[ExportedField]) {
         let what = match &node.operation {
             Operation::Transform(name) => format!("a {name} transform"),
@@ -182,7 +182,7 @@ impl DataflowBuilder<'_, '_> {
         }
     }
 
-    /// Data Services converts each value to its column's type.
+    /// Returns one item of a select list, with a cast, since Data Services converts a value to its column's type.
     fn mapping(&mut self, value: &Expression, column: &ExportedField) -> String {
         let sql = self.sql(value);
         let name = identifier(&column.name);
@@ -213,7 +213,7 @@ impl DataflowBuilder<'_, '_> {
         format!("select{}\n  {values}{}", if select.is_distinct { " distinct" } else { "" }, clauses.format(""))
     }
 
-    /// The filter for each output of a Case. `None` unless every output is known by its label.
+    /// Returns the filter for each output of a Case transform, or `None` if an output matches no label.
     fn branches(&mut self, node: &DataflowNode) -> Option<Vec<String>> {
         let option = |name: &str, number: usize| {
             [format!("{name}{number}"), format!("{name}_{number}")]

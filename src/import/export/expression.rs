@@ -1,4 +1,4 @@
-//! Data Services' expressions as downflow's SQL.
+//! Converts Data Services' expressions to downflow's SQL.
 
 use std::collections::HashMap;
 
@@ -16,11 +16,11 @@ const SAME_FUNCTIONS: &str = "abs add_months ascii avg ceil chr count date_diff 
     is_valid_time last_date length ln lower lpad ltrim ltrim_blanks ltrim_blanks_ext match_pattern max min mod month nvl \
     power quarter replace_substr round rpad rtrim rtrim_blanks rtrim_blanks_ext sqrt sum sysdate systime to_char to_date \
     to_decimal trunc upper word word_ext year";
-/// Words that a parenthesis may follow without a call.
+/// The words that a parenthesis may follow without making a function call.
 const OPERATORS: [&str; 6] = ["and", "or", "not", "in", "like", "between"];
 const SIGNS: [&str; 14] = ["+", "-", "*", "/", "%", "||", "=", "<", ">", "<=", ">=", "<>", "!=", ","];
 
-/// Where the meaning here is PostgreSQL's, and Data Services' is not known to be the same.
+/// Operators and functions that have PostgreSQL's meaning here, which may differ from Data Services'.
 const CAUTIONS: [(&str, &str); 4] = [
     ("/", "a whole number divided by another is whole, so `7 / 2` is 3"),
     ("||", "the result is NULL if either side is"),
@@ -38,7 +38,7 @@ pub fn identifier(name: &str) -> String {
     if is_word { Name::loose(name.to_lowercase()).in_sql() } else { Name::exact(name).to_string() }
 }
 
-/// There a reserved word needs no quotes, and so still matches in any case.
+/// Spells a name that follows a dot. There a reserved word needs no quotes, so it still ignores letter case.
 fn after_dot(name: &str) -> String {
     if name.chars().all(|character| character == '_' || character.is_alphabetic()) {
         name.to_lowercase()
@@ -51,7 +51,7 @@ pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-/// What the expressions of one dataflow, job or function are read in.
+/// The context in which the expressions of one dataflow, job or function are converted.
 #[derive(Default)]
 pub struct ExpressionScope {
     /// The SQL for each parameter, by its name in lower case.
@@ -76,7 +76,7 @@ impl Conversion<'_> {
             .collect()
     }
 
-    /// The SQL for the first tokens, and how many those are.
+    /// Converts the first few tokens. Returns their SQL, and how many tokens were used.
     fn piece(&mut self, tokens: &[Token], context: &mut ExpressionScope) -> (String, usize) {
         let is_operator = |token: &Token| OPERATORS.iter().any(|word| token.is(word));
         let path = tokens
@@ -158,7 +158,7 @@ impl Conversion<'_> {
         {
             let advice = if name.starts_with("lookup") { "; a `lookup` step does that" } else { "" };
             context.todo.insert(format!("the function `{name}` is not converted{advice}"));
-            // Its arguments may be a command with a password.
+            // The arguments are dropped, since they may hold a command with a password.
             return format!("{}(null)", plain_name(&name));
         }
         let arguments = written.iter().map(|argument| self.sql(argument, context)).collect_vec();
@@ -181,7 +181,7 @@ impl Conversion<'_> {
         }
     }
 
-    /// Whether the export has a function of this name that only returns an expression. It is converted at its first call.
+    /// Returns whether the export defines this function as one RETURN, and converts it at its first call.
     fn own_function(&mut self, name: &str, caller: &mut ExpressionScope) -> bool {
         let mut functions = self.export.procedures.iter().filter(|procedure| procedure.kind == ProcedureKind::Function);
         let Some(function) = functions.find(|function| function.name.to_lowercase() == name) else { return false };

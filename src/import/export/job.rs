@@ -1,4 +1,4 @@
-//! A job as the list of the dataflows that it calls, and the values that it gives variables.
+//! Converts a job to the list of dataflows that it calls, and the values that it gives to variables.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use super::model::{ExportedField, Expression, Procedure, ProcedureKind, ScriptSt
 use super::tokens::{self, Token};
 use crate::import::draft::{DraftJob, DraftVariable, plain_name};
 
-/// Workflows that call one another twice over could otherwise multiply without end.
+/// Limits a job's size, which grows exponentially if each workflow calls the next one twice.
 const MOST_STATEMENTS: usize = 100_000;
 
 pub type Bindings = HashMap<String, String>;
@@ -27,7 +27,7 @@ struct JobWalk<'e> {
     statements: usize,
 }
 
-/// `value` is SQL.
+/// Returns the definition of a variable of type `ty`, whose value is the SQL expression `value`.
 pub fn variable(ty: &str, value: &str) -> DraftVariable {
     let text = value.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).map(|inner| inner.replace("''", "'"));
     match (value.parse(), text.filter(|text| literal(text) == value)) {
@@ -123,7 +123,7 @@ impl<'e> Conversion<'e> {
         self.sql(value, context)
     }
 
-    /// Gives the job without its flows, and the calls that it makes.
+    /// Returns the job, with its list of flows still empty, and the dataflow calls that it makes.
     pub fn job(&mut self, job: &'e Procedure) -> (DraftJob, Vec<(usize, Bindings)>) {
         let mut walk = JobWalk::default();
         for declared in &job.variables {

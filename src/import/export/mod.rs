@@ -1,4 +1,4 @@
-//! A Data Services export as a project.
+//! Converts a Data Services export to a project.
 
 pub mod atl;
 mod dataflow;
@@ -55,7 +55,7 @@ fn only_prints(statement: &[Token]) -> bool {
 }
 
 impl Conversion<'_> {
-    /// Its name in the project, which has it from now on. An owner that all its tables have becomes its `schema`.
+    /// Adds a datastore if it is new, and returns its name. An owner that all its tables share becomes its `schema`.
     fn datastore(&mut self, theirs: &str) -> String {
         let name = plain_name(theirs);
         if self.draft.config.datastores.contains_key(&name) {
@@ -85,7 +85,7 @@ impl Conversion<'_> {
         name
     }
 
-    /// Data Services lets several loads take turns on a table that one of them empties.
+    /// Adds a `todo` where loads of one table conflict: one of them replaces it, or one flow loads it twice.
     fn find_rivals(&mut self) {
         let targets =
             self.draft.flows.iter().flat_map(|(name, flow)| flow.targets.iter().map(move |target| (name, target)));

@@ -6,7 +6,7 @@ use super::tokens::Token;
 
 pub type Expression = Vec<Token>;
 
-/// By name in lower case. An option has a value for each of its object's configurations.
+/// An object's options, by name in lower case. An option has one value for each of the object's configurations.
 #[derive(Clone, Default)]
 pub struct ObjectOptions(BTreeMap<String, Vec<String>>);
 
@@ -17,7 +17,7 @@ impl ObjectOptions {
         if name.starts_with("ui_") {
             return;
         }
-        // An option may be a document of further options.
+        // An option's value may be an XML document that holds further options.
         match roxmltree::Document::parse(if super::xml::is_shallow(&value) { &value } else { "" }) {
             Ok(nested) => self.add_leaves(nested.root_element()),
             Err(_) => self.0.entry(name).or_default().push(value),
@@ -31,7 +31,7 @@ impl ObjectOptions {
         }
     }
 
-    /// Empty if it is not set.
+    /// Returns the option's first value, or empty text if it is not set.
     pub fn get(&self, name: &str) -> &str {
         self.0.get(name).and_then(|values| values.first()).map_or("", String::as_str)
     }
@@ -49,7 +49,7 @@ impl ObjectOptions {
         self.0.get(name).is_some_and(|values| values.iter().any(|value| *value != values[0]))
     }
 
-    /// The names of those that have a value.
+    /// Returns the names of the options that have a value.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let set = self.0.iter().filter(|(_, values)| values.iter().any(|value| !value.trim().is_empty()));
         set.map(|(name, _)| name.as_str())
@@ -60,7 +60,7 @@ impl ObjectOptions {
 #[derive(Clone, Default)]
 pub struct ExportedField {
     pub name: String,
-    /// As downflow's SQL writes it; empty if that has none like it.
+    /// The type in downflow's SQL. It is empty if downflow has no matching type.
     pub ty: String,
     pub is_key: bool,
 }
@@ -81,7 +81,7 @@ pub fn sql_type(name: &str, sizes: &[u32]) -> String {
     }
 }
 
-/// The type that the tokens start with, such as `DECIMAL(10, 2)`.
+/// Returns the SQL for the type that the tokens start with, such as `DECIMAL(10, 2)`.
 pub fn written_type(tokens: &[Token]) -> String {
     let size = |token: &Token| if let Token::Number(digits) = token { digits.parse().ok() } else { None };
     let sizes: Vec<u32> = tokens.get(1).and_then(Token::group).unwrap_or(&[]).iter().filter_map(size).collect();
@@ -119,7 +119,7 @@ pub enum Operation {
     Query(ExportedSelect),
     Transform(String),
     Load(Stored),
-    /// Says what it is.
+    /// A node that is not understood, with a description of it for the report.
     Unknown(String),
 }
 
@@ -154,7 +154,7 @@ pub enum ScriptStatement {
         value: Expression,
     },
     Return(Expression),
-    /// Says what it is, and never quotes it, since scripts hold passwords.
+    /// A statement that is not understood. Its description never quotes it, since scripts hold passwords.
     Unknown(String),
 }
 
@@ -181,7 +181,7 @@ pub struct Export {
     pub formats: Vec<(View, ObjectOptions)>,
     pub dataflows: Vec<Dataflow>,
     pub procedures: Vec<Procedure>,
-    /// Objects of other kinds.
+    /// The kind and name of each object that fits none of the lists above.
     pub others: Vec<String>,
 }
 

@@ -10,7 +10,7 @@ use super::model::{ExportedField, ObjectOptions, Stored};
 use crate::import::draft::{DraftDatastore, DraftStep, DraftTarget, FileTable, plain_name, unused};
 use crate::store::file::paths;
 
-/// Options that change which rows or values arrive.
+/// Returns whether an option changes which rows or values are loaded.
 fn has_logic(name: &str, options: &ObjectOptions) -> bool {
     let with_text = [
         "loader_pre_load",
@@ -44,7 +44,7 @@ impl DataflowBuilder<'_, '_> {
         }
     }
 
-    /// A format's columns go by position, so its header is skipped and not read.
+    /// Converts a file format. Data Services reads its columns by position, so a source's header is skipped.
     fn file_table(&mut self, format: &str, path: &str, is_target: bool) -> FileTable {
         let mut table = FileTable { path: path.replace('\\', "/"), ..FileTable::default() };
         if paths::leads_out(&table.path) {

@@ -1,4 +1,4 @@
-//! Data Services' language as tokens, with what is in parentheses as one.
+//! Splits Data Services' language into tokens. A group in parentheses is one token.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ pub enum Token {
     Quoted(String),
     Text(String),
     Number(String),
-    /// Without its `$`.
+    /// A variable's name, without its first `$`.
     Variable(String),
     Sign(String),
     Group(Vec<Token>),
@@ -34,12 +34,12 @@ impl Token {
     }
 }
 
-/// The parts between separators, leaving out empty ones.
+/// Splits the tokens at each separator, and leaves out empty parts.
 pub fn parts<'t>(tokens: &'t [Token], separator: &str) -> Vec<&'t [Token]> {
     tokens.split(|token| token.is(separator)).filter(|part| !part.is_empty()).collect()
 }
 
-/// A backslash before another letter stays, as in a path.
+/// Removes the backslash before a quote or a backslash. Any other backslash stays, as in a Windows path.
 fn unescaped(text: &str) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"\\([\\'"])"#).expect("a valid pattern"));
     ESCAPE.replace_all(text, "$1").into()

@@ -8,10 +8,10 @@ use super::tokens::{self, Token};
 use crate::error::{Error, Result};
 use crate::plan::parse::DEEPEST_NESTING;
 
-/// These say nothing of what their parent does.
+/// The elements that do not affect what their parent does.
 const DECORATION: [&str; 5] = ["DIUIOptions", "DIAttributes", "DIProperties", "DIAnnotation", "DIDescription"];
 
-/// The parser goes down by recursion.
+/// Returns whether the XML is shallow enough for the parser, which recurses and could overflow the stack.
 pub fn is_shallow(text: &str) -> bool {
     let mut depth = 0usize;
     text.as_bytes().windows(2).all(|pair| {
@@ -72,7 +72,7 @@ fn view(element: Element) -> View {
     View { name: attribute(element, "name"), columns: named(element, "DIElement").map(field).collect() }
 }
 
-/// Those that it has, however they are wrapped. `None` if one cannot be read.
+/// Returns the expressions in an element, at any depth, or `None` if one of them cannot be read.
 fn expressions(element: Element) -> Option<Vec<Expression>> {
     if tag(element) != "DIExpression" {
         let lists = children(element).map(|child| expressions(child).filter(|found| !found.is_empty()));
@@ -95,7 +95,7 @@ fn source(element: Element) -> Option<ExportedSource> {
     Some(ExportedSource::Join { is_outer, sides: [source(left)?, source(right)?].into(), on: expression(on)? })
 }
 
-/// The direction of a key is beside its expression.
+/// Reads the keys of ORDER BY. A key's direction is in an attribute, not in its expression.
 fn sort_keys(list: Element) -> Option<Vec<Expression>> {
     let key = |item: Element| {
         let is_descending = |part: Element| {
@@ -179,7 +179,7 @@ fn add_statements(parent: Element, statements: &mut Vec<ScriptStatement>) {
         };
         let is_known = known.is_some();
         statements.push(known.unwrap_or_else(|| ScriptStatement::Unknown(format!("a {}", tag(step)))));
-        // What it calls belongs to the job, and so is held up with it.
+        // Calls inside an unknown step still join the job, so that its `todo` blocks their flows too.
         let calls = step.descendants().filter(|inner| !is_known && tag(*inner) == "DICallStep");
         statements.extend(calls.map(|call| ScriptStatement::Call { name: attribute(call, "name"), arguments: vec![] }));
     }

@@ -1,4 +1,4 @@
-//! A SQL script as a job: each load is a flow, and the statements between them run as they are written.
+//! Converts a SQL script to a job: each load is a flow, and the statements between them run as they are written.
 
 mod split;
 mod statement;
@@ -16,7 +16,7 @@ use split::WrittenStatement;
 use statement::{ScriptAction, ScriptLoad, ScriptQuery};
 
 const DATASTORE: &str = "db";
-/// The statements that mean the same on any connection.
+/// The first words of the statements that mean the same on any connection, and so can run as hooks.
 const RUN_AS_WRITTEN: &str = "alter analyze call cluster comment create delete do drop grant insert merge refresh reindex \
     replace revoke select truncate update vacuum with";
 
@@ -32,7 +32,7 @@ fn with_names(query: &str, columns: &[Name]) -> String {
     format!("select * from (\n{query}\n) as result ({})", columns.iter().map(Name::in_sql).join(", "))
 }
 
-/// The CTE's lines, less the margin that all but the first have.
+/// Returns the query's text without the indentation that all its lines after the first share.
 fn unindented(query: &ScriptQuery) -> String {
     let margin = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
     let least = query.text.lines().skip(1).filter(|line| !line.trim().is_empty()).map(margin).min().unwrap_or(0);
@@ -45,7 +45,7 @@ fn unindented(query: &ScriptQuery) -> String {
 struct Script<'a> {
     name: String,
     statements: Vec<(WrittenStatement<'a>, ScriptAction)>,
-    /// By table, the positions of the statements that load it.
+    /// The positions of the statements that load each table.
     loads: HashMap<String, Vec<usize>>,
     /// Each temporary table, and the lasting one that stands in for it.
     temporary: Vec<(Vec<Name>, String)>,
@@ -53,7 +53,7 @@ struct Script<'a> {
 }
 
 impl Script<'_> {
-    /// The statement that empties a table for its only load, so that both together are `replace`.
+    /// Finds the statement that empties or drops a table before its only load. The two together become `replace`.
     fn emptier(&self, position: usize, load: &ScriptLoad) -> Option<usize> {
         let earlier =
             self.statements[..position].iter().rposition(|(statement, _)| mentions(statement, &load.table))?;
@@ -110,7 +110,7 @@ impl Script<'_> {
             () if is_alone && (load.creates || is_emptied) => "replace",
             () => "append",
         };
-        // A table that is replaced can have no other writer.
+        // `replace` allows no other writer, so a table with several loads is dropped by a hook instead.
         if load.creates && !is_alone {
             flow.before.push(DraftHook { sql: format!("drop table if exists {table}") });
         }
@@ -119,7 +119,7 @@ impl Script<'_> {
         flow.targets.push(DraftTarget { table: format!("{DATASTORE}.{table}"), from, mode, key, by_position });
     }
 
-    /// Why a statement cannot simply be run by itself.
+    /// Returns the reason why a statement cannot run by itself as a hook, if there is one.
     fn obstacle(&self, statement: &WrittenStatement) -> Option<&'static str> {
         let is_temporary = |word: &String| word == "temp" || word == "temporary";
         match statement.words.first().map_or("", String::as_str) {

@@ -37,7 +37,7 @@ impl<'t> Tokens<'t> {
         Ok(Tokens { text, starts: tokens.iter().map(start).collect(), tokens })
     }
 
-    /// With the comments, and without the blanks around it.
+    /// Returns the text of the tokens `first..end`, with its comments and without surrounding blanks.
     pub fn text(&self, first: usize, end: usize) -> &'t str {
         let offset = |index: usize| self.starts.get(index).copied().unwrap_or(self.text.len());
         self.text[offset(first)..offset(end.max(first))].trim()
@@ -47,9 +47,9 @@ impl<'t> Tokens<'t> {
 pub struct WrittenStatement<'t> {
     pub text: &'t str,
     pub line: u64,
-    /// Its names and keywords, in lower case.
+    /// The statement's names and keywords, in lower case.
     pub words: Vec<String>,
-    /// It holds statements of its own, or is a command of the client.
+    /// Whether the statement is a block of other statements, or a client's command such as `\copy`.
     pub is_foreign: bool,
     pub has_password: bool,
 }
@@ -59,7 +59,7 @@ impl WrittenStatement<'_> {
         self.words.iter().take(words.len()).eq(words)
     }
 
-    /// How `word` changes the depth of BEGIN and END. Outside a block, `begin` starts a transaction.
+    /// Returns how `word` changes the depth of BEGIN and END. A `begin` that starts a transaction does not count.
     fn nesting(&self, word: &str, depth: usize) -> isize {
         let previous = self.words.last().map_or("", String::as_str);
         let is_routine = || {

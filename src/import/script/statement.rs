@@ -21,13 +21,13 @@ pub struct ScriptLoad {
     pub table: Vec<Name>,
     pub creates: bool,
     pub is_temporary: bool,
-    /// That of an ON CONFLICT which updates all other columns.
+    /// The key of an ON CONFLICT clause that updates all other columns. It is empty without such a clause.
     pub key: Vec<Name>,
     pub ctes: Vec<(Name, ScriptQuery)>,
     pub query: ScriptQuery,
-    /// The query already names its columns as the list does.
+    /// Whether the query's own column names already match the statement's column list.
     pub is_named: bool,
-    /// Only the database's own dialect reads it.
+    /// Whether the statement parses only in MySQL's dialect, so that its query must be a `native:` step.
     pub is_native: bool,
 }
 
@@ -87,7 +87,7 @@ impl StatementReader<'_> {
         self.parser.parse_identifier().ok().map(|name| parse::name(&name))
     }
 
-    /// Empty where there is none.
+    /// Reads a list of columns in parentheses. Returns an empty list if none comes next.
     fn column_list(&mut self) -> Vec<Name> {
         let list =
             self.parser.maybe_parse(|parser| parser.parse_parenthesized_column_list(IsOptional::Optional, false));
@@ -100,7 +100,7 @@ impl StatementReader<'_> {
         Some((ScriptQuery { text: self.tokens.text(first, self.parser.index()).into(), columns }, parsed))
     }
 
-    /// A recursive WITH stays with its query.
+    /// Reads the CTEs of a WITH clause. A recursive or native WITH is left as part of its query.
     fn ctes(&mut self) -> Option<Vec<(Name, ScriptQuery)>> {
         let mut ctes = Vec::new();
         let is_recursive =

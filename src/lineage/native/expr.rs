@@ -1,4 +1,4 @@
-//! Expressions. Whatever their syntax, they depend on the columns that they name.
+//! Traces expressions. Whatever its syntax, an expression depends on the columns that it names.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -13,7 +13,7 @@ use crate::lineage::{Role, Trace};
 use crate::plan::catalog::Name;
 use crate::plan::parse;
 
-/// Another aggregate still gets its sources, only as a plain function.
+/// The known aggregates. Any other one is still traced to its sources, but as a plain function.
 const AGGREGATES: &[&str] = &[
     "array_agg",
     "avg",
@@ -38,7 +38,7 @@ struct ColumnMentions<'m, 'r, 'a> {
     trace: Trace,
     /// The role of each expression that is being visited, outermost first.
     roles: Vec<Role>,
-    /// The parts of calls that have a role of their own.
+    /// The parts of calls that have a role of their own, such as sort keys and window keys.
     special: HashMap<*const Expr, Role>,
     /// Words that look like columns, and are the names of arguments or fields.
     labels: Vec<*const Expr>,
@@ -48,7 +48,7 @@ struct ColumnMentions<'m, 'r, 'a> {
 }
 
 impl NativeReader<'_, '_> {
-    /// A selected value, which may be a plain copy.
+    /// Traces a selected value. A bare column counts as copied, and anything else as computed.
     pub(super) fn value(&mut self, expr: &Expr, scope: &NativeScope) -> Trace {
         match expr {
             Expr::Nested(inner) => self.value(inner, scope),
@@ -57,7 +57,7 @@ impl NativeReader<'_, '_> {
         }
     }
 
-    /// All that any piece of syntax names.
+    /// Traces all the columns that a piece of syntax names, as used in `role`.
     pub(super) fn mentioned(&mut self, syntax: &impl Visit, role: Role, scope: &NativeScope) -> Trace {
         let (trace, special, labels) = Default::default();
         let mut mentions = ColumnMentions {
@@ -85,14 +85,14 @@ impl ColumnMentions<'_, '_, '_> {
         self.trace.add(trace, role);
     }
 
-    /// The role of a part that has `own` within the current expression.
+    /// Returns the role that a part has in the whole, given its role `own` within the current expression.
     fn inner(&self, own: Role) -> Role {
         if self.role().is_value() { self.role().max(own) } else { self.role() }
     }
 
     fn column(&mut self, idents: &[ast::Ident]) {
         let parts = idents.iter().map(parse::name).collect_vec();
-        // Such as CURRENT_USER, or the DAY in MySQL's TIMESTAMPDIFF.
+        // Some keywords parse as columns, such as CURRENT_USER or the DAY in MySQL's TIMESTAMPDIFF.
         let is_keyword = |name: &Name| !name.quoted && ALL_KEYWORDS.contains(&name.text.to_uppercase().as_str());
         match self.scope.column(&parts) {
             Some(trace) => self.add(&trace),

@@ -1,4 +1,4 @@
-//! FROM: tables, subqueries, functions and joins.
+//! Traces FROM: its tables, subqueries, functions and joins.
 
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 
@@ -69,7 +69,7 @@ impl NativeReader<'_, '_> {
         Sources { named: vec![(schema, name, relation.clone())], all: relation }
     }
 
-    /// A function's rows: each column may come from any of its arguments, which also decide how many rows there are.
+    /// Traces a function in FROM. Any argument may feed any of its columns, and may decide how many rows there are.
     fn generated(&mut self, factor: &TableFactor, mut trace: Trace, scope: &NativeScope) -> NativeRelation {
         trace.merge(&self.mentioned(factor, Role::Computed, scope));
         NativeRelation { rows: Trace::all([&trace], Role::Join), ..NativeRelation::open(trace) }

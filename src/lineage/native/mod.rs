@@ -25,19 +25,19 @@ pub struct Traced {
 struct NativeReader<'r, 'a> {
     builder: &'r mut GraphBuilder<'a>,
     datastore: &'r str,
-    /// Where a name without a schema is looked for.
+    /// The schemas to search for a name that has none.
     schemas: Vec<String>,
-    /// Those in reach, innermost last.
+    /// The CTEs in scope, with the innermost last.
     ctes: Vec<(String, NativeRelation)>,
     reads: BTreeSet<TableId>,
 }
 
-/// The part of a function's result that does not come from its arguments.
+/// Returns the trace of what a database's function may read besides its arguments, which is unknown.
 pub fn unseen(function: &str) -> Trace {
     Trace::unknown(format!("the database's function `{function}` may read other tables"))
 }
 
-/// `result` describes the step's columns.
+/// Traces the SQL of a `native:` step, whose columns `result` describes.
 pub fn step(builder: &mut GraphBuilder, result: &Table, sql: &str) -> Traced {
     let first_schema = builder.planner.datastores.get(&result.datastore).ok().and_then(|opened| opened.schema.clone());
     read(builder, result, sql, first_schema).unwrap_or_else(|error| untraced(result, "the `native:` SQL", &error))
@@ -73,7 +73,7 @@ fn read(builder: &mut GraphBuilder, result: &Table, sql: &str, first_schema: Opt
 }
 
 impl NativeReader<'_, '_> {
-    /// The schemas that a table or function of this name may be in.
+    /// Returns the schemas that a table or function of this name may be in.
     fn schemas_of(&self, parts: &[Name]) -> Vec<Name> {
         match parts {
             [.., schema, _] => vec![schema.clone()],
@@ -115,7 +115,7 @@ impl NativeReader<'_, '_> {
         NativeRelation { columns: table.columns.iter().map(column).collect(), ..NativeRelation::default() }
     }
 
-    /// What a call depends on besides its arguments.
+    /// Returns what a call depends on besides its arguments. That is unknown if the database stores the function.
     fn function(&mut self, parts: &[Name]) -> Trace {
         let Some(name) = parts.last().map(|name| name.text.to_lowercase()) else { return Trace::default() };
         let schemas = self.schemas_of(parts);

@@ -1,4 +1,4 @@
-//! Whole queries: WITH, set operations and SELECT.
+//! Traces whole queries: WITH, set operations and SELECT.
 
 use itertools::Itertools;
 use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier};
@@ -19,7 +19,7 @@ impl NativeReader<'_, '_> {
             Some(ast::OrderByKind::Expressions(keys)) => keys.iter().map(|key| &key.expr).collect(),
             _ => vec![],
         };
-        // An order picks no rows unless they are counted.
+        // ORDER BY picks rows only together with LIMIT or FETCH.
         let is_limited = query.limit_clause.is_some() || query.fetch.is_some();
         let mut result = match &*query.body {
             SetExpr::Select(select) => self.select(select, &order, is_limited, outer),
@@ -38,7 +38,7 @@ impl NativeReader<'_, '_> {
 
     fn cte(&mut self, cte: &ast::Cte, is_recursive: bool, outer: &NativeScope) {
         let name = parse::name(&cte.alias.name).folded();
-        // SQLite needs no RECURSIVE.
+        // SQLite lets a CTE recurse without the word RECURSIVE.
         let may_recurse = is_recursive || self.stored(&[parse::name(&cte.alias.name)]).is_none();
         if !matches!(*cte.query.body, SetExpr::SetOperation { .. })
             || !parse::mentions(&cte.query, &name)
@@ -47,7 +47,7 @@ impl NativeReader<'_, '_> {
             let relation = self.query(&cte.query, outer).renamed(Some(&cte.alias));
             return self.ctes.push((name, relation));
         }
-        // The first round tells the columns' names. Later ones are traced until none adds more.
+        // The anchor gives the columns' names. Then the query is traced again until a round adds nothing.
         let mut so_far = NativeRelation::open(Trace::default());
         let mut anchor = &*cte.query.body;
         while let SetExpr::SetOperation { left, .. } = anchor {
@@ -155,7 +155,7 @@ impl NativeReader<'_, '_> {
         NativeRelation { columns: vec![(name, self.value(expr, scope))], ..NativeRelation::default() }
     }
 
-    /// Keys as in ORDER BY: a position, a selected column's name, or else an expression.
+    /// Traces keys as in ORDER BY, where each is a position, a selected column's name, or else an expression.
     fn keys(&mut self, keys: &[&ast::Expr], selected: &NativeRelation, role: Role, scope: &NativeScope) -> Trace {
         let names = Sources { all: selected.clone(), named: vec![] };
         let key = |key: &&ast::Expr| {
@@ -165,13 +165,13 @@ impl NativeReader<'_, '_> {
     }
 }
 
-/// The selected column that a key names by its position.
+/// Returns the selected column that a key such as `ORDER BY 2` names by its position.
 fn numbered<'r>(key: &ast::Expr, selected: &'r NativeRelation) -> Option<&'r Trace> {
     let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) = key else { return None };
     selected.columns.get(digits.parse::<usize>().ok()?.checked_sub(1)?).map(|(_, trace)| trace)
 }
 
-/// The name that PostgreSQL gives a column without an alias.
+/// Returns the name that PostgreSQL gives to a column without an alias.
 fn own_name(expr: &ast::Expr) -> String {
     let last = match expr {
         ast::Expr::Identifier(ident) => Some(parse::name(ident)),

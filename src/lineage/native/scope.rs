@@ -10,7 +10,7 @@ use crate::plan::parse;
 #[derive(Clone, Default, PartialEq)]
 pub struct NativeRelation {
     pub columns: Vec<(String, Trace)>,
-    /// What any further column comes from, where their names and number are not known, as of a function in FROM.
+    /// The trace of any further columns whose names and number are unknown, such as those of a function in FROM.
     pub others: Option<Trace>,
     pub rows: Trace,
 }
@@ -20,7 +20,7 @@ impl NativeRelation {
         NativeRelation { others: Some(others), ..NativeRelation::default() }
     }
 
-    /// As after `t.*`. Once there are columns without a number, none after them has a known position.
+    /// Adds the columns of `more`, as `t.*` does. Once `others` is set, no column's position is known.
     pub fn append(&mut self, more: &NativeRelation) {
         self.columns.extend(more.columns.iter().cloned());
         if let Some(others) = &more.others {
@@ -28,12 +28,12 @@ impl NativeRelation {
         }
     }
 
-    /// What a whole row of it comes from.
+    /// Returns the trace of a whole row, that is of all the columns together.
     pub fn whole(&self, role: Role) -> Trace {
         Trace::all(self.columns.iter().map(|(_, trace)| trace).chain(&self.others), role)
     }
 
-    /// Its columns by position, given that it has this many.
+    /// Returns the trace of each column by position, given that the relation has `width` columns.
     pub fn widened(&self, width: usize) -> Vec<Trace> {
         match &self.others {
             None if self.columns.len() == width => self.columns.iter().map(|(_, trace)| trace.clone()).collect(),
@@ -58,7 +58,7 @@ impl NativeRelation {
         self
     }
 
-    /// MySQL and SQLite ignore a column's letter case even in quotes.
+    /// Finds a column by its exact name, or else in any letter case, which MySQL and SQLite ignore even in quotes.
     pub fn column(&self, name: &Name) -> Option<&Trace> {
         let folded = name.folded();
         let loose = Name::loose(&name.text);
@@ -67,12 +67,12 @@ impl NativeRelation {
     }
 }
 
-/// What a FROM clause gives.
+/// The tables and columns that a FROM clause brings into scope.
 #[derive(Clone, Default)]
 pub struct Sources {
-    /// Each by its alias, and by its schema if it has no alias.
+    /// Each table with its schema and name. A table with an alias has that as its name, and no schema.
     pub named: Vec<(Option<String>, String, NativeRelation)>,
-    /// What `*` gives.
+    /// The columns that `*` selects.
     pub all: NativeRelation,
 }
 
@@ -88,7 +88,7 @@ impl<'s> NativeScope<'s> {
         NativeScope { sources: Some(sources), windows: outer.windows, outer: Some(outer) }
     }
 
-    /// Innermost first.
+    /// Returns the sources of this scope and of the scopes around it, innermost first.
     fn levels(&self) -> impl Iterator<Item = &Sources> {
         std::iter::successors(Some(self), |scope| scope.outer).filter_map(|scope| scope.sources)
     }
@@ -106,7 +106,7 @@ impl<'s> NativeScope<'s> {
         let (name, qualifier) = parts.split_last()?;
         if !qualifier.is_empty() {
             let of_table = self.table(qualifier).and_then(|table| table.column(name).or(table.others.as_ref()));
-            // Or else it is a field of a column.
+            // If the qualifier names no table, it may name a column, of which this is a field.
             return of_table.cloned().or_else(|| {
                 self.table(qualifier)
                     .is_none()

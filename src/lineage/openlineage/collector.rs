@@ -9,12 +9,12 @@ use crate::error::{Error, Result};
 use crate::store::http;
 
 const LONGEST_REQUEST: Duration = Duration::from_secs(5);
-/// For the events that are still on their way when the last flow has ended.
+/// How long to wait for the events that are still unsent when the last flow has ended.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub struct EventCollector {
     events: Sender<String>,
-    /// One for each event that was tried.
+    /// Receives one outcome for each event that the thread tried to post.
     outcomes: Receiver<Result<(), String>>,
     sent: usize,
 }
@@ -35,17 +35,17 @@ impl EventCollector {
                 _ = report.send(match &answer {
                     Ok(answer) if answer.status().is_success() => Ok(()),
                     Ok(answer) => Err(format!("it answered {}", answer.status())),
-                    // These would show the URL, which may hold a password.
+                    // The text of these errors would show the URL, which may hold a password.
                     Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Err("its URL or API key is not valid".into()),
                     Err(error) => Err(error.to_string()),
                 });
-                // One that is down would cost each further event its timeout.
+                // If the collector is down, each further event would wait for its own timeout.
                 if answer.is_err() {
                     break;
                 }
             }
         };
-        // Without the thread, `close` finds that nothing was delivered.
+        // If the thread cannot start, `close` reports that nothing was delivered.
         _ = std::thread::Builder::new().spawn(post_all);
         EventCollector { events, outcomes, sent: 0 }
     }

@@ -1,4 +1,4 @@
-//! The events, by version 2-0-2 of <https://openlineage.io/spec>.
+//! Builds the events, following version 2-0-2 of <https://openlineage.io/spec>.
 
 use std::collections::BTreeSet;
 
@@ -104,7 +104,7 @@ impl<'g> Datasets<'g> {
             let settings = &datastores.project.datastores.get(&table.datastore)?.as_ref().ok()?.settings;
             public_name(settings, &datastores.get(&table.datastore).ok()?.store, &table.table).ok()
         };
-        // Of a datastore that is down, not even the default schema is known.
+        // If a datastore is down, even its default schema is unknown, so the project's name for the table is used.
         let names = graph.tables.iter().map(|table| name(table).unwrap_or(("downflow".into(), table.name.clone())));
         Datasets { graph, names: names.collect() }
     }

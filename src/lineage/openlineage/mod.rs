@@ -28,7 +28,7 @@ struct Outlets {
 
 pub struct Emitter {
     namespace: String,
-    /// The run of each flow that has started.
+    /// The run id of each flow that has started.
     runs: Mutex<HashMap<String, Uuid>>,
     outlets: Mutex<Outlets>,
 }
@@ -38,7 +38,7 @@ fn file_warning(path: &Path, error: std::io::Error) -> Error {
 }
 
 impl Emitter {
-    /// `None` unless events are asked for. `folder` is the project's.
+    /// Returns `None` if no events are asked for. OPENLINEAGE_FILE is relative to `folder`, the project's folder.
     pub fn new(project: &Project, folder: &Path, file: Option<&Path>) -> Option<Emitter> {
         let setting = |name: &str| {
             project
@@ -71,7 +71,7 @@ impl Emitter {
     fn emit(&self, event: Value) {
         let line = format!("{event}\n");
         let mut outlets = self.outlets.lock().unwrap_or_else(PoisonError::into_inner);
-        // One write for each event keeps the lines of two runs apart.
+        // Each event is one write, so that the lines of two processes do not mix.
         if let Some((path, mut file)) = outlets.file.take() {
             match file.write_all(line.as_bytes()) {
                 Ok(()) => outlets.file = Some((path, file)),
@@ -97,7 +97,7 @@ impl Emitter {
         }
     }
 
-    /// Waits a while for the collector, and gives what went wrong.
+    /// Waits a limited time for the collector, and returns the warnings about any events that were lost.
     pub fn close(self) -> Vec<Error> {
         let outlets = self.outlets.into_inner().unwrap_or_else(PoisonError::into_inner);
         outlets.warnings.into_iter().chain(outlets.collector.and_then(|collector| collector.close().err())).collect()

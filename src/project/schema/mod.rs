@@ -1,4 +1,4 @@
-//! The keys of the project's files, for editors and for the manual. A test holds them to what the readers take.
+//! The keys of the project's files, for editors and for the manual. A test checks them against the readers.
 
 mod config;
 mod flow;
@@ -28,7 +28,7 @@ pub enum ValueSchema {
 pub struct Map {
     pub title: &'static str,
     pub required: &'static [&'static str],
-    /// Each with its meaning, in Markdown.
+    /// Each key, with the form of its value and its meaning in Markdown.
     pub keys: &'static [(&'static str, ValueSchema, &'static str)],
 }
 
@@ -77,7 +77,7 @@ impl Map {
         })
     }
 
-    /// For a whole file. Draft 7 is the latest that every YAML editor reads.
+    /// Returns the JSON Schema of a whole file. Draft 7 is the latest that every YAML editor reads.
     pub fn json_schema(&self) -> Json {
         let mut schema = self.object();
         schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();

@@ -14,7 +14,7 @@ thread_local! {
     static ASKED: RefCell<BTreeSet<Words>> = RefCell::default();
 }
 
-/// Hears of the keys that a map may have, and of a value's choices.
+/// Records the keys that a reader allows in a map, or the choices that it allows for a value.
 pub fn record<'w>(words: impl IntoIterator<Item = &'w str>) {
     ASKED.with_borrow_mut(|asked| asked.insert(words.into_iter().map(Into::into).collect()));
 }
@@ -45,7 +45,7 @@ targets:
   - {table: db.raw.*, from: db.*, except: [tmp_*]}";
 
 impl ValueSchema {
-    /// This value and all that can be within it.
+    /// Returns this schema and all the schemas nested in it.
     pub fn parts(&self) -> Vec<&ValueSchema> {
         let inner = match self {
             ValueSchema::List(inner) | ValueSchema::Named(inner) => vec![*inner],
@@ -76,7 +76,7 @@ fn the_schema_has_the_keys_and_choices_that_are_read() {
     let described: BTreeSet<Words> = files.iter().flat_map(ValueSchema::parts).filter_map(words).collect();
     let without =
         |words: Words, left_out: &[&str]| words.into_iter().filter(|word| !left_out.contains(&word.as_str())).collect();
-    // The readers of a delta know the other kinds' words, only to hint at them. A plain target lacks a pattern's keys.
+    // A delta's reader knows the other kinds' words only to give hints. A plain target lacks a pattern's keys.
     let asked = ASKED.take().into_iter().map(|words| match words {
         _ if words.contains("hash") => without(words, &["watermark", "log_table"]),
         _ if words.contains("watermark") => without(words, &["log_table"]),

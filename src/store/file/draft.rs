@@ -1,4 +1,4 @@
-//! The next version of a target's file. All that can be foreseen fails while it is made, before any database commits.
+//! The next version of a target's file. Foreseeable failures come while it is written, before any database commits.
 
 use std::fs::{File, Metadata};
 use std::io::ErrorKind;
@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 
-/// A file that takes its place only at `commit`.
+/// A temporary file that replaces the target's file only at `commit`.
 pub struct Draft {
     file: NamedTempFile,
     path: PathBuf,
@@ -18,7 +18,7 @@ fn about(path: &Path) -> impl Fn(std::io::Error) -> Error {
     move |error| Error::run(format!("cannot write {}: {error}", path.display()))
 }
 
-/// What is known of the file that a target would replace, if there is one.
+/// Returns the metadata of the file that a target would replace, if there is one.
 pub fn existing(path: &Path) -> Result<Option<Metadata>> {
     match path.metadata() {
         Ok(facts) if facts.is_file() => Ok(Some(facts)),
@@ -32,7 +32,7 @@ pub fn existing(path: &Path) -> Result<Option<Metadata>> {
     }
 }
 
-/// Why `new` could not be renamed over `old`, although it could be created in `folder`.
+/// Returns why `new` could not be renamed over `old`, although it could be created in `folder`.
 #[cfg(unix)]
 fn obstacle(old: &Metadata, new: &Metadata, folder: &Metadata) -> Option<&'static str> {
     use std::os::unix::fs::MetadataExt;
@@ -48,7 +48,7 @@ fn obstacle(old: &Metadata, _: &Metadata, _: &Metadata) -> Option<&'static str> 
 }
 
 impl Draft {
-    /// The caller holds the folder's lock, so a draft that is there was left by a run that was killed.
+    /// Starts a draft. The caller holds the folder's lock, so any older draft is from a killed run and is removed.
     pub(super) fn create(path: PathBuf) -> Result<Draft> {
         let folder = path.parent().unwrap_or(&path);
         let name = format!(".{}.downflow", path.file_name().unwrap_or_default().to_string_lossy());
@@ -69,7 +69,7 @@ impl Draft {
         self.file.as_file().try_clone().map_err(about(&self.path))
     }
 
-    /// Call this once all rows are written. A full disk may show only now.
+    /// Flushes the draft to disk. Call this once all rows are written, since a full disk may show only now.
     pub fn save(&self) -> Result<()> {
         self.file.as_file().sync_all().map_err(about(&self.path))?;
         existing(&self.path).map(drop)

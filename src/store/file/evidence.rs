@@ -10,17 +10,17 @@ use super::spelling::{ISO, Spelling, moment};
 use crate::error::{Error, Result};
 use crate::value::{Type, text, time};
 
-/// Spellings other than year-month-day. A time of day may follow each.
+/// The date formats besides year-month-day. A time of day may follow each.
 const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
 const UNMISTAKABLE: [&str; 6] = ["%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d. %B %Y"];
 const SHORT_YEARS: [&str; 4] = ["%d/%m/%y", "%m/%d/%y", "%d-%b-%y", "%d.%m.%y"];
 
-/// Every database has decimals of this size. Exponents that lead past it make a column one of floats.
+/// Every database has decimals of this size. If an exponent leads past it, the column is read as floats.
 const MOST_DIGITS: usize = 38;
 const MOST_PLACES: usize = 30;
 
-/// Whether it is a date in any of the spellings that are found out.
+/// Whether the text is a date in any of the formats that downflow detects.
 pub fn is_date(text: &str) -> bool {
     let mut formats = DAY_FIRST.into_iter().chain(MONTH_FIRST).chain(UNMISTAKABLE).chain(SHORT_YEARS).chain([ISO]);
     formats.any(|format| moment(text, format).is_some())
@@ -34,15 +34,15 @@ fn other_mark(mark: char) -> char {
     if mark == '.' { ',' } else { '.' }
 }
 
-/// The numbers of a column, if `mark` is their decimal mark.
+/// What a column's numbers are if `mark` is taken as their decimal mark.
 struct Reading {
     mark: char,
-    /// No number so far contradicts it.
+    /// Whether all numbers so far can be read with this mark.
     is_possible: bool,
     extent: Extent,
     /// A value such as `1.250`, which has thousands only if this reading is the right one.
     doubtful_thousands: Option<String>,
-    /// Some value, such as `1.250,5`, has the other mark between thousands beyond doubt.
+    /// Whether some value, such as `1.250,5`, surely has the other mark between its thousands.
     has_sure_thousands: bool,
 }
 
@@ -95,7 +95,7 @@ impl Numbers {
         }
     }
 
-    /// The quick way for the usual decimal, whose point cannot stand before thousands.
+    /// Takes a shortcut for a usual decimal such as `12.50`, whose point cannot separate thousands.
     fn observe_point(&mut self, extent: Extent) {
         if self.readings.iter().all(|reading| reading.mark != '.') {
             self.has_text = true;
@@ -144,12 +144,12 @@ impl Numbers {
         self.readings.iter().filter(|reading| reading.is_possible)
     }
 
-    /// The only reading of a column that has decimals.
+    /// Returns the reading that the column proves: it has decimals, and only one mark fits them all.
     fn shown(&self) -> Option<&Reading> {
         self.possible().exactly_one().ok().filter(|reading| !self.has_text && reading.extent.places > 0)
     }
 
-    /// `None` where the values contradict each other.
+    /// Chooses the column's reading. Returns `None` if no mark fits all values, and fails if the mark is in doubt.
     fn reading(&self, habits: &FileLocale) -> Result<Option<&Reading>> {
         let open = |example| left_open(example, "could have decimals or thousands", "`decimal` to \".\" or \",\"");
         let habitual = self.possible().find(|reading| Some(reading.mark) == habits.mark);
@@ -173,7 +173,7 @@ impl Numbers {
         }
     }
 
-    /// `None` unless they are all numbers.
+    /// Returns the column's numeric type, or `None` if some value is not a number.
     fn ty(&self, habits: &FileLocale) -> Option<Type> {
         let reading = match self.reading(habits) {
             _ if self.has_text => return None,
@@ -198,9 +198,9 @@ impl Numbers {
 
 struct Dates {
     declared_format: Option<String>,
-    /// Those that all the values so far have.
+    /// The formats that fit all the values so far.
     formats: Vec<String>,
-    /// A value that is another day under another of those formats.
+    /// A value that means different days under two of those formats.
     doubtful: Option<String>,
     has_short_years: bool,
     has_time: bool,
@@ -245,7 +245,7 @@ impl Dates {
         });
     }
 
-    /// `None` unless they are all dates.
+    /// Returns the column's date or timestamp type, or `None` if some value is not a date.
     fn ty(&self, are_numbers: bool) -> Option<Type> {
         let are_dates = self.has_short_years || self.formats.iter().any(|format| !are_numbers || format != ISO);
         are_dates.then_some(match (self.has_zone, self.has_time) {
@@ -278,11 +278,11 @@ impl Dates {
     }
 }
 
-/// What the columns that leave no doubt say of their whole file.
+/// The file's conventions for numbers and dates, as its unambiguous columns show them.
 struct FileLocale {
-    /// The decimal mark of a column that allows both.
+    /// The decimal mark to assume for a column that allows both.
     mark: Option<char>,
-    /// The mark of all the columns that allow only one.
+    /// The mark that is shared by all the columns that allow only one, if they agree.
     shown_mark: Option<char>,
     /// The mark that usually goes with the file's delimiter.
     delimiters_mark: char,
@@ -310,7 +310,7 @@ impl FileLocale {
     }
 }
 
-/// What a column's values so far still allow.
+/// The types and spellings that a column's values so far still allow.
 pub struct Evidence {
     example: Option<String>,
     numbers: Numbers,
@@ -364,9 +364,9 @@ impl Evidence {
     }
 }
 
-/// What all of a file's values have shown of one column. A doubt counts only if the column is read as such a type.
+/// The verdict on one column of a file. A doubtful spelling fails only if the column is read as a number or date.
 pub struct Finding {
-    /// `None` where it has no value.
+    /// The column's type, or `None` if the column has no values.
     pub ty: Option<Type>,
     mark: Result<char>,
     date_format: Result<String>,

@@ -9,18 +9,18 @@ use super::{FileOptions, Located};
 use crate::error::{Error, Result};
 use crate::value::text;
 
-/// More lines than this above a header are no title.
+/// A title has at most this many rows.
 const MOST_TITLE_ROWS: usize = 20;
 
 #[derive(Default)]
 pub struct Header {
-    /// How many rows, other than blank ones, are above it.
+    /// How many rows are above the header, not counting blank ones.
     pub title_rows: usize,
-    /// It is words above words, so that it could as well be a row.
+    /// Whether the header is only words above words, so that it could as well be a row of data.
     pub is_doubtful: bool,
 }
 
-/// Whether no one would name a column so: digits without a letter, a date, a truth value, a UUID or a mail address.
+/// Whether a cell is unlike a name: a number, digits without letters, a date, a boolean, a UUID or a mail address.
 fn is_value(cell: &str) -> bool {
     let has_digit = cell.contains(|character: char| character.is_ascii_digit());
     let is_address = cell.split_once('@').is_some_and(|(name, host)| !name.is_empty() && host.contains('.'));
@@ -34,7 +34,7 @@ fn year(cell: &str) -> Option<u16> {
     cell.parse().ok().filter(|year| (1900..2200).contains(year))
 }
 
-/// `SKU-104` and `AB-7` have the same shape.
+/// Reduces a cell to its runs of digits, capitals and small letters. `SKU-104` and `AB-7` have the same shape.
 fn shape(cell: &str) -> impl Iterator<Item = char> {
     let class = |character: char| match character {
         _ if character.is_ascii_digit() => '9',
@@ -65,13 +65,13 @@ impl<'a> HeaderColumn<'a> {
         columns
     }
 
-    /// How many values speak for its top being a name: all of them, where a word stands above nothing but values.
+    /// Counts the cells that suggest `top` is a name: all below it, if it is a word and they all pass `is_value`.
     fn witnesses(&self) -> usize {
         let is_word = !self.top.is_empty() && !is_value(self.top);
         if is_word && self.below.iter().all(|cell| is_value(cell)) { self.below.len() } else { 0 }
     }
 
-    /// Its top comes again below, or is a code like all those below.
+    /// Whether `top` occurs again below, or is a code of the same shape as all the cells below.
     fn resembles_its_rows(&self) -> bool {
         let is_code = self.top.contains(|character: char| character.is_ascii_digit());
         let is_alike = !self.below.is_empty() && self.below.iter().all(|cell| shape(cell).eq(shape(self.top)));
@@ -83,7 +83,7 @@ fn witnesses(columns: &[HeaderColumn]) -> usize {
     columns.iter().map(HeaderColumn::witnesses).max().unwrap_or(0)
 }
 
-/// Whether these are such as a report's columns `2025`, `2026`: a run of years, or several dates, above amounts.
+/// Whether the columns are a report's periods, like `2025`, `2026`: successive years, or dates, above amounts.
 fn are_periods(columns: &[&HeaderColumn]) -> bool {
     let follows = |one: &HeaderColumn, next: &HeaderColumn| {
         year(one.top).zip(year(next.top)).is_some_and(|(one, next)| one.abs_diff(next) == 1)
@@ -97,7 +97,7 @@ fn are_periods(columns: &[&HeaderColumn]) -> bool {
     columns.len() > 1 && (are_years || are_dates) && columns.iter().all(are_amounts)
 }
 
-/// A cell of the first row that looks like data.
+/// Returns a cell of the first row that looks like data, if there is one.
 fn datum<'a>(columns: &[HeaderColumn<'a>]) -> Option<&'a str> {
     let valued = columns.iter().filter(|column| is_value(column.top)).collect_vec();
     match valued.first() {
@@ -107,8 +107,8 @@ fn datum<'a>(columns: &[HeaderColumn<'a>]) -> Option<&'a str> {
     }
 }
 
-/// Short rows above a table may also be a table of their own, or the start of a single column whose later values
-/// happen to hold a delimiter.
+/// Whether the short rows above a table can only be its title. They could also be a table of their own, or the
+/// start of a single column whose later values happen to hold a delimiter.
 fn are_surely_titles(titles: &[Record], table: &[Record], options: &FileOptions) -> bool {
     let ([.., last], [header, rows @ ..]) = (titles, table) else { return true };
     let starts_with_number = |row: &Record| row.trimmed().find(|cell| !cell.is_empty()).is_some_and(is_amount);
@@ -132,7 +132,7 @@ fn is_amount(cell: &str) -> bool {
 }
 
 impl Header {
-    /// `sample` is the file's first rows that are not blank.
+    /// Finds the header in `sample`, which holds the file's first rows that are not blank.
     pub fn find(sample: &[Record], file: &Located, options: &FileOptions) -> Result<Header> {
         let title_rows = Some(margins::title_rows(sample))
             .filter(|titles| options.skip_rows.is_none() && *titles < sample.len())

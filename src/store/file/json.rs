@@ -17,7 +17,7 @@ pub struct Objects<R> {
     record: Record,
 }
 
-/// Takes one value off the front of `rest`, and also gives it as it was written.
+/// Takes one JSON value off the front of `rest`. Returns it both parsed and as it was written.
 fn take<'t, T: DeserializeOwned>(rest: &mut &'t str) -> Option<(T, &'t str)> {
     let mut values = serde_json::Deserializer::from_str(rest).into_iter();
     let value = values.next()?.ok()?;
@@ -26,7 +26,7 @@ fn take<'t, T: DeserializeOwned>(rest: &mut &'t str) -> Option<(T, &'t str)> {
     Some((value, written.trim_start()))
 }
 
-/// Values stay as they were written, since serde_json would round a long number.
+/// Splits an object into keys and values. Values stay as written, since serde_json would round a long number.
 fn members(line: &str) -> Option<Vec<(String, &str)>> {
     let mut rest = line.trim().strip_prefix('{')?.trim_start();
     let mut members = Vec::new();

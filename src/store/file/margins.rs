@@ -7,7 +7,7 @@ use super::record::Record;
 const TOTALS: [&str; 9] =
     ["total", "totals", "grand total", "sum", "summe", "gesamt", "gesamtergebnis", "totaal", "totale"];
 
-/// How many rows have the most common number of fields, and that number.
+/// Returns how many rows have the most common number of fields, and that number.
 pub fn usual_width(rows: &[Record]) -> (usize, usize) {
     rows.iter().map(Record::width).counts().into_iter().map(|(width, rows)| (rows, width)).max().unwrap_or((0, 1))
 }
@@ -17,10 +17,10 @@ pub fn is_number(text: &str) -> bool {
         && text.chars().all(|character| "0123456789.,-+".contains(character))
 }
 
-/// How many rows seem to come before the header: lone cells, or anything too short above an empty line.
+/// Counts the rows that seem to come before the header: lone cells, or short rows above an empty line.
 pub fn title_rows(rows: &[Record]) -> usize {
     let (_, width) = usual_width(rows);
-    // Empty columns at the right, which spreadsheets often save, make no row a short one.
+    // Spreadsheets often save empty columns at the right, so a row's filled cells count as well as its width.
     let fullest = rows.iter().map(Record::filled).max().unwrap_or(0);
     let is_lone = |row: &&Record| width > 1 && row.trimmed().skip(1).all(str::is_empty);
     let is_short = |row: &&Record| row.width() < width && row.filled() < fullest || row.filled() * 2 <= fullest;
@@ -45,7 +45,7 @@ pub fn starts_with_second_header(rows: &[Record], null_if: &[String]) -> bool {
     above.len() > 1 && above.iter().any(is_word) && !first.trimmed().any(is_number)
 }
 
-/// Such as `Total,,,452.20`.
+/// Whether the row is a label such as "Total" followed only by numbers, as in `Total,,,452.20`.
 pub fn is_total(row: &Record) -> bool {
     let mut filled = row.trimmed().filter(|cell| !cell.is_empty()).peekable();
     filled

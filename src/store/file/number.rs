@@ -14,7 +14,7 @@ pub fn unsigned(text: &str) -> &str {
     text.strip_prefix(['-', '+']).unwrap_or(text)
 }
 
-/// Ledgers write a negative amount as `17.25-` or `(17.25)`, and typeset text has a minus sign of its own.
+/// Rewrites a negative amount with a leading `-`. Ledgers write `17.25-` or `(17.25)`, and typeset text has U+2212.
 pub fn with_leading_minus(text: &str) -> Cow<'_, str> {
     if matches!(text.as_bytes(), [b'0'..=b'9', .., b'0'..=b'9']) {
         return text.into();
@@ -24,7 +24,7 @@ pub fn with_leading_minus(text: &str) -> Cow<'_, str> {
     amount.map_or(text.into(), |amount| format!("-{amount}").into())
 }
 
-/// A number whose decimal mark is `mark`, with a point and without separators of thousands.
+/// Rewrites a number whose decimal mark is `mark` with a point, and without separators of thousands.
 pub fn plain(text: &str, mark: char) -> Option<Cow<'_, str>> {
     let digits = unsigned(text);
     if !digits.starts_with(|first: char| first.is_ascii_digit() || first == mark) {
@@ -54,7 +54,7 @@ fn is_later_group(digits: &str) -> bool {
     digits.len() == 3 && is_digits(digits)
 }
 
-/// Whether it is like `1.250`, where `separator` may stand before decimals or before thousands.
+/// Whether the text is like `1.250`, where `separator` may stand before decimals or between thousands.
 pub fn reads_both_ways(text: &str, separator: char) -> bool {
     unsigned(text).split_once(separator).is_some_and(|(first, later)| is_first_group(first) && is_later_group(later))
 }
@@ -74,7 +74,7 @@ pub struct Extent {
 }
 
 impl Extent {
-    /// `number` is what `plain` gave.
+    /// Measures a number that `plain` returned.
     pub fn of(number: &str) -> Extent {
         let (mantissa, exponent) = split_exponent(unsigned(number));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -85,7 +85,7 @@ impl Extent {
         }
     }
 
-    /// That of digits around a point, unless three follow it.
+    /// Measures digits around a point. Returns `None` for anything else, or if three digits follow, as in `1.250`.
     pub fn of_simple_decimal(digits: &str) -> Option<Extent> {
         let (whole, fraction) = digits.split_at(digits.bytes().position(|byte| !byte.is_ascii_digit())?);
         let fraction = fraction.strip_prefix('.').filter(|fraction| fraction.len() != 3 && is_digits(fraction))?;

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use crate::error::{Error, Result};
 use crate::value::Type;
 
-/// How to read and write one table's files. Whatever is not set is found out from the file.
+/// How to read and write one table's files. An option that is not set is detected from the file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FileOptions {
     pub path: String,
@@ -29,9 +29,9 @@ pub struct FileOptions {
     pub null_if: Vec<String>,
     pub columns: IndexMap<String, Type>,
     pub sheet: Option<String>,
-    /// In characters.
+    /// The width of each column of a fixed-width file, in characters.
     pub widths: IndexMap<String, usize>,
-    /// Whether to escape text that looks like a formula. Unless it is set, such text is not written.
+    /// Whether to escape text that looks like a formula. If this is not set, such text fails the load.
     pub spreadsheet_safe: Option<bool>,
 }
 
@@ -61,7 +61,7 @@ impl FileOptions {
         self.spreadsheet_safe == Some(true)
     }
 
-    /// In lower case, and without `.gz`.
+    /// Returns the file's extension in lower case, ignoring a final `.gz`.
     pub(super) fn extension(path: &Path) -> String {
         extension(&if is_gzip(path) { path.with_extension("") } else { path.into() })
     }
@@ -102,7 +102,7 @@ pub struct Located {
     pub version: FileVersion,
 }
 
-/// What tells a file from an earlier one of its name, without reading it.
+/// The facts that tell a file from an earlier one of the same name, without reading it.
 #[derive(Clone, PartialEq, Hash)]
 pub struct FileVersion {
     pub bytes: u64,
@@ -134,7 +134,7 @@ impl Located {
         Ok(if is_gzip(&self.path) { Box::new(MultiGzDecoder::new(self.open()?)) } else { Box::new(self.open()?) })
     }
 
-    /// As UTF-8, from the line after `skip_rows`. Also gives that line's number.
+    /// Opens the file as UTF-8 text, past `skip_rows`. Also returns the number of the next line.
     pub fn text(&self, options: &FileOptions) -> Result<(BufReader<impl Read + use<>>, u64)> {
         use std::io::BufRead;
         let decoded = DecodeReaderBytesBuilder::new()

@@ -84,12 +84,12 @@ fn has_no_value(reader: &ParquetRecordBatchReaderBuilder<File>, position: usize)
     stored.is_null() || reader.metadata().row_groups().iter().all(is_all_null)
 }
 
-/// A `real` holds few integers and decimals, so beside those it becomes a `double precision`.
+/// Returns a type for both. A `real` holds few integers or decimals exactly, so with them it becomes a double.
 fn common_type(one: &Type, other: &Type) -> Option<Type> {
     one.common(other).map(|common| if common == Type::Real && one != other { Type::Double } else { common })
 }
 
-/// Each column gets the type that holds its values in all the files.
+/// Returns the files' columns and their total of rows. Each column's type holds its values in all the files.
 pub fn describe(files: &[Located]) -> Result<(Vec<Column>, u64)> {
     let mut columns = open(&files[0])?.1.columns;
     // For each column, the first file in which it has a value.
@@ -153,7 +153,7 @@ fn from_stored(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
     }
 }
 
-/// A column that the file lacks is NULL.
+/// Reads `columns` from the file. A column that the file lacks is NULL.
 pub fn read(file: &Located, columns: &[Column], consumer: Consumer) -> Result<()> {
     let (reader, own) = open(file)?;
     let positions = columns.iter().map(|column| own.column_for(&column.name)).collect_vec();

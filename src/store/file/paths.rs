@@ -16,7 +16,7 @@ pub(super) fn check_inside(path: &str) -> Result<()> {
     Ok(())
 }
 
-/// Fails unless a source table's name can stand in a file's name as it is. Whoever can create a table chooses it.
+/// Fails unless a source table's name is safe in a file's name. Anyone who can create a table controls that name.
 pub fn check_table_name(name: &str) -> Result<()> {
     if name.is_empty() || name.starts_with('.') || name.contains(['/', '\\', '*', '?', '\0']) {
         return Err(Error::run(format!("the table {name:?} cannot give its name to a file"))
@@ -25,7 +25,7 @@ pub fn check_table_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Whether a pattern takes a file. The folders that both start with are only names, whatever characters they hold.
+/// Whether a pattern matches a file. Leading folders that both share are taken literally, even with wildcards.
 pub fn pattern_takes(pattern: &str, file: &str) -> bool {
     let mut pattern = Path::new(pattern).components();
     let mut file = Path::new(file).components();

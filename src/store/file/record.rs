@@ -9,10 +9,10 @@ pub const LONGEST_RECORD: usize = 64 << 20;
 /// What a file says of a field, beside its text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FieldMark {
-    /// NULL if it is empty.
+    /// A field without quotes, which is NULL if it is empty.
     Bare,
     Quoted,
-    /// Known not to be a number or a boolean.
+    /// A field that is known not to be a number or a boolean.
     Text,
     /// A number, date or boolean in downflow's own spelling.
     Typed,
@@ -32,7 +32,7 @@ impl Record {
         self.ends.len()
     }
 
-    /// `None` for NULL.
+    /// Returns a field's text and mark, or `None` if the field is NULL or missing.
     pub fn cell(&self, position: usize) -> Option<(&str, FieldMark)> {
         let start = position.checked_sub(1).and_then(|before| self.ends.get(before)).map_or(0, |before| before.0);
         let (end, mark) = *self.ends.get(position)?;
@@ -43,12 +43,12 @@ impl Record {
         (0..self.width()).map(|position| self.cell(position).map_or("", |(text, _)| text.trim()))
     }
 
-    /// How many of its fields hold something.
+    /// Counts the fields that are not blank.
     pub fn filled(&self) -> usize {
         self.trimmed().filter(|cell| !cell.is_empty()).count()
     }
 
-    /// A row of one quoted field is the empty text.
+    /// Whether the row holds nothing. A row of one quoted field is not blank: it holds the empty text.
     pub fn is_blank(&self) -> bool {
         self.text.trim_ascii().is_empty() && !matches!(self.ends[..], [(_, FieldMark::Quoted)])
     }
@@ -63,7 +63,7 @@ impl Record {
         self.ends.push((self.text.len(), mark));
     }
 
-    /// Adds NULLs until it has this many fields.
+    /// Adds NULLs until the row has `width` fields.
     pub fn pad(&mut self, width: usize) {
         self.ends.resize(self.width().max(width), (self.text.len(), FieldMark::Bare));
     }
@@ -71,7 +71,7 @@ impl Record {
 
 /// A file's rows, one after another.
 pub trait RecordSource {
-    /// Reads the next row into `record`, whose `line` is also that of an error.
+    /// Reads the next row into `record`, or returns `false` at the end. After an error, `record.line` says where.
     fn advance(&mut self, record: &mut Record) -> Result<bool>;
 }
 
@@ -84,11 +84,11 @@ pub fn not_utf8() -> Error {
         .hint("name its `encoding` under the datastore's `tables:`, such as windows-1252")
 }
 
-/// For formats that have a row on each line.
+/// Reads lines, for the formats that have one row on each line.
 pub struct Lines<R> {
     input: R,
     bytes: Vec<u8>,
-    /// That of the line that was read last.
+    /// The number of the line that was read last.
     pub number: u64,
 }
 

@@ -14,14 +14,14 @@ pub const SAMPLE_ROWS: usize = 200;
 pub const MOST_COLUMNS: usize = 16_384;
 
 pub trait SheetRows {
-    /// Where each row names its own fields, these grow as rows are read.
+    /// Returns the columns' names. In JSON Lines each row names its own fields, so the list grows as rows are read.
     fn names(&self) -> &[String];
 
     fn advance(&mut self) -> Result<bool>;
 
     fn record(&self) -> &Record;
 
-    /// The line of a header that could as well be a row.
+    /// Returns the header's line number, if the header could as well be a row of data.
     fn doubtful_header(&self) -> Option<u64> {
         None
     }
@@ -30,12 +30,12 @@ pub trait SheetRows {
 /// A file that has been read up to its first row.
 pub struct Sheet<'a> {
     pub names: Vec<String>,
-    /// The fields of a row, which may end in empty ones without a name.
+    /// The number of fields in a row, including any empty, unnamed ones at its end.
     pub width: usize,
     shown: String,
     source: Box<dyn RecordSource + 'a>,
     record: Record,
-    /// The header has a blank after each delimiter, so the rows do too.
+    /// Whether the header has a blank after each delimiter. If so, that blank is dropped from the rows too.
     is_spaced: bool,
     doubtful_header: Option<u64>,
     footer_rows: Option<usize>,
@@ -67,7 +67,7 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    /// `sample` is the source's first rows that are not blank.
+    /// Reads past the titles and the header. `sample` holds the source's first rows that are not blank.
     pub fn below_titles(
         source: Box<dyn RecordSource + 'a>,
         sample: &[Record],

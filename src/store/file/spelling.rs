@@ -8,7 +8,7 @@ use super::{FileOptions, number};
 use crate::error::{Error, Result};
 use crate::value::{Column, Type, Value, fit, text, time};
 
-/// Stands for every spelling that starts with the year.
+/// This empty format stands for every date format that starts with the year.
 pub const ISO: &str = "";
 
 pub fn moment(text: &str, format: &str) -> Option<time::WrittenTime> {
@@ -19,7 +19,7 @@ pub fn moment(text: &str, format: &str) -> Option<time::WrittenTime> {
     let rest = chrono::format::parse_and_remainder(&mut parsed, text, StrftimeItems::new(format))
         .ok()?
         .trim_start_matches([' ', ',', 'T']);
-    // `%Y` would take 26 for the year 26.
+    // `%Y` would read `26` as the year 26, so a year below 1000 must be written with four digits.
     let date = parsed
         .to_naive_date()
         .ok()
@@ -81,7 +81,7 @@ pub enum Spelling {
 }
 
 impl Spelling {
-    /// That of a typed cell.
+    /// Returns downflow's own spelling for the type, which is what a `FieldMark::Typed` cell uses.
     pub fn own(ty: &Type) -> Spelling {
         Spelling::of(&FileOptions { date_format: Some(ISO.into()), ..FileOptions::default() }, ty)
     }
@@ -99,7 +99,7 @@ impl Spelling {
         let trimmed = text.trim_ascii();
         match self {
             _ if ty.is_text() => text::parse(text, ty),
-            // Many carried types, such as citext and tsvector, have an empty value. JSON has none.
+            // Many types that are carried as text, such as citext and tsvector, have an empty value. JSON has none.
             _ if matches!(ty, Type::Other(name) if !name.starts_with("json")) => text::parse(text, ty),
             _ if trimmed.is_empty() => Ok(Value::Null),
             Spelling::Number(mark) => read_number(trimmed, *mark, column),

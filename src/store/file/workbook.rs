@@ -25,7 +25,7 @@ fn unreadable(error: impl std::fmt::Display) -> Error {
     Error::run(format!("the workbook cannot be read: {error}")).hint("save it again as .xlsx, without a password")
 }
 
-/// The sizes that an archive states may be false, so each part is also unpacked up to its own.
+/// Refuses a workbook that unpacks to too much. Stated sizes may be false, so each part is unpacked to check.
 fn check_size(file: &Located) -> Result<()> {
     let mut archive = zip::ZipArchive::new(BufReader::new(file.open()?)).map_err(unreadable)?;
     let limit = file.version.bytes.saturating_mul(GREATEST_RATIO).clamp(ALWAYS_ALLOWED, NEVER_ALLOWED);
@@ -53,7 +53,7 @@ pub fn open(file: &Located) -> Result<Book> {
     opened.map_err(|error| error.context(&file.shown))
 }
 
-/// The sheet that is named, or else the only visible one that holds anything.
+/// Returns the sheet that `sheet` names, or else the only visible sheet that holds anything.
 fn sheet_name(book: &mut Book, options: &FileOptions) -> Result<String> {
     let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet).cloned().collect_vec();
     if let Some(wanted) = &options.sheet {
@@ -77,7 +77,7 @@ fn sheet_name(book: &mut Book, options: &FileOptions) -> Result<String> {
         .ok_or_else(|| Error::run("the workbook is empty"))
 }
 
-/// Excel computes with 15 digits, and shows no more, but stores the noise beyond them.
+/// Formats a number as Excel shows it. Excel keeps 15 digits, but stores the rounding noise beyond them.
 fn number(value: f64) -> String {
     let rounded = if value.fract() == 0.0 { value } else { format!("{value:.14e}").parse().unwrap_or(value) };
     (rounded + 0.0).to_string()
@@ -119,7 +119,7 @@ impl<'a> SheetCells<'a> {
         })
     }
 
-    /// The next that is not empty.
+    /// Returns the next cell that is not empty.
     fn next_cell(&mut self) -> Result<Option<Cell>> {
         while !self.is_done {
             let Some(cell) = self.reader.next_cell_with_formula_metadata().map_err(unreadable)? else { break };

@@ -17,7 +17,7 @@ pub async fn whole(value: HdbValue<'static>) -> Result<HdbValue<'static>> {
     })
 }
 
-/// The driver shows a date's fields only in its text.
+/// Reads a timestamp from its text, since the driver exposes its fields in no other way.
 fn moment(written: String, ty: &Type) -> Result<Owned> {
     values::moment(written.parse().map_err(|_| values::unexpected(&written, ty))?, ty)
 }
@@ -44,7 +44,7 @@ pub fn decode(value: HdbValue, ty: &Type) -> Result<Owned> {
     }
 }
 
-/// Decimals and dates go as text, which the server converts: the driver would cut a long decimal without a word.
+/// Sends decimals and dates as text for the server to convert, since the driver silently cuts a long decimal.
 pub fn encode(value: &Value, column: &Column) -> Result<HdbValue<'static>> {
     let declaration = column.native_in(NAME).map_or("", |native| &native.declaration);
     let misfit = || values::misfit(value, column);
@@ -79,7 +79,7 @@ pub fn encode(value: &Value, column: &Column) -> Result<HdbValue<'static>> {
     })
 }
 
-/// The declaration of a result's column.
+/// Returns the SQL type of a result's column, as HANA would declare it.
 pub fn declaration(field: &FieldMetadata) -> String {
     use TypeId::*;
     let precision = field.precision();

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::store::vendor::values;
 use crate::value::{Column, Owned, Type, Value, decimal, text, time};
 
-/// From 0001-01-01, where the server counts from, to 1970-01-01.
+/// The days from 0001-01-01, where the server counts from, to 1970-01-01.
 const DAYS_TO_1970: i64 = 719_162;
 
 fn moment(date: Date, at: Time, ty: &Type) -> Result<Owned> {
@@ -39,7 +39,7 @@ pub fn decode(value: ColumnData, ty: &Type) -> Result<Owned> {
         ColumnData::Date(date) => date.map(|date| moment(date, Time::new(0, 0), ty)),
         ColumnData::Time(at) => at.map(|at| moment(Date::new(0), at, ty)),
         ColumnData::DateTime2(at) => at.map(|at| moment(at.date(), at.time(), ty)),
-        // It travels in UTC.
+        // The protocol sends a `datetimeoffset` in UTC, so the offset is not needed.
         ColumnData::DateTimeOffset(at) => at.map(|at| moment(at.datetime2().date(), at.datetime2().time(), ty)),
         ColumnData::DateTime(at) => at.map(|_| Err(values::unexpected("a datetime", ty))),
         ColumnData::SmallDateTime(at) => at.map(|_| Err(values::unexpected("a smalldatetime", ty))),
@@ -47,7 +47,7 @@ pub fn decode(value: ColumnData, ty: &Type) -> Result<Owned> {
     decoded.unwrap_or(Ok(Value::Null))
 }
 
-/// The types that the driver's bulk load declares rightly.
+/// The column types that the driver's bulk load declares correctly.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bulk {
     Bit,
@@ -81,7 +81,7 @@ impl Bulk {
             ("datetime2", _) if native.declaration.ends_with("(7)") => Bulk::DateTime2(7),
             ("datetime2", _) => Bulk::DateTime2(native.second_digits.unwrap_or(6)),
             ("uniqueidentifier", _) => Bulk::Guid,
-            // It takes a length in bytes for one in units, and leaves out a collation.
+            // The driver mistakes an `nvarchar`'s length in bytes for its length in units, and omits collations.
             ("nvarchar", Type::Text(None | Some(..=2000))) => Bulk::Text,
             ("varchar" | "char", _) if !native.odd_collation => Bulk::Text,
             ("varbinary", _) => Bulk::Bytes,
@@ -144,7 +144,7 @@ pub fn encode<'a>(value: Value<'a>, bulk: Bulk, column: &Column) -> Result<Colum
     })
 }
 
-/// The test for values that a column would change without a word. `code_page` is that of a `varchar`.
+/// Returns a test that fails values which the column would silently change. `code_page` looks up a collation.
 pub fn bounds(column: &Column, code_page: &dyn Fn(&str) -> Option<u32>) -> Option<crate::store::ValueTest> {
     let native = column.native.as_deref()?;
     Some(match native.declaration.split(['(', ' ']).next()? {

@@ -18,12 +18,12 @@ use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_u
 use crate::value::{Column, Owned, Type, text};
 
 const FIRST_EVENT: u64 = 4;
-/// MySQL logs a commit before others can see it, and names no snapshot's position. So the latest are read again.
+/// MySQL logs a commit before it is visible, and gives no snapshot position. So commits this recent are read again.
 const PENDING_MICROS: i64 = 60_000_000;
-/// MariaDB's compressed queries and rows, which the driver does not read.
+/// The event types of MariaDB's compressed queries and rows, which the driver cannot read.
 const COMPRESSED_EVENTS: std::ops::RangeInclusive<u8> = 165..=171;
 
-/// When the file was begun tells it from a later one of the same name.
+/// A place in the log. `begun`, the time when the file was started, tells it from a later file of the same name.
 #[derive(Clone)]
 struct BinlogPosition {
     file: String,
@@ -66,7 +66,7 @@ impl MysqlConnection {
             .ok_or_else(|| not_set_up("`delta: cdc` needs log_bin = ON", "set it and restart the server"))
     }
 
-    /// MariaDB keeps `gtid_slave_pos` once it has replayed anything. MySQL has no such variable.
+    /// Whether the server may be a replica that does not log what it replays. Only MariaDB shows if it ever replayed.
     fn replays_without_logging(&self) -> Result<bool> {
         let listed: Vec<(String, String)> = self.query(
             "SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_slave_updates', 'log_replica_updates', 'gtid_slave_pos')",
@@ -127,7 +127,7 @@ impl ChangeLog for MysqlConnection {
         let files: Vec<(String, u64)> =
             listed.iter().map(|row| Ok::<_, Error>((cell(row, 0)?, cell(row, 1)?))).try_collect()?;
         let is_listed = |at: &BinlogPosition| files.iter().any(|(file, size)| *file == at.file && *size >= at.offset);
-        // The saved position may lie before the end of the last read, all of which must still be there.
+        // The saved position may lie before the end of the last read. The log must still hold both.
         let last_end = subscription.origin.and_then(BinlogPosition::parse);
         let saved = subscription.since.and_then(BinlogPosition::parse).filter(is_listed);
         let saved = saved.filter(|_| last_end.iter().all(is_listed));
@@ -173,7 +173,7 @@ struct BinlogReader<'a, 'b> {
 }
 
 impl BinlogReader<'_, '_> {
-    /// `None` if a file is not the one that a `known` position was in, or the server has restarted.
+    /// Reads from `at` to the end. Returns `None` if a `known` position's file was replaced, or the server restarted.
     async fn read(
         &mut self,
         connection: &MysqlConnection,
@@ -197,7 +197,7 @@ impl BinlogReader<'_, '_> {
             let commit_time = match event.read_data() {
                 Ok(Some(EventData::FormatDescriptionEvent(description))) => {
                     if std::mem::replace(&mut has_begun, true) {
-                        // Only the first file after a start has this time. Before it, the server may have run unlogged.
+                        // Only the first file after a restart has this time, and the server may have run unlogged.
                         if description.create_timestamp() != 0 {
                             return Ok(None);
                         }
@@ -260,7 +260,7 @@ impl BinlogReader<'_, '_> {
     }
 }
 
-/// `None` for a type whose logged form does not tell its value for sure.
+/// Returns a logged row's key, or `None` if the log does not give its value for sure.
 fn key_of(row: &BinlogRow, table: &Table, key: &[Column]) -> Option<Vec<Owned>> {
     let part = |column: &Column| {
         let BinlogValue::Value(value) = row.as_ref(table.column_for(&column.name)?)? else { return None };

@@ -1,4 +1,4 @@
-//! Values that a column would change without a warning, even in strict mode.
+//! Finds the values that a column would change without a warning, even in strict mode.
 
 use crate::value::{Column, Value};
 
@@ -9,15 +9,15 @@ pub enum Bounds {
     OneOf(Vec<String>),
     /// SET also sorts its members, and drops repeated ones.
     SomeOf(Vec<String>),
-    /// BINARY pads.
+    /// BINARY pads a shorter value with zero bytes.
     Bytes(usize),
-    /// FLOAT(M,D) and DOUBLE(M,D) round.
+    /// FLOAT(M,D) and DOUBLE(M,D) round to D places.
     Places(usize),
-    /// YEAR adds a century.
+    /// YEAR adds a century to a number from 1 to 99.
     Year,
 }
 
-/// The labels of `enum('a','it''s')`, given what follows its parenthesis.
+/// Returns the labels of a type such as `enum('a','it''s')`, given the text after its opening parenthesis.
 fn labels(list: &str) -> Vec<String> {
     let mut labels = Vec::new();
     let mut label = None::<String>;

@@ -14,7 +14,7 @@ use crate::value::{Column, Native, Type};
 
 const BINARY_CHARACTER_SET: u16 = 63;
 
-/// `declaration` is spelled as `column_type` has it: `int(10) unsigned`, `decimal(15,2)`.
+/// Builds a column from its `declaration`, spelled as in `column_type`: `int(10) unsigned`, `decimal(15,2)`.
 fn column(
     connection: &MysqlConnection,
     name: String,
@@ -62,7 +62,7 @@ fn column(
     Column { name, ty, native: Some(native.into()) }
 }
 
-/// MySQL stores a view with every table's name in full.
+/// Adds the tables behind a view to `shown`, and its SQL to `version`. MySQL stores each table's name in full.
 fn add_shown(
     connection: &MysqlConnection,
     view: &TableName,
@@ -141,7 +141,7 @@ pub fn describe(connection: &MysqlConnection, name: &TableName) -> Result<Option
         key,
         columns,
         estimated_rows,
-        // Its time of creation is also that of its last ALTER.
+        // `create_time` also changes with an ALTER, so it serves as the table's version and not its identity.
         identity: String::new(),
         version: identity,
         shows,
@@ -177,7 +177,7 @@ pub fn describe_query(connection: &MysqlConnection, sql: &str) -> Result<Vec<Col
             MYSQL_TYPE_JSON => "json".into(),
             _ => String::from(if is_text { "longtext" } else { "longblob" }),
         };
-        // Its collation is not reported, so it is treated as one that needs guarding and that no index has.
+        // The server reports no collation here, so text is treated as having one that needs guarding and has no index.
         let collation = (declaration == "longtext").then(|| connection.dialect.exact_collation().to_owned());
         let column = column(connection, described.name_str().into(), &declaration, collation, false);
         let native = column.native.as_deref().map(|native| {
@@ -189,7 +189,7 @@ pub fn describe_query(connection: &MysqlConnection, sql: &str) -> Result<Vec<Col
     Ok(described.iter().flat_map(|columns| columns.iter()).map(column).collect())
 }
 
-/// A stored function, or else one of the server's own.
+/// Describes the stored function of this name, or else the server's built-in one.
 pub fn routine(
     connection: &MysqlConnection,
     schema: Option<&str>,
@@ -210,7 +210,7 @@ pub fn routine(
         .pop();
     let is_word = name.text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
     let (name, immutable, version) = match stored {
-        // The server counts them only when it calls the function.
+        // The server would check the number of arguments only when it calls the function.
         Some((name, arity)) if arity != args.len() => {
             return Err(Error::project(format!("`{name}` takes {arity} arguments, not {}", args.len())));
         }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use crate::plan::catalog::Table;
 
-/// These change no rows.
+/// Statements that start with these words change no rows.
 const CONTROLLING: [&str; 10] =
     ["begin", "commit", "rollback", "savepoint", "release", "xa", "flush", "grant", "revoke", "analyze"];
-/// These change only the tables that they name.
+/// Statements that start with these words change only the tables that they name.
 const DEFINING: [&str; 7] = ["create", "alter", "drop", "rename", "truncate", "optimize", "repair"];
 
 fn is_in_word(character: char) -> bool {

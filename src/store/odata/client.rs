@@ -11,21 +11,21 @@ use crate::store::{address, http};
 
 const RETRY_SECONDS: [u64; 4] = [1, 2, 8, 30];
 const LONGEST_PAUSE_SECONDS: u64 = 120;
-/// An extractor runs to its end before it sends its first page.
+/// The timeout is long, since an SAP extractor runs to its end before it sends its first page.
 const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
 const LARGEST_ANSWER_MB: u64 = 200;
 
 pub struct ServiceClient {
     agent: ureq::Agent,
-    /// Without the login. Its query, such as `sap-client=100`, goes with every request.
+    /// The service's URL, without the login. Its query, such as `sap-client=100`, goes with every request.
     pub root: Url,
     pub user: String,
     authorization: Option<String>,
-    /// A service may repeat these in a complaint.
+    /// The passwords and keys in the URL, which are blanked if a service repeats them in an error.
     secrets: Vec<String>,
 }
 
-/// An answer that asking again would not change.
+/// An error status that a retry would not change.
 pub struct Refusal {
     pub status: u16,
     pub error: Error,
@@ -37,7 +37,7 @@ impl From<Refusal> for Error {
     }
 }
 
-/// What a service says of an error, in either version's JSON.
+/// Returns the message in a service's error, in the JSON of version 2 or 4.
 fn complaint(body: &str) -> Option<String> {
     let message = serde_json::from_str::<serde_json::Value>(body).ok()?.pointer("/error/message")?.clone();
     Some(message.get("value").unwrap_or(&message).as_str()?.chars().take(500).collect())
@@ -77,7 +77,7 @@ impl ServiceClient {
         Ok(ServiceClient { agent: config.build().into(), root, user, authorization, secrets })
     }
 
-    /// `options` are such as `$filter`, whose blanks must not become `+`.
+    /// Returns a resource's URL. `options`, such as `$filter`, are encoded here so that no blank becomes `+`.
     pub fn url(&self, resource: &str, options: &[(&str, String)]) -> Url {
         let mut url = self.root.clone();
         _ = url.path_segments_mut().map(|mut path| _ = path.pop_if_empty().push(resource));
@@ -89,7 +89,7 @@ impl ServiceClient {
         url
     }
 
-    /// Where a link in the answer to `base` leads.
+    /// Resolves a link in the answer to `base`, and adds the root's query. Fails if the link leads to another origin.
     pub fn follow(&self, base: &Url, link: &str) -> Result<Url> {
         let mut url = base.join(link).map_err(|error| Error::run(format!("the service sent a bad link: {error}")))?;
         if url.origin() != self.root.origin() {
@@ -108,7 +108,7 @@ impl ServiceClient {
         Ok(url)
     }
 
-    /// Without the root's query, which may hold a key or a password. `follow` adds it again.
+    /// Returns a link to store, without the root's query, which may hold a password. `follow` adds that again.
     pub fn to_keep(&self, mut url: Url) -> String {
         let is_own = |pair: &&str| self.root.query_pairs().all(|(name, _)| pair.split('=').next() != Some(&name));
         let query = itertools::join(url.query().unwrap_or("").split('&').filter(is_own), "&");
@@ -116,7 +116,7 @@ impl ServiceClient {
         url.into()
     }
 
-    /// Tells this service from others, and from the same one under another `sap-client`.
+    /// Returns a name that tells this service from others, and from the same one under another `sap-client`.
     pub fn name(&self) -> String {
         let options = xxhash_rust::xxh3::xxh3_64(self.root.query().unwrap_or("").as_bytes()) as u32;
         format!("{} {options:08x}", self.to_keep(self.root.clone()))
@@ -151,7 +151,7 @@ impl ServiceClient {
                 {
                     (Error::run(format!("{}: {error}", url.path())), None)
                 }
-                // These would show the query, which may hold a password.
+                // The text of these errors would show the query, which may hold a password.
                 Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
                     return Err(Error::run(format!("the URL of {} is not valid", url.path())));
                 }
@@ -162,7 +162,7 @@ impl ServiceClient {
         }
     }
 
-    /// The status, the seconds that the service asks to be left alone for, and the body.
+    /// Sends one request. Returns the status, the seconds in any `Retry-After` header, and the body.
     fn attempt(&self, url: &Url, headers: &[(&str, &str)]) -> Result<(u16, Option<u64>, String), ureq::Error> {
         let login = self.authorization.as_deref().map(|login| ("Authorization", login));
         let request = headers.iter().copied().chain(login);

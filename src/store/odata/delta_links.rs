@@ -14,7 +14,7 @@ use crate::plan::catalog::Table;
 use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
 use crate::value::{Column, Owned};
 
-/// A deleted entity may come as just its URL, such as `Items(Plant='A',No=1)`.
+/// Reads the key from an entity's URL, such as `Items(Plant='A',No=1)`. A deleted entity may have nothing else.
 fn key_in_id(entity: &Entity, key: &[Column]) -> Option<Vec<Owned>> {
     static PART: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?:(\w+)=)?(\w*(?:'[^']*')+|[^,']+)(?:,|$)").expect("a valid pattern"));
@@ -32,7 +32,7 @@ fn key_in_id(entity: &Entity, key: &[Column]) -> Option<Vec<Owned>> {
 }
 
 fn key_of(entity: &Entity, key: &[Column]) -> Option<Vec<Owned>> {
-    // In version 4.0, a deleted entity's `id` is its URL, even where the key has that name too.
+    // In version 4.0, a deleted entity's `id` is its URL, even if a key column is also named `id`.
     let is_tombstone = entity.get("@odata.context").is_some_and(|context| context.get().contains("$deletedEntity"));
     let own = || key.iter().map(|column| values::from_json(entity.get(&column.name)?, column).ok()).collect();
     if is_tombstone && !entity.contains_key("@removed") {
@@ -43,7 +43,7 @@ fn key_of(entity: &Entity, key: &[Column]) -> Option<Vec<Owned>> {
 }
 
 impl Service {
-    /// Asks for the whole set, with no `$filter`, so that a row that leaves the flow's filter is named too.
+    /// Returns a new delta link. It has no `$filter`, so that a row that leaves the flow's filter is reported too.
     fn subscribe(&self, table: &Table) -> Result<String> {
         let link = self.pages(self.client.url(&table.name.name, &[]), true, &mut |_| Ok(()))??;
         link.map(|link| self.client.to_keep(link)).ok_or_else(|| {
@@ -55,7 +55,7 @@ impl Service {
     }
 }
 
-/// The position is JSON: each entity set's delta link.
+/// The saved position is a JSON object that holds each entity set's delta link.
 impl ChangeLog for Service {
     fn check(&self, _tables: &[&Table], read_only: bool) -> Result<Option<String>> {
         if read_only && self.metadata.version == ProtocolVersion::Two {

@@ -13,7 +13,7 @@ const DEEPEST_INHERITANCE: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ProtocolVersion {
-    /// Version 3 answers as version 2 does, when asked to.
+    /// Version 2, and also version 3, which answers as version 2 does when asked to.
     Two,
     Four,
 }
@@ -23,7 +23,7 @@ pub struct Metadata {
     pub sets: IndexMap<String, Table>,
 }
 
-/// The column's type as the service names it, such as `Edm.Int32`.
+/// Returns the column's type as the service names it, such as `Edm.Int32`.
 pub fn edm_type(column: &Column) -> &str {
     column.native_in(NAME).map_or("", |native| &native.declaration)
 }
@@ -32,7 +32,7 @@ fn named<'a, 'x>(parent: Node<'a, 'x>, tag: &'static str) -> impl Iterator<Item 
     parent.descendants().filter(move |node| node.tag_name().name() == tag)
 }
 
-/// Enums are text. So is the JSON of structures and collections.
+/// Returns a property's column, or `None` for a stream. Enums become text, and structures and collections JSON text.
 fn column(property: Node) -> Option<Column> {
     let name = property.attribute("Name")?;
     let declaration = property.attribute("Type")?;

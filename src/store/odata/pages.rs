@@ -35,7 +35,7 @@ struct Wrapped<'a> {
 
 fn page(body: &str, version: ProtocolVersion) -> serde_json::Result<ServicePage<'_>> {
     match if version == ProtocolVersion::Two { serde_json::from_str::<Wrapped>(body)?.d.get() } else { body } {
-        // A service answers in version 1's form where that is enough.
+        // A version 2 service may answer with a bare list, as version 1 did.
         list if list.starts_with('[') => {
             Ok(ServicePage { value: serde_json::from_str(list)?, deleted: vec![], next: None, delta: None })
         }
@@ -44,7 +44,7 @@ fn page(body: &str, version: ProtocolVersion) -> serde_json::Result<ServicePage<
 }
 
 impl Service {
-    /// Gives the last page's delta link, or the refusal of the first request, before which nothing was taken.
+    /// Hands each entity to `take`, and returns the last page's delta link. Only the first request gives a `Refusal`.
     pub(super) fn pages(
         &self,
         mut url: Url,

@@ -15,17 +15,17 @@ use crate::plan::catalog::Table;
 use crate::plan::{Comparison, Expr, Node, Op, Plan};
 use crate::value::{Column, Owned, Type, Value, order};
 
-/// Keeps a URL under the 8 kB that servers commonly take.
+/// The most bytes of keys in one `$filter`. It keeps a URL under the 8 kB that servers commonly take.
 const KEYS_BYTES: usize = 2000;
 
-/// Columns are positions in the table.
+/// A condition that can be sent as `$filter`. It names columns by their positions in the table.
 #[derive(Clone)]
 enum ServiceFilter {
     Compare(usize, Comparison, Owned),
     IsNull(usize, bool),
     All(Vec<ServiceFilter>),
     Any(Vec<ServiceFilter>),
-    /// Each key as a filter, and as the form in which it is compared.
+    /// A list of keys: their columns, each key as `$filter` text, and each key in its `comparable` form.
     Keys(Vec<usize>, Vec<String>, HashSet<Vec<String>>),
 }
 
@@ -37,7 +37,7 @@ pub struct ServiceQuery<'a> {
     version: ProtocolVersion,
 }
 
-/// Text whose order is the value's.
+/// Returns text that sorts as the value does.
 fn comparable(value: &Value, ty: &Type) -> Result<String> {
     match value {
         Value::Text(text) if !ty.is_decimal() => Ok(text.to_string()),
@@ -162,7 +162,7 @@ impl<'a> ServiceQuery<'a> {
         (!self.conditions.is_empty()).then(|| self.conditions.iter().map(|part| self.written(part)).join(" and "))
     }
 
-    /// The columns that are given or tested, and the key, without which SAP's extractors merge rows.
+    /// Returns the columns to request: those read or tested, and the key, without which SAP's extractors merge rows.
     pub fn selected(&self) -> Vec<usize> {
         fn tested(condition: &ServiceFilter) -> Vec<usize> {
             match condition {
@@ -175,7 +175,7 @@ impl<'a> ServiceQuery<'a> {
         given.chain(self.conditions.iter().flat_map(tested)).sorted().dedup().collect()
     }
 
-    /// The same rows, in queries whose URLs are short enough. `rows` are the keys that the plan lists.
+    /// Splits a query with a long list of keys into several, whose URLs are short enough.
     pub fn in_parts(&self, plan: &Plan) -> Vec<ServiceQuery<'a>> {
         let (
             Node::Filter { predicate: Expr { op: Op::InKeys(rows), .. }, .. },
@@ -193,7 +193,7 @@ impl<'a> ServiceQuery<'a> {
         rows.chunks(per_part).map(part).collect()
     }
 
-    /// `row` has a value for each of the table's columns.
+    /// Tests a row against the conditions again. `row` has a value for each of the table's columns.
     pub fn keeps(&self, row: &[Owned]) -> Result<bool> {
         self.conditions.iter().try_fold(true, |all, condition| Ok(all && self.holds(condition, row)?))
     }

@@ -1,4 +1,4 @@
-//! Values as JSON and as URLs spell them, in versions 2 and 4.
+//! Values as OData spells them in JSON and in URLs, in versions 2 and 4.
 
 use std::sync::LazyLock;
 
@@ -15,7 +15,7 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-/// The text of a number is kept as it was sent, so that no digit is lost.
+/// Reads a JSON value. A number is parsed from the text that was sent, so that no digit is lost.
 pub fn from_json(json: &RawValue, column: &Column) -> Result<Owned> {
     match json.get() {
         "null" => Ok(Value::Null),
@@ -37,7 +37,7 @@ fn from_text(written: &str, column: &Column) -> Result<Owned> {
         _ if (is_moment || *ty == Type::Time) && TOO_FINE.is_match(written) => {
             return Err(Error::run(format!("{written} is finer than a microsecond")));
         }
-        // Milliseconds since 1970 on the writer's clock, and the minutes that this is ahead of UTC.
+        // Version 2 gives milliseconds since 1970 in local time, and the minutes by which that is ahead of UTC.
         _ if is_moment && let Some(parts) = TICKS.captures(written) => {
             let [millis, minutes] =
                 [1, 2].map(|part| parts.get(part).map_or(Some(0), |part| part.as_str().parse::<i64>().ok()));
@@ -89,7 +89,7 @@ pub fn has_literals(column: &Column) -> bool {
     edm_type(column) == "Edm.String" || !(ty.is_text() || ty.is_float() || matches!(ty, Type::Time | Type::Bytes))
 }
 
-/// `None` for a value that is not worth the risk of a service reading it otherwise.
+/// Spells a value for a URL. Returns `None` for NULL, and for a value that a service might read differently.
 pub fn literal(value: &Value, column: &Column, version: ProtocolVersion) -> Option<String> {
     let written =
         text::format(value, if column.ty == Type::TimestampTz { &Type::Timestamp } else { &column.ty }).ok()?;

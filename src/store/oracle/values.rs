@@ -9,7 +9,7 @@ use crate::sql::dialect::oracle::EMPTY;
 use crate::store::vendor::values;
 use crate::value::{Column, Form, Owned, Type, Value, text};
 
-/// Oracle rounds a longer number.
+/// Oracle rounds a number that has more digits than this.
 const MOST_DIGITS: usize = 38;
 
 pub fn decode(row: &mut Row, position: usize, given: &DbType, ty: &Type) -> Result<Owned> {
@@ -26,7 +26,7 @@ pub fn decode(row: &mut Row, position: usize, given: &DbType, ty: &Type) -> Resu
     value.unwrap_or(Ok(Value::Null))
 }
 
-/// Oracle has no year 0, so its years before 1 are not the calendar's.
+/// Refuses a year before 1, since Oracle has no year 0 and so numbers those years differently.
 fn moment(at: OracleTimestamp, ty: &Type) -> Result<Owned> {
     if at.year() < 1 { Err(values::unexpected(&at.to_string(), ty)) } else { values::moment(at.try_into()?, ty) }
 }
@@ -35,7 +35,7 @@ fn string(value: String, ty: &Type) -> Result<Owned> {
     values::string(if value == EMPTY { String::new() } else { value }, ty)
 }
 
-/// The driver wants one type for all of a column's values, NULLs too.
+/// A value to bind. A NULL has a type too, since the driver wants one type for all of a column's values.
 #[derive(Debug)]
 pub enum BoundValue {
     Number(Option<OracleNumber>),
@@ -67,7 +67,7 @@ pub fn encode(value: &Value, column: &Column) -> Result<BoundValue> {
             digits.parse().ok().filter(|_| values::significant_digits(&digits) <= MOST_DIGITS && digits.len() < 126);
         number.ok_or_else(|| values::misfit(value, column))
     };
-    // Blanks are how a CHAR holds empty text.
+    // Oracle takes empty text for NULL, but a CHAR can hold it as blanks.
     let string = |value: &Value| {
         let text = text::format(value, ty)?;
         Ok::<_, crate::error::Error>(if text.is_empty() && matches!(ty, Type::Char(_)) {

@@ -11,7 +11,7 @@ use crate::value::{Type, Value, decimal, text, time};
 pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub const TRAILER: &[u8] = &[0xff, 0xff];
 
-/// PostgreSQL counts from 2000.
+/// The days from 1970-01-01 to 2000-01-01, where PostgreSQL counts from.
 const EPOCH_DAYS: i64 = 10_957;
 pub const NEGATIVE: u16 = 0x4000;
 const SPECIAL_NUMBERS: [(u16, &str); 3] = [(0xc000, "NaN"), (0xd000, "Infinity"), (0xf000, "-Infinity")];
@@ -78,7 +78,7 @@ pub fn decode<'a>(mut bytes: &'a [u8], ty: &Type) -> Result<Value<'a>> {
     })
 }
 
-/// A count of groups of four digits, the first one's weight, a sign and a scale; then the groups.
+/// Decodes a `numeric`: a count of four-digit groups, the first group's weight, a sign, a scale, and the groups.
 fn decode_decimal(mut bytes: &[u8]) -> Result<String> {
     let mut word = || take(&mut bytes).map(u16::from_be_bytes);
     let _ = word()?;

@@ -74,7 +74,7 @@ impl<'a> Parameters<'a> {
         self.values.get(name).map(String::as_str)
     }
 
-    /// The file that a parameter names, or else libpq's default for it, if that exists.
+    /// Returns the file that a parameter names, or else libpq's default file in the home folder, if that exists.
     pub fn file(&self, name: &str, in_home: &str) -> Option<PathBuf> {
         let default =
             || Some(Path::new(self.settings.environment.get("HOME")?).join(in_home)).filter(|path| path.exists());

@@ -52,7 +52,7 @@ pub fn raw_writer<'a>(
     destination: Destination,
     format: &str,
 ) -> Result<Option<Box<dyn Writer + 'a>>> {
-    // Only a statement that is run needs the right to read the table.
+    // This SELECT is only prepared, never run, so it needs no right to read the table.
     let select = format!(
         "SELECT {} FROM {}",
         statement::names(&connection.dialect, destination.columns),

@@ -19,7 +19,7 @@ pub fn wire_types(connection: &PostgresConnection, sql: &str) -> Result<Vec<u32>
     Ok(statement.columns().iter().map(|column| column.type_().oid()).collect())
 }
 
-/// What a value must be cast to, if it would not arrive in the form that its type is decoded from.
+/// Returns the type to cast a column to, if its type on the `wire` is not the one that `ty` is decoded from.
 pub fn needed_cast(ty: &Type, wire: u32) -> Option<Type> {
     let wanted = ty.unbounded();
     let sent = type_of(wire, -1, "").unbounded();
@@ -30,7 +30,7 @@ pub fn needed_cast(ty: &Type, wire: u32) -> Option<Type> {
     }
 }
 
-/// Casts each column from `first` on that needs it.
+/// Wraps the query in the casts that its columns need, from position `first` on.
 pub fn decodable(sql: &str, columns: &[Column], wire: &[u32], first: usize) -> String {
     let cast = |position: usize| needed_cast(&columns[position].ty, wire[position]).filter(|_| position >= first);
     if (0..columns.len()).all(|position| cast(position).is_none()) {
@@ -45,7 +45,7 @@ pub fn decodable(sql: &str, columns: &[Column], wire: &[u32], first: usize) -> S
     )
 }
 
-/// Hands on lots of rows, each without its count of fields. The server sends one message for each row.
+/// Hands rows to `take` in lots, each row without its count of fields. The server sends one message for each row.
 pub fn copy(connection: &PostgresConnection, sql: &str, take: &mut dyn FnMut(&[Bytes]) -> Result<()>) -> Result<()> {
     let stream =
         connection.runtime.block_on(connection.client.copy_out(&format!("COPY ({sql}) TO STDOUT (FORMAT binary)")))?;

@@ -13,10 +13,10 @@ use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_u
 use crate::value::batch::Cells;
 use crate::value::{Column, Owned, Type, text};
 
-/// A transaction's commit is in the log a moment before others can see it, or much longer while a standby is waited for.
+/// Finds the transactions not yet visible. A commit is logged before it is visible, long before if a standby lags.
 const SNAPSHOT: &str = "SELECT pg_snapshot_xmax(s)::text, ARRAY(SELECT pg_snapshot_xip(s)::text) FROM (SELECT pg_current_snapshot()) AS now(s)";
 
-/// A commit that did not wait for the disk is not in the log until something flushes it.
+/// Flushes the log, since an asynchronous commit cannot be decoded until something does.
 const FLUSH: &str = "SET LOCAL synchronous_commit = local;
     SELECT pg_logical_emit_message(true, 'downflow', '') WHERE pg_current_wal_flush_lsn() < pg_current_wal_insert_lsn()";
 
@@ -124,7 +124,7 @@ impl ChangeLog for PostgresConnection {
 
 struct Decoder<'a, 'b> {
     key: &'a [Column],
-    /// Where the key's parts are in the table's rows, if they are all there.
+    /// The position of each key column in the table's logged rows, or `None` if one is missing.
     positions: Option<Vec<usize>>,
     /// Whether the table's replica identity holds the whole key. If not, an update or a delete hides the key it had.
     logs_old_key: bool,
@@ -140,7 +140,7 @@ fn name<'m>(message: &mut &'m [u8]) -> Option<&'m [u8]> {
 }
 
 impl Decoder<'_, '_> {
-    /// `None` if the message is malformed.
+    /// Reports the keys that one message changes. Returns `None` if the message is malformed.
     fn decode(&mut self, message: &[u8]) -> Option<Result<()>> {
         let kind = *message.first()?;
         let mut rest = message.get(5..)?;
@@ -183,7 +183,7 @@ impl Decoder<'_, '_> {
         Some(Ok(()))
     }
 
-    /// Reads one row. The inner `None` is a key that is not wholly in it.
+    /// Reads one row's key. The outer `None` means a malformed row, and the inner one a key that is not all there.
     fn key_of(&self, rest: &mut &[u8]) -> Option<Option<Vec<Owned>>> {
         let mut fields = Vec::new();
         for _ in 0..count(rest)? {

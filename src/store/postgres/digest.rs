@@ -1,4 +1,4 @@
-//! The dialect's checksum of a row, computed from its bytes in COPY, which spares the server about a third of its work.
+//! Computes the dialect's checksum of a row from its bytes in COPY, which spares the server about a third of its work.
 //!
 //! A result that differs from the server's costs a false alarm in the next run, and nothing else.
 
@@ -6,7 +6,7 @@ use super::codec;
 use crate::sql::dialect::postgres::digest::Seeds;
 use crate::value::{Type, text};
 
-/// What a server must give for `hashtextextended` of this text and seed, which depends on its byte order.
+/// Returns a SQL condition that is true if the server hashes as this module does, which depends on its byte order.
 pub fn probe() -> String {
     const TEXT: &str = "a sample of some length";
     format!("hashtextextended('{TEXT}' COLLATE \"C\", 1) = {}", hash(TEXT.as_bytes(), 1) as i64)
@@ -51,7 +51,7 @@ fn hash_int(value: i32, seed: u64) -> u64 {
     hash(&value.to_le_bytes(), seed)
 }
 
-/// The server keeps no group of zeros at either end of a number.
+/// Hashes a `numeric` as the server does. Its digits arrive without groups of zeros at either end.
 fn hash_decimal(bytes: &[u8], seed: u64, swapped: &mut Vec<u8>) -> Option<u64> {
     let ([_, weight, sign, _], groups) = bytes.as_chunks().0.split_first_chunk()?;
     let sign = u16::from_be_bytes(*sign);
@@ -66,13 +66,13 @@ fn hash_decimal(bytes: &[u8], seed: u64, swapped: &mut Vec<u8>) -> Option<u64> {
 }
 
 pub struct Digest {
-    /// Each value's position in the row.
+    /// Each hashed value's position in the row, with its type and seeds.
     parts: Vec<(usize, Type, Seeds)>,
     scratch: Vec<u8>,
 }
 
 impl Digest {
-    /// `None` if only the server can spell the values of some type.
+    /// Returns `None` if one of the types has values that only the server can spell.
     pub fn new(values: Vec<(usize, Type)>) -> Option<Digest> {
         let part = |(number, (position, ty)): (usize, (usize, Type))| {
             (!matches!(ty, Type::Other(_) | Type::Unknown)).then(|| (position, ty, Seeds::at(number)))
@@ -83,7 +83,7 @@ impl Digest {
     pub fn of(&mut self, row: &[Option<&[u8]>]) -> i64 {
         let parts = self.parts.iter().map(|(position, ty, seeds)| match row[*position] {
             None => seeds.null,
-            // A value that cannot be decoded still passes as it is.
+            // A value that cannot be decoded is hashed as raw bytes, so that its row is still copied.
             Some(bytes) => part(bytes, ty, seeds, &mut self.scratch).unwrap_or_else(|| hash(bytes, seeds.null)),
         });
         parts.fold(0, |sum, part| sum ^ part) as i64

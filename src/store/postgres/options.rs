@@ -7,13 +7,13 @@ use itertools::Itertools;
 use crate::error::Result;
 use crate::store::{Settings, address};
 
-/// Any setting may change a result, since a policy or a view can read it, except for timeouts and the program's name.
+/// Returns the settings that may change a result. A policy or view can read any, so only harmless ones are left out.
 pub fn affecting_rows(settings: &Settings) -> Result<String> {
     let in_url = address::parse(&settings.url)?.remove("options");
     Ok(normalised(&in_url.or_else(|| settings.environment.get("PGOPTIONS").cloned()).unwrap_or_default()))
 }
 
-/// Blanks separate the options, unless a backslash stands before them.
+/// Returns the options sorted and in one spelling. Blanks separate options, unless a backslash escapes them.
 fn normalised(options: &str) -> String {
     let options = options.replace("\\ ", "\0");
     let assignments = options.split_whitespace().filter(|word| *word != "-c").map(|word| {

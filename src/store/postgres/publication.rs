@@ -14,8 +14,8 @@ const LACKS_IDENTITY: &str = "(c.relreplident <> 'f' AND NOT EXISTS (
     SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid
         AND (c.relreplident = 'd' AND i.indisprimary OR c.relreplident = 'i' AND i.indisreplident)))";
 
-/// Virtual columns cannot be published. So it refuses the same if the replica identity is ever set to FULL, and it
-/// refuses to give such a column a new expression.
+/// Virtual columns cannot be published. If a published table has one, the server refuses updates and deletes once
+/// the replica identity is set to FULL, and refuses to give that column a new expression.
 const HAS_VIRTUAL_COLUMN: &str =
     "EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped)";
 
@@ -23,7 +23,7 @@ const IDENTITY_OMITS_KEY: &str = "EXISTS (
     SELECT FROM pg_index i JOIN pg_index k ON k.indrelid = i.indrelid AND k.indisprimary
     WHERE i.indrelid = c.oid AND i.indisreplident AND NOT i.indkey::int2[] @> k.indkey::int2[])";
 
-/// The server and its timeline, and the publication's rows in the catalog, which any ALTER PUBLICATION replaces.
+/// Identifies the server, its timeline and the publication's catalog rows, which any ALTER PUBLICATION replaces.
 const ORIGIN: &str = "SELECT concat_ws(' ', (SELECT system_identifier FROM pg_control_system()),
         left(pg_walfile_name(pg_current_wal_lsn()), 8), p.oid, p.xmin,
         (SELECT string_agg(concat(r.oid, ':', r.xmin), ' ' ORDER BY r.oid) FROM pg_publication_rel r WHERE r.prpubid = p.oid))
@@ -31,12 +31,12 @@ const ORIGIN: &str = "SELECT concat_ws(' ', (SELECT system_identifier FROM pg_co
 
 pub struct SlotState {
     pub origin: Option<String>,
-    /// Why the slot does not go on from the saved position.
+    /// The reason why the slot cannot continue from the saved position, if it cannot.
     pub lost: Option<String>,
 }
 
 impl PostgresConnection {
-    /// Why the table's changes are not to be read from the log. Fails for a table that has no replica identity.
+    /// Returns why the table's changes cannot be read from the log. Fails for a table that has no replica identity.
     pub(super) fn why_unpublishable(&self, table: &Table) -> Result<Option<String>> {
         let sql = format!(
             "SELECT {LACKS_IDENTITY}, {HAS_VIRTUAL_COLUMN}, {IDENTITY_OMITS_KEY}, c.relpersistence <> 'p'
@@ -73,7 +73,7 @@ impl PostgresConnection {
         Ok(!self.query(&sql, &[name])?.is_empty())
     }
 
-    /// Makes sure of the publication and the slot.
+    /// Checks that the publication and the slot are as the last load left them, and otherwise creates them anew.
     pub(super) fn subscribe(&self, subscription: &Subscription) -> Result<SlotState> {
         let name = subscription.name;
         let tables = subscription.tables.iter().map(|table| self.dialect.table(table)).sorted().dedup().collect_vec();
@@ -110,7 +110,7 @@ impl PostgresConnection {
         Ok(tables.into_iter().sorted().collect())
     }
 
-    /// Gives the new origin. The slot must be younger than the publication, which it looks up as of each change.
+    /// Recreates publication and slot, and returns the origin. The publication must predate every decoded change.
     fn subscribe_anew(&self, name: &str, tables: &[String]) -> Result<Option<String>> {
         // A slot's name is taken on the whole server, and the datastore may have named another database there before.
         self.query(

@@ -64,7 +64,7 @@ struct Verifier {
 type Checked<T> = std::result::Result<T, rustls::Error>;
 
 impl Verifier {
-    /// rustls cannot read version 1 certificates. Where any certificate is taken, that is no reason to refuse one.
+    /// rustls cannot parse version 1 certificates. If the mode accepts any certificate, it accepts those too.
     fn is_unreadable_but_taken(&self, certificate: &CertificateDer) -> bool {
         self.trusted.is_none() && ParsedCertificate::try_from(certificate).is_err()
     }

@@ -19,7 +19,7 @@ use crate::store::interrupt::{self, Cancellable};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A coordinator answers each poll within seconds, however long the query takes.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
-/// The statuses after which the protocol has a client ask again.
+/// The statuses after which the protocol tells a client to repeat its request.
 const BUSY: [u16; 4] = [429, 502, 503, 504];
 const MOST_TRIES: u32 = 8;
 
@@ -58,7 +58,7 @@ pub struct QueryOutcome {
 pub struct ClusterSession {
     pub catalog: Option<String>,
     pub schema: Option<String>,
-    /// Each as `NAME=VALUE`.
+    /// The session properties, each written as `NAME=VALUE`.
     pub properties: Vec<String>,
 }
 
@@ -67,7 +67,7 @@ struct Server {
     root: Url,
     user: String,
     authorization: Option<String>,
-    /// Where the running statement's next page is.
+    /// The URL of the running statement's next page, which is also the URL that cancels it.
     running: Mutex<Option<Url>>,
 }
 
@@ -150,7 +150,7 @@ impl Server {
 }
 
 impl ClusterClient {
-    /// `parts` are those of `address::parse`.
+    /// Connects to the cluster. `parts` is the URL as `address::parse` returns it.
     pub fn open(parts: &BTreeMap<String, String>) -> Result<ClusterClient> {
         let part = |name: &str| parts.get(name).map(String::as_str);
         let known = ["user", "password", "host", "port", "dbname", "ssl"];
@@ -203,7 +203,7 @@ impl ClusterClient {
         &self.server.user
     }
 
-    /// Runs one statement, and hands on its rows. One that ends early is cancelled.
+    /// Runs one statement, and hands its rows to `take`. After any error, the statement is cancelled.
     pub fn run(
         &self,
         sql: &str,
@@ -234,7 +234,7 @@ impl ClusterClient {
 
 impl Failure {
     fn into_error(self) -> Error {
-        // A node that is starting, stopping or lost.
+        // These errors mean that a node is starting, stopping or lost.
         const TRANSIENT: [&str; 6] = [
             "SERVER_STARTING_UP",
             "SERVER_SHUTTING_DOWN",

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::sql::dialect::{declared, trino::NAME};
 use crate::value::{Column, Type, Value, decimal, text};
 
-/// Times finer than a microsecond are carried as text, as is all that downflow does not compute on.
+/// Builds a column. Times finer than a microsecond, and types that downflow does not compute on, are carried as text.
 pub fn column(Described { name, declaration }: &Described) -> Column {
     let bounds = declaration.split(['(', ',', ')']).filter_map(|bound| bound.trim().parse::<u32>().ok()).collect_vec();
     let is_zoned = declaration.ends_with("with time zone");
@@ -47,7 +47,7 @@ pub fn decode<'a>(value: &'a Json, ty: &Type) -> Result<Value<'a>> {
         (Json::String(encoded), Type::Bytes) => {
             Value::Bytes(BASE64_STANDARD.decode(encoded).map_err(|_| unexpected())?.into())
         }
-        // Trino gives the places of the widest value that the expression could have.
+        // Trino pads a decimal to the most places that the expression could have.
         (Json::String(number), Type::Decimal { scale, .. }) if decimal::is_finite(number) => {
             decimal::with_places(&decimal::parse(number)?, scale.unwrap_or(0).into()).into_owned().into()
         }

@@ -8,14 +8,14 @@ use regex::Regex;
 use crate::error::{Error, Result};
 use crate::value::text;
 
-/// Whether a spreadsheet might compute it. Leading apostrophes count too, so that the one added can be taken off.
+/// Whether a spreadsheet might compute the text. Leading apostrophes are skipped, so that escaping can be undone.
 fn needs_escape(text: &str) -> bool {
     text.trim_start_matches(['\'', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
 }
 
-/// A formula, or a sign before a call or a link. A telephone number or a list's dash does no harm.
+/// Whether the text is a formula, or a sign before a call or a link. A phone number or a list's dash is harmless.
 fn would_run(text: &str) -> bool {
-    // `SUM(`, `SUM (` right after the sign, `cmd|'/c calc'!A0`, `[book]sheet!A1` and `'file:///book'#$sheet.A1`.
+    // This matches `SUM(`, a leading `SUM (`, `cmd|'/c calc'!A0`, `[book]sheet!A1` and `'file:///book'#$sheet.A1`.
     static CALL_OR_LINK: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?s)\pL[\w.]*\(|^\p{Lu}[\p{Lu}\d._]+\s+\(|\|.*!|[\w'\]]![$'\w]|'#").expect("a valid pattern")
     });
@@ -23,7 +23,7 @@ fn would_run(text: &str) -> bool {
     text.starts_with('=') || text.strip_prefix(['+', '-', '@']).is_some_and(|rest| CALL_OR_LINK.is_match(rest))
 }
 
-/// The text to write, as the option `spreadsheet_safe` has it.
+/// Returns the text to write. `spreadsheet_safe` escapes a formula if true, keeps it if false, and fails if unset.
 pub fn guarded(text: Cow<'_, str>, spreadsheet_safe: Option<bool>) -> Result<Cow<'_, str>> {
     match spreadsheet_safe {
         Some(true) if needs_escape(&text) => Ok(format!("'{text}").into()),
@@ -37,7 +37,7 @@ pub fn guarded(text: Cow<'_, str>, spreadsheet_safe: Option<bool>) -> Result<Cow
     }
 }
 
-/// The text that `spreadsheet_safe` put an apostrophe before, if it did.
+/// Returns the original text, if this is text that `spreadsheet_safe` put an apostrophe before.
 pub fn unescaped(text: &str) -> Option<&str> {
     text.strip_prefix('\'').filter(|rest| needs_escape(rest))
 }

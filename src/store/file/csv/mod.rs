@@ -18,7 +18,7 @@ use records::Records;
 
 const SAMPLE_BYTES: u64 = 256 << 10;
 
-/// How a file parts its fields and rows.
+/// How a file separates its fields and rows.
 pub struct CsvLayout {
     pub delimiter: u8,
     line_end: &'static str,
@@ -31,11 +31,11 @@ fn sample_rows(sample: &[u8], delimiter: u8, first_line: u64) -> Vec<Record> {
     rows.filter(|row| !row.is_blank()).take(SAMPLE_ROWS).collect()
 }
 
-/// The one that splits the most rows evenly. In a tie, a comma may be a decimal one.
+/// Returns the delimiter that splits the most rows evenly. A comma loses a tie, since it may be a decimal mark.
 fn likeliest_delimiter(sample: &[u8]) -> u8 {
     let score = |delimiter: &u8| {
         let rows = sample_rows(sample, *delimiter, 1);
-        // A sign that only ends some values of one column parts nothing.
+        // A character that only ends some values of a single column is not a delimiter.
         let parts = rows.first()?.width() > 1 || rows.iter().any(|row| row.filled() > 1);
         Some(usual_width(&rows)).filter(|(_, width)| parts && *width > 1)
     };

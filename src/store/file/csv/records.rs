@@ -1,4 +1,4 @@
-//! Records, with what csv-core does not report: which fields were quoted, and quotes that are left open.
+//! Reads CSV records, and adds what csv-core does not report: which fields were quoted, and unclosed quotes.
 
 use std::io::BufRead;
 

@@ -84,7 +84,7 @@ pub fn create(file: File, columns: &[Column], options: &FileOptions) -> Result<B
     Ok(Box::new(output))
 }
 
-/// Copies the earlier file, and goes on in its layout and spellings.
+/// Returns a writer that copies the earlier file, and then appends rows in that file's layout and spellings.
 pub fn extend(
     file: File,
     earlier: &Located,
@@ -128,7 +128,7 @@ pub fn extend(
 }
 
 impl CsvOutput {
-    /// Any of the usual delimiters is quoted, so that the file's own is beyond doubt when it is read.
+    /// Writes one field. Other usual delimiters are quoted too, so that a reader cannot mistake the file's own.
     fn field(&mut self, position: usize, value: Option<&str>) -> Result<()> {
         if let Some(value) = value {
             let is_special = |byte: u8| {
