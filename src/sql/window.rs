@@ -102,7 +102,8 @@ impl QueryWriter<'_> {
             WindowFunction::Named(name) => {
                 let written = over(name, &self.outputs(own)?, "");
                 let counts = call.ty.is_integer() && (own.is_empty() || name == "ntile");
-                Ok(if counts { self.dialect.signed(written) } else { written })
+                let signed_type = self.dialect.grammar().row_number_type.filter(|_| counts);
+                Ok(signed_type.map(|ty| written.cast(ty)).unwrap_or(written))
             }
         }
     }

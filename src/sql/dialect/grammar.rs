@@ -33,6 +33,11 @@ pub struct Grammar {
     pub add_column: [&'static str; 2],
     /// Names without quotes are read as upper case.
     pub folds_up: bool,
+    pub creates_schemas: bool,
+    /// TRUNCATE is undone with the transaction, and so can stand for DELETE.
+    pub truncates: bool,
+    /// A row's number is unsigned, and must be cast to this type.
+    pub row_number_type: Option<&'static str>,
 }
 
 impl Grammar {
@@ -51,6 +56,9 @@ impl Grammar {
         scratch_prefix: None,
         add_column: ["ADD COLUMN ", ""],
         folds_up: false,
+        creates_schemas: true,
+        truncates: false,
+        row_number_type: None,
     };
 
     pub fn boolean(&self, value: bool) -> Sql {

@@ -1,7 +1,8 @@
 //! DataFusion, the local engine. It gets generated names, five physical types and downflow's own functions,
 //! so its own typing and arithmetic, which differ from the contract's, never come into play.
 
-use super::{AggregateCall, Argument, Dialect, Feature, kernels};
+use super::grammar::Grammar;
+use super::{AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, kernels};
 use crate::function::Function;
 use crate::plan::Aggregate;
 use crate::plan::catalog::Routine;
@@ -12,11 +13,17 @@ pub use kernels::{SUM_DECIMAL, SUM_INTERVAL};
 
 pub const NAME: &str = "downflow's engine";
 
+const GRAMMAR: Grammar = Grammar { row_number_type: Some("BIGINT"), ..Grammar::USUAL };
+
 pub struct Local;
 
 impl Dialect for Local {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn grammar(&self) -> &'static Grammar {
+        &GRAMMAR
     }
 
     fn has(&self, feature: Feature) -> bool {
@@ -60,10 +67,13 @@ impl Dialect for Local {
             .hint("call it in a step's select list"))
     }
 
-    fn signed(&self, number: Sql) -> Sql {
-        number.cast("BIGINT")
+    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
+        let written = kernels::aggregate(self, function, args, ty, call)?;
+        Ok(if function == Aggregate::StringAgg { written.cast("VARCHAR") } else { written })
     }
+}
 
+impl Comparisons for Local {
     /// Arrow tells -0 from 0.
     fn equatable(&self, value: Sql, ty: &Type) -> Rendered {
         if ty.is_float() { Ok(Sql::call("df_canonical_double", [value])) } else { kernels::equatable(value, ty) }
@@ -76,9 +86,14 @@ impl Dialect for Local {
     fn in_keys(&self, _key: &[Argument], _rows: &[Vec<Owned>]) -> Rendered {
         Err(self.lacks("lists of keys"))
     }
+}
 
-    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
-        let written = kernels::aggregate(self, function, args, ty, call)?;
-        Ok(if function == Aggregate::StringAgg { written.cast("VARCHAR") } else { written })
+impl Checksums for Local {
+    fn digest(&self, _values: &[Argument]) -> Rendered {
+        Err(self.lacks("checksums"))
     }
 }
+
+impl StoredColumns for Local {}
+
+impl Statements for Local {}

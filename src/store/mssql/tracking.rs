@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::MssqlConnection;
 use crate::error::Result;
 use crate::plan::catalog::Table;
+use crate::sql::dialect::StoredColumns;
 use crate::sql::dialect::mssql::{Mssql, string};
 use crate::sql::{Dialect, Sql};
 use crate::store::Database;

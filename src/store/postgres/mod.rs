@@ -35,6 +35,7 @@ use crate::error::{Error, Fault, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::{Name, Routine, Table, TableName};
 use crate::sql::Dialect;
+use crate::sql::dialect::StoredColumns;
 use crate::sql::dialect::postgres::Postgres;
 use crate::value::batch::Consumer;
 use crate::value::{Column, Type};

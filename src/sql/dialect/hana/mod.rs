@@ -10,7 +10,10 @@ use itertools::Itertools;
 pub use types::column;
 
 use super::grammar::Grammar;
-use super::{AggregateCall, Argument, Dialect, Feature, standard_operator, strict};
+use super::{
+    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, standard_operator,
+    strict,
+};
 use crate::function::Function;
 use crate::plan::catalog::Table;
 use crate::plan::{Aggregate, Comparison, Expr, Window, WindowFunction};
@@ -83,22 +86,6 @@ impl Dialect for Hana {
         })
     }
 
-    fn stored(&self, value: Sql, column: &Column) -> Sql {
-        match strict::word(column, NAME).as_str() {
-            "char" | "nchar" => Sql::call("RTRIM", [value]),
-            "tinyint" => value.cast("SMALLINT"),
-            "alphanum" | "shorttext" => Sql::call("TO_NVARCHAR", [value]),
-            "st_geometry" | "st_point" => Sql::atom(format!("{value}.ST_AsEWKB()")),
-            // The brackets make the writer remember the column, which cannot be compared.
-            "blob" => Sql::call("", [value]),
-            _ => value,
-        }
-    }
-
-    fn pseudo_column(&self, alias: &str, column: &Column) -> Option<Sql> {
-        (column.name == ROW_VERSION).then(|| Sql::call("RECORD_COMMIT_TIMESTAMP", [alias]))
-    }
-
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
         functions::cast(&value, to).ok_or_else(|| self.lacks(&format!("a cast from {} to {to}", value.expr.ty)))
     }
@@ -116,6 +103,20 @@ impl Dialect for Hana {
         Err(strict::no_recursion(self))
     }
 
+    fn check_window(&self, window: &Window, args: &[Expr]) -> Rendered<()> {
+        let needs_order = matches!(window.function, WindowFunction::Named(name) if name != "row_number");
+        if needs_order && window.split(args).2.iter().all(|key| key.constant().is_some()) {
+            return Err(self.lacks("this window function without an order"));
+        }
+        strict::check_window(self, window, args)
+    }
+
+    fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
+        strict::aggregate(self, ("COUNT", "CAST({0} AS BIGINT)"), function, args, call)
+    }
+}
+
+impl Comparisons for Hana {
     fn equatable(&self, value: Sql, ty: &Type) -> Rendered {
         strict::comparable(self, value, ty)
     }
@@ -147,19 +148,9 @@ impl Dialect for Hana {
             None => Err(self.lacks("an offset without a limit, or a limit beyond 2,147,483,647")),
         }
     }
+}
 
-    fn check_window(&self, window: &Window, args: &[Expr]) -> Rendered<()> {
-        let needs_order = matches!(window.function, WindowFunction::Named(name) if name != "row_number");
-        if needs_order && window.split(args).2.iter().all(|key| key.constant().is_some()) {
-            return Err(self.lacks("this window function without an order"));
-        }
-        strict::check_window(self, window, args)
-    }
-
-    fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
-        strict::aggregate(self, ("COUNT", "CAST({0} AS BIGINT)"), function, args, call)
-    }
-
+impl Checksums for Hana {
     fn digest(&self, values: &[Argument]) -> Rendered {
         let hashed = |text: &Sql| Sql::fill("BINTOHEX(HASH_SHA256(TO_BINARY({0})))", std::slice::from_ref(text));
         let piece = |arg: &Argument| {
@@ -182,7 +173,9 @@ impl Dialect for Hana {
         let text = strict::packed(values.iter().map(piece).try_collect()?, LONGEST, &hashed);
         Ok(Sql::fill("HEXTONUM(LEFT({0}, 16), -1)", &[hashed(&text)]))
     }
+}
 
+impl StoredColumns for Hana {
     fn declare(&self, column: &Column, key_columns: usize) -> Column {
         let is_usable = |kept: &Column| !strict::word(kept, NAME).starts_with("st_");
         let new = || types::column(&column.name, &types::declaration(&column.ty, key_columns));
@@ -198,6 +191,22 @@ impl Dialect for Hana {
         super::declared(&column.renamed(column.name.to_uppercase()), NAME, column.ty.clone(), declaration)
     }
 
+    fn stored(&self, value: Sql, column: &Column) -> Sql {
+        match strict::word(column, NAME).as_str() {
+            "char" | "nchar" => Sql::call("RTRIM", [value]),
+            "tinyint" => value.cast("SMALLINT"),
+            "alphanum" | "shorttext" => Sql::call("TO_NVARCHAR", [value]),
+            "st_geometry" | "st_point" => Sql::atom(format!("{value}.ST_AsEWKB()")),
+            // The brackets make the writer remember the column, which cannot be compared.
+            "blob" => Sql::call("", [value]),
+            _ => value,
+        }
+    }
+
+    fn pseudo_column(&self, alias: &str, column: &Column) -> Option<Sql> {
+        (column.name == ROW_VERSION).then(|| Sql::call("RECORD_COMMIT_TIMESTAMP", [alias]))
+    }
+
     fn same_value(&self, left: Sql, right: Sql, column: &Column) -> Rendered {
         if strict::word(column, NAME).ends_with("lob") || matches!(column.ty, Type::Other(_)) {
             let declined = self.lacks(&format!("a comparison of large objects, such as column {}", column.name));
@@ -205,14 +214,16 @@ impl Dialect for Hana {
         }
         Ok(strict::same(&left, &right, &left.infix("=", &right, Binding::Comparison)))
     }
+}
 
-    fn merge(&self, target: &str, source: &str, on: &Sql, assignments: &str, condition: &str) -> Option<String> {
-        Some(super::standard_merge(target, source, on, assignments, condition))
-    }
-
+impl Statements for Hana {
     fn retype(&self, table: &Table, column: &Column) -> Option<String> {
         let name = self.quote(&column.name);
         let declaration = &column.native_in(NAME)?.declaration;
         Some(format!("ALTER TABLE {} ALTER ({name} {declaration})", self.table(table)))
+    }
+
+    fn merge(&self, target: &str, source: &str, on: &Sql, assignments: &str, condition: &str) -> Option<String> {
+        Some(super::standard_merge(target, source, on, assignments, condition))
     }
 }

@@ -5,6 +5,7 @@
 
 mod decimals;
 mod functions;
+mod tables;
 mod text;
 mod types;
 
@@ -14,13 +15,13 @@ pub use text::string;
 pub use types::{DEFAULT_COLLATION, column};
 
 use super::grammar::Grammar;
-use super::{AggregateCall, Argument, Dialect, Feature, standard_operator, strict};
+use super::{AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, standard_operator, strict};
 use crate::function::Function;
-use crate::plan::catalog::{Routine, Table};
+use crate::plan::catalog::Routine;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Window};
-use crate::sql::fragment::{BREAK, Binding, list};
+use crate::sql::fragment::{Binding, list};
 use crate::sql::{Rendered, Sql};
-use crate::value::{Column, Owned, Type, Value, decimal};
+use crate::value::{Owned, Type, Value, decimal};
 
 pub const NAME: &str = "SQL Server";
 const DEEPEST_CASE: usize = 10;
@@ -110,24 +111,6 @@ impl Dialect for Mssql {
         })
     }
 
-    fn stored(&self, value: Sql, column: &Column) -> Sql {
-        let word = strict::word(column, NAME);
-        let template = match word.as_str() {
-            "tinyint" => "CAST({0} AS smallint)",
-            "money" | "smallmoney" => "CAST({0} AS decimal(19,4))",
-            // It counts in three-hundredths of a second, and shows them rounded to milliseconds.
-            "datetime" | "smalldatetime" => "CAST({0} AS datetime2(3))",
-            "datetimeoffset" => "CAST(SWITCHOFFSET({0}, 0) AS datetime2(7))",
-            "uniqueidentifier" => "LOWER(CAST({0} AS nvarchar(36)))",
-            "xml" => "CAST({0} AS nvarchar(max))",
-            "timestamp" => "CAST({0} AS binary(8))",
-            "image" | "hierarchyid" | "geometry" | "geography" => "CAST({0} AS varbinary(max))",
-            _ if column.ty.is_text() => return text::stored(value, column, &word),
-            _ => return value,
-        };
-        Sql::fill(template, &[value])
-    }
-
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
         functions::cast(&value, to).ok_or_else(|| self.lacks(&format!("a cast from {} to {to}", value.expr.ty)))
     }
@@ -170,6 +153,25 @@ impl Dialect for Mssql {
         decimals::branch(value, from, to)
     }
 
+    fn check_window(&self, window: &Window, args: &[Expr]) -> Rendered<()> {
+        use crate::plan::WindowFunction::{Aggregate, Named};
+        let is_range =
+            window.frame.is_none() && matches!(window.function, Aggregate(_) | Named("first_value" | "last_value"));
+        // Such a frame's order must be of at most 900 bytes.
+        if is_range
+            && window.split(args).2.iter().any(|key| !matches!(key.ty, Type::Text(Some(..=100))) && key.ty.is_text())
+        {
+            return Err(self.lacks("a RANGE frame in the order of long text").hint("give the window a ROWS frame"));
+        }
+        strict::check_window(self, window, args)
+    }
+
+    fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
+        strict::aggregate(self, ("COUNT_BIG", "CAST({0} AS bigint)"), function, args, call)
+    }
+}
+
+impl Comparisons for Mssql {
     fn equatable(&self, value: Sql, ty: &Type) -> Rendered {
         match ty {
             _ if ty.is_text() || *ty == Type::Uuid => Ok(text::exact(&value, ty)),
@@ -253,24 +255,9 @@ impl Dialect for Mssql {
             Some(rows) => Ok(format!("{order}OFFSET {offset} ROWS FETCH NEXT {rows} ROWS ONLY")),
         }
     }
+}
 
-    fn check_window(&self, window: &Window, args: &[Expr]) -> Rendered<()> {
-        use crate::plan::WindowFunction::{Aggregate, Named};
-        let is_range =
-            window.frame.is_none() && matches!(window.function, Aggregate(_) | Named("first_value" | "last_value"));
-        // Such a frame's order must be of at most 900 bytes.
-        if is_range
-            && window.split(args).2.iter().any(|key| !matches!(key.ty, Type::Text(Some(..=100))) && key.ty.is_text())
-        {
-            return Err(self.lacks("a RANGE frame in the order of long text").hint("give the window a ROWS frame"));
-        }
-        strict::check_window(self, window, args)
-    }
-
-    fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
-        strict::aggregate(self, ("COUNT_BIG", "CAST({0} AS bigint)"), function, args, call)
-    }
-
+impl Checksums for Mssql {
     fn digest(&self, values: &[Argument]) -> Rendered {
         let piece = |arg: &Argument| {
             let template = match &arg.expr.ty {
@@ -286,52 +273,5 @@ impl Dialect for Mssql {
         let pieces = [Ok("CAST(N'' AS nvarchar(max))".into())].into_iter().chain(values.iter().map(piece));
         let text = list(&pieces.collect::<Rendered<Vec<_>>>()?, " +");
         Ok(Sql::atom(format!("CAST(SUBSTRING(HASHBYTES('SHA2_256',{text}), 1, 8) AS bigint)")))
-    }
-
-    fn declare(&self, column: &Column, key_columns: usize) -> Column {
-        types::declare(column, key_columns)
-    }
-
-    fn same_key(&self, left: &Sql, right: &Sql, column: &Column) -> Sql {
-        let lengths = [left, right].map(|side| Sql::call("DATALENGTH", [side]));
-        match column.ty {
-            Type::Bytes => Sql::all(&[equal(left, right), equal(&lengths[0], &lengths[1])]),
-            _ if column.ty.is_text() => {
-                let exact = |side: &Sql| text::exact(&self.stored(side.clone(), column), &column.ty);
-                Sql::all(&[equal(left, right), equal(&exact(left), &exact(right))])
-            }
-            _ => equal(left, right),
-        }
-    }
-
-    fn same_value(&self, left: Sql, right: Sql, column: &Column) -> Rendered {
-        let ty = if matches!(column.ty, Type::Other(_) | Type::Interval) { &Type::TEXT } else { &column.ty };
-        let exact = |side: &Sql| self.equatable(self.stored(side.clone(), column), ty);
-        Ok(strict::same(&left, &right, &equal(&exact(&left)?, &exact(&right)?)))
-    }
-
-    fn update(
-        &self,
-        target: &str,
-        source: &str,
-        old: &str,
-        assignments: &[(String, String)],
-        condition: &str,
-    ) -> String {
-        self.update_alone(&format!("{target}, {source}"), old, &super::settings(assignments, ""), condition)
-    }
-
-    fn update_alone(&self, target: &str, old: &str, assignments: &str, condition: &str) -> String {
-        format!("UPDATE {old}{BREAK}SET{assignments}{BREAK}FROM {target}{BREAK}WHERE{condition}")
-    }
-
-    fn delete(&self, target: &str, old: &str, condition: &str) -> String {
-        format!("DELETE {old} FROM {target}{BREAK}WHERE{condition}")
-    }
-
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
-        let name = self.quote(&column.name);
-        let declaration = &column.native_in(NAME)?.declaration;
-        Some(format!("ALTER TABLE {} ALTER COLUMN {name} {declaration}", self.table(table)))
     }
 }

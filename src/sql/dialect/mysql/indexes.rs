@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Mysql, string};
 use crate::plan::{Comparison, Expr, Op};
-use crate::sql::dialect::{Argument, Dialect};
+use crate::sql::dialect::{Argument, Comparisons};
 use crate::sql::fragment::Binding;
 use crate::sql::{Rendered, Sql};
 use crate::value::{Type, Value};

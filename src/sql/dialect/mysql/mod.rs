@@ -8,22 +8,24 @@ mod functions;
 mod indexes;
 mod long_text;
 mod rows;
+mod tables;
 
 use itertools::Itertools;
 
-use super::{AggregateCall, Argument, Dialect, Feature, declared, written};
+use super::grammar::Grammar;
+use super::{AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, written};
 use crate::function::Function;
-use crate::plan::catalog::{Routine, Table};
+use crate::plan::catalog::Routine;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Op, Plan};
-use crate::sql::fragment::{BREAK, Binding, list};
+use crate::sql::fragment::{Binding, list};
 use crate::sql::{Rendered, Sql};
-use crate::value::{Column, Native, Owned, Type, Value, decimal, text, time};
+use crate::value::{Owned, Type, Value, decimal, text, time};
 
 pub const NAME: &str = "MySQL";
 const MOST_DIGITS: u16 = 65;
 const MOST_PLACES: u16 = 30;
-/// InnoDB's keys hold 3,072 bytes, and a character may take four.
-const KEY_CHARACTERS: u32 = 768;
+
+const GRAMMAR: Grammar = Grammar { row_number_type: Some("SIGNED"), ..Grammar::USUAL };
 
 #[derive(Clone, Debug, Default)]
 pub struct Mysql {
@@ -135,6 +137,10 @@ impl Dialect for Mysql {
         NAME
     }
 
+    fn grammar(&self) -> &'static Grammar {
+        &GRAMMAR
+    }
+
     fn has(&self, feature: Feature) -> bool {
         use Feature::*;
         matches!(feature, Subqueries | SeveralOrders | ChecksSingleRow | BracketedJoins | ShortCircuit | GivenNames)
@@ -188,46 +194,6 @@ impl Dialect for Mysql {
     fn literal_in_context(&self, value: &Value, ty: &Type) -> Rendered {
         let literal = self.literal(value, ty)?;
         Ok(if ty.is_decimal() && !value.is_null() { Sql::number(value.text()?) } else { literal })
-    }
-
-    /// MySQL copies a subquery's rows to a table, which takes no zero date.
-    fn passes_bare(&self, column: &Column) -> bool {
-        self.is_mariadb || !self.zero_dates_as_null || !(column.ty == Type::Date || column.ty.is_timestamp())
-    }
-
-    fn stored(&self, value: Sql, column: &Column) -> Sql {
-        let declaration = column.native_in(NAME).map_or("", |native| &native.declaration);
-        let is_odd =
-            declaration.contains("unsigned") || declaration.starts_with("bit") || declaration.starts_with("year");
-        match &column.ty {
-            Type::Text(_) | Type::Char(_) | Type::Other(_) | Type::Uuid if column.is(|native| native.odd_collation) => {
-                self.exact(&value)
-            }
-            ty if ty.is_integer() && is_odd => value.cast("SIGNED"),
-            ty if ty.is_decimal() && is_odd => as_decimal(&value, ty),
-            Type::Real => value.cast("DOUBLE"),
-            Type::Date | Type::Timestamp | Type::TimestampTz if self.zero_dates_as_null => {
-                Sql::fill("CASE WHEN MONTH({0}) > 0 AND DAYOFMONTH({0}) > 0 THEN {0} END", &[value])
-            }
-            _ => value,
-        }
-    }
-
-    /// A quotient has more places than any column.
-    fn storing(&self, value: Sql, column: &Column) -> Sql {
-        match &value.bare {
-            Some(bare)
-                if column.native.is_some()
-                    && bare.1.native.as_ref().map(|native| &native.declaration)
-                        == column.native.as_ref().map(|native| &native.declaration)
-                    && !self.zero_dates_as_null
-                    && !column.ty.is_text() =>
-            {
-                Sql::atom(&bare.0)
-            }
-            _ if column.ty.scale() == Some(MOST_PLACES) => Sql::call("ROUND", [value, Sql::number(MOST_PLACES)]),
-            _ => value,
-        }
     }
 
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
@@ -303,10 +269,6 @@ impl Dialect for Mysql {
         Sql::call("CONCAT", parts)
     }
 
-    fn signed(&self, number: Sql) -> Sql {
-        number.cast("SIGNED")
-    }
-
     /// The first rows alone fix each column's width.
     fn recursive_column(&self, value: Sql, ty: &Type) -> Rendered {
         Ok(match ty {
@@ -319,6 +281,23 @@ impl Dialect for Mysql {
         })
     }
 
+    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
+        let values = written(args);
+        Ok(match function {
+            Aggregate::Count => call("COUNT", &values, if args.is_empty() { "*" } else { "" }),
+            Aggregate::Sum if ty.is_integer() => call("SUM", &values, "").cast("SIGNED"),
+            Aggregate::Sum => call("SUM", &values, ""),
+            Aggregate::Min | Aggregate::Any => call("MIN", &values, ""),
+            Aggregate::Max => call("MAX", &values, ""),
+            Aggregate::StringAgg if args[1].expr.constant_text().is_some() => {
+                call("GROUP_CONCAT", &values[..1], &format!(" SEPARATOR {}", values[1]))
+            }
+            _ => return Err(self.lacks("string_agg with a separator that is not a constant")),
+        })
+    }
+}
+
+impl Comparisons for Mysql {
     fn operator(&self, comparison: Comparison) -> &'static str {
         if comparison == Comparison::Same { "<=>" } else { super::standard_operator(comparison) }
     }
@@ -363,22 +342,9 @@ impl Dialect for Mysql {
     fn tie_breaker(&self, key: &Sql, ty: &Type) -> Option<Sql> {
         long_text::may_be_long(ty).then(|| long_text::tie_breaker(key))
     }
+}
 
-    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
-        let values = written(args);
-        Ok(match function {
-            Aggregate::Count => call("COUNT", &values, if args.is_empty() { "*" } else { "" }),
-            Aggregate::Sum if ty.is_integer() => call("SUM", &values, "").cast("SIGNED"),
-            Aggregate::Sum => call("SUM", &values, ""),
-            Aggregate::Min | Aggregate::Any => call("MIN", &values, ""),
-            Aggregate::Max => call("MAX", &values, ""),
-            Aggregate::StringAgg if args[1].expr.constant_text().is_some() => {
-                call("GROUP_CONCAT", &values[..1], &format!(" SEPARATOR {}", values[1]))
-            }
-            _ => return Err(self.lacks("string_agg with a separator that is not a constant")),
-        })
-    }
-
+impl Checksums for Mysql {
     /// QUOTE tells NULL from any text, and ends each value unmistakably.
     fn digest(&self, values: &[Argument]) -> Rendered {
         let quoted = values.iter().map(|value| {
@@ -392,88 +358,5 @@ impl Dialect for Mysql {
             "CAST(CONV(LEFT(SHA2(CONCAT_WS(',',{}), 256), 16), 16, -10) AS SIGNED)",
             list(&quoted.collect_vec(), ",")
         )))
-    }
-
-    fn declare(&self, column: &Column, key_columns: usize) -> Column {
-        let is_textual =
-            column.ty.form() == crate::value::Form::Text && !column.ty.is_decimal() || column.ty == Type::Bytes;
-        if let Some(native) = column.native_in(NAME).filter(|_| key_columns == 0 || !is_textual) {
-            return Column { native: Some(Native { generated: false, ..native.clone() }.into()), ..column.clone() };
-        }
-        let room = KEY_CHARACTERS / key_columns.max(1) as u32;
-        let text =
-            |declaration: &str| format!("{declaration} CHARACTER SET utf8mb4 COLLATE {}", self.exact_collation());
-        let varchar = |length: u32| (Type::Text(Some(length)), text(&format!("varchar({length})")));
-        let (ty, declaration) = match &column.ty {
-            Type::Bool => (Type::SmallInt, "tinyint(1)".into()),
-            Type::SmallInt | Type::Int | Type::BigInt | Type::Date => (column.ty.clone(), column.ty.to_string()),
-            Type::Decimal { .. } => {
-                let (precision, scale) = decimal_type(&column.ty);
-                (Type::decimal(precision, scale), format!("decimal({precision},{scale})"))
-            }
-            Type::Real => (Type::Real, "float".into()),
-            Type::Double => (Type::Double, "double".into()),
-            Type::Time => (Type::Time, "time(6)".into()),
-            Type::Timestamp | Type::TimestampTz => (Type::Timestamp, "datetime(6)".into()),
-            Type::Bytes => {
-                (Type::Bytes, if key_columns > 0 { format!("varbinary({room})") } else { "longblob".into() })
-            }
-            Type::Uuid => varchar(36),
-            Type::Text(Some(length)) | Type::Char(length) if key_columns > 0 => varchar(room.min(*length)),
-            _ if key_columns > 0 => varchar(room),
-            // Longer ones would soon pass the limit of 65,535 bytes on a row.
-            Type::Text(Some(length @ ..=255)) | Type::Char(length @ ..=255) => varchar(*length),
-            _ => (Type::TEXT, text("longtext")),
-        };
-        declared(column, NAME, ty, declaration)
-    }
-
-    fn same_key(&self, left: &Sql, right: &Sql, column: &Column) -> Sql {
-        let plain = left.infix("=", right, Binding::Comparison);
-        if column.is(|native| native.odd_collation) {
-            Sql::all(&[plain, self.exact(left).infix("=", &self.exact(right), Binding::Comparison)])
-        } else {
-            plain
-        }
-    }
-
-    /// An index made later would commit the transaction.
-    fn scratch_key(&self, table: &Table) -> Option<String> {
-        let room = KEY_CHARACTERS / table.key.len().max(1) as u32;
-        let part = |column: &Column| {
-            let declaration = column.native_in(NAME).map_or("", |native| &native.declaration);
-            let is_long = match column.ty {
-                Type::Text(Some(length)) | Type::Char(length) => length > room,
-                _ => declaration.split(' ').next().is_some_and(|name| name.ends_with("text") || name.ends_with("blob")),
-            };
-            self.quote(&column.name) + &if is_long { format!("({})", room.min(60)) } else { String::new() }
-        };
-        (!table.key.is_empty())
-            .then(|| Sql::call("KEY ", table.key.iter().map(|position| part(&table.columns[*position]))).text)
-    }
-
-    fn update(
-        &self,
-        target: &str,
-        source: &str,
-        old: &str,
-        assignments: &[(String, String)],
-        condition: &str,
-    ) -> String {
-        let assignments = super::settings(assignments, &format!("{old}."));
-        format!("UPDATE {target}, {source}{BREAK}SET{assignments}{BREAK}WHERE{condition}")
-    }
-
-    fn delete(&self, target: &str, old: &str, condition: &str) -> String {
-        format!("DELETE {old} FROM {target}{BREAK}WHERE{condition}")
-    }
-
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
-        Some(format!(
-            "ALTER TABLE {} MODIFY {} {}",
-            self.table(table),
-            self.quote(&column.name),
-            column.native_in(NAME)?.declaration
-        ))
     }
 }

@@ -8,7 +8,9 @@ use std::cell::RefCell;
 use itertools::Itertools;
 
 use super::grammar::Grammar;
-use super::{AggregateCall, Argument, Dialect, Feature, declared, written};
+use super::{
+    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, declared, written,
+};
 use crate::function::Function;
 use crate::plan::catalog::{Table, TableKind, TableName};
 use crate::plan::{Aggregate, Plan};
@@ -160,19 +162,6 @@ impl Dialect for Odbc {
         })
     }
 
-    /// A driver would drop the zone, and some drop a time's fraction.
-    fn stored(&self, value: Sql, column: &Column) -> Sql {
-        if matches!(column.ty, Type::TimestampTz | Type::Time) { value.cast("VARCHAR(64)") } else { value }
-    }
-
-    /// Some databases give a bare NULL the type of text.
-    fn storing(&self, value: Sql, column: &Column) -> Sql {
-        match matches!(column.ty, Type::TimestampTz | Type::Time) || value.text == "NULL" {
-            true => value.cast(self.declaration(&column.ty)),
-            false => value,
-        }
-    }
-
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
         let from = &value.expr.ty;
         Ok(match caution::only_widens(from, to) {
@@ -187,6 +176,19 @@ impl Dialect for Odbc {
         sum.ok_or_else(|| unsure(&function.signature()))
     }
 
+    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
+        let name = match function {
+            Aggregate::Count => "COUNT",
+            Aggregate::Sum => "SUM",
+            Aggregate::Min => "MIN",
+            Aggregate::Max => "MAX",
+            _ => return Err(unsure(&format!("this aggregate of {ty}"))),
+        };
+        Ok(call(name, &written(args), if args.is_empty() { "*" } else { "" }))
+    }
+}
+
+impl Comparisons for Odbc {
     fn in_keys(&self, key: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
         let literals =
             |row: &Vec<Owned>| row.iter().zip(key).map(|(value, arg)| self.literal(value, &arg.expr.ty)).collect();
@@ -209,18 +211,9 @@ impl Dialect for Odbc {
         let rows = limit.filter(|_| offset == 0).ok_or_else(|| unsure("OFFSET"))?;
         Ok(format!("FETCH FIRST {rows} ROWS ONLY"))
     }
+}
 
-    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
-        let name = match function {
-            Aggregate::Count => "COUNT",
-            Aggregate::Sum => "SUM",
-            Aggregate::Min => "MIN",
-            Aggregate::Max => "MAX",
-            _ => return Err(unsure(&format!("this aggregate of {ty}"))),
-        };
-        Ok(call(name, &written(args), if args.is_empty() { "*" } else { "" }))
-    }
-
+impl Checksums for Odbc {
     /// Each value is written as its length and its text, so that no two rows are written alike.
     fn digest(&self, values: &[Argument]) -> Rendered {
         let hash = self.hash()?;
@@ -245,7 +238,9 @@ impl Dialect for Odbc {
         };
         Ok(Sql::call(hash, [concatenated(&values.iter().map(part).collect::<Rendered<Vec<_>>>()?)]))
     }
+}
 
+impl StoredColumns for Odbc {
     fn declare(&self, column: &Column, key_columns: usize) -> Column {
         let ty = match &column.ty {
             Type::Uuid | Type::Other(_) if column.native_in(NAME).is_some() => return column.clone(),
@@ -264,6 +259,19 @@ impl Dialect for Odbc {
         self.declare(&column.renamed(name), key_columns)
     }
 
+    /// A driver would drop the zone, and some drop a time's fraction.
+    fn stored(&self, value: Sql, column: &Column) -> Sql {
+        if matches!(column.ty, Type::TimestampTz | Type::Time) { value.cast("VARCHAR(64)") } else { value }
+    }
+
+    /// Some databases give a bare NULL the type of text.
+    fn storing(&self, value: Sql, column: &Column) -> Sql {
+        match matches!(column.ty, Type::TimestampTz | Type::Time) || value.text == "NULL" {
+            true => value.cast(self.declaration(&column.ty)),
+            false => value,
+        }
+    }
+
     fn same_key(&self, left: &Sql, right: &Sql, column: &Column) -> Sql {
         let hashes = [left, right].map(|side| self.exact(side.clone(), &column.ty).ok());
         let exact = hashes[0].as_ref().zip(hashes[1].as_ref()).filter(|_| is_collated(&column.ty));
@@ -277,7 +285,9 @@ impl Dialect for Odbc {
                         WHEN {0} = {1} THEN 1 ELSE 0 END";
         Ok(Sql::fill(template, &parts).test("= 1"))
     }
+}
 
+impl Statements for Odbc {
     fn merge(&self, target: &str, source: &str, on: &Sql, assignments: &str, condition: &str) -> Option<String> {
         Some(super::standard_merge(target, source, on, assignments, condition))
     }

@@ -11,7 +11,10 @@ use itertools::Itertools;
 pub use types::column;
 
 use super::grammar::Grammar;
-use super::{AggregateCall, Argument, Dialect, Feature, standard_operator, strict, written};
+use super::{
+    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, standard_operator,
+    strict, written,
+};
 use crate::function::Function;
 use crate::plan::catalog::{Routine, Table, TableKind};
 use crate::plan::{Aggregate, Comparison, Expr, Op, Window};
@@ -41,6 +44,8 @@ const GRAMMAR: Grammar = Grammar {
     scratch: ["PRIVATE TEMPORARY TABLE", " ON COMMIT DROP DEFINITION"],
     add_column: ["ADD (", ")"],
     folds_up: true,
+    // A schema is a user.
+    creates_schemas: false,
     ..Grammar::USUAL
 };
 
@@ -110,37 +115,6 @@ impl Dialect for Oracle {
         })
     }
 
-    fn stored(&self, value: Sql, column: &Column) -> Sql {
-        let Some(native) = column.native_in(NAME) else { return value };
-        let value = if native.odd_collation { value.collate("USING_NLS_COMP") } else { value };
-        let template = match strict::word(column, NAME).as_str() {
-            "char" => return or_empty(&value, &Sql::call("RTRIM", [&value])),
-            "nchar" => return or_empty(&value, &Sql::call("RTRIM", [Sql::call("TO_CHAR", [&value])])),
-            "nvarchar2" | "interval" => "TO_CHAR({0})",
-            "rowid" | "urowid" => "CAST({0} AS VARCHAR2(4000))",
-            "timestamp" if column.ty == Type::TimestampTz => "SYS_EXTRACT_UTC({0})",
-            "boolean" => "(CASE WHEN {0} THEN 1 WHEN NOT {0} THEN 0 END)",
-            "json" => "JSON_SERIALIZE({0} RETURNING CLOB)",
-            "xmltype" => "XMLSERIALIZE(CONTENT {0} AS CLOB)",
-            // The brackets make the writer remember the column, which cannot be compared.
-            "blob" => "({0})",
-            _ => return value,
-        };
-        Sql::fill(template, &[value])
-    }
-
-    fn pseudo_column(&self, alias: &str, column: &Column) -> Option<Sql> {
-        (column.name == ROW_VERSION).then(|| Sql::atom(format!("{alias}.ORA_ROWSCN")))
-    }
-
-    fn storing(&self, value: Sql, column: &Column) -> Sql {
-        match column.ty {
-            Type::Char(_) => Sql::fill("CASE WHEN {0} = CHR(0) THEN ' ' ELSE {0} END", &[value]),
-            Type::Text(_) => null_if_empty(&value),
-            _ => value,
-        }
-    }
-
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
         functions::cast(&value, to).ok_or_else(|| self.lacks(&format!("a cast from {} to {to}", value.expr.ty)))
     }
@@ -167,6 +141,16 @@ impl Dialect for Oracle {
         Err(strict::no_recursion(self))
     }
 
+    fn check_window(&self, window: &Window, args: &[Expr]) -> Rendered<()> {
+        strict::check_window(self, window, args)
+    }
+
+    fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
+        strict::aggregate(self, ("COUNT", "{0}"), function, args, call)
+    }
+}
+
+impl Comparisons for Oracle {
     fn equatable(&self, value: Sql, ty: &Type) -> Rendered {
         strict::comparable(self, value, ty)
     }
@@ -207,15 +191,9 @@ impl Dialect for Oracle {
         let skip = (offset > 0).then(|| format!("OFFSET {offset} ROWS"));
         Ok(skip.into_iter().chain(limit.map(|rows| format!("FETCH FIRST {rows} ROWS ONLY"))).join(" "))
     }
+}
 
-    fn check_window(&self, window: &Window, args: &[Expr]) -> Rendered<()> {
-        strict::check_window(self, window, args)
-    }
-
-    fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
-        strict::aggregate(self, ("COUNT", "{0}"), function, args, call)
-    }
-
+impl Checksums for Oracle {
     /// NULL is written as nothing, which no value is.
     fn digest(&self, values: &[Argument]) -> Rendered {
         const HASHED: &str = "RAWTOHEX(STANDARD_HASH({0}, 'SHA256'))";
@@ -242,7 +220,9 @@ impl Dialect for Oracle {
         let hash = hashed(&strict::packed(pieces, LONGEST, &hashed));
         Ok(Sql::fill("(TO_NUMBER(SUBSTR({0}, 1, 16), 'XXXXXXXXXXXXXXXX') - 9223372036854775808)", &[hash]))
     }
+}
 
+impl StoredColumns for Oracle {
     fn declare(&self, column: &Column, key_columns: usize) -> Column {
         let is_usable = |kept: &Column| {
             let cannot_be_key = kept.ty == Type::TimestampTz && key_columns > 0;
@@ -255,6 +235,37 @@ impl Dialect for Oracle {
     fn declare_own(&self, column: &Column, _key_columns: usize) -> Column {
         let declaration = if column.ty == Type::TEXT { "CLOB".into() } else { types::declaration(&column.ty, 0) };
         super::declared(&column.renamed(column.name.to_uppercase()), NAME, column.ty.clone(), declaration)
+    }
+
+    fn stored(&self, value: Sql, column: &Column) -> Sql {
+        let Some(native) = column.native_in(NAME) else { return value };
+        let value = if native.odd_collation { value.collate("USING_NLS_COMP") } else { value };
+        let template = match strict::word(column, NAME).as_str() {
+            "char" => return or_empty(&value, &Sql::call("RTRIM", [&value])),
+            "nchar" => return or_empty(&value, &Sql::call("RTRIM", [Sql::call("TO_CHAR", [&value])])),
+            "nvarchar2" | "interval" => "TO_CHAR({0})",
+            "rowid" | "urowid" => "CAST({0} AS VARCHAR2(4000))",
+            "timestamp" if column.ty == Type::TimestampTz => "SYS_EXTRACT_UTC({0})",
+            "boolean" => "(CASE WHEN {0} THEN 1 WHEN NOT {0} THEN 0 END)",
+            "json" => "JSON_SERIALIZE({0} RETURNING CLOB)",
+            "xmltype" => "XMLSERIALIZE(CONTENT {0} AS CLOB)",
+            // The brackets make the writer remember the column, which cannot be compared.
+            "blob" => "({0})",
+            _ => return value,
+        };
+        Sql::fill(template, &[value])
+    }
+
+    fn pseudo_column(&self, alias: &str, column: &Column) -> Option<Sql> {
+        (column.name == ROW_VERSION).then(|| Sql::atom(format!("{alias}.ORA_ROWSCN")))
+    }
+
+    fn storing(&self, value: Sql, column: &Column) -> Sql {
+        match column.ty {
+            Type::Char(_) => Sql::fill("CASE WHEN {0} = CHR(0) THEN ' ' ELSE {0} END", &[value]),
+            Type::Text(_) => null_if_empty(&value),
+            _ => value,
+        }
     }
 
     fn same_key(&self, left: &Sql, right: &Sql, column: &Column) -> Sql {
@@ -272,10 +283,13 @@ impl Dialect for Oracle {
         };
         Ok(strict::same(&left, &right, &equal))
     }
+}
 
-    /// A schema is a user.
-    fn create_schema(&self, _schema: &str) -> Option<String> {
-        None
+impl Statements for Oracle {
+    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
+        let name = self.quote(&column.name);
+        let declaration = &column.native_in(NAME)?.declaration;
+        Some(format!("ALTER TABLE {} MODIFY ({name} {declaration})", self.table(table)))
     }
 
     /// A column that the ON clause names cannot be updated, so only the key stands there.
@@ -284,11 +298,5 @@ impl Dialect for Oracle {
         Some(format!(
             "MERGE INTO {target}{BREAK}USING {source} ON ({on}){BREAK}WHEN MATCHED THEN UPDATE SET{assignments}{filter}"
         ))
-    }
-
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
-        let name = self.quote(&column.name);
-        let declaration = &column.native_in(NAME)?.declaration;
-        Some(format!("ALTER TABLE {} MODIFY ({name} {declaration})", self.table(table)))
     }
 }

@@ -1,10 +1,13 @@
 //! Checksums from PostgreSQL's own hash functions. Its store's `Digest` computes the same.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
-use crate::sql::Sql;
-use crate::sql::dialect::{Argument, written};
+use super::Postgres;
+use crate::sql::dialect::{Argument, Checksums, written};
 use crate::sql::fragment::Binding;
+use crate::sql::{Rendered, Sql};
 use crate::value::Type;
 
 const AS_TEXT: &str = "hashtextextended(CAST({0} AS text) COLLATE \"C\", {1})";
@@ -65,4 +68,25 @@ pub fn digest(values: &[Argument]) -> Sql {
         Sql::call("COALESCE", [hash, Sql::number(seeds.null)])
     };
     Sql::chain(&values.iter().enumerate().map(part).collect_vec(), "\0  #", Binding::Other)
+}
+
+impl Checksums for Postgres {
+    fn digest(&self, values: &[Argument]) -> Rendered {
+        Ok(digest(values))
+    }
+
+    /// An `xid` has an order only by its age, which wraps around. OFFSET hides the key's statistics, by which the
+    /// planner would expect a group for each row, and sort.
+    fn key_blocks(&self, rows: &str, written: Range<u64>) -> Option<String> {
+        let [oldest, next] =
+            [written.start, written.end].map(|id| format!("(SELECT age(CAST('{}' AS xid)))", id as u32));
+        let bits = "bit_or(CAST(1 AS bigint) << CAST(id & 63 AS integer))";
+        Some(format!(
+            "SELECT first, {bits},
+  COALESCE({bits}
+    FILTER (WHERE age(writer) <= {oldest} AND age(writer) > {next}), 0)
+FROM (SELECT id & CAST(-64 AS bigint) AS first, id, writer FROM ({rows}) AS result(id, writer) OFFSET 0) AS keys
+GROUP BY first"
+        ))
+    }
 }

@@ -1,18 +1,17 @@
 //! PostgreSQL 14 and later. Its meaning is the contract's, but for collations.
 
 pub mod digest;
-
-use std::ops::Range;
+mod tables;
 
 use itertools::Itertools;
 
-use super::{AggregateCall, Argument, Dialect, Feature, Workload, arithmetic, declared, spelling, written};
+use super::grammar::Grammar;
+use super::{AggregateCall, Argument, Comparisons, Dialect, Feature, arithmetic, spelling, written};
 use crate::function::Function;
-use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Aggregate, Direction};
 use crate::sql::fragment::Binding;
 use crate::sql::{Rendered, Sql};
-use crate::value::{Column, Native, Owned, Type, Value, decimal, text};
+use crate::value::{Owned, Type, Value, decimal, text};
 
 pub const NAME: &str = "PostgreSQL";
 /// Ends the declaration of a column that takes values only when told to.
@@ -39,6 +38,8 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("substring", "substring({0} COLLATE \"C\", {1}) COLLATE \"default\""),
     ("regexp_substr", "substring({0} COLLATE \"C\", '(' || {1} || ')') COLLATE \"default\""),
 ];
+
+const GRAMMAR: Grammar = Grammar { truncates: true, ..Grammar::USUAL };
 
 #[derive(Clone, Debug)]
 pub struct Postgres {
@@ -79,6 +80,10 @@ impl Postgres {
 impl Dialect for Postgres {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn grammar(&self) -> &'static Grammar {
+        &GRAMMAR
     }
 
     fn has(&self, _feature: Feature) -> bool {
@@ -124,14 +129,6 @@ impl Dialect for Postgres {
         })
     }
 
-    fn stored(&self, value: Sql, column: &Column) -> Sql {
-        if column.native_in(NAME).is_some_and(|native| native.odd_collation) {
-            value.collate("\"default\"")
-        } else {
-            value
-        }
-    }
-
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
         Ok(match (&value.expr.ty, to) {
             (Type::Bool, Type::SmallInt | Type::BigInt) => value.sql.cast("integer").cast(to),
@@ -161,44 +158,6 @@ impl Dialect for Postgres {
 
     fn recursive_column(&self, value: Sql, ty: &Type) -> Rendered {
         Ok(if ty.is_text() { value.cast("text").collate("\"default\"") } else { value.cast(ty.unbounded()) })
-    }
-
-    fn orderable(&self, value: Sql, ty: &Type) -> Rendered {
-        Ok(if ty.is_text() && !self.bytewise { value.collate("\"C\"") } else { value })
-    }
-
-    fn after_ordering(&self, value: Sql, ty: &Type) -> Sql {
-        if ty.is_text() && !self.bytewise { value.collate("\"default\"") } else { value }
-    }
-
-    fn in_keys(&self, key: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
-        let array = |(position, arg): (usize, &Argument)| {
-            // A key that PostgreSQL cannot hold matches nothing.
-            let element = |row: &Vec<Owned>| match self.text_of(&row[position], &arg.expr.ty) {
-                Ok(text) => format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")),
-                Err(_) => "NULL".into(),
-            };
-            string(&format!("{{{}}}", rows.iter().map(element).join(",")))
-                .cast(format!("{}[]", open_type(&arg.expr.ty)))
-        };
-        let arrays = key.iter().enumerate().map(array).collect_vec();
-        Ok(match key {
-            _ if key.iter().any(|arg| arg.expr.ty.to_string().ends_with(']')) => {
-                return Err(self.lacks("lists of arrays"));
-            }
-            [only] => only.sql.test(Sql::call("= ANY ", arrays)),
-            _ => Sql::row(&written(key)).test(format!("IN (SELECT * FROM {})", Sql::call("unnest", arrays))),
-        })
-    }
-
-    fn sort_key(&self, value: &Sql, direction: Direction) -> String {
-        let suffix = match (direction.descending, direction.nulls_first) {
-            (false, false) => "",
-            (false, true) => " NULLS FIRST",
-            (true, true) => " DESC",
-            (true, false) => " DESC NULLS LAST",
-        };
-        format!("{value}{suffix}")
     }
 
     fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
@@ -242,103 +201,44 @@ impl Dialect for Postgres {
         };
         Ok(call(name, &values, ""))
     }
+}
 
-    fn digest(&self, values: &[Argument]) -> Rendered {
-        Ok(digest::digest(values))
+impl Comparisons for Postgres {
+    fn orderable(&self, value: Sql, ty: &Type) -> Rendered {
+        Ok(if ty.is_text() && !self.bytewise { value.collate("\"C\"") } else { value })
     }
 
-    fn session_settings(&self, workload: Workload) -> Option<[String; 2]> {
-        let settings: &[_] = match workload {
-            Workload::ManyNarrowRows => &[
-                // The planner prices every row that a worker hands on as if it were wide, and so would use no worker.
-                // At this price, a scan that computes next to nothing still gets none: handing a row on costs as much.
-                ("parallel_tuple_cost", "0.02"),
-                // A checksum is one long expression, so optimising its compiled code pays at half the usual cost.
-                ("jit_optimize_above_cost", "250000"),
-            ],
-            Workload::ManyGroups => &[("hash_mem_multiplier", "1000")],
-            Workload::NotAwaited => &[("parallel_setup_cost", "1e12")],
+    fn after_ordering(&self, value: Sql, ty: &Type) -> Sql {
+        if ty.is_text() && !self.bytewise { value.collate("\"default\"") } else { value }
+    }
+
+    fn in_keys(&self, key: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
+        let array = |(position, arg): (usize, &Argument)| {
+            // A key that PostgreSQL cannot hold matches nothing.
+            let element = |row: &Vec<Owned>| match self.text_of(&row[position], &arg.expr.ty) {
+                Ok(text) => format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")),
+                Err(_) => "NULL".into(),
+            };
+            string(&format!("{{{}}}", rows.iter().map(element).join(",")))
+                .cast(format!("{}[]", open_type(&arg.expr.ty)))
         };
-        Some([
-            settings.iter().map(|(setting, value)| format!("SET LOCAL {setting} TO {value}")).join("; "),
-            settings.iter().map(|(setting, _)| format!("SET LOCAL {setting} TO DEFAULT")).join("; "),
-        ])
-    }
-
-    /// An `xid` has an order only by its age, which wraps around. OFFSET hides the key's statistics, by which the
-    /// planner would expect a group for each row, and sort.
-    fn key_blocks(&self, rows: &str, written: Range<u64>) -> Option<String> {
-        let [oldest, next] =
-            [written.start, written.end].map(|id| format!("(SELECT age(CAST('{}' AS xid)))", id as u32));
-        let bits = "bit_or(CAST(1 AS bigint) << CAST(id & 63 AS integer))";
-        Some(format!(
-            "SELECT first, {bits},
-  COALESCE({bits}
-    FILTER (WHERE age(writer) <= {oldest} AND age(writer) > {next}), 0)
-FROM (SELECT id & CAST(-64 AS bigint) AS first, id, writer FROM ({rows}) AS result(id, writer) OFFSET 0) AS keys
-GROUP BY first"
-        ))
-    }
-
-    fn declare(&self, column: &Column, _key_columns: usize) -> Column {
-        match (column.native_in(NAME), &column.ty) {
-            (Some(native), _) => {
-                let declaration = native.declaration.trim_end_matches(IDENTITY).into();
-                let native = Native { declaration, odd_collation: false, generated: false, ..native.clone() };
-                Column { native: Some(native.into()), ..column.clone() }
+        let arrays = key.iter().enumerate().map(array).collect_vec();
+        Ok(match key {
+            _ if key.iter().any(|arg| arg.expr.ty.to_string().ends_with(']')) => {
+                return Err(self.lacks("lists of arrays"));
             }
-            (None, Type::Other(name)) if column.native.is_none() => declared(column, NAME, column.ty.clone(), &**name),
-            (None, Type::Unknown | Type::Other(_)) => declared(column, NAME, Type::TEXT, "text"),
-            (None, Type::Decimal { precision: None, .. }) => declared(column, NAME, Type::DECIMAL, "numeric"),
-            (None, ty) => declared(column, NAME, ty.clone(), ty.to_string()),
-        }
-    }
-
-    fn same_key(&self, left: &Sql, right: &Sql, column: &Column) -> Sql {
-        let exact = self.stored(left.clone(), column).infix("=", right, Binding::Comparison);
-        if column.is(|native| native.odd_collation) {
-            Sql::all(&[left.infix("=", right, Binding::Comparison), exact])
-        } else {
-            exact
-        }
-    }
-
-    /// `json` has no equality, and `1 day` equals `24:00:00`.
-    fn distinguishable(&self, value: Sql, column: &Column) -> Rendered {
-        Ok(match column.ty {
-            Type::Other(_) | Type::Interval => value.cast("text").collate("\"C\""),
-            _ => self.stored(value, column),
+            [only] => only.sql.test(Sql::call("= ANY ", arrays)),
+            _ => Sql::row(&written(key)).test(format!("IN (SELECT * FROM {})", Sql::call("unnest", arrays))),
         })
     }
 
-    fn after_filling(&self, table: &Table) -> Option<String> {
-        let key = table.key.iter().map(|position| self.quote(&table.columns[*position].name)).join(", ");
-        Some(format!("ANALYZE {}{}", self.table(table), if key.is_empty() { key } else { format!(" ({key})") }))
-    }
-
-    fn after_creating_ledger(&self, table: &Table) -> Option<String> {
-        let blobs = table.columns.iter().find(|column| column.ty == Type::Bytes)?;
-        Some(format!("ALTER TABLE {} ALTER COLUMN {} SET STORAGE EXTERNAL", self.table(table), self.quote(&blobs.name)))
-    }
-
-    fn empty(&self, table: &Table) -> String {
-        format!("{} {}", if table.kind == TableKind::View { "DELETE FROM" } else { "TRUNCATE" }, self.table(table))
-    }
-
-    fn insert_option(&self, columns: &[Column]) -> &'static str {
-        if columns.iter().any(|column| column.is(|native| native.declaration.ends_with(IDENTITY))) {
-            " OVERRIDING SYSTEM VALUE"
-        } else {
-            ""
-        }
-    }
-
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
-        Some(format!(
-            "ALTER TABLE {} ALTER COLUMN {} TYPE {}",
-            self.table(table),
-            self.quote(&column.name),
-            column.native_in(NAME)?.declaration
-        ))
+    fn sort_key(&self, value: &Sql, direction: Direction) -> String {
+        let suffix = match (direction.descending, direction.nulls_first) {
+            (false, false) => "",
+            (false, true) => " NULLS FIRST",
+            (true, true) => " DESC",
+            (true, false) => " DESC NULLS LAST",
+        };
+        format!("{value}{suffix}")
     }
 }

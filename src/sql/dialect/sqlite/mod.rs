@@ -8,7 +8,11 @@ mod filters;
 
 use itertools::Itertools;
 
-use super::{AggregateCall, Argument, Dialect, Feature, declared, kernels, written};
+use super::grammar::Grammar;
+use super::{
+    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, declared, kernels,
+    written,
+};
 use crate::error::{Error, Result};
 use crate::function::Function;
 use crate::plan::catalog::{Routine, Table};
@@ -63,11 +67,17 @@ pub fn spelled<'a>(value: Value<'a>, ty: &Type) -> Result<Value<'a>> {
     })
 }
 
+const GRAMMAR: Grammar = Grammar { creates_schemas: false, ..Grammar::USUAL };
+
 pub struct Sqlite;
 
 impl Dialect for Sqlite {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn grammar(&self) -> &'static Grammar {
+        &GRAMMAR
     }
 
     fn has(&self, feature: Feature) -> bool {
@@ -112,33 +122,6 @@ impl Dialect for Sqlite {
         })
     }
 
-    fn stored(&self, value: Sql, column: &Column) -> Sql {
-        match &column.ty {
-            _ if let Some(class) = classes::usual_class(column) => classes::converted(value, column, class),
-            ty if SPELLED.contains(&ty.unbounded()) => {
-                let scale = ty.is_decimal().then(|| Sql::number(ty.scale().unwrap_or(0)));
-                Sql::call(&reader(ty), [value, Sql::quoted(&column.name)].into_iter().chain(scale))
-            }
-            Type::Char(_) => Sql::fill("rtrim({0}, ' ')", &[value]),
-            ty if ty.form() == Form::Text
-                && (converts_text(column) || column.is(|native| native.declaration.is_empty())) =>
-            {
-                value.cast("TEXT").collate("BINARY")
-            }
-            ty if ty.form() == Form::Text && column.is(|native| native.odd_collation) => value.collate("BINARY"),
-            _ => value,
-        }
-    }
-
-    fn storing(&self, value: Sql, column: &Column) -> Sql {
-        match column.ty {
-            Type::Decimal { .. } => {
-                Sql::call(AS_NUMBER[usize::from(converts_text(column))], [value, Sql::quoted(&column.name)])
-            }
-            _ => value,
-        }
-    }
-
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
         match &value.expr.ty {
             // These are spelled differently, although their values are the same.
@@ -157,6 +140,40 @@ impl Dialect for Sqlite {
         Ok(Sql::call(&self.quote(&routine.name.name), args).cast("TEXT"))
     }
 
+    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
+        // Text and bytes rank above numbers, so the highest value shows them too, and an index can give that.
+        if function == Aggregate::Max
+            && ty.is_number()
+            && let Some((bare, column)) = classes::bare(&args[0].sql)
+        {
+            return Ok(self.stored(call("max", &[bare], ""), column));
+        }
+        let written = kernels::aggregate(self, function, args, ty, call)?;
+        match function {
+            Aggregate::Sum if ty.is_float() => {
+                Ok(Sql::fill("iif({0} = 'NaN', 'NaN', {1})", &[call("max", &[args[0].sql.clone()], ""), written]))
+            }
+            Aggregate::StringAgg if written.text.starts_with("string_agg(DISTINCT") => {
+                match args[1].expr.constant_text() {
+                    // With DISTINCT it takes no separator but the comma, so commas in the values step aside.
+                    Some(_) => {
+                        let escaped =
+                            Sql::fill("replace(replace({0}, '\\', '\\b'), ',', '\\c')", &[args[0].sql.clone()]);
+                        let separator = Sql::fill("replace({0}, '\\', '\\b')", &[args[1].sql.clone()]);
+                        Ok(Sql::fill(
+                            "replace(replace(replace({0}, ',', {1}), '\\c', ','), '\\b', '\\')",
+                            &[call("group_concat", &[escaped], ""), separator],
+                        ))
+                    }
+                    None => Err(self.lacks("string_agg with DISTINCT and a separator that is not a constant")),
+                }
+            }
+            _ => Ok(written),
+        }
+    }
+}
+
+impl Comparisons for Sqlite {
     fn equatable(&self, value: Sql, ty: &Type) -> Rendered {
         kernels::equatable(value, ty)
     }
@@ -215,39 +232,9 @@ impl Dialect for Sqlite {
         let rows: Vec<Sql> = rows.iter().map(row).collect::<Rendered<_>>()?;
         Ok(classes::among_keys(&values, &rows))
     }
+}
 
-    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
-        // Text and bytes rank above numbers, so the highest value shows them too, and an index can give that.
-        if function == Aggregate::Max
-            && ty.is_number()
-            && let Some((bare, column)) = classes::bare(&args[0].sql)
-        {
-            return Ok(self.stored(call("max", &[bare], ""), column));
-        }
-        let written = kernels::aggregate(self, function, args, ty, call)?;
-        match function {
-            Aggregate::Sum if ty.is_float() => {
-                Ok(Sql::fill("iif({0} = 'NaN', 'NaN', {1})", &[call("max", &[args[0].sql.clone()], ""), written]))
-            }
-            Aggregate::StringAgg if written.text.starts_with("string_agg(DISTINCT") => {
-                match args[1].expr.constant_text() {
-                    // With DISTINCT it takes no separator but the comma, so commas in the values step aside.
-                    Some(_) => {
-                        let escaped =
-                            Sql::fill("replace(replace({0}, '\\', '\\b'), ',', '\\c')", &[args[0].sql.clone()]);
-                        let separator = Sql::fill("replace({0}, '\\', '\\b')", &[args[1].sql.clone()]);
-                        Ok(Sql::fill(
-                            "replace(replace(replace({0}, ',', {1}), '\\c', ','), '\\b', '\\')",
-                            &[call("group_concat", &[escaped], ""), separator],
-                        ))
-                    }
-                    None => Err(self.lacks("string_agg with DISTINCT and a separator that is not a constant")),
-                }
-            }
-            _ => Ok(written),
-        }
-    }
-
+impl Checksums for Sqlite {
     fn digest(&self, values: &[Argument]) -> Rendered {
         let bare = |(arg, sql): (&Argument, Sql)| arg.sql.bare.as_ref().map_or(sql, |bare| Sql::atom(&bare.0));
         let parts = values.iter().zip(written(values)).map(bare).collect_vec();
@@ -258,7 +245,9 @@ impl Dialect for Sqlite {
             Sql::call(DIGEST, parts.chunks(100).map(|part| Sql::call(DIGEST, part)))
         })
     }
+}
 
+impl StoredColumns for Sqlite {
     fn declare(&self, column: &Column, _key_columns: usize) -> Column {
         if let Some(native) = column.native_in(NAME).filter(|native| !native.declaration.is_empty()) {
             return declared(column, NAME, column.ty.clone(), &native.declaration);
@@ -281,6 +270,33 @@ impl Dialect for Sqlite {
         declared(column, NAME, ty, declaration)
     }
 
+    fn stored(&self, value: Sql, column: &Column) -> Sql {
+        match &column.ty {
+            _ if let Some(class) = classes::usual_class(column) => classes::converted(value, column, class),
+            ty if SPELLED.contains(&ty.unbounded()) => {
+                let scale = ty.is_decimal().then(|| Sql::number(ty.scale().unwrap_or(0)));
+                Sql::call(&reader(ty), [value, Sql::quoted(&column.name)].into_iter().chain(scale))
+            }
+            Type::Char(_) => Sql::fill("rtrim({0}, ' ')", &[value]),
+            ty if ty.form() == Form::Text
+                && (converts_text(column) || column.is(|native| native.declaration.is_empty())) =>
+            {
+                value.cast("TEXT").collate("BINARY")
+            }
+            ty if ty.form() == Form::Text && column.is(|native| native.odd_collation) => value.collate("BINARY"),
+            _ => value,
+        }
+    }
+
+    fn storing(&self, value: Sql, column: &Column) -> Sql {
+        match column.ty {
+            Type::Decimal { .. } => {
+                Sql::call(AS_NUMBER[usize::from(converts_text(column))], [value, Sql::quoted(&column.name)])
+            }
+            _ => value,
+        }
+    }
+
     fn same_key(&self, left: &Sql, right: &Sql, column: &Column) -> Sql {
         let plain = left.infix("=", right, Binding::Comparison);
         if column.is(|native| native.odd_collation) {
@@ -297,11 +313,9 @@ impl Dialect for Sqlite {
             None => self.equatable(self.stored(value, column), &column.ty.unbounded()),
         }
     }
+}
 
-    fn create_schema(&self, _schema: &str) -> Option<String> {
-        None
-    }
-
+impl Statements for Sqlite {
     fn after_filling(&self, table: &Table) -> Option<String> {
         let key = table.key.iter().map(|position| self.quote(&table.columns[*position].name)).join(", ");
         (!key.is_empty()).then(|| {

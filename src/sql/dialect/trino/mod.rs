@@ -11,7 +11,10 @@ mod rewrite;
 
 use itertools::Itertools;
 
-use super::{AggregateCall, Argument, Dialect, Feature, standard_operator, written};
+use super::{
+    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, standard_operator,
+    written,
+};
 use crate::function::Function;
 use crate::plan::catalog::{Routine, TableName};
 use crate::plan::{Aggregate, Comparison, Expr, Plan};
@@ -131,19 +134,6 @@ impl Dialect for Trino {
         })
     }
 
-    fn stored(&self, value: Sql, column: &Column) -> Sql {
-        let Some(declaration) = column.native_in(NAME).map(|native| native.declaration.as_str()) else { return value };
-        let template = match (&column.ty, declaration.split('(').next().unwrap_or("")) {
-            (Type::Char(_), _) => "rtrim(CAST({0} AS varchar), ' ')",
-            (Type::TimestampTz, _) => "CAST(at_timezone({0}, 'UTC') AS timestamp(6))",
-            (Type::Other(_), "json" | "array" | "map" | "row") => "json_format(CAST({0} AS json))",
-            (Type::Bool | Type::Text(_) | Type::Bytes, _) => return value,
-            (ty, _) if type_name(ty) == declaration.replace(", ", ",") => return value,
-            (ty, _) => return value.cast(type_name(ty)),
-        };
-        fill_one(template, &value)
-    }
-
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
         casts::cast(&value, to).ok_or_else(|| match (&value.expr.ty, to.is_text()) {
             (Type::Decimal { .. }, true) => self
@@ -167,6 +157,32 @@ impl Dialect for Trino {
         Err(Declined::new(format!("only `{}` can call its function {}", routine.datastore, routine.name)))
     }
 
+    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
+        let values = written(args);
+        Ok(match function {
+            Aggregate::Count => call("count", &values, if args.is_empty() { "*" } else { "" }),
+            Aggregate::Sum if ty.is_number() => call("sum", &values, ""),
+            Aggregate::Any => call("min", &values, ""),
+            // Trino's `max` passes over NaN.
+            Aggregate::Max if ty.is_float() => {
+                let has_nan = call("bool_or", &[Sql::call("is_nan", &values)], "");
+                Sql::call("IF", [has_nan, Sql::atom("nan()").cast(ty.word()), call("max", &values, "")])
+            }
+            Aggregate::Min | Aggregate::Max => {
+                let name = if function == Aggregate::Min { "min" } else { "max" };
+                call(name, &[self.orderable(values[0].clone(), ty)?], "")
+            }
+            Aggregate::StringAgg if args[1].expr.constant_text().is_some() => {
+                let pieces = fill_one("filter({0}, piece -> piece IS NOT NULL)", &call("array_agg", &values[..1], ""));
+                fill("IF(cardinality({0}) > 0, array_join({0}, {1}))", &[pieces, values[1].clone()])
+            }
+            Aggregate::StringAgg => return Err(self.lacks("string_agg with a separator that is not a constant")),
+            _ => return Err(self.lacks(&format!("this aggregate of {ty}"))),
+        })
+    }
+}
+
+impl Comparisons for Trino {
     fn equatable(&self, value: Sql, ty: &Type) -> Rendered {
         if *ty == Type::Interval { Err(self.lacks("comparing intervals")) } else { Ok(value) }
     }
@@ -217,31 +233,9 @@ impl Dialect for Trino {
     fn most_keys(&self) -> usize {
         5000
     }
+}
 
-    fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
-        let values = written(args);
-        Ok(match function {
-            Aggregate::Count => call("count", &values, if args.is_empty() { "*" } else { "" }),
-            Aggregate::Sum if ty.is_number() => call("sum", &values, ""),
-            Aggregate::Any => call("min", &values, ""),
-            // Trino's `max` passes over NaN.
-            Aggregate::Max if ty.is_float() => {
-                let has_nan = call("bool_or", &[Sql::call("is_nan", &values)], "");
-                Sql::call("IF", [has_nan, Sql::atom("nan()").cast(ty.word()), call("max", &values, "")])
-            }
-            Aggregate::Min | Aggregate::Max => {
-                let name = if function == Aggregate::Min { "min" } else { "max" };
-                call(name, &[self.orderable(values[0].clone(), ty)?], "")
-            }
-            Aggregate::StringAgg if args[1].expr.constant_text().is_some() => {
-                let pieces = fill_one("filter({0}, piece -> piece IS NOT NULL)", &call("array_agg", &values[..1], ""));
-                fill("IF(cardinality({0}) > 0, array_join({0}, {1}))", &[pieces, values[1].clone()])
-            }
-            Aggregate::StringAgg => return Err(self.lacks("string_agg with a separator that is not a constant")),
-            _ => return Err(self.lacks(&format!("this aggregate of {ty}"))),
-        })
-    }
-
+impl Checksums for Trino {
     /// JSON tells NULL from any text, and ends each value unmistakably.
     fn digest(&self, values: &[Argument]) -> Rendered {
         let text = |value: &Argument| match value.expr.ty {
@@ -253,3 +247,20 @@ impl Dialect for Trino {
         Ok(Sql::atom(format!("from_big_endian_64(xxhash64(to_utf8(json_format(CAST(ARRAY[{arrays}] AS json)))))")))
     }
 }
+
+impl StoredColumns for Trino {
+    fn stored(&self, value: Sql, column: &Column) -> Sql {
+        let Some(declaration) = column.native_in(NAME).map(|native| native.declaration.as_str()) else { return value };
+        let template = match (&column.ty, declaration.split('(').next().unwrap_or("")) {
+            (Type::Char(_), _) => "rtrim(CAST({0} AS varchar), ' ')",
+            (Type::TimestampTz, _) => "CAST(at_timezone({0}, 'UTC') AS timestamp(6))",
+            (Type::Other(_), "json" | "array" | "map" | "row") => "json_format(CAST({0} AS json))",
+            (Type::Bool | Type::Text(_) | Type::Bytes, _) => return value,
+            (ty, _) if type_name(ty) == declaration.replace(", ", ",") => return value,
+            (ty, _) => return value.cast(type_name(ty)),
+        };
+        fill_one(template, &value)
+    }
+}
+
+impl Statements for Trino {}

@@ -1,0 +1,101 @@
+//! The statements other than queries whose form differs between databases. `sql::statement` writes the rest.
+
+use itertools::Itertools;
+
+use super::Dialect;
+use crate::plan::catalog::{Table, TableKind};
+use crate::sql::fragment::{BREAK, Sql, list};
+use crate::value::Column;
+
+/// A kind of query that a planner's usual settings do not suit.
+#[derive(Clone, Copy)]
+pub enum Workload {
+    /// Reads much, and gives narrow rows.
+    ManyNarrowRows,
+    /// Has more groups than the usual memory holds, though no more than downflow has allowed for.
+    ManyGroups,
+    /// Runs beside a longer one, so that parallel workers would gain nothing.
+    NotAwaited,
+}
+
+pub trait Statements {
+    /// Returns the statements to run before and after such a query, inside a transaction.
+    fn session_settings(&self, _workload: Workload) -> Option<[String; 2]> {
+        None
+    }
+
+    /// Writes the index that follows a scratch table's columns, so that it can be searched by its key.
+    fn scratch_key(&self, _table: &Table) -> Option<String> {
+        None
+    }
+
+    /// Readies a filled scratch table for joins on its key.
+    fn after_filling(&self, _table: &Table) -> Option<String> {
+        None
+    }
+
+    /// Tunes one of downflow's own tables, whose blobs do not compress.
+    fn after_creating_ledger(&self, _table: &Table) -> Option<String> {
+        None
+    }
+
+    /// Gives a column the declaration that `column` has. Returns `None` if the database cannot change a column's type.
+    fn retype(&self, _table: &Table, _column: &Column) -> Option<String> {
+        None
+    }
+
+    /// Returns the words between an INSERT's columns and its rows.
+    fn insert_option(&self, _columns: &[Column]) -> &'static str {
+        ""
+    }
+
+    /// Writes an UPDATE that joins `source`. `target` and `source` come with their aliases, and `old` is the target's.
+    fn update(
+        &self,
+        target: &str,
+        source: &str,
+        _old: &str,
+        assignments: &[(String, String)],
+        condition: &str,
+    ) -> String {
+        format!("UPDATE {target}{BREAK}SET{}{BREAK}FROM {source}{BREAK}WHERE{condition}", settings(assignments, ""))
+    }
+
+    /// Writes `update` as a MERGE, for a database that has no joins in UPDATE. `condition` may be empty.
+    fn merge(&self, _target: &str, _source: &str, _on: &Sql, _assignments: &str, _condition: &str) -> Option<String> {
+        None
+    }
+
+    /// Writes an UPDATE that joins no other table.
+    fn update_alone(&self, target: &str, _old: &str, assignments: &str, condition: &str) -> String {
+        format!("UPDATE {target}{BREAK}SET{assignments}{BREAK}WHERE{condition}")
+    }
+
+    fn delete(&self, target: &str, _old: &str, condition: &str) -> String {
+        format!("DELETE FROM {target}{BREAK}WHERE{condition}")
+    }
+}
+
+impl dyn Dialect + '_ {
+    pub fn create_schema(&self, schema: &str) -> Option<String> {
+        self.grammar().creates_schemas.then(|| format!("CREATE SCHEMA {}", self.quote(schema)))
+    }
+
+    /// Empties a table inside the transaction.
+    pub fn empty(&self, table: &Table) -> String {
+        let truncates = self.grammar().truncates && table.kind != TableKind::View;
+        format!("{} {}", if truncates { "TRUNCATE" } else { "DELETE FROM" }, self.table(table))
+    }
+}
+
+/// Writes the assignments that follow SET. Each column's name starts with `prefix`.
+pub fn settings(assignments: &[(String, String)], prefix: &str) -> String {
+    list(&assignments.iter().map(|(column, value)| format!("{prefix}{column} = {value}")).collect_vec(), ",")
+}
+
+pub fn standard_merge(target: &str, source: &str, on: &Sql, assignments: &str, condition: &str) -> String {
+    let and = if condition.is_empty() { "" } else { " AND" };
+    format!(
+        "MERGE INTO {target}{BREAK}USING {source} ON {on}{BREAK}WHEN MATCHED{and}{condition}{BREAK}THEN UPDATE SET{assignments}"
+    )
+}
