@@ -109,7 +109,7 @@ pub fn lineage(context: &Context, column: Option<&str>, impact: bool) -> Result<
     }
     if impact && !gaps.is_empty() {
         let listed = gaps.iter().map(|gap| format!("\n  {}", output::printable(gap))).join("");
-        eprintln!("warning: there may be more uses, since these are not traced in full:{listed}");
+        tracing::warn!("there may be more uses, since these are not traced in full:{listed}");
     }
     errors.iter().for_each(|error| output::report("error", error));
     Ok(output::exit_code(&errors))

@@ -14,6 +14,7 @@ mod reference;
 mod run;
 mod upkeep;
 mod verify;
+mod warnings;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,7 +26,7 @@ use crate::error::Result;
 use crate::lineage::openlineage::Emitter;
 use crate::options::Options;
 use crate::project::Project;
-use crate::store::disguise::DialectOverride;
+use crate::store::DialectOverride;
 use crate::store::engine::DEFAULT_MEMORY_LIMIT;
 
 /// What a shell reports for a process that SIGINT has ended.
@@ -212,7 +213,7 @@ impl Cli {
             Command::Check(selection) => check::check(&self.context(&selection.planning)?, &selection.names),
             Command::Explain { selection, dialect } => {
                 let mut context = self.context(&selection.planning)?;
-                context.project.disguise = *dialect;
+                context.project.dialect_override = *dialect;
                 explain::explain(&context, &selection.names)
             }
             Command::Preview { flow, step, limit, planning } => {
@@ -247,6 +248,7 @@ impl Cli {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    _ = tracing::subscriber::set_global_default(warnings::Warnings);
     // Without the handler, Ctrl-C still ends the process, and the servers notice a little later.
     _ = ctrlc::set_handler(|| {
         crate::store::interrupt::cancel_all();

@@ -46,7 +46,7 @@ pub fn preview(context: &Context, name: &str, step: Option<&str>, limit: u64) ->
     let mut rows = Vec::new();
     executor.prepare(&placement)?;
     let mut has_enough = false;
-    let read = executor.store(&placement.root.datastore)?.read(&placement.root.plan, &mut |more| {
+    let read = executor.read(&placement.root, &mut |more| {
         rows.extend(batch::rows(&more)?);
         has_enough = rows.len() as u64 > limit;
         if has_enough { Err(Error::run("enough rows were read")) } else { Ok(()) }

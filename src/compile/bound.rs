@@ -2,9 +2,9 @@
 
 use super::names::ProjectNames;
 use super::{Planner, target};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::project::{Flow, TargetConfig, each};
+use crate::project::{Flow, TargetConfig, Variable, each};
 use crate::value::Column;
 
 pub struct BoundFlow<'a> {
@@ -38,7 +38,13 @@ impl<'a> Planner<'a> {
             });
             Ok(BoundFlow { steps: each(steps, |step| step)?, targets: targets?, has_variables })
         };
-        // A subquery cannot stand where a constant must, as in LIMIT.
-        bind(true).or_else(|_: crate::error::Error| bind(false))
+        let is_query = |variable: &Result<Variable>| matches!(variable, Ok(Variable::Query(_)));
+        match bind(true) {
+            // A subquery cannot stand where a constant must, as in LIMIT.
+            Err(error) if Error::is_mistake(&error) && self.datastores.project.variables.values().any(is_query) => {
+                bind(false)
+            }
+            bound => bound,
+        }
     }
 }

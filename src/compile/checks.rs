@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Planner;
 use crate::error::{Error, Result};
-use crate::place::{self, ENGINE, Executor, Placement, PlacementRules};
+use crate::place::{self, Executor, Placement, PlacementRules};
 use crate::plan::bind::transform::{Demand, RowLimit, StepCheck};
 use crate::value::text;
 
@@ -20,7 +20,7 @@ impl PlacedCheck {
         let rules = PlacementRules { pushes_down: planner.options.pushes_down, may_stage: true };
         Ok(PlacedCheck {
             step,
-            placement: place::place(check.plan, ENGINE, planner.datastores, rules)?,
+            placement: place::place(check.plan, None, planner.datastores, rules)?,
             demand: check.demand,
         })
     }

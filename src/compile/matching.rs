@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Path, Table, TableKind};
 use crate::project::datastores::Datastores;
 use crate::project::{Flow, Pattern, TargetConfig};
+use crate::store::StoreKind;
 use crate::store::file::paths;
-use crate::store::{Store, StoreKind};
 
 /// A table that a pattern takes, and its name in the target's datastore.
 pub struct Match {
@@ -80,8 +80,8 @@ pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ah
         let later = foreseen(datastores, pattern, &[&flow.name]).into_iter().map(|(_, name)| name);
         sources.extend(later.filter(|name| !name.is_empty()));
     }
-    let existing = match datastores.get(&to.value.datastore)?.store {
-        Store::Files(_) => vec![],
+    let existing = match datastores.get(&to.value.datastore)?.store.file_writer() {
+        Some(_) => vec![],
         _ => datastores.beside(&to.value).or_else(|error| if error.is_mistake() { Err(error) } else { Ok(vec![]) })?,
     };
     // Or else each run would copy the last one's copies.
@@ -120,7 +120,7 @@ impl Match {
             ))
             .hint("leave them out of the pattern with `except`, and give each a target of its own"));
         }
-        let is_file = datastores.get(datastore)?.store.database().is_none();
+        let is_file = datastores.get(datastore)?.store.file_writer().is_some();
         if is_file {
             paths::check_table_name(&self.source)?;
         }

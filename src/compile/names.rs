@@ -10,7 +10,7 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::{Planner, Variables};
 use crate::error::{Error, Result};
-use crate::place::{self, ENGINE, Executor, PlacementRules};
+use crate::place::{self, Executor, PlacementRules};
 use crate::plan::bind::{Binder, FunctionDefinition, NameResolver};
 use crate::plan::catalog::{Path, Routine, Table, TableKind};
 use crate::plan::parse::SqlText;
@@ -56,7 +56,7 @@ impl<'a> ProjectNames<'a> {
         }
         let placement = place::place(
             plan.limit(2),
-            ENGINE,
+            None,
             planner.datastores,
             PlacementRules { pushes_down: true, may_stage: false },
         )?;

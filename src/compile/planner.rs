@@ -13,7 +13,7 @@ use super::target::TargetPlan;
 use super::{Variables, matching, schedule};
 use crate::error::{Error, Result};
 use crate::options::Options;
-use crate::place::{self, ENGINE, Placement, PlacementRules};
+use crate::place::{self, Placement, PlacementRules};
 use crate::plan::bind::Binder;
 use crate::plan::catalog::{Name, Path, Table, TableKind};
 use crate::plan::{Field, Op, Origin, Plan};
@@ -188,7 +188,7 @@ impl<'a> Planner<'a> {
             }
             if table.is_query() {
                 let source = self.datastores.get(&table.datastore)?;
-                let definitions = Definitions::of_table(source.database()?, table)?;
+                let definitions = Definitions::of_table(source.connection()?, table)?;
                 if definitions.is_none_or(|definitions| definitions.may_read(&names)) {
                     return Ok(true);
                 }
@@ -256,12 +256,12 @@ impl<'a> Planner<'a> {
         };
         let plan = crate::plan::rules::simplify(plan);
         // A file is read only as far as is needed, which the engine would not do.
-        let is_file = crate::store::file::Files::scanned(&plan).is_some_and(|(table, _)| {
+        let is_file = plan.picked_columns().is_some_and(|(table, _)| {
             self.datastores.get(&table.datastore).is_ok_and(|opened| opened.store.database().is_none())
         });
         place::place(
             if is_file { plan } else { plan.first(limit) },
-            ENGINE,
+            None,
             self.datastores,
             PlacementRules { pushes_down: self.options.pushes_down, may_stage: false },
         )

@@ -17,7 +17,6 @@ use crate::project::{Delta, Mode, Placed, TargetConfig, each};
 use crate::sql::Dialect;
 use crate::sql::statement::{self, RowsOf};
 use crate::state::{self, State, StateStore};
-use crate::store::Store;
 use crate::value::Column;
 
 pub struct TargetPlan<'a> {
@@ -75,10 +74,10 @@ fn key_of(target: &TargetConfig, result: &Plan, loaded: usize, existing: Option<
 }
 
 fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mode) -> Result<FoundTarget> {
-    let existing = match &opened.store {
-        Store::Files(files) if !files.has_target(&name)? => None,
+    let existing = match opened.store.file_writer() {
+        Some(files) if !files.has_target(&name)? => None,
         // A file that is about to be replaced need not be readable.
-        Store::Files(_) if mode == Mode::Replace => datastores.describe(&opened.name, &name).unwrap_or(None),
+        Some(_) if mode == Mode::Replace => datastores.describe(&opened.name, &name).unwrap_or(None),
         _ => datastores.describe(&opened.name, &name)?,
     };
     let state = StateStore::of(datastores, opened, &name).map(|store| store.read()).transpose()?.flatten();
@@ -125,7 +124,7 @@ impl<'a> TargetPlan<'a> {
             result = apply::pick_last(result, &key);
         }
         let rules = PlacementRules { pushes_down: planner.options.pushes_down, may_stage: true };
-        let mut placement = place::place(result.clone(), &opened.name, datastores, rules)?;
+        let mut placement = place::place(result.clone(), Some(&opened.name), datastores, rules)?;
         // A delta that names its keys moves fewer rows than a cluster would.
         let is_incremental = placement.left_over.is_empty() && !matches!(target.delta, Delta::Hash | Delta::Compare);
         if let Some(engine) = datastores.project.engine.as_deref().filter(|_| !is_incremental) {

@@ -16,7 +16,6 @@ use crate::plan::{Plan, facts};
 use crate::project::datastores::Datastores;
 use crate::state::Position;
 use crate::state::position::Subscribed;
-use crate::store::Store;
 use crate::store::changes::Subscription;
 use crate::value::Column;
 
@@ -48,10 +47,11 @@ impl Cdc {
             Some((input, key)) => (&input.from, key),
             None => (&placement.root, request.key.to_vec()),
         };
-        let datastore = tables.first().map_or(&read.datastore, |table| &table.datastore).clone();
-        let is_asked_by_key = match &request.datastores.get(&datastore)?.store {
-            Store::Service(service) => read.datastore == datastore && service.finds_by(&read.plan, &key),
-            _ => proof::obstacle(request, Shortcut::ReadingByKey)?.is_none(),
+        let datastore = tables.first().map_or_else(|| read.datastore(), |table| Ok(&table.datastore))?.to_owned();
+        let source = &request.datastores.get(&datastore)?.store;
+        let is_asked_by_key = match source.database() {
+            Some(_) => proof::obstacle(request, Shortcut::ReadingByKey)?.is_none(),
+            None => read.host.datastore() == Some(&datastore) && source.finds_by(&read.plan, &key),
         };
         let key = source_key(&read.plan, &key).filter(|_| is_asked_by_key).unwrap_or_default();
         Ok(Cdc { datastore, tables, key, follower: None, named: None, subscribed: None })

@@ -114,7 +114,7 @@ fn hash(request: &DeltaRequest, stamp: Option<usize>) -> Result<Choice> {
     if let Some(reason) = proof::obstacle(request, Shortcut::ReadingByKey)? {
         return Ok(Choice::compare(reason));
     }
-    let source = request.datastores.get(&request.placement.root.datastore)?;
+    let source = request.datastores.get(request.placement.root.datastore()?)?;
     let database = source.database()?;
     let is_beside_target = source.place == request.datastores.get(&request.target.table.value.datastore)?.place;
     let chosen = match is_beside_target {

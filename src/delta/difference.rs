@@ -30,7 +30,7 @@ fn sorted(rows: &Placement, key: &[Column], executor: &Executor) -> Result<Vec<S
     let mut sorter = Sorter::default();
     let mut bytes = Vec::new();
     executor.prepare(rows)?;
-    executor.store(&rows.root.datastore)?.read(&rows.root.plan, &mut |batch| {
+    executor.read(&rows.root, &mut |batch| {
         let cells = Cells::of(&batch)?;
         executor.report(batch.num_rows() as u64);
         (0..batch.num_rows()).try_for_each(|row| {

@@ -102,7 +102,7 @@ fn read(
     executor: &Executor,
 ) -> Result<u64> {
     let mut total = 0;
-    executor.store(&from.datastore)?.read(&from.plan, &mut |batch| {
+    executor.read(from, &mut |batch| {
         total += batch.num_rows() as u64;
         executor.report(batch.num_rows() as u64);
         add(&batch, key, sorter, tally.as_deref_mut())
@@ -112,7 +112,7 @@ fn read(
 
 /// Reads a query over every row, which gains from all the source's workers.
 fn scan(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executor) -> Result<u64> {
-    let opened = executor.datastores.get(&from.datastore)?;
+    let opened = executor.datastores.get(from.datastore()?)?;
     opened.database()?.tuned_for(Workload::ManyNarrowRows, || read(from, key, sorter, None, executor))
 }
 

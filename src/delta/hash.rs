@@ -30,7 +30,7 @@ pub struct Hash {
 
 impl Hash {
     pub fn new(checksums: Checksums, request: &DeltaRequest, dialect: &dyn Dialect) -> Hash {
-        let bitmap = checksums.basis().and_then(|basis| KeyBitmap::new(request, basis, dialect));
+        let bitmap = checksums.basis().and_then(|basis| KeyBitmap::new(request, basis));
         let key = request.key.iter().map(|position| request.placement.root.plan.fields[*position].column.clone());
         Hash { checksums, bitmap, dialect: dialect.name(), digests: Digests::new(key.collect()), horizon: None }
     }
@@ -53,7 +53,7 @@ impl ChangeDetector for Hash {
         let Some(signatures) = self.checksums.signatures() else {
             return Ok([vec![], executor.statements_to_read(&entries, "compared with the saved checksums")?]);
         };
-        let source = executor.datastores.get(&entries.datastore)?;
+        let source = executor.datastores.get(entries.datastore()?)?;
         let mut statements = Vec::new();
         let mut signatures_note = "compared with the saved signatures";
         if let Some(bitmap) = &self.bitmap
@@ -76,7 +76,7 @@ impl ChangeDetector for Hash {
 
     fn changed(&mut self, saved: Option<Saved>, context: &DeltaContext) -> Result<Changed> {
         context.executor.prepare(context.placement)?;
-        let source = context.executor.datastores.get(&context.placement.root.datastore)?;
+        let source = context.executor.datastores.get(context.placement.root.datastore()?)?;
         let mut bitmap = None;
         if let Some(possible) = &self.bitmap {
             let database = source.database()?;

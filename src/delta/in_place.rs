@@ -52,7 +52,7 @@ impl InPlace {
             state.database.dialect().declare(&Column::new(name, field.column.ty.unbounded()), 0)
         };
         let columns = now.plan.fields.iter().enumerate().map(column).collect_vec();
-        let differing = Table::scratch(&now.datastore, scratch_name("signatures"), columns.clone());
+        let differing = Table::scratch(now.datastore()?, scratch_name("signatures"), columns.clone());
         let saved = Table { name: state.signatures_name(), columns, key: (0..width).collect(), ..Table::default() };
         Ok(Signatures { database: state.database, now, saved, differing })
     }
@@ -69,7 +69,7 @@ impl ChangeDetector for InPlace {
 
     fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         let signatures = self.signatures(context)?;
-        let here = |sql: String| Statement::new(&signatures.now.datastore, sql, "");
+        let here = |sql: String| Statement::new(&signatures.differing.datastore, sql, "");
         if saved.is_none() {
             return Ok([vec![], signatures.saving_all()?.into_iter().map(here).collect()]);
         }
@@ -132,7 +132,7 @@ impl Signatures<'_> {
         let datastores = context.executor.datastores;
         let dialect = self.database.dialect();
         let any_row = statement::any_row(dialect, &statement::all_rows(dialect, &self.saved, None))?;
-        Ok(datastores.has_table(&*datastores.get(&self.now.datastore)?, &self.saved.name)?
+        Ok(datastores.has_table(&*datastores.get(self.now.datastore()?)?, &self.saved.name)?
             && self.database.number(&any_row)? > 0)
     }
 

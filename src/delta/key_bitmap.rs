@@ -3,8 +3,6 @@
 //!
 //! A row that is there now, and was written before the last load's horizon, is the row that this load saw.
 
-use std::ops::Range;
-
 use super::keys::Keys;
 use super::request::DeltaRequest;
 use super::signature;
@@ -13,7 +11,6 @@ use crate::error::Result;
 use crate::place::Executor;
 use crate::plan::{Aggregate, Expr, Plan, facts, rules};
 use crate::sql::dialect::Workload;
-use crate::sql::{self, Dialect};
 use crate::state::position::Horizon;
 use crate::store::Database;
 use crate::value::batch::Cells;
@@ -25,8 +22,6 @@ const FEWEST_ROWS: u64 = 10_000;
 const FEWEST_ROWS_PER_BLOCK: u64 = 4;
 /// The source holds all blocks in memory, at about 180 bytes each.
 const MOST_BLOCKS: u64 = 1 << 20;
-/// A row has only the low 32 bits of its transaction's number.
-const MOST_TRANSACTIONS: u64 = 1 << 30;
 
 pub struct KeyBitmap {
     /// Gives each key with the transaction that wrote its row.
@@ -44,7 +39,7 @@ pub struct BitmapQuery<'a> {
 }
 
 impl KeyBitmap {
-    pub fn new(request: &DeltaRequest, basis: i64, dialect: &dyn Dialect) -> Option<KeyBitmap> {
+    pub fn new(request: &DeltaRequest, basis: i64) -> Option<KeyBitmap> {
         let root = &request.placement.root;
         let (table, key) = facts::carried(&root.plan, request.key)?;
         let estimated_rows = table.estimated_rows.filter(|rows| *rows >= FEWEST_ROWS)?;
@@ -60,17 +55,12 @@ impl KeyBitmap {
             (key.renewed(), Expr::aggregate(function, vec![key.expr()], key.column.ty.clone()))
         };
         let ends = [Aggregate::Min, Aggregate::Max].map(end).into();
-        let bitmap = KeyBitmap {
+        Some(KeyBitmap {
             rows: rules::simplify(versioned.project(asked)),
             ends: rules::simplify(scan.aggregate(vec![], ends)),
             estimated_rows,
             basis,
-        };
-        bitmap.query(dialect, 0..0).and(Some(bitmap))
-    }
-
-    fn query(&self, dialect: &dyn Dialect, written: Range<u64>) -> Option<String> {
-        dialect.key_blocks(&sql::query(dialect, &self.rows).ok()?, written)
+        })
     }
 
     /// Gives the horizon to save with this load, and the query if the saved one allows it.
@@ -79,14 +69,10 @@ impl KeyBitmap {
         database: &'a dyn Database,
         saved: Option<&Horizon>,
     ) -> Result<(Option<Horizon>, Option<BitmapQuery<'a>>)> {
-        let Some((oldest_open, next)) = database.transaction_range()? else { return Ok((None, None)) };
-        let is_near = |saved: &&Horizon| next.checked_sub(saved.transaction).is_some_and(|age| age < MOST_TRANSACTIONS);
-        let saved = saved.filter(|saved| saved.basis == self.basis).filter(is_near);
-        let sql = saved.and_then(|saved| self.query(database.dialect(), saved.transaction..next));
-        Ok((
-            Some(Horizon { basis: self.basis, transaction: oldest_open }),
-            sql.map(|sql| BitmapQuery { database, sql }),
-        ))
+        let Some(bitmaps) = database.key_bitmaps() else { return Ok((None, None)) };
+        let saved = saved.filter(|saved| saved.basis == self.basis).map(|saved| saved.transaction);
+        let (transaction, sql) = bitmaps.bitmap_query(&self.rows, saved)?;
+        Ok((Some(Horizon { basis: self.basis, transaction }), sql.map(|sql| BitmapQuery { database, sql })))
     }
 
     /// Whether the keys lie close enough for a bitmap to pay.

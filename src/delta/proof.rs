@@ -8,12 +8,10 @@ use itertools::Itertools;
 use super::log_table::Captured;
 use super::request::DeltaRequest;
 use crate::error::Result;
-use crate::place::ENGINE;
 use crate::plan::catalog::{Name, Table, TableKind};
 use crate::plan::{Expr, Node, Op, Plan, facts};
 use crate::project::{Delta, Mode};
 use crate::sql;
-use crate::store::Store;
 use crate::store::definitions::Definitions;
 use crate::value::Value;
 
@@ -81,19 +79,11 @@ fn has_no_cluster(request: &DeltaRequest) -> Result<Option<String>> {
 
 fn source_takes_keys(request: &DeltaRequest) -> Result<Option<String>> {
     let root = &request.placement.root;
-    if root.datastore == ENGINE {
+    let Some(name) = root.host.datastore() else {
         return because(true, "downflow computes the result, so it reads all the rows anyway");
-    }
-    let source = request.datastores.get(&root.datastore)?;
-    let Some(database) = source.store.database() else {
-        return because(
-            true,
-            match source.store {
-                Store::Service(_) => "an OData service computes no checksums; `delta: cdc` uses its delta links",
-                _ => "a file must be read whole",
-            },
-        );
     };
+    let source = request.datastores.get(name)?;
+    let Some(database) = source.store.database() else { return because(true, source.store.why_read_whole()) };
     let key = request.key.iter().map(|position| root.plan.fields[*position].expr()).collect();
     let by_key = root.having_keys(key, vec![vec![Value::Null; request.key.len()]]);
     Ok(sql::query(database.dialect(), &by_key.plan).err().map(|declined| declined.reason))
@@ -162,7 +152,7 @@ fn maps_one_table(request: &DeltaRequest) -> Result<Option<String>> {
 fn inputs_are_stored_rows(request: &DeltaRequest) -> Result<Option<String>> {
     let why_rows_vary = |table: &Table| {
         let opened = request.datastores.get(&table.datastore)?;
-        let Some(database) = opened.store.database() else { return Ok(None) };
+        let Some(database) = opened.store.connection() else { return Ok(None) };
         Ok(match Definitions::of_table(database, table)? {
             Some(definitions) => definitions.why_rows_vary(table),
             None if table.is_query() => Some("a view or native SQL may make a row depend on others".into()),
@@ -212,7 +202,7 @@ fn has_one_answer(request: &DeltaRequest) -> Result<Option<String>> {
     }
     for table in root.tables().into_iter().filter(|table| table.is_query()) {
         let opened = request.datastores.get(&table.datastore)?;
-        if Definitions::of_table(opened.database()?, table)?.is_none_or(|definitions| definitions.may_vary()) {
+        if Definitions::of_table(opened.connection()?, table)?.is_none_or(|definitions| definitions.may_vary()) {
             return because(true, "a view or native SQL may give other rows each time it is read");
         }
     }

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::error::Result;
-use crate::place::{ENGINE, Fragment, Placement};
-use crate::plan::catalog::{Table, TableKind};
+use crate::place::{Fragment, Placement};
+use crate::plan::catalog::Table;
 use crate::plan::{Expr, Op, Plan, rules};
 use crate::project::TargetConfig;
 use crate::project::datastores::Datastores;
@@ -64,7 +64,7 @@ impl DeltaRequest<'_> {
             step.walk_mut(&mut |plan| {
                 // A scratch table's number depends on what else the run has planned.
                 if let crate::plan::Node::Scan { table, alias, .. } = &mut plan.node
-                    && table.kind == TableKind::Scratch
+                    && table.is_temporary()
                 {
                     std::sync::Arc::make_mut(table).name.name.clear();
                     *alias = "scratch".into();
@@ -78,7 +78,7 @@ impl DeltaRequest<'_> {
                 }
             });
         });
-        let opened = (fragment.datastore != ENGINE).then(|| self.datastores.get(&fragment.datastore)).transpose()?;
+        let opened = fragment.host.datastore().map(|name| self.datastores.get(name)).transpose()?;
         let database = opened.as_ref().and_then(|opened| opened.store.database());
         let query = sql::query(database.map_or(&Local as &dyn Dialect, |database| database.dialect()), &plan)?;
         Ok(format!("{query} {routines}"))
@@ -90,7 +90,7 @@ impl DeltaRequest<'_> {
         let describe = |table: &Table| {
             let opened = self.datastores.get(&table.datastore)?;
             let Identity { database, user, settings } = &opened.place;
-            let Some(source) = opened.store.database() else { return Ok(format!("{database} {user} {settings}")) };
+            let Some(source) = opened.store.connection() else { return Ok(format!("{database} {user} {settings}")) };
             let definitions = Definitions::of_table(source, table)?.map(|definitions| definitions.fingerprint());
             Ok(format!("{} {user} {settings} {definitions:?}", source.lasting_name()?))
         };

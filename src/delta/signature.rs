@@ -72,7 +72,7 @@ pub fn sign(request: &DeltaRequest, are_sent: bool) -> Result<Result<Signed, Opt
         return Ok(Err((!lacking.is_empty()).then(|| format!("there are no row versions in {lacking}"))));
     }
     // Whatever else the rows depend on goes into every signature, so that all differ once it has changed.
-    let database = &request.datastores.get(&root.datastore)?.place.database;
+    let database = &request.datastores.get(root.datastore()?)?.place.database;
     let basis = format!("{} {database} {:?}", request.definitions()?, signer.eras);
     let basis = (xxhash_rust::xxh3::xxh3_64(basis.as_bytes()) >> 1) as i64;
     let signature = digest([Expr::bigint(basis)].into_iter().chain(exprs(&marks)));

@@ -166,7 +166,7 @@ impl Watermark {
     /// The latest stamp is taken before the open transactions are, and those before the snapshot. So a row with a lower
     /// stamp is either in the snapshot, or belongs to one of those transactions.
     fn survey(&self, saved: Option<&Mark>, executor: &Executor) -> Result<StampSurvey> {
-        let source = executor.datastores.get(&self.rows.datastore)?;
+        let source = executor.datastores.get(self.rows.datastore()?)?;
         let clock = source.database()?.clock()?;
         let start = self.start(saved, &clock)?;
         let mut latest = self.latest(start.clone(), &clock, executor)?;
@@ -218,7 +218,7 @@ impl Watermark {
         let mut witness = None;
         let mut bytes = Vec::new();
         let recent = self.rows_since(start);
-        executor.store(&recent.datastore)?.read(&recent.plan, &mut |batch| {
+        executor.read(&recent, &mut |batch| {
             let cells = Cells::of(&batch)?;
             for row in 0..batch.num_rows() {
                 let stamp = cells[self.key.len()].get(row);
@@ -301,7 +301,7 @@ impl ChangeDetector for Watermark {
 
     fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         let executor = context.executor;
-        let clock = executor.datastores.get(&self.rows.datastore)?.database()?.clock()?;
+        let clock = executor.datastores.get(self.rows.datastore()?)?.database()?.clock()?;
         let start = self.start(saved.and_then(|saved| saved.watermark.as_ref()), &clock)?;
         let mut statements =
             executor.statements_to_read(&self.highest_stamp(start.clone(), &clock), "the next mark")?;

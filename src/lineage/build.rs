@@ -71,7 +71,7 @@ impl<'a> GraphBuilder<'a> {
 
     fn table_identity(&self, datastore: &str, name: &TableName) -> TableIdentity {
         let unreached = |_| TableIdentity { database: datastore.into(), table: name.clone() };
-        self.planner.datastores.whereabouts_of(datastore, name.clone()).unwrap_or_else(unreached)
+        self.planner.datastores.identity_of(datastore, name.clone()).unwrap_or_else(unreached)
     }
 
     /// The table that a flow loads, as that flow will leave it.

@@ -8,17 +8,14 @@ use itertools::Itertools;
 
 use super::carried::computed_columns;
 use super::relay::{CatalogCheck, Filling, Relay, staging_name};
-use super::{
-    ENGINE, Fragment, LeftOver, Placement, PlacementRules, Placer, datastores_of, scratch_name, with_a_column,
-};
+use super::{Fragment, Host, LeftOver, Placement, PlacementRules, Placer, hosts_of, scratch_name, with_a_column};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Field, Node, Plan, rules};
 use crate::project::Pushdown;
 use crate::project::datastores::{Datastores, Opened};
-use crate::sql::dialect::trino::relay::{ClusterCatalog, Connector, wire_type};
 use crate::sql::{self, Declined, Rendered};
-use crate::store::trino::Cluster;
+use crate::store::cluster::{Cluster, RelayedDatabase};
 use crate::value::{Column, Type};
 
 /// The rows that a cluster is asked for, and where they go.
@@ -31,11 +28,9 @@ pub struct ClusterRequest<'a> {
 }
 
 /// Whether a database can run `plan` when the cluster asks it to.
-pub(super) fn check_relayed(dialect: &dyn sql::Dialect, plan: &Plan) -> Rendered<()> {
-    match Connector::of(dialect).is_some_and(|connector| connector.can_run(plan)) {
-        true => Ok(()),
-        false => Err(Declined::new("its meaning may depend on settings that only downflow's own connections have")),
-    }
+pub(super) fn can_relay(cluster: &dyn Cluster, source: &Opened, plan: &Plan) -> bool {
+    let catalog = source.store.database().and_then(|database| cluster.catalog(&source.name, database.dialect()));
+    catalog.is_some_and(|catalog| catalog.can_run(plan))
 }
 
 /// `ordinary` is the placement without a cluster. It stays where the cluster cannot do better.
@@ -65,36 +60,40 @@ pub fn place(
     Ok(Placement { left_over, notes: vec![format!("computed in downflow, since {reason}")], ..ordinary })
 }
 
+type Catalog<'a> = Box<dyn RelayedDatabase + 'a>;
+
 struct ClusterPlanner<'a> {
     order: ClusterRequest<'a>,
     engine: &'a Opened,
-    cluster: &'a Cluster,
+    cluster: &'a dyn Cluster,
     datastores: &'a Datastores<'a>,
 }
 
 impl ClusterPlanner<'_> {
     /// `None` for a datastore that the cluster cannot reach.
-    fn catalog<'o>(&self, opened: &'o Opened) -> Result<Option<ClusterCatalog<'o>>> {
+    fn catalog<'o>(&self, opened: &'o Opened) -> Result<Option<Catalog<'o>>> {
         let Some(database) = opened.store.database() else { return Ok(None) };
         let dialect = database.dialect();
         let other = database.cluster();
-        let Some(connector) = Connector::of(dialect) else { return Ok(None) };
+        if self.cluster.catalog(&opened.name, dialect).is_none() {
+            return Ok(None);
+        }
         let name = match (other, &opened.catalog) {
-            (Some(other), _) => other.catalog().filter(|_| other.is_same_cluster(self.cluster)),
+            (Some(other), _) => other.own_catalog().filter(|_| other.address() == self.cluster.address()),
             (None, Some(name)) => Some(name.as_str()),
             (None, None) => {
                 return Err(Error::project(format!("`{}` has no `catalog`, which `--engine` needs", opened.name))
                     .hint(format!("give it `catalog: NAME`, the name under which `{}` reaches it", self.engine.name)));
             }
         };
-        Ok(name.map(|name| ClusterCatalog { name, connector, dialect }))
+        Ok(name.and_then(|name| self.cluster.catalog(name, dialect)))
     }
 
     fn place(&self, rules: PlacementRules) -> Result<Rendered<Placement>> {
         let ClusterRequest { result, target, .. } = self.order;
         let target = self.datastores.get(&target.datastore)?;
         let sources: Vec<Rc<Opened>> =
-            datastores_of(result).iter().map(|name| self.datastores.get(name)).try_collect()?;
+            hosts_of(result).iter().filter_map(Host::datastore).map(|name| self.datastores.get(name)).try_collect()?;
         let mut catalogs = HashMap::new();
         for source in &sources {
             let Some(catalog) = self.catalog(source)? else {
@@ -107,9 +106,9 @@ impl ClusterPlanner<'_> {
         for other in sources.iter().filter_map(|source| source.store.database()?.cluster()) {
             relay.properties.extend_from_slice(other.properties()?);
         }
-        let mut placer = Placer::new(self.datastores, PlacementRules { may_stage: false, ..rules }, ENGINE);
+        let mut placer = Placer::new(self.datastores, PlacementRules { may_stage: false, ..rules }, None);
         placer.is_splitting = true;
-        placer.is_for_cluster = true;
+        placer.cluster = Some(self.cluster);
         let whole = placer.stage(rules::simplify(result.clone()))?;
         let mut plan = placer.arranged(whole);
         let mut parts = HashMap::new();
@@ -123,12 +122,12 @@ impl ClusterPlanner<'_> {
     fn assemble(
         &self,
         mut plan: Plan,
-        parts: &HashMap<String, Fragment>,
-        catalogs: &HashMap<&str, ClusterCatalog>,
-        destination: Option<ClusterCatalog>,
+        parts: &HashMap<String, (String, Plan)>,
+        catalogs: &HashMap<&str, Catalog>,
+        destination: Option<Catalog>,
         mut relay: Relay,
     ) -> Rendered<Placement> {
-        if let Some(table) = plan.tables().into_iter().find(|table| table.datastore != ENGINE) {
+        if let Some(table) = plan.tables().into_iter().find(|table| table.kind != TableKind::Held) {
             return Err(Declined::new(format!(
                 "a `native:` step of `{}` needs downflow's own connection",
                 table.datastore
@@ -136,11 +135,12 @@ impl ClusterPlanner<'_> {
             .hint("make a view of it, or load it into a table first"));
         }
         let computed = computed_columns(&plan);
-        let is_carried = |field: &Field| wire_type(&field.column.ty) == Type::TEXT && !computed.contains(&field.id);
+        let is_carried =
+            |field: &Field| self.cluster.wire_type(&field.column.ty) == Type::TEXT && !computed.contains(&field.id);
         let mut readings = HashMap::new();
-        for (name, Fragment { datastore, plan }) in parts.iter().sorted_by_key(|(name, _)| (name.len(), *name)) {
+        for (name, (datastore, plan)) in parts.iter().sorted_by_key(|(name, _)| (name.len(), *name)) {
             let catalog = &catalogs[datastore.as_str()];
-            relay.checks.extend(CatalogCheck::all(datastore, catalog, Some(plan)));
+            relay.checks.extend(CatalogCheck::all(datastore, &**catalog, Some(plan)));
             readings.insert(name, catalog.reading(plan, &is_carried)?);
         }
         rules::for_each_step(&mut plan, &mut |step| {
@@ -155,10 +155,10 @@ impl ClusterPlanner<'_> {
             });
         });
         let (root, pushdown) = match destination {
-            Some(catalog) => (self.through_table(&plan, &catalog, &is_carried, &mut relay)?, Pushdown::Full),
+            Some(catalog) => (self.through_table(&plan, &*catalog, &is_carried, &mut relay)?, Pushdown::Full),
             None => {
                 sql::query(self.engine.database()?.dialect(), &plan)?;
-                (Fragment { datastore: self.engine.name.clone(), plan }, Pushdown::Source)
+                (Fragment::in_datastore(&self.engine.name, plan), Pushdown::Source)
             }
         };
         Ok(Placement { moves: vec![], root, left_over: vec![], pushdown, relay: Some(relay.into()), notes: vec![] })
@@ -168,7 +168,7 @@ impl ClusterPlanner<'_> {
     fn through_table(
         &self,
         plan: &Plan,
-        catalog: &ClusterCatalog,
+        catalog: &dyn RelayedDatabase,
         is_carried: &dyn Fn(&Field) -> bool,
         relay: &mut Relay,
     ) -> Rendered<Fragment> {
@@ -178,25 +178,30 @@ impl ClusterPlanner<'_> {
             if ty == column.ty { column.clone() } else { Column::new(&column.name, ty) }
         });
         let arriving = arriving.collect_vec();
-        let numbered = |form: fn(&Type) -> Type| {
+        let numbered = |form: &dyn Fn(&Type) -> Type| {
             arriving.iter().enumerate().map(|(at, column)| Column::new(format!("c{at}"), form(&column.ty))).collect()
         };
         let datastore = target.datastore.clone();
         let name = staging_name(&target.name);
-        let table = Table { datastore: datastore.clone(), name, columns: numbered(wire_type), ..Table::default() };
+        let table = Table {
+            datastore: datastore.clone(),
+            name,
+            columns: numbered(&|ty| self.cluster.wire_type(ty)),
+            ..Table::default()
+        };
         let kind = TableKind::Native(catalog.arrived(&table, &arriving)?);
         let scan =
-            Plan::scan(Arc::new(Table { kind, columns: numbered(Type::clone), ..table.clone() }), plan.origin.clone());
+            Plan::scan(Arc::new(Table { kind, columns: numbered(&Type::clone), ..table.clone() }), plan.origin.clone());
         let insert = catalog.filling(&table, &plan.clone().unordered(), &arriving, is_carried)?;
         relay.checks.extend(CatalogCheck::all(&datastore, catalog, None));
-        relay.filling = Some(Filling { table, catalog: catalog.name.into(), insert });
-        Ok(Fragment { datastore, plan: scan.known_as(&arriving.into_iter().map(Field::of).collect_vec()) })
+        relay.filling = Some(Filling { table, catalog: catalog.name().into(), insert });
+        Ok(Fragment::in_datastore(datastore, scan.known_as(&arriving.into_iter().map(Field::of).collect_vec())))
     }
 }
 
 impl Placer<'_> {
     /// Replaces each largest part that one database can run by a table that stands for its rows.
-    fn cut(&self, plan: &mut Plan, parts: &mut HashMap<String, Fragment>) {
+    fn cut(&self, plan: &mut Plan, parts: &mut HashMap<String, (String, Plan)>) {
         let Some(datastore) = self.site(plan).ok().filter(|_| !plan.tables().is_empty()) else {
             return plan.for_children_mut(&mut |child| self.cut(child, parts));
         };
@@ -205,8 +210,8 @@ impl Placer<'_> {
         let part = if fields.is_empty() { with_a_column(plan.take()) } else { plan.take() };
         let columns =
             part.fields.iter().enumerate().map(|(at, field)| Column::new(format!("c{at}"), field.column.ty.clone()));
-        let scan = Plan::scan(Arc::new(Table::scratch(ENGINE, name.clone(), columns.collect())), part.origin.clone());
+        let scan = Plan::scan(Arc::new(Table::held(name.clone(), columns.collect())), part.origin.clone());
         *plan = Plan { fields: part.fields.clone(), ..scan }.select(&fields);
-        parts.insert(name, Fragment { datastore, plan: part });
+        parts.insert(name, (datastore, part));
     }
 }

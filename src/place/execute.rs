@@ -3,21 +3,20 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{ENGINE, Fragment, Move, MoveKind, Placement};
+use super::{Fragment, Host, Move, MoveKind, Placement};
 use crate::error::Result;
-use crate::plan::catalog::Table;
-use crate::plan::{Expr, Field, Node, Op, Plan, facts};
+use crate::plan::catalog::{Table, TableKind};
+use crate::plan::{Expr, Field, Node, Plan, facts};
 use crate::project::datastores::Datastores;
 use crate::sql::{self, statement};
 use crate::store::engine::Engine;
 use crate::store::transfer::SourceRows;
-use crate::store::{Database, Destination, Store, Writer};
+use crate::store::{Database, Destination, PlanReader, Writer};
+use crate::value::Owned;
 use crate::value::batch::{self, Consumer};
-use crate::value::{Owned, Type};
 
 const ROWS_PER_CALL: usize = 1000;
 
@@ -57,12 +56,15 @@ impl<'a> Executor<'a> {
         Ok(self.engine.get_or_init(|| engine).clone())
     }
 
-    pub fn store(&self, datastore: &str) -> Result<Store> {
-        if datastore == ENGINE {
-            self.engine().map(Store::Engine)
-        } else {
-            Ok(self.datastores.get(datastore)?.store.clone())
-        }
+    pub fn reader(&self, from: &Fragment) -> Result<Rc<dyn PlanReader>> {
+        Ok(match &from.host {
+            Host::Engine => self.engine()?,
+            Host::Datastore(name) => self.datastores.get(name)?.store.clone(),
+        })
+    }
+
+    pub fn read(&self, from: &Fragment, consumer: Consumer) -> Result<()> {
+        self.reader(from)?.read(&from.plan, consumer)
     }
 
     /// Shows work that brings in no whole rows.
@@ -72,14 +74,15 @@ impl<'a> Executor<'a> {
 
     fn with_rows<T>(&self, from: &Fragment, take: impl FnOnce(SourceRows) -> Result<T>) -> Result<T> {
         let progress = |rows| {
-            self.rows_read.set(self.rows_read.get() + if from.datastore == ENGINE { 0 } else { rows });
+            self.rows_read.set(self.rows_read.get() + if from.host == Host::Engine { 0 } else { rows });
             self.report(rows);
         };
-        take(SourceRows { store: &self.store(&from.datastore)?, plan: &from.plan, progress: &progress })
+        take(SourceRows { reader: &*self.reader(from)?, plan: &from.plan, progress: &progress })
     }
 
     pub fn is_in(&self, fragment: &Fragment, database: &dyn Database) -> Result<bool> {
-        Ok(fragment.datastore != ENGINE && self.datastores.get(&fragment.datastore)?.place == *database.identity())
+        let Some(name) = fragment.host.datastore() else { return Ok(false) };
+        Ok(self.datastores.get(name)?.place == *database.identity())
     }
 
     /// Adds a fragment's rows to a table. Where they come from elsewhere, the columns beyond the table's go to `tap`.
@@ -104,11 +107,11 @@ impl<'a> Executor<'a> {
     /// Creates a scratch table with a fragment's rows.
     pub fn create(&self, from: &Fragment, database: &dyn Database, table: &Table, tap: Consumer) -> Result<u64> {
         if self.is_in(from, database)? {
-            return statement::create_from(database.dialect(), table, &from.plan)?
-                .iter()
-                .try_fold(0, |_, sql| database.execute(sql));
+            let statements = statement::create_from(database.dialect(), table, &from.plan)?;
+            let created = database.create_table(table, &statements[0])?;
+            return statements[1..].iter().try_fold(created, |_, fill| database.execute(fill));
         }
-        database.execute(&statement::create(database.dialect(), table, false))?;
+        database.create_table(table, &statement::create(database.dialect(), table, false))?;
         self.insert(from, database, Destination { table, columns: &table.columns, is_new: false }, tap)
     }
 
@@ -123,8 +126,7 @@ impl<'a> Executor<'a> {
 
     /// The fragment's rows that have these keys, in as few parts as its database takes.
     pub fn by_keys(&self, from: &Fragment, columns: &[Expr], keys: Vec<Vec<Owned>>) -> Result<Vec<Fragment>> {
-        let most =
-            self.store(&from.datastore)?.database().map_or(usize::MAX, |database| database.dialect().most_keys());
+        let most = self.reader(from)?.database().map_or(usize::MAX, |database| database.dialect().most_keys());
         let lots = keys.into_iter().chunks(most);
         Ok(lots.into_iter().map(|lot| from.having_keys(columns.to_vec(), lot.collect())).collect())
     }
@@ -132,8 +134,7 @@ impl<'a> Executor<'a> {
     /// For results that are known to be small.
     pub fn collect(&self, from: &Fragment) -> Result<Vec<Vec<Owned>>> {
         let mut rows = Vec::new();
-        self.store(&from.datastore)?
-            .read(&from.plan, &mut |batch| batch::rows(&batch).map(|more| rows.extend(more)))?;
+        self.read(from, &mut |batch| batch::rows(&batch).map(|more| rows.extend(more)))?;
         Ok(rows)
     }
 
@@ -171,7 +172,7 @@ impl<'a> Executor<'a> {
     }
 
     fn carry_out(&self, Move { from, into, how }: &Move) -> Result<()> {
-        if into.datastore != ENGINE {
+        if into.kind != TableKind::Held {
             let opened = self.datastores.get(&into.datastore)?;
             let database = opened.database()?;
             self.create(from, database, into, &mut |_| Ok(()))?;
@@ -182,9 +183,9 @@ impl<'a> Executor<'a> {
         match how {
             MoveKind::Copy => self.write(from, writer, &into.columns).map(drop),
             MoveKind::Matching { keys, columns, most } => {
-                let keys = self.collect(&Fragment { datastore: ENGINE.into(), plan: keys.clone() })?;
+                let keys = self.collect(&Fragment::in_engine(keys.clone()))?;
                 let filtered = (keys.len() as u64 <= *most).then(|| from.having_keys(columns.clone(), keys));
-                let opened = self.datastores.get(&from.datastore)?;
+                let opened = self.datastores.get(from.datastore()?)?;
                 let dialect = opened.database()?.dialect();
                 self.write(
                     filtered.as_ref().filter(|filtered| sql::query(dialect, &filtered.plan).is_ok()).unwrap_or(from),
@@ -204,8 +205,8 @@ impl<'a> Executor<'a> {
         results: &[Expr],
         mut writer: Box<dyn Writer + '_>,
     ) -> Result<()> {
-        let store = self.store(datastore)?;
-        self.store(ENGINE)?.read(&arguments.plan, &mut |batch| {
+        let store = &self.datastores.get(datastore)?.store;
+        self.read(arguments, &mut |batch| {
             let rows = batch::rows(&batch)?;
             rows.chunks(ROWS_PER_CALL).try_for_each(|rows| {
                 store.read(&calls(arguments, rows, results), &mut |answers| writer.write(&answers))
@@ -234,27 +235,11 @@ pub fn calls(arguments: &Fragment, rows: &[Vec<Owned>], results: &[Expr]) -> Pla
     )
 }
 
-impl Fragment {
-    pub fn with(&self, change: impl FnOnce(Plan) -> Plan) -> Fragment {
-        Fragment { datastore: self.datastore.clone(), plan: change(self.plan.clone()) }
-    }
-
-    pub fn having_keys(&self, columns: Vec<Expr>, keys: Vec<Vec<Owned>>) -> Fragment {
-        self.with(|plan| {
-            plan.filter([if keys.is_empty() {
-                Expr::bool(false)
-            } else {
-                Expr::new(Op::InKeys(Arc::new(keys)), columns, Type::Bool)
-            }])
-        })
-    }
-}
-
 impl Placement {
     /// Where the engine only filters and maps one input: the move that brings it, and the key's positions in it.
     pub fn engine_input(&self, key: &[usize]) -> Option<(&Move, Vec<usize>)> {
         let [only] = &self.moves[..] else { return None };
-        let (_, positions) = facts::carried(&self.root.plan, key).filter(|_| only.into.datastore == ENGINE)?;
+        let (_, positions) = facts::carried(&self.root.plan, key).filter(|_| only.into.kind == TableKind::Held)?;
         Some((only, positions))
     }
 }

@@ -3,6 +3,7 @@
 mod carried;
 pub mod cluster;
 mod execute;
+mod fragment;
 mod joins;
 pub mod relay;
 mod routines;
@@ -18,6 +19,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use itertools::Itertools;
 
 pub use execute::Executor;
+pub use fragment::{Fragment, Host};
 pub use statements::Statement;
 
 use crate::error::Result;
@@ -27,18 +29,9 @@ use crate::plan::{ColumnId, Expr, Field, Node, Op, Plan, facts};
 use crate::project::Pushdown;
 use crate::project::datastores::Datastores;
 use crate::sql::{self, Declined, Rendered, dialect::local::Local};
-use crate::store::{Identity, Store, file::Files};
+use crate::store::Identity;
+use crate::store::cluster::Cluster;
 use crate::value::{Column, Type};
-
-/// Stands for the local engine wherever a datastore's name is expected.
-pub const ENGINE: &str = "";
-
-/// A plan that one datastore runs whole.
-#[derive(Clone)]
-pub struct Fragment {
-    pub datastore: String,
-    pub plan: Plan,
-}
 
 /// Fills a scratch table that a later fragment reads.
 pub struct Move {
@@ -97,10 +90,7 @@ impl Placement {
 
     /// The stored tables that are read.
     pub fn tables(&self) -> Vec<&Arc<Table>> {
-        self.fragments()
-            .flat_map(|fragment| fragment.plan.tables())
-            .filter(|table| table.kind != crate::plan::catalog::TableKind::Scratch)
-            .collect()
+        self.fragments().flat_map(|fragment| fragment.plan.tables()).filter(|table| !table.is_temporary()).collect()
     }
 }
 
@@ -121,36 +111,29 @@ struct Placer<'a> {
     datastores: &'a Datastores<'a>,
     rules: PlacementRules,
     /// Where a plan that reads no table runs.
-    home: &'a str,
+    home: Option<&'a str>,
     moves: Vec<Move>,
     left_over: Vec<LeftOver>,
     /// Set once the plan is known not to run in one place.
     is_splitting: bool,
-    /// The databases get their parts from a cluster.
-    is_for_cluster: bool,
+    /// The cluster that the databases get their parts from, if there is one.
+    cluster: Option<&'a dyn Cluster>,
     /// The shared steps that the engine holds, each as the plan that reads it there.
     held: HashMap<ColumnId, Plan>,
 }
 
-/// `home` is the datastore that the rows are for, or `ENGINE`.
-pub fn place(plan: Plan, home: &str, datastores: &Datastores, rules: PlacementRules) -> Result<Placement> {
+/// `home` is the datastore that the rows are for, unless downflow itself reads them.
+pub fn place(plan: Plan, home: Option<&str>, datastores: &Datastores, rules: PlacementRules) -> Result<Placement> {
     let mut placer = Placer::new(datastores, rules, home);
     let staged = placer.stage(rules::simplify(plan))?;
     let root = placer.fragment(staged)?;
-    let stays = |from: &str, to: &str| {
-        Ok::<_, crate::error::Error>(
-            from != ENGINE
-                && to != ENGINE
-                && placer.place_of(from)? == placer.place_of(to)?
-                && datastores.get(from)?.store.database().is_some(),
-        )
+    let stays = |from: &Host, to: &Host| {
+        let Some(name) = from.datastore() else { return Ok::<_, crate::error::Error>(false) };
+        Ok(placer.place_of(from)? == placer.place_of(to)? && datastores.get(name)?.store.database().is_some())
     };
-    let hops = placer
-        .moves
-        .iter()
-        .map(|step| (&step.from.datastore[..], &step.into.datastore[..]))
-        .chain([(&root.datastore[..], home)]);
-    let pushdown = match hops.map(|(from, to)| stays(from, to)).process_results(|mut hops| hops.all(|stays| stays))? {
+    let last_hop = (&root.host, home.map_or(Host::Engine, |name| Host::Datastore(name.into())));
+    let hops = placer.moves.iter().map(|step| (&step.from.host, Host::of(&step.into))).chain([last_hop]);
+    let pushdown = match hops.map(|(from, to)| stays(from, &to)).process_results(|mut hops| hops.all(|stays| stays))? {
         _ if !placer.left_over.is_empty() => Pushdown::Partial,
         true => Pushdown::Full,
         false => Pushdown::Source,
@@ -158,47 +141,41 @@ pub fn place(plan: Plan, home: &str, datastores: &Datastores, rules: PlacementRu
     Ok(Placement { moves: placer.moves, root, left_over: placer.left_over, pushdown, relay: None, notes: vec![] })
 }
 
-/// The datastores whose tables or functions the plan names.
-fn datastores_of(plan: &Plan) -> Vec<String> {
-    let mut names = plan.tables().into_iter().map(|table| table.datastore.clone()).collect_vec();
+/// Lists the hosts whose tables or functions the plan names.
+fn hosts_of(plan: &Plan) -> Vec<Host> {
+    let mut hosts = plan.tables().into_iter().map(|table| Host::of(table)).collect_vec();
     for expr in plan.operators().into_iter().flat_map(Plan::exprs) {
         expr.walk(&mut |part| {
-            names.extend(if let Op::Routine(routine) = &part.op { Some(routine.datastore.clone()) } else { None })
+            if let Op::Routine(routine) = &part.op {
+                hosts.push(Host::Datastore(routine.datastore.clone()));
+            }
         });
     }
-    names.into_iter().unique().collect()
+    hosts.into_iter().unique().collect()
 }
 
 impl<'a> Placer<'a> {
-    fn new(datastores: &'a Datastores<'a>, rules: PlacementRules, home: &'a str) -> Self {
+    fn new(datastores: &'a Datastores<'a>, rules: PlacementRules, home: Option<&'a str>) -> Self {
         let moves = vec![];
         let left_over = vec![];
         let held = HashMap::new();
-        Placer { datastores, rules, home, moves, left_over, is_splitting: false, is_for_cluster: false, held }
+        Placer { datastores, rules, home, moves, left_over, is_splitting: false, cluster: None, held }
     }
 
-    fn place_of(&self, datastore: &str) -> Result<Option<Identity>> {
-        (datastore != ENGINE).then(|| Ok(self.datastores.get(datastore)?.place.clone())).transpose()
+    fn place_of(&self, host: &Host) -> Result<Option<Identity>> {
+        host.datastore().map(|name| Ok(self.datastores.get(name)?.place.clone())).transpose()
     }
 
-    /// The one datastore that can run all of `plan`, or why there is none.
+    /// Names the one datastore that can run all of `plan`, or says why there is none.
     fn site(&self, plan: &Plan) -> Rendered<String> {
-        let names = datastores_of(plan);
-        if names.iter().any(|name| name == ENGINE) {
+        let hosts = hosts_of(plan);
+        let Some(names) = hosts.iter().map(Host::datastore).collect::<Option<Vec<_>>>() else {
             return Err(Declined::new("its input is computed in downflow").hint("it is pushed down once its input is"));
-        }
+        };
         let opened: Vec<_> = names.iter().map(|name| self.datastores.get(name)).try_collect()?;
         let places = opened.iter().unique_by(|opened| &opened.place).collect_vec();
-        if let [only] = places[..]
-            && let Store::Service(service) = &only.store
-            && (self.rules.pushes_down || Files::scanned(plan).is_some())
-        {
-            return service.request(plan).map(|_| only.name.clone());
-        }
-        if let Some(files) = places.iter().find(|opened| matches!(opened.store, Store::Files(_))) {
-            let error = Declined::new(format!("`{}` is a folder of files, which computes nothing", files.name))
-                .hint("give the step that reads the file `stage: DATASTORE`, and that database does the rest");
-            return Files::scanned(plan).map(|_| files.name.clone()).ok_or(error);
+        if let Some(plain) = places.iter().find(|opened| !opened.store.computes()) {
+            return plain.store.request(&plain.name, plan).map(|_| plain.name.clone());
         }
         if let [first, second, ..] = places[..] {
             let what = if first.place.database == second.place.database {
@@ -211,27 +188,26 @@ impl<'a> Placer<'a> {
                 "read the smaller side in a step with `stage: DATASTORE`, naming the other side's datastore{lift}"
             )));
         }
-        if !self.rules.pushes_down && Files::scanned(plan).is_none() {
+        if !self.rules.pushes_down && plan.picked_columns().is_none() {
             return Err(Declined::new("--no-pushdown was given").hint("run without it"));
         }
         if self.is_splitting && rules::shared_steps(plan).values().any(|step| facts::may_vary(&step.plan)) {
             return Err(Declined::new("it reads a step that might give other rows if it ran twice")
                 .hint("give that step `stage: DATASTORE`"));
         }
-        let name = names.first().map_or(self.home, |name| name);
-        match (name != ENGINE).then(|| self.datastores.get(name)).transpose()?.as_deref().map(|opened| &opened.store) {
-            Some(Store::Database(database)) if !database.can_reread_scratch() && stage::is_reread(plan) => {
+        let needs_none = || Declined::new("it reads no table of a database").hint("nothing needs to be done");
+        let name = names.first().copied().or(self.home).ok_or_else(needs_none)?;
+        let source = self.datastores.get(name)?;
+        match source.store.database() {
+            None if names.is_empty() => Err(needs_none()),
+            Some(database) if !database.can_reread_scratch() && stage::is_reread(plan) => {
                 Err(Declined::new(format!("`{name}` cannot read a staged step twice in one statement"))
                     .hint("stage a copy of the step for each use"))
             }
-            Some(Store::Database(database))
-                if self.is_for_cluster
-                    && let Err(declined) = cluster::check_relayed(database.dialect(), plan) =>
-            {
-                Err(declined)
+            Some(_) if self.cluster.is_some_and(|cluster| !cluster::can_relay(cluster, &source, plan)) => {
+                Err(Declined::new("its meaning may depend on settings that only downflow's own connections have"))
             }
-            Some(Store::Database(database)) => sql::query(database.dialect(), plan).map(|_| name.into()),
-            _ => Err(Declined::new("it reads no table of a database").hint("nothing needs to be done")),
+            _ => source.store.request(name, plan).map(|_| name.into()),
         }
     }
 
@@ -239,7 +215,7 @@ impl<'a> Placer<'a> {
     fn fragment(&mut self, mut plan: Plan) -> Result<Fragment> {
         prune_columns::apply(&mut plan);
         let was_splitting = std::mem::replace(&mut self.is_splitting, false);
-        let whole = self.site(&plan).ok().map(|datastore| Fragment { datastore, plan: plan.clone() });
+        let whole = self.site(&plan).ok().map(|datastore| Fragment::in_datastore(datastore, plan.clone()));
         let fragment = match whole.map_or_else(|| self.gather(&plan), |whole| Ok(Some(whole)))? {
             Some(fragment) => fragment,
             None => {
@@ -257,7 +233,7 @@ impl<'a> Placer<'a> {
         let plan = self.split(self.arranged(plan), true)?;
         sql::query(&Local, &plan)
             .map_err(|declined| origin.span.iter().fold(declined.into(), crate::error::Error::at))?;
-        Ok(Fragment { datastore: ENGINE.into(), plan })
+        Ok(Fragment::in_engine(plan))
     }
 
     /// Has the engine hold a fragment's rows, and gives the plan that reads them there.
@@ -273,7 +249,7 @@ impl<'a> Placer<'a> {
             .map(|(position, field)| Column::new(format!("c{position}"), field.column.ty.clone()));
         let into = Arc::new(Table {
             estimated_rows: facts::estimated_rows(&from.plan),
-            ..Table::scratch(ENGINE, scratch_name("input"), columns.collect())
+            ..Table::held(scratch_name("input"), columns.collect())
         });
         let held = Plan { fields: from.plan.fields.clone(), ..Plan::scan(into.clone(), from.plan.origin.clone()) };
         self.moves.push(Move { from, into, how });
@@ -284,7 +260,7 @@ impl<'a> Placer<'a> {
 /// Rows need a column to travel in, and a file can give only its own.
 fn with_a_column(plan: Plan) -> Plan {
     match plan.node {
-        Node::Project { input, .. } if Files::scanned(&input).is_some() => {
+        Node::Project { input, .. } if input.picked_columns().is_some() => {
             if input.fields.is_empty() {
                 with_a_column(*input)
             } else {

@@ -6,10 +6,9 @@ use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::{Table, TableName};
 use crate::project::datastores::{Datastores, Opened};
-use crate::sql::dialect::trino::relay::{ClusterCatalog, Fact};
 use crate::sql::statement;
 use crate::store::Database;
-use crate::store::trino::Cluster;
+use crate::store::cluster::{Cluster, Question, RelayedDatabase};
 use crate::value::Type;
 
 #[derive(Default)]
@@ -32,9 +31,7 @@ pub struct Filling {
 pub(super) struct CatalogCheck {
     datastore: String,
     catalog: String,
-    fact: Fact,
-    direct: &'static str,
-    relayed: String,
+    question: Question,
 }
 
 fn staging_prefix(target: &TableName) -> String {
@@ -61,19 +58,15 @@ pub fn drop_leftovers(datastores: &Datastores, opened: &Opened, target: &TableNa
 
 impl CatalogCheck {
     /// `plan` is what the database runs for the cluster, if it is a source.
-    pub(super) fn all(datastore: &str, catalog: &ClusterCatalog, plan: Option<&Plan>) -> Vec<CatalogCheck> {
-        let check = |fact| {
-            let direct = catalog.connector.question(fact);
-            let relayed = format!("SELECT * FROM {}", catalog.passed_through(direct));
-            CatalogCheck { datastore: datastore.into(), catalog: catalog.name.into(), fact, direct, relayed }
-        };
-        catalog.connector.facts(plan).into_iter().map(check).collect()
+    pub(super) fn all(datastore: &str, catalog: &dyn RelayedDatabase, plan: Option<&Plan>) -> Vec<CatalogCheck> {
+        let check = |question| CatalogCheck { datastore: datastore.into(), catalog: catalog.name().into(), question };
+        catalog.questions(plan).into_iter().map(check).collect()
     }
 
-    fn pass(&self, cluster: &Cluster, datastores: &Datastores) -> Result<()> {
-        let CatalogCheck { datastore, catalog, .. } = self;
-        let ours = datastores.get(datastore)?.database()?.rows(self.direct, &[Type::TEXT])?.concat();
-        let theirs = cluster.recall(&self.relayed).map_err(|error| {
+    fn pass(&self, cluster: &dyn Cluster, datastores: &Datastores) -> Result<()> {
+        let CatalogCheck { datastore, catalog, question: Question { direct, relayed, fault, hint } } = self;
+        let ours = datastores.get(datastore)?.database()?.rows(direct, &[Type::TEXT])?.concat();
+        let theirs = cluster.recall(relayed).map_err(|error| {
             error
                 .context(format!("catalog `{catalog}` of `{datastore}`"))
                 .hint("the catalog must reach that datastore's database, and allow its `system.query` function")
@@ -81,15 +74,7 @@ impl CatalogCheck {
         if ours.iter().map(|value| value.text().ok()).eq(theirs.iter().map(|text| Some(text.as_str()))) {
             return Ok(());
         }
-        let (fault, hint) = match self.fact {
-            Fact::Identity => ("is not the database of", "correct the datastore's `catalog`"),
-            Fact::TimeZone => (
-                "is not in UTC, which could change a view or a function of",
-                "start Trino with -Duser.timezone=UTC; for MySQL, add sessionVariables=time_zone='+00:00' to the catalog's URL",
-            ),
-            Fact::IntervalStyle => ("has another IntervalStyle than", "set it to `postgres` for the catalog's user"),
-        };
-        Err(Error::project(format!("the catalog `{catalog}` {fault} `{datastore}`")).hint(hint))
+        Err(Error::project(format!("the catalog `{catalog}` {fault} `{datastore}`")).hint(*hint))
     }
 }
 
@@ -99,14 +84,14 @@ impl Relay {
         let engine = datastores.get(&self.engine)?;
         let cluster = engine.cluster()?;
         let in_engine = |error: Error| error.context(format!("engine `{}`", self.engine));
-        for check in self.checks.iter().unique_by(|check| (&check.datastore, &check.relayed)) {
+        for check in self.checks.iter().unique_by(|check| (&check.datastore, &check.question.relayed)) {
             check.pass(cluster, datastores).map_err(in_engine)?;
         }
         let Some(Filling { table, catalog, insert }) = &self.filling else { return Ok(()) };
         let opened = datastores.get(&table.datastore)?;
         let database = opened.database()?;
-        let dialect = opened.database()?.dialect();
-        database.execute(&statement::create(dialect, table, false))?;
+        let dialect = database.dialect();
+        database.create_table(table, &statement::create(dialect, table, false))?;
         let sent = cluster.fill(insert, catalog, &self.properties).map_err(in_engine)?;
         let arrived = database.number(&statement::count(&statement::all_rows(dialect, table, None)))?;
         if arrived != sent {

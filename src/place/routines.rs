@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ENGINE, Fragment, MoveKind, Placer};
+use super::{Fragment, MoveKind, Placer};
 use crate::error::{Error, Result};
 use crate::plan::{Comparison, Expr, Field, JoinKind, Node, Op, Plan};
 use crate::value::Type;
@@ -50,7 +50,7 @@ impl Placer<'_> {
         let number = Field::new("number", Type::BigInt);
         let mut guards = Vec::new();
         let rows = self.split(input, false)?.window(vec![(number.clone(), Expr::row_number(vec![], vec![]))]);
-        let rows = self.hold(Fragment { datastore: ENGINE.into(), plan: rows }, MoveKind::Copy);
+        let rows = self.hold(Fragment::in_engine(rows), MoveKind::Copy);
         let Some(call) = plan.exprs_mut().into_iter().find_map(|expr| first_call(expr, &mut guards)) else {
             return Ok(None);
         };
@@ -64,12 +64,11 @@ impl Placer<'_> {
         let Op::Routine(routine) = &remote.op else { return Ok(None) };
         let datastore = routine.datastore.clone();
         let origin = rows.origin.clone();
-        let into = Arc::new(crate::plan::catalog::Table::scratch(
-            ENGINE,
+        let into = Arc::new(crate::plan::catalog::Table::held(
             super::scratch_name("input"),
             answer.iter().map(|field| field.column.clone()).collect(),
         ));
-        let from = Fragment { datastore: ENGINE.into(), plan: rows.clone().filter(guards).project(sent) };
+        let from = Fragment::in_engine(rows.clone().filter(guards).project(sent));
         self.moves.push(super::Move {
             from,
             into: into.clone(),

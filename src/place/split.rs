@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{ENGINE, Fragment, LeftOver, MoveKind, Placer, datastores_of};
+use super::{Fragment, Host, LeftOver, MoveKind, Placer, hosts_of};
 use crate::error::Result;
 use crate::plan::rules::{self, decorrelate_subqueries as decorrelate, prune_columns, push_filters};
 use crate::plan::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, facts};
@@ -67,14 +67,13 @@ impl Placer<'_> {
 
     pub(super) fn note(&mut self, plan: &Plan, operation: &'static str, why: Declined) {
         let is_inherited = self.rules.pushes_down
-            && matches!(plan.inputs()[..], [only] if self.site(only).is_err_and(|below| below.reason == why.reason) && super::Files::scanned(only).is_none());
-        let reason = if is_inherited {
-            format!(
-                "its input is computed in downflow, since {}",
-                why.reason.replace("its input is computed in downflow", "a part of it is")
-            )
-        } else {
-            why.reason
+            && matches!(plan.inputs()[..], [only] if self.site(only).is_err_and(|below| below.reason == why.reason) && only.picked_columns().is_none());
+        let reason = match is_inherited {
+            true if hosts_of(plan).contains(&Host::Engine) => {
+                "its input is computed in downflow, since a part of it is".into()
+            }
+            true => format!("its input is computed in downflow, since {}", why.reason),
+            false => why.reason,
         };
         let note = LeftOver { step: plan.origin.step.to_string(), operation, reason, hint: why.hint };
         if !self.left_over.iter().any(|known| (&known.step, known.operation) == (&note.step, note.operation)) {
@@ -85,11 +84,11 @@ impl Placer<'_> {
     /// The same rows, from a plan that reads only the engine's tables. With `ordered`, in the same order.
     pub(super) fn split(&mut self, mut plan: Plan, ordered: bool) -> Result<Plan> {
         let why = match self.site(&plan) {
-            _ if matches!(&plan.node, Node::Scan { table, .. } if table.datastore == ENGINE) => return Ok(plan),
+            _ if matches!(&plan.node, Node::Scan { table, .. } if Host::of(table) == Host::Engine) => return Ok(plan),
             // The engine reads its inputs in parallel, so it must sort them itself.
             Ok(_) if ordered && is_sorted(&plan) => Declined::new("the rows must stay in order"),
-            Ok(datastore) if !datastores_of(&plan).is_empty() => {
-                return Ok(self.hold(Fragment { datastore, plan }, MoveKind::Copy));
+            Ok(datastore) if !hosts_of(&plan).is_empty() => {
+                return Ok(self.hold(Fragment::in_datastore(datastore, plan), MoveKind::Copy));
             }
             Ok(_) => Declined::new("it reads no table").hint("nothing needs to be done"),
             Err(why) => why,
@@ -97,9 +96,9 @@ impl Placer<'_> {
         if let Node::Shared { .. } = plan.node {
             return self.shared(plan);
         }
-        if let Some(operation) = operation(&plan).filter(|_| {
-            !datastores_of(&plan).is_empty() || !self.rules.pushes_down || plan.inputs().is_empty() || ordered
-        }) {
+        if let Some(operation) = operation(&plan)
+            .filter(|_| !hosts_of(&plan).is_empty() || !self.rules.pushes_down || plan.inputs().is_empty() || ordered)
+        {
             self.note(&plan, operation, why);
         }
         self.push_expressions(&mut plan);
@@ -133,7 +132,7 @@ impl Placer<'_> {
         Ok(if matches!(plan.node, Node::Scan { .. }) {
             plan
         } else {
-            self.hold(Fragment { datastore: ENGINE.into(), plan }, MoveKind::Copy)
+            self.hold(Fragment::in_engine(plan), MoveKind::Copy)
         })
     }
 
@@ -224,7 +223,7 @@ impl Placer<'_> {
         let listed = keys.iter().map(|key| (crate::plan::Field::new("key", key.ty.clone()), key.clone()));
         let keys =
             small.clone().filter(keys.iter().cloned().map(Expr::present)).project(listed).distinct().limit(most + 1);
-        **big = self.hold(Fragment { datastore, plan: big.take() }, MoveKind::Matching { keys, columns, most });
+        **big = self.hold(Fragment::in_datastore(datastore, big.take()), MoveKind::Matching { keys, columns, most });
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::split::WORTH_SPARING;
-use super::{ENGINE, Fragment, Move, MoveKind, Placer, datastores_of, scratch_name};
+use super::{Fragment, Move, MoveKind, Placer, hosts_of, scratch_name};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::rules::{self, push_filters};
@@ -111,7 +111,7 @@ impl Placer<'_> {
         let biggest = plan
             .tables()
             .into_iter()
-            .filter(|table| table.datastore != ENGINE)
+            .filter(|table| table.kind != TableKind::Held)
             .max_by_key(|table| table.estimated_rows);
         let Some((host, rows)) = biggest.and_then(|table| Some((table.datastore.clone(), table.estimated_rows?)))
         else {
@@ -149,7 +149,8 @@ impl Placer<'_> {
         }
         let moves = self.moves.len();
         let left_over = self.left_over.clone();
-        let staged = self.stage(gathered).map(|plan| self.site(&plan).map(|datastore| Fragment { datastore, plan }));
+        let staged =
+            self.stage(gathered).map(|plan| self.site(&plan).map(|datastore| Fragment::in_datastore(datastore, plan)));
         if let Ok(Ok(fragment)) = staged {
             return Ok(Some(fragment));
         }
@@ -161,9 +162,9 @@ impl Placer<'_> {
 
     /// Puts a `Stage` over each largest part that reads only other places.
     fn mark_guests(&self, plan: &mut Plan, host: &str, place: &Identity, guests: &mut Vec<Plan>) {
-        let names = datastores_of(plan);
-        let is_foreign = !names.is_empty()
-            && names.iter().all(|name| self.place_of(name).is_ok_and(|other| other.as_ref() != Some(place)));
+        let hosts = hosts_of(plan);
+        let is_foreign = !hosts.is_empty()
+            && hosts.iter().all(|host| self.place_of(host).is_ok_and(|other| other.as_ref() != Some(place)));
         let is_staged =
             plan.operators().iter().any(|plan| matches!(plan.node, Node::Stage { .. } | Node::WorkTable { .. }));
         let can_travel =

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::execute::calls;
 use super::relay::{Filling, Relay};
-use super::{ENGINE, Executor, Fragment, Move, MoveKind, Placement};
+use super::{Executor, Fragment, Host, Move, MoveKind, Placement};
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind};
-use crate::sql::{self, statement};
+use crate::sql::statement;
 use crate::store::transfer::SourceRows;
-use crate::store::{Database, Destination, Store};
+use crate::store::{Database, Destination};
 use crate::value::{Column, Value};
 
 #[derive(Serialize)]
@@ -31,19 +31,16 @@ impl Statement {
 impl Executor<'_> {
     /// The rows of some keys, with one of NULLs standing for those of a run.
     pub fn by_any_key(&self, rows: &Fragment, key: &[usize]) -> Result<Fragment> {
-        let is_in_database = rows.datastore != ENGINE && self.store(&rows.datastore)?.database().is_some();
+        let is_in_database = rows.host != Host::Engine && self.reader(rows)?.database().is_some();
         let columns = key.iter().map(|position| rows.plan.fields[*position].expr()).collect();
         Ok(if is_in_database { rows.having_keys(columns, vec![vec![Value::Null; key.len()]]) } else { rows.clone() })
     }
 
     /// Files and the engine get no statement.
     pub fn statements_to_read(&self, from: &Fragment, note: &str) -> Result<Vec<Statement>> {
-        let text = match (from.datastore != ENGINE).then(|| self.store(&from.datastore)).transpose()? {
-            Some(Store::Database(database)) => sql::query(database.dialect(), &from.plan)?,
-            Some(Store::Service(service)) => service.request(&from.plan)?,
-            _ => return Ok(vec![]),
-        };
-        Ok(vec![Statement::new(&from.datastore, text, note)])
+        let Some(name) = from.host.datastore() else { return Ok(vec![]) };
+        let text = self.datastores.get(name)?.store.request(name, &from.plan)?;
+        Ok(text.into_iter().map(|text| Statement::new(name, text, note)).collect())
     }
 
     /// Between two databases of one kind, a source may be spared the columns that follow the destination's.
@@ -54,14 +51,13 @@ impl Executor<'_> {
         columns: &[Column],
         note: &str,
     ) -> Result<Vec<Statement>> {
-        let exists = |table: &&Arc<Table>| !matches!(table.kind, TableKind::Planned | TableKind::Scratch);
+        let exists = |table: &&Arc<Table>| table.kind != TableKind::Planned && !table.is_temporary();
         if from.plan.fields.len() > columns.len() && from.plan.tables().iter().all(exists) {
-            let store = self.store(&from.datastore)?;
-            let is_same_kind =
-                store.database().is_some_and(|source| source.dialect().name() == target.dialect().name());
-            let rows = SourceRows { store: &store, plan: &from.plan, progress: &|_| () };
-            if is_same_kind && let Some(raw) = rows.raw(columns)? {
-                return Ok(vec![Statement::new(&from.datastore, raw.query(), note)]);
+            let rows = SourceRows { reader: &*self.reader(from)?, plan: &from.plan, progress: &|_| () };
+            if target.raw_copy().is_some()
+                && let Some(raw) = rows.raw(columns)?
+            {
+                return Ok(vec![Statement::new(from.datastore()?, raw.query(), note)]);
             }
         }
         self.statements_to_read(from, note)
@@ -118,7 +114,7 @@ impl Executor<'_> {
     }
 
     fn statements_to_carry_out(&self, Move { from, into, how }: &Move) -> Result<Vec<Statement>> {
-        if into.datastore != ENGINE {
+        if into.kind != TableKind::Held {
             let opened = self.datastores.get(&into.datastore)?;
             let database = opened.database()?;
             let mut statements =
@@ -134,10 +130,7 @@ impl Executor<'_> {
             ),
             MoveKind::Calling { datastore, results } => {
                 let plan = calls(from, &[vec![Value::Null; from.plan.fields.len()]], results);
-                self.statements_to_read(
-                    &Fragment { datastore: datastore.clone(), plan },
-                    "once for each batch of arguments",
-                )
+                self.statements_to_read(&Fragment::in_datastore(datastore, plan), "once for each batch of arguments")
             }
         }
     }

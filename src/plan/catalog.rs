@@ -4,6 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
+use super::{Node, Plan};
 use crate::value::{Column, Type};
 
 /// A name as a user typed it.
@@ -86,7 +87,10 @@ pub enum TableKind {
     Special,
     /// Its changes cannot be undone, as in MySQL's MyISAM.
     WithoutTransactions,
+    /// It lasts for one transaction of a database.
     Scratch,
+    /// The engine holds its rows, so it belongs to no datastore.
+    Held,
     /// Another flow will create it.
     Planned,
     /// A file whose columns have no types of their own, so that they can be read as any.
@@ -134,6 +138,15 @@ impl Table {
         Table { datastore: datastore.into(), name, kind: TableKind::Scratch, columns, ..Table::default() }
     }
 
+    pub fn held(name: String, columns: Vec<Column>) -> Table {
+        Table { name: TableName { schema: None, name }, kind: TableKind::Held, columns, ..Table::default() }
+    }
+
+    /// Whether a placement makes it, for rows on their way.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self.kind, TableKind::Scratch | TableKind::Held)
+    }
+
     /// Whether SQL in the database's own dialect makes its rows.
     pub fn is_query(&self) -> bool {
         matches!(self.kind, TableKind::View | TableKind::Native(_))
@@ -163,4 +176,21 @@ pub struct Routine {
     pub immutable: bool,
     /// Changes when it is redefined.
     pub version: String,
+}
+
+impl Plan {
+    /// Returns the table and the positions of its columns, if the plan only picks columns of one table.
+    pub fn picked_columns(&self) -> Option<(&Table, Vec<usize>)> {
+        match &self.node {
+            Node::Scan { table, columns, .. } => Some((table, columns.clone())),
+            Node::Project { input, exprs } => {
+                let (table, columns) = input.picked_columns()?;
+                Some((
+                    table,
+                    exprs.iter().map(|expr| Some(columns[input.position(expr.column()?)?])).collect::<Option<_>>()?,
+                ))
+            }
+            _ => None,
+        }
+    }
 }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result, Span};
 use crate::plan::bind::{self, FunctionDefinition};
 use crate::plan::parse::SqlText;
 use crate::plan::{Expr, catalog::Name};
-use crate::store::{Settings, StoreKind, trino};
+use crate::store::{Settings, StoreKind, catalog_name};
 use crate::value::{Type, time};
 
 pub struct Datastore {
@@ -124,7 +124,7 @@ fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
     });
     datastore.catalog = fields.optional("catalog", |node| {
         only_for(StoreKind::has_catalog_option, node)?;
-        trino::catalog_name(node.text()?).map_err(|error| error.at(&node.span))
+        catalog_name(node.text()?).map_err(|error| error.at(&node.span))
     });
     datastore.settings.hash =
         fields.optional("hash", |node| only_for(StoreKind::has_hash_option, node).and_then(|()| hash_function(node)));
@@ -164,7 +164,7 @@ impl Project {
         let unknown =
             || Error::project(format!("--engine: unknown datastore `{shown}`")).suggest(name, self.datastores.keys());
         let (name, datastore) = Name::loose(name).pick(&self.datastores, |(name, _)| name).pop().ok_or_else(unknown)?;
-        if StoreKind::of(&datastore.as_ref().map_err(Clone::clone)?.settings.url)? != StoreKind::Trino {
+        if !StoreKind::of(&datastore.as_ref().map_err(Clone::clone)?.settings.url)?.can_be_engine() {
             return Err(
                 Error::project(format!("--engine: `{name}` is not a cluster")).hint("name a trino:// datastore")
             );

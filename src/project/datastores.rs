@@ -10,11 +10,12 @@ use itertools::Itertools;
 use super::Project;
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Path, Table, TableName};
-use crate::store::{Database, Identity, Store, StoreKind};
+use crate::store::cluster::Cluster;
+use crate::store::{self, Database, Identity, Source, StoreKind};
 
 pub struct Opened {
     pub name: String,
-    pub store: Store,
+    pub store: Rc<dyn Source>,
     pub place: Identity,
     pub read_only: bool,
     /// The `schema:` option, as the database spells it.
@@ -25,14 +26,26 @@ pub struct Opened {
 }
 
 impl Opened {
-    pub fn cluster(&self) -> Result<&crate::store::trino::Cluster> {
+    pub fn cluster(&self) -> Result<&dyn Cluster> {
         self.database()?.cluster().ok_or_else(|| Error::project(format!("`{}` is not a cluster", self.name)))
     }
 
     pub fn database(&self) -> Result<&dyn Database> {
-        let what = if matches!(self.store, Store::Service(_)) { "an OData service" } else { "a folder of files" };
-        let error = || Error::project(format!("`{}` is {what}, and this needs a database", self.name));
-        self.store.database().ok_or_else(error)
+        self.store.database().ok_or_else(|| self.is_no_database())
+    }
+
+    /// Returns the database for reading its own records, also under `explain --dialect`.
+    pub fn connection(&self) -> Result<&dyn Database> {
+        self.store.connection().ok_or_else(|| self.is_no_database())
+    }
+
+    fn is_no_database(&self) -> Error {
+        Error::project(format!("`{}` is {}, and this needs a database", self.name, self.store.description()))
+    }
+
+    /// Returns the spelling of a new table or schema.
+    pub fn new_name(&self, name: &Name) -> String {
+        self.store.database().map_or(name.folded(), |database| database.dialect().grammar().new_name(name))
     }
 
     pub fn change_log(&self) -> Result<&dyn crate::store::changes::ChangeLog> {
@@ -46,8 +59,9 @@ impl Opened {
 
     /// Fails if the datastore is `read_only`. `what` completes "so downflow cannot".
     pub fn check_writable(&self, what: &str) -> Result<()> {
-        if let Store::Service(_) = self.store {
-            return Err(Error::project(format!("`{}` is an OData service, so downflow cannot {what}", self.name))
+        if self.store.database().is_none() && self.store.file_writer().is_none() {
+            let description = self.store.description();
+            return Err(Error::project(format!("`{}` is {description}, so downflow cannot {what}", self.name))
                 .hint("a service can only be read"));
         }
         if self.read_only {
@@ -140,7 +154,7 @@ impl<'a> Datastores<'a> {
             .as_ref()
             .map_err(Clone::clone)?;
         let failed = |error: Error| error.context(format!("datastore `{name}`")).at(&datastore.span);
-        let mut store = Store::open(&datastore.settings).map_err(failed)?.disguised(self.project.disguise);
+        let mut store = store::open(&datastore.settings, self.project.dialect_override).map_err(failed)?;
         let place = store.identity();
         let mut default_schemas = Vec::new();
         let mut schema = None;
@@ -148,7 +162,7 @@ impl<'a> Datastores<'a> {
             default_schemas = database.default_schemas();
             if let Some(given) = &datastore.schema {
                 let found = given.pick(database.schemas()?, |name| name).pop();
-                let new = store.new_name(given);
+                let new = database.dialect().grammar().new_name(given);
                 default_schemas = vec![schema.insert(found.unwrap_or(new)).clone()];
             }
         }
@@ -191,7 +205,7 @@ impl<'a> Datastores<'a> {
         let opened = self.get(&path.datastore)?;
         match &path.schema {
             Some(schema) => {
-                Ok(vec![Self::one_of(schema, &self.listing(&opened, None)?)?.unwrap_or(opened.store.new_name(schema))])
+                Ok(vec![Self::one_of(schema, &self.listing(&opened, None)?)?.unwrap_or(opened.new_name(schema))])
             }
             None if opened.default_schemas.is_empty() => {
                 Err(Error::project(format!("the URL of `{}` names no database", opened.name))
@@ -204,15 +218,8 @@ impl<'a> Datastores<'a> {
     /// The name that the table has, or would get.
     pub fn resolve(&self, path: &Path) -> Result<TableName> {
         let opened = self.get(&path.datastore)?;
-        if let Store::Files(files) = &opened.store {
-            // `files.orders.csv` has lost the quotes around its dot.
-            return Ok(files.table_name(&Name {
-                text: path.schema.iter().chain([&path.name]).map(|part| &part.text).join("."),
-                ..path.name.clone()
-            }));
-        }
-        if let (Store::Service(service), None) = (&opened.store, &path.schema) {
-            return Ok(service.table_name(&path.name));
+        if let Some(name) = opened.store.table_name(path) {
+            return Ok(name);
         }
         let schemas = self.schemas(path)?;
         for schema in &schemas {
@@ -220,7 +227,7 @@ impl<'a> Datastores<'a> {
                 return Ok(TableName { schema: Some(schema.clone()), name });
             }
         }
-        Ok(TableName { schema: schemas.into_iter().next(), name: opened.store.new_name(&path.name) })
+        Ok(TableName { schema: schemas.into_iter().next(), name: opened.new_name(&path.name) })
     }
 
     pub fn has_table(&self, opened: &Opened, name: &TableName) -> Result<bool> {
@@ -234,8 +241,8 @@ impl<'a> Datastores<'a> {
     /// The tables and views in the path's schema, or else in the default one.
     pub fn beside(&self, path: &Path) -> Result<Vec<String>> {
         let opened = self.get(&path.datastore)?;
-        if let Store::Files(files) = &opened.store {
-            return Ok(files.named_tables());
+        if let Some(names) = opened.store.named_tables() {
+            return Ok(names);
         }
         if let Some(absence) = opened.database()?.absence() {
             return Err(absence.context(format!("datastore `{}`", opened.name)));
@@ -245,13 +252,12 @@ impl<'a> Datastores<'a> {
     }
 
     pub fn table_identity(&self, path: &Path) -> Result<TableIdentity> {
-        remember(&self.places, path.clone(), || self.whereabouts_of(&path.datastore, self.resolve(path)?))
+        remember(&self.places, path.clone(), || self.identity_of(&path.datastore, self.resolve(path)?))
     }
 
-    pub fn whereabouts_of(&self, datastore: &str, mut table: TableName) -> Result<TableIdentity> {
+    pub fn identity_of(&self, datastore: &str, mut table: TableName) -> Result<TableIdentity> {
         let opened = self.get(datastore)?;
-        table.name =
-            if let Store::Files(files) = &opened.store { files.location(&table) } else { table.name.to_lowercase() };
+        table.name = opened.store.location(&table);
         Ok(TableIdentity { database: opened.place.database.clone(), table })
     }
 
@@ -260,12 +266,7 @@ impl<'a> Datastores<'a> {
     }
 
     fn describe_afresh(&self, datastore: &str, name: &TableName) -> Result<Option<Arc<Table>>> {
-        let opened = self.get(datastore)?;
-        let table = match &opened.store {
-            Store::Files(files) => files.describe(name)?,
-            Store::Service(service) => service.describe(name),
-            _ => opened.database()?.describe(name)?,
-        };
+        let table = self.get(datastore)?.store.describe(name)?;
         Ok(table.map(|table| Arc::new(Table { datastore: datastore.into(), ..table })))
     }
 
@@ -280,13 +281,8 @@ impl<'a> Datastores<'a> {
     }
 
     fn missing(&self, opened: &Opened, path: &Path, name: &TableName) -> Result<Error> {
-        if let Store::Files(files) = &opened.store {
-            return Ok(files.missing(name));
-        }
-        if let Store::Service(service) = &opened.store {
-            return Ok(
-                Error::project(format!("unknown entity set `{path}`")).suggest(&name.name, service.entity_sets())
-            );
+        if let Some(error) = opened.store.missing(path, name) {
+            return Ok(error);
         }
         if let Some(absence) = opened.database()?.absence() {
             return Ok(absence.context(format!("datastore `{}`", opened.name)));

@@ -64,7 +64,7 @@ pub struct Project {
     /// All the mistakes in `downflow.yaml`, whether or not they affect a flow.
     pub mistakes: Vec<Error>,
     /// The dialect that `explain --dialect` shows SQL in.
-    pub disguise: Option<crate::store::disguise::DialectOverride>,
+    pub dialect_override: Option<crate::store::DialectOverride>,
 }
 
 fn environment(folder: &Path) -> Result<HashMap<String, String>> {

@@ -6,6 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{Error as YamlError, ExternalMessageSource};
 use serde_saphyr::{Location, Spanned};
 
 use super::secrets;
@@ -132,6 +134,19 @@ pub fn read_text(path: &Path, shown: &str, largest: u64) -> Result<String> {
     }
 }
 
+fn passes_a_limit(error: &YamlError) -> bool {
+    use YamlError::*;
+    // An error within an alias comes wrapped. Any text is a valid node, so only a limit can fail there.
+    matches!(
+        error,
+        Budget { .. }
+            | AliasError { .. }
+            | AliasReplayLimitExceeded { .. }
+            | AliasExpansionLimitExceeded { .. }
+            | AliasReplayStackDepthExceeded { .. }
+    )
+}
+
 pub fn read(path: &Path, shown: &str) -> Result<YamlNode> {
     let file = Arc::new(SourceFile { path: shown.into(), text: read_text(path, shown, LARGEST_FILE)? });
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
@@ -139,14 +154,20 @@ pub fn read(path: &Path, shown: &str) -> Result<YamlNode> {
         let span =
             error.location().map_or(Span { file: file.clone(), range: 0..0 }, |location| span_of(location, &file));
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        if message.contains("budget") || message.contains("limit") {
+        let syntax = match &error {
+            YamlError::ExternalMessage { source, .. } if let ExternalMessageSource::Parser(cause) = &**source => {
+                Some(cause.kind())
+            }
+            _ => None,
+        };
+        if passes_a_limit(&error) || matches!(syntax, Some(ErrorKind::RecursionLimitExceeded)) {
             let breach = message.split(" at line ").next().unwrap_or(&message);
             return Error::project(format!("the YAML passes a limit on its size, depth or aliases: {breach}"))
                 .at(&span);
         }
         let reason = secrets::without_passwords(message.split(" at line ").next().unwrap_or(&message));
         let mistake = Error::project(format!("invalid YAML: {reason}")).at(&span);
-        match message.contains("mapping values") || message.contains("expected key") {
+        match matches!(syntax, Some(ErrorKind::MappingValueNotAllowed | ErrorKind::ExpectedBlockMappingKey)) {
             true => {
                 mistake.hint("check the indentation; write SQL as a block after `|`, and quote a value that holds `: `")
             }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::compile::FlowPlan;
 use crate::error::{Error, Fault, Result};
-use crate::place::{ENGINE, MoveKind};
+use crate::place::{Host, MoveKind};
 use crate::plan::catalog::Table;
 use crate::project::datastores::{Datastores, Opened};
 use crate::store::{Access, Database, Identity};
@@ -45,10 +45,12 @@ impl<'a> Connections<'a> {
             connections.add(&target.opened.name, Access::Load)?;
         }
         for placement in plan.placements() {
-            placement.fragments().try_for_each(|fragment| connections.add(&fragment.datastore, Access::Read))?;
+            let mut read = placement.fragments().filter_map(|fragment| fragment.host.datastore());
+            read.try_for_each(|name| connections.add(name, Access::Read))?;
             for step in &placement.moves {
                 match &step.how {
                     MoveKind::Calling { datastore, .. } => connections.add(datastore, Access::Read)?,
+                    _ if Host::of(&step.into) == Host::Engine => {}
                     _ => connections.add(&step.into.datastore, Access::Stage)?,
                 }
             }
@@ -57,8 +59,8 @@ impl<'a> Connections<'a> {
     }
 
     fn add(&mut self, datastore: &str, access: Access) -> Result<()> {
-        let opened = (datastore != ENGINE).then(|| self.datastores.get(datastore)).transpose()?;
-        if let Some(opened) = opened.filter(|opened| opened.store.database().is_some()) {
+        let opened = self.datastores.get(datastore)?;
+        if opened.store.database().is_some() {
             let known = self.by_place.entry(opened.place.clone()).or_insert(UsedDatabase { opened, access });
             known.access = known.access.max(access);
         }
@@ -83,11 +85,11 @@ impl<'a> Connections<'a> {
                 |table: &&Table| self.datastores.get(&table.datastore).is_ok_and(|opened| opened.place == *place);
             let tables = tables.iter().copied().filter(is_there).collect_vec();
             let database = connection.opened.database()?;
-            database.begin_rebuilding(
-                connection.access,
-                &tables,
-                &recreated.iter().copied().filter(is_there).collect_vec(),
-            )?;
+            let recreated = recreated.iter().copied().filter(is_there).collect_vec();
+            match database.recreate() {
+                Some(recreate) => recreate.begin_recreating(connection.access, &tables, &recreated)?,
+                None => database.begin(connection.access, &tables)?,
+            }
             // A target may have been altered by this very run, and its lock keeps other runs away.
             let targets = plan.targets.iter().filter(|target| target.opened.place.database == place.database);
             let targets = targets.map(|target| &target.layout.table.name).collect_vec();

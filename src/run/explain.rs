@@ -29,7 +29,7 @@ pub fn explain(flow: &FlowPlan, datastores: &Datastores, options: Options) -> Re
         let executor = Executor::new(datastores, 0, Box::new(|_| ()));
         let target = target::open(plan, &executor, flow.reads_own_target)?;
         // Under another dialect than its own, a target cannot be asked, and no saved state would fit.
-        let takes_state_as_current = datastores.project.disguise.is_some();
+        let takes_state_as_current = datastores.project.dialect_override.is_some();
         let [mut statements, within_transaction] =
             TargetLoad::new(plan, &*target, &executor, options).statements(takes_state_as_current)?;
         // The steps' checks come once in a flow, and are shown with its first target.

@@ -13,8 +13,7 @@ use crate::project::Flow;
 use crate::project::datastores::Datastores;
 use crate::report::TargetReport;
 use crate::state::{Run, RunHistory, StateStore};
-use crate::store::file::Files;
-use crate::store::{Store, interrupt};
+use crate::store::{file, interrupt};
 
 /// The wait before each further try, after a lost connection or a deadlock.
 const RETRY_SECONDS: [f64; 3] = [0.5, 2.0, 8.0];
@@ -73,15 +72,15 @@ fn lock(datastores: &Datastores, flow: &Flow) -> Result<Vec<std::fs::File>> {
         opened.check_writable(&format!("load {path}"))?;
         let name = datastores.resolve(path)?;
         let place = datastores.table_identity(path)?;
-        match &opened.store {
-            Store::Files(files) => folders.extend(files.target_path(&name)?.parent().map(std::path::Path::to_owned)),
-            _ => _ = tables.insert((place.database, place.table.to_string()), opened),
+        match opened.store.file_writer() {
+            Some(files) => folders.extend(files.target_path(&name)?.parent().map(std::path::Path::to_owned)),
+            None => _ = tables.insert((place.database, place.table.to_string()), opened),
         }
     }
     for ((_, table), opened) in tables {
         opened.database()?.lock(&table).map_err(|error| error.context(format!("datastore `{}`", opened.name)))?;
     }
-    folders.iter().map(|folder| Files::lock(folder)).collect()
+    folders.iter().map(|folder| file::lock_folder(folder)).collect()
 }
 
 /// The locks come first, since another run may be changing all that a plan rests on.

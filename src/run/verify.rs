@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::compile::{Planner, TargetPlan};
 use crate::delta::difference::{self, Difference};
 use crate::error::{Error, Result};
-use crate::place::{self, ENGINE, Executor, Placement, PlacementRules};
+use crate::place::{self, Executor, Placement, PlacementRules};
 use crate::plan::bind::row_hash;
 use crate::plan::{Expr, Field, Plan};
 use crate::value::{Column, Type};
@@ -34,7 +34,7 @@ fn checksums(plan: &TargetPlan, rows: Plan, values: Vec<Expr>, planner: &Planner
         .map(|value| (Field::new("value", value.ty.clone()), value));
     place::place(
         rows.unordered().project(items),
-        ENGINE,
+        None,
         planner.datastores,
         PlacementRules { pushes_down: planner.options.pushes_down, may_stage: false },
     )

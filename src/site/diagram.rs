@@ -6,7 +6,6 @@ use itertools::Itertools;
 
 use super::{Link, Site, SiteFlow, kind};
 use crate::lineage::{Loaded, Reads, TableId};
-use crate::place::ENGINE;
 
 pub struct Card {
     pub id: String,
@@ -85,7 +84,7 @@ pub fn places(site: &Site, flow: &SiteFlow) -> Vec<Place> {
     let fragments = plan.targets.iter().flat_map(|target| target.placement.fragments());
     let hosts = fragments
         .flat_map(|fragment| {
-            fragment.plan.operators().into_iter().map(|operator| (&*operator.origin.step, fragment.datastore.as_str()))
+            fragment.plan.operators().into_iter().map(|operator| (&*operator.origin.step, fragment.host.datastore()))
         })
         .unique()
         .into_group_map();
@@ -93,7 +92,7 @@ pub fn places(site: &Site, flow: &SiteFlow) -> Vec<Place> {
         plan.targets.iter().flat_map(|target| &target.placement.left_over).map(|left| left.step.as_str()).collect();
     let place = |step: &str| {
         let hosts = hosts.get(step).map_or(&[][..], Vec::as_slice);
-        let datastores = hosts.iter().filter(|host| **host != ENGINE).collect_vec();
+        let datastores = hosts.iter().flatten().collect_vec();
         let (class, label) = match (left_over.contains(step), datastores.first()) {
             (true, None) => ("local".into(), "runs in downflow".into()),
             (true, Some(_)) => {

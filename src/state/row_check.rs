@@ -6,7 +6,7 @@ use super::record::State;
 use crate::error::Result;
 use crate::sql::statement::{self, RowsOf};
 use crate::store::Database;
-use crate::store::writers::RowCount;
+use crate::store::capabilities::RowCount;
 
 /// The table is counted at most once, and only if a delta asks. That may be on another thread.
 pub struct RowCheck<'a> {

@@ -36,13 +36,21 @@ pub struct StateStore<'a> {
     datastores: &'a Datastores<'a>,
     opened: &'a Rc<Opened>,
     pub database: &'a dyn Database,
+    /// The ledgers are read through this one, which `explain --dialect` leaves as it is.
+    connection: &'a dyn Database,
     pub target: &'a TableName,
 }
 
 impl<'a> StateStore<'a> {
     /// `None` for a target that has no database to keep state in.
     pub fn of(datastores: &'a Datastores, opened: &'a Rc<Opened>, target: &'a TableName) -> Option<Self> {
-        Some(StateStore { datastores, opened, database: opened.store.database()?, target })
+        Some(StateStore {
+            datastores,
+            opened,
+            database: opened.store.database()?,
+            connection: opened.store.connection()?,
+            target,
+        })
     }
 
     pub(super) fn has(&self, ledger: &Ledger) -> Result<bool> {
@@ -50,7 +58,7 @@ impl<'a> StateStore<'a> {
     }
 
     pub(super) fn entries(&self, ledger: &Ledger) -> Entries<'a> {
-        ledger.of(self.database, self.target)
+        ledger.of(self.connection, self.target)
     }
 
     pub(super) fn create_if_missing(&self, ledger: &Ledger) -> Result<()> {

@@ -30,7 +30,6 @@ impl Ledger {
     }
 
     pub fn of<'a>(&self, database: &'a dyn Database, target: &TableName) -> Entries<'a> {
-        let database = database.undisguised().unwrap_or(database);
         let numbers = self.key.iter().map(|name| Column::new(*name, Type::BigInt));
         let columns = [Column::new("target", Type::Text(Some(255)))]
             .into_iter()
@@ -54,7 +53,7 @@ impl Entries<'_> {
     /// Another run may create it at the same moment.
     pub fn create(&self) -> Result<()> {
         let dialect = self.database.dialect();
-        match self.database.execute(&statement::create(dialect, &self.table, true)) {
+        match self.database.create_table(&self.table, &statement::create(dialect, &self.table, true)) {
             Err(_) if self.exist()? => Ok(()),
             created => created
                 .and_then(|_| {

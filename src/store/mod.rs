@@ -4,43 +4,48 @@ mod address;
 pub mod changes;
 mod database;
 pub mod definitions;
-pub mod disguise;
 pub mod engine;
 pub mod file;
 mod hana;
 pub mod http;
 pub mod interrupt;
+mod kind;
 pub mod ledger;
+mod lock_table;
 mod mssql;
 mod mysql;
 pub mod naming;
 pub mod notes;
-pub mod odata;
+mod odata;
 #[cfg(feature = "odbc")]
 mod odbc;
 mod oracle;
 mod postgres;
+mod source;
 mod sqlite;
 pub mod temporary;
 pub mod transfer;
-pub mod trino;
+mod trino;
 mod vendor;
-pub mod writers;
+pub mod xml;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
-pub use database::{Access, Database, Destination, RawRows, ValueTest, Writer};
+pub use database::dialect_override::DialectOverride;
+pub use database::{
+    Access, Catalog, Connection, Database, Destination, TableRules, Transactions, ValueTest, Writer, capabilities,
+    cluster,
+};
+pub use kind::{StoreKind, open};
+pub use source::{FileWriter, PlanReader, Source};
+pub use trino::catalog_name;
 
 use crate::error::{Error, Result};
-use crate::plan::Plan;
-use crate::plan::catalog::Name;
 use crate::value::Column;
-use crate::value::batch::Consumer;
 
 /// How to reach a datastore. It has no `Debug`, since the URL may hold a password.
 #[derive(Clone, Default)]
@@ -77,144 +82,12 @@ impl Identity {
     }
 }
 
-#[derive(Clone)]
-pub enum Store {
-    Database(Rc<dyn Database>),
-    Files(Rc<file::Files>),
-    Service(Rc<odata::Service>),
-    Engine(Rc<engine::Engine>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StoreKind {
-    Postgres,
-    Mysql,
-    Sqlite,
-    Hana,
-    Oracle,
-    Mssql,
-    Odbc,
-    Trino,
-    Files,
-    Odata,
-}
-
-impl StoreKind {
-    pub fn of(url: &str) -> Result<StoreKind> {
-        let scheme = url.split_once(':').map_or("", |(scheme, _)| scheme).to_ascii_lowercase();
-        match scheme.as_str() {
-            "postgres" | "postgresql" => Ok(StoreKind::Postgres),
-            "mysql" | "mariadb" => Ok(StoreKind::Mysql),
-            "sqlite" => Ok(StoreKind::Sqlite),
-            "hana" => Ok(StoreKind::Hana),
-            "oracle" => Ok(StoreKind::Oracle),
-            "mssql" | "sqlserver" => Ok(StoreKind::Mssql),
-            "odbc" => Ok(StoreKind::Odbc),
-            "trino" => Ok(StoreKind::Trino),
-            "file" => Ok(StoreKind::Files),
-            "odata+https" | "odata+http" => Ok(StoreKind::Odata),
-            _ => Err(Error::project("this is not the URL of a kind of datastore that downflow has").hint(
-                "start it with postgres://, mysql://, sqlite:, file:, hana://, oracle://, mssql://, odbc:, trino:// \
-                 or odata+https://",
-            )),
-        }
-    }
-
-    pub fn has_tables_option(self) -> bool {
-        self == StoreKind::Files
-    }
-
-    /// Whether a second load must wait for the first, even of another table.
-    pub fn has_one_writer(self) -> bool {
-        matches!(self, StoreKind::Sqlite | StoreKind::Files)
-    }
-
-    /// Whether `part` and `PART` are two tables, whatever its settings and its file system.
-    pub fn tells_case_apart(self) -> bool {
-        matches!(self, StoreKind::Postgres | StoreKind::Hana | StoreKind::Oracle)
-    }
-
-    /// Whether a cluster can read and fill it.
-    pub fn has_catalog_option(self) -> bool {
-        matches!(self, StoreKind::Postgres | StoreKind::Mysql)
-    }
-
-    pub fn has_hash_option(self) -> bool {
-        self == StoreKind::Odbc
-    }
-
-    pub fn has_zero_dates(self) -> bool {
-        self == StoreKind::Mysql
-    }
-}
-
-impl Store {
-    pub fn open(settings: &Settings) -> Result<Store> {
-        let path = || address::local_path(&settings.url).map(|path| settings.folder.join(path));
-        let kind = StoreKind::of(&settings.url)?;
-        if kind == StoreKind::Odbc {
-            address::check_attributes(&settings.url)?;
-        }
-        Ok(match kind {
-            StoreKind::Postgres => Store::Database(Rc::new(postgres::PostgresConnection::open(settings)?)),
-            StoreKind::Mysql => Store::Database(Rc::new(mysql::MysqlConnection::open(settings)?)),
-            StoreKind::Sqlite => Store::Database(Rc::new(sqlite::SqliteConnection::open(path()?)?)),
-            StoreKind::Hana => Store::Database(Rc::new(hana::HanaConnection::open(settings)?)),
-            StoreKind::Oracle => Store::Database(Rc::new(oracle::OracleConnection::open(settings)?)),
-            StoreKind::Mssql => Store::Database(Rc::new(mssql::MssqlConnection::open(settings)?)),
-            #[cfg(feature = "odbc")]
-            StoreKind::Odbc => Store::Database(Rc::new(odbc::OdbcConnection::open(settings)?)),
-            #[cfg(not(feature = "odbc"))]
-            StoreKind::Odbc => {
-                return Err(Error::project("this build of downflow has no ODBC")
-                    .hint("install unixODBC, and downflow with `--features odbc`"));
-            }
-            StoreKind::Trino => Store::Database(Rc::new(trino::Cluster::open(settings)?)),
-            StoreKind::Files => {
-                Store::Files(Rc::new(file::Files::new(path()?, settings.files.clone(), settings.spreadsheet_safe)))
-            }
-            StoreKind::Odata => Store::Service(Rc::new(odata::Service::open(&settings.url)?)),
-        })
-    }
-
-    pub fn database(&self) -> Option<&dyn Database> {
-        if let Store::Database(database) = self { Some(&**database) } else { None }
-    }
-
-    pub fn change_log(&self) -> Option<&dyn changes::ChangeLog> {
-        if let Store::Service(service) = self { Some(&**service) } else { self.database()?.change_log() }
-    }
-
-    /// The spelling of a new table or schema.
-    pub fn new_name(&self, name: &Name) -> String {
-        self.database().map_or(name.folded(), |database| database.dialect().grammar().new_name(name))
-    }
-
-    pub fn identity(&self) -> Identity {
-        match self {
-            Store::Database(database) => database.identity().clone(),
-            Store::Files(files) => files.identity(),
-            Store::Service(service) => service.identity(),
-            Store::Engine(_) => Identity::new("engine", ""),
-        }
-    }
-
-    pub fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
-        match self {
-            Store::Database(database) => database.read_plan(plan, consumer),
-            Store::Files(files) => files.read(plan, consumer),
-            Store::Service(service) => service.read(plan, consumer),
-            Store::Engine(engine) => engine.read(plan, consumer),
-        }
-    }
-}
-
 /// Warns once for each product.
 fn warn_untested(product: &'static str, against: &str) {
     static WARNED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     if WARNED.lock().unwrap_or_else(PoisonError::into_inner).insert(product) {
-        eprintln!(
-            "warning: support for {product} is experimental, and untested against {against}; \
+        tracing::warn!(
+            "support for {product} is experimental, and untested against {against}; \
              check what it loads with `downflow verify`"
         );
     }

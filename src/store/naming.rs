@@ -1,11 +1,11 @@
 //! A table's name outside the project, by OpenLineage's conventions: <https://openlineage.io/docs/spec/naming>.
 
-use super::{Settings, Store, StoreKind, address};
+use super::{Settings, Source, StoreKind, address};
 use crate::error::Result;
 use crate::plan::catalog::TableName;
 
 /// The namespace, and the name in it. Neither has a user or a password.
-pub fn public_name(settings: &Settings, store: &Store, table: &TableName) -> Result<(String, String)> {
+pub fn public_name(settings: &Settings, store: &dyn Source, table: &TableName) -> Result<(String, String)> {
     let part = |name: &str, variable: &str| {
         let given = address::parse(&settings.url).ok()?.remove(name);
         given.or_else(|| settings.environment.get(variable).cloned())
@@ -22,20 +22,18 @@ pub fn public_name(settings: &Settings, store: &Store, table: &TableName) -> Res
         Some(database) => format!("{database}.{table}"),
         None => table.to_string(),
     };
-    Ok(match (store, StoreKind::of(&settings.url)?) {
-        (Store::Files(files), _) => ("file".into(), files.location(table)),
-        (_, StoreKind::Postgres) => {
+    Ok(match StoreKind::of(&settings.url)? {
+        StoreKind::Files => ("file".into(), store.location(table)),
+        StoreKind::Postgres => {
             let database = part("dbname", "PGDATABASE").unwrap_or_else(|| store.identity().user);
             (server("postgres", part("host", "PGHOST"), part("port", "PGPORT"), "5432"), format!("{database}.{table}"))
         }
-        (_, StoreKind::Mysql) => (at("mysql", "3306"), table.to_string()),
-        (_, StoreKind::Hana) => (at("hana", "443"), within(part("dbname", ""))),
-        (_, StoreKind::Oracle) => (at("oracle", "1521"), within(part("dbname", ""))),
-        (_, StoreKind::Mssql) => (at("mssql", "1433"), within(part("dbname", ""))),
-        (_, StoreKind::Trino) => (at("trino", "8080"), within(part("dbname", ""))),
-        (_, StoreKind::Odbc | StoreKind::Odata) => (store.identity().database, table.to_string()),
-        (_, StoreKind::Sqlite | StoreKind::Files) => {
-            (format!("sqlite:{}", store.identity().database), table.name.clone())
-        }
+        StoreKind::Mysql => (at("mysql", "3306"), table.to_string()),
+        StoreKind::Hana => (at("hana", "443"), within(part("dbname", ""))),
+        StoreKind::Oracle => (at("oracle", "1521"), within(part("dbname", ""))),
+        StoreKind::Mssql => (at("mssql", "1433"), within(part("dbname", ""))),
+        StoreKind::Trino => (at("trino", "8080"), within(part("dbname", ""))),
+        StoreKind::Odbc | StoreKind::Odata => (store.identity().database, table.to_string()),
+        StoreKind::Sqlite => (format!("sqlite:{}", store.identity().database), table.name.clone()),
     })
 }

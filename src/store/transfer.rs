@@ -2,7 +2,8 @@
 
 use arrow::array::{ArrayRef, RecordBatch};
 
-use super::{Database, Destination, RawRows, Store, Writer, in_column};
+use super::capabilities::RawRows;
+use super::{Database, Destination, PlanReader, Writer, in_column};
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::value::batch::{self, ArrayBuilder, Cells, Consumer};
@@ -10,7 +11,7 @@ use crate::value::{Column, cast, fit};
 
 /// Rows that can be read once.
 pub struct SourceRows<'a> {
-    pub store: &'a Store,
+    pub reader: &'a dyn PlanReader,
     pub plan: &'a Plan,
     /// Told of each lot of rows that passes.
     pub progress: &'a dyn Fn(u64),
@@ -21,13 +22,14 @@ impl SourceRows<'_> {
     pub fn raw(&self, columns: &[Column]) -> Result<Option<Box<dyn RawRows + '_>>> {
         let given = self.plan.columns();
         let is_unchanged = given.iter().zip(columns).all(|(from, to)| !fit::may_lose(from, to));
-        let source = self.store.database().filter(|_| is_unchanged);
+        let source = self.reader.database().and_then(Database::raw_copy).filter(|_| is_unchanged);
         source.map_or(Ok(None), |source| source.read_raw(self.plan, given.len() - columns.len()))
     }
 
     /// The plan's columns beyond the destination's go to `tap`. Gives the number of rows.
     pub fn into_table(self, target: &dyn Database, destination: Destination, tap: Consumer) -> Result<u64> {
-        if let Some(raw) = self.raw(destination.columns)?
+        if let Some(target) = target.raw_copy()
+            && let Some(raw) = self.raw(destination.columns)?
             && let Some(mut writer) = target.raw_writer(destination, raw.format())?
         {
             raw.send(&mut *writer, tap, self.progress)?;
@@ -44,7 +46,7 @@ impl SourceRows<'_> {
     pub fn add_to(self, writer: &mut dyn Writer, columns: &[Column], tap: Consumer) -> Result<()> {
         let given = self.plan.columns();
         let tapped: Vec<usize> = (columns.len()..given.len()).collect();
-        self.store.read(self.plan, &mut |batch| {
+        self.reader.read(self.plan, &mut |batch| {
             writer.write(&convert(&batch, &given, columns)?)?;
             (self.progress)(batch.num_rows() as u64);
             if tapped.is_empty() { Ok(()) } else { tap(batch.project(&tapped)?) }

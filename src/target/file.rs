@@ -11,19 +11,19 @@ use crate::error::{Error, Result};
 use crate::mode::{self, Action, Effect, Pairing};
 use crate::place::{Executor, Fragment, Statement};
 use crate::plan::catalog::Table;
-use crate::store::Writer;
-use crate::store::file::{Draft, Files};
+use crate::store::file::Draft;
+use crate::store::{FileWriter, Writer};
 use crate::value::{Column, batch};
 
 pub struct FileTarget<'a> {
     plan: &'a TargetPlan<'a>,
-    files: &'a Files,
+    files: &'a dyn FileWriter,
     executor: &'a Executor<'a>,
     draft: RefCell<Option<Draft>>,
 }
 
 impl<'a> FileTarget<'a> {
-    pub fn new(plan: &'a TargetPlan, files: &'a Files, executor: &'a Executor) -> Self {
+    pub fn new(plan: &'a TargetPlan, files: &'a dyn FileWriter, executor: &'a Executor) -> Self {
         FileTarget { plan, files, executor, draft: RefCell::default() }
     }
 }

@@ -6,12 +6,11 @@ use super::sql::SqlTarget;
 use crate::compile::TargetPlan;
 use crate::error::Result;
 use crate::place::Executor;
-use crate::store::Store;
 
 /// `is_also_read` is set where the flow may read one of its own targets. Nothing is written yet.
 pub fn open<'a>(plan: &'a TargetPlan, executor: &'a Executor, is_also_read: bool) -> Result<Box<dyn Target + 'a>> {
-    Ok(match &plan.opened.store {
-        Store::Files(files) => Box::new(FileTarget::new(plan, files, executor)),
-        _ => Box::new(SqlTarget::new(plan, executor, is_also_read)?),
+    Ok(match plan.opened.store.file_writer() {
+        Some(files) => Box::new(FileTarget::new(plan, files, executor)),
+        None => Box::new(SqlTarget::new(plan, executor, is_also_read)?),
     })
 }

@@ -8,7 +8,7 @@ use regex::Regex;
 /// Each module's path with the paths that its file names, leaving out comments and unit tests.
 fn imports() -> BTreeMap<String, BTreeSet<String>> {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let path = Regex::new(r"(\bcrate|\bsuper|^pub use \w+)((?:::\w+)*)(?:::\{([^}]*)\})?").unwrap();
+    let path = Regex::new(r"(\bcrate\b|\bsuper\b|^pub use \w+)((?:::\w+)*)(?:::\{([^}]*)\})?").unwrap();
     let of_file = |file: std::path::PathBuf| {
         let module = file
             .strip_prefix(&source)

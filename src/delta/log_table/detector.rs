@@ -12,7 +12,7 @@ use crate::delta::detector::{ChangeDetector, DeltaContext, Memory, Saved};
 use crate::delta::keys::{self, Changed, KeyCollector, Keys};
 use crate::delta::request::{DeltaRequest, version_of};
 use crate::error::{Error, Result};
-use crate::place::{self, ENGINE, Executor, Placement, PlacementRules, Statement};
+use crate::place::{self, Executor, Placement, PlacementRules, Statement};
 use crate::plan::catalog::{Name, Table, TableKind};
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Field, Node, Plan};
 use crate::project::Placed;
@@ -97,7 +97,7 @@ impl LogTable {
         items.push((Field::new("sequence", number.ty.clone()), number));
         let entries = place::place(
             log.project(items),
-            ENGINE,
+            None,
             request.datastores,
             PlacementRules { pushes_down: true, may_stage: false },
         )?;
@@ -114,13 +114,13 @@ impl LogTable {
 
     /// Places a query over the entries, wherever it can run.
     fn place(&self, query: Plan, executor: &Executor) -> Result<Placement> {
-        place::place(query, ENGINE, executor.datastores, PlacementRules { pushes_down: true, may_stage: false })
+        place::place(query, None, executor.datastores, PlacementRules { pushes_down: true, may_stage: false })
     }
 
     fn ask(&self, query: Plan, executor: &Executor, take: Consumer) -> Result<()> {
         let placement = self.place(query, executor)?;
         executor.prepare(&placement)?;
-        executor.store(&placement.root.datastore)?.read(&placement.root.plan, take)
+        executor.read(&placement.root, take)
     }
 
     fn entries_within(&self, ranges: &[Gap]) -> Plan {
@@ -149,7 +149,7 @@ impl LogTable {
     }
 
     fn read(&self, saved: Option<Progress>, named: &mut KeyCollector, executor: &Executor) -> Result<Progress> {
-        let store = executor.store(&self.entries.root.datastore)?;
+        let store = executor.reader(&self.entries.root)?;
         let catalog = store.database().and_then(|database| database.log_catalog());
         let server_start = catalog.map(LogCatalog::server_start).transpose()?;
         let triggers = self.captured.as_ref().map(Captured::version);
@@ -172,9 +172,10 @@ impl LogTable {
 
     /// Names the keys of the entries that `saved` has not seen.
     fn read_on(&self, saved: &Progress, named: &mut KeyCollector, executor: &Executor) -> Result<Progress> {
-        let store = executor.store(&self.entries.root.datastore)?;
-        let transaction_range = || store.database().map_or(Ok(None), |database| database.transaction_range());
-        let oldest_open = transaction_range()?.map(|(oldest, _)| oldest);
+        let store = executor.reader(&self.entries.root)?;
+        let writers = store.database().and_then(|database| database.row_writers());
+        let open_transactions = || writers.map(|writers| writers.open_transactions()).transpose();
+        let oldest_open = open_transactions()?.map(|open| open.start);
         let now = chrono::Utc::now().timestamp_micros();
         let columns = self.entries.root.plan.columns();
         let mut walk = GapWalk::new(saved, now);
@@ -200,7 +201,7 @@ impl LogTable {
             }
             Ok(())
         })?;
-        let next = transaction_range()?.map(|(_, next)| next);
+        let next = open_transactions()?.map(|open| open.end);
         let gaps = walk.open_gaps(Transactions { oldest_open, next }, now);
         Ok(Progress { last, checksum, gaps, ..Progress::default() })
     }

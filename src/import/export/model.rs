@@ -18,7 +18,7 @@ impl ObjectOptions {
             return;
         }
         // An option's value may be an XML document that holds further options.
-        match roxmltree::Document::parse(if super::xml::is_shallow(&value) { &value } else { "" }) {
+        match roxmltree::Document::parse(if crate::store::xml::is_shallow(&value) { &value } else { "" }) {
             Ok(nested) => self.add_leaves(nested.root_element()),
             Err(_) => self.0.entry(name).or_default().push(value),
         }

@@ -77,8 +77,11 @@ impl DataflowBuilder<'_, '_> {
         table.columns = view.columns.iter().map(typed).collect::<IndexMap<_, _>>();
         match options.flag(if is_target { "write_row_header" } else { "skip_row_header" }) {
             Some(has_header) if !is_target => {
-                let skipped = options.get("skip_rows").parse().unwrap_or(0) + u32::from(has_header);
-                table.options.extend([("header", Value::from(false)), ("skip_rows", skipped.into())]);
+                // What is no number, such as a variable, stays as it is, so that `check` points at it.
+                let given = Some(options.get("skip_rows")).filter(|given| !given.is_empty()).unwrap_or("0");
+                let skipped =
+                    given.parse::<u32>().map_or(given.into(), |rows| rows.saturating_add(has_header.into()).into());
+                table.options.extend([("header", Value::from(false)), ("skip_rows", skipped)]);
             }
             Some(false) => _ = table.options.insert("header", false.into()),
             _ => {}

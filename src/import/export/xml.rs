@@ -7,22 +7,10 @@ use super::model::*;
 use super::tokens::{self, Token};
 use crate::error::{Error, Result};
 use crate::plan::parse::DEEPEST_NESTING;
+use crate::store::xml::is_shallow;
 
 /// The elements that do not affect what their parent does.
 const DECORATION: [&str; 5] = ["DIUIOptions", "DIAttributes", "DIProperties", "DIAnnotation", "DIDescription"];
-
-/// Returns whether the XML is shallow enough for the parser, which recurses and could overflow the stack.
-pub fn is_shallow(text: &str) -> bool {
-    let mut depth = 0usize;
-    text.as_bytes().windows(2).all(|pair| {
-        match pair {
-            b"</" | b"/>" => depth = depth.saturating_sub(1),
-            [b'<', next] if !b"!?".contains(next) => depth += 1,
-            _ => {}
-        }
-        depth <= DEEPEST_NESTING
-    })
-}
 
 fn tag<'a>(element: Element<'a, '_>) -> &'a str {
     element.tag_name().name()

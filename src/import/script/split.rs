@@ -1,10 +1,18 @@
 //! Cuts a script into statements, and finds the text that tokens stand for.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+use sqlparser::ast::DollarQuotedString;
 use sqlparser::dialect::{Dialect, PostgreSqlDialect};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use crate::error::{Error, Result};
 use crate::plan::parse::{is_too_deep, too_deep};
+
+/// Finds a password in a connection string, in a URL, or in a statement that is itself quoted.
+static PASSWORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)(password|pwd)\s*(=|e?')|://[^/\s:]*:\S*@").expect("a valid pattern"));
 
 pub struct Tokens<'t> {
     text: &'t str,
@@ -100,8 +108,12 @@ pub fn statements(script: &str) -> Result<Vec<WrittenStatement<'_>>> {
             match &token.token {
                 _ if is_command && token.span.start.line > line => break,
                 Token::SemiColon if depth == 0 => break,
-                Token::SingleQuotedString(text) => {
-                    statement.has_password |= follows("password") || text.to_lowercase().contains("password=");
+                Token::SingleQuotedString(text)
+                | Token::EscapedStringLiteral(text)
+                | Token::NationalStringLiteral(text)
+                | Token::UnicodeStringLiteral(text)
+                | Token::DollarQuotedString(DollarQuotedString { value: text, .. }) => {
+                    statement.has_password |= follows("password") || PASSWORD.is_match(text);
                 }
                 Token::Word(word) => {
                     let word = word.value.to_lowercase();

@@ -102,7 +102,7 @@ impl<'g> Datasets<'g> {
     fn new(graph: &'g Graph, datastores: &Datastores) -> Self {
         let name = |table: &crate::lineage::Dataset| {
             let settings = &datastores.project.datastores.get(&table.datastore)?.as_ref().ok()?.settings;
-            public_name(settings, &datastores.get(&table.datastore).ok()?.store, &table.table).ok()
+            public_name(settings, &*datastores.get(&table.datastore).ok()?.store, &table.table).ok()
         };
         // If a datastore is down, even its default schema is unknown, so the project's name for the table is used.
         let names = graph.tables.iter().map(|table| name(table).unwrap_or(("downflow".into(), table.name.clone())));

@@ -103,7 +103,6 @@ impl<'a> Definitions<'a> {
     }
 
     fn gather(database: &'a dyn Database, root: Mentions) -> Result<Option<Self>> {
-        let database = database.undisguised().unwrap_or(database);
         let Some(query) = database.catalog_queries().definitions else { return Ok(None) };
         let mut asked = BTreeSet::new();
         let mut candidates = Vec::new();

@@ -9,16 +9,18 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::error::ArrowError;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
 use tokio::runtime::Runtime;
 
-use super::{Writer, temporary};
+use super::{PlanReader, Writer, temporary};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::Table;
@@ -105,19 +107,30 @@ impl Engine {
         }
         Ok(session)
     }
+}
 
-    /// Hash joins are faster, but only sorting joins can spill. So the first are tried first.
-    pub fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
+fn has_window(plan: &LogicalPlan) -> Result<bool> {
+    let stop_at_window = |node: &LogicalPlan| {
+        Ok(if let LogicalPlan::Window(_) = node { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    Ok(plan.apply_with_subqueries(stop_at_window)? == TreeNodeRecursion::Stop)
+}
+
+impl PlanReader for Engine {
+    /// Hash joins are faster, but cannot spill. If they run out of memory, the plan is run with sorting joins.
+    fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
         let sql::EngineQuery { sql, must_stay_nested } = sql::engine_query(plan)?;
         let schema = batch::schema(&plan.columns());
         let has_begun = Cell::new(false);
         let mut attempt = |hash_joins: bool| -> Result<Result<(), DataFusionError>> {
             let session = self.session(hash_joins, must_stay_nested)?;
+            let logical = self.runtime.block_on(session.state().create_logical_plan(&sql))?;
             // This rule can rename one copy of a key that two windows share, which DataFusion then asserts against.
-            if sql.contains(") OVER (") {
+            if has_window(&logical)? {
                 session.remove_optimizer_rule("common_sub_expression_eliminate");
             }
-            let mut stream = self.runtime.block_on(async { session.sql(&sql).await?.execute_stream().await })?;
+            let mut stream =
+                self.runtime.block_on(async { session.execute_logical_plan(logical).await?.execute_stream().await })?;
             while let Some(next) = self.runtime.block_on(stream.next()) {
                 let Ok(batch) = next else { return Ok(next.map(drop)) };
                 has_begun.set(has_begun.get() || batch.num_rows() > 0);

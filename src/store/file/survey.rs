@@ -206,8 +206,8 @@ impl Survey {
         if let [FileSurvey { file, doubtful_header: Some(line), .. }] = &self.files[..]
             && columns.len() == self.names.len()
         {
-            eprintln!(
-                "warning: {}:{line}: this row is taken for the header, but nothing tells it from data\n\
+            tracing::warn!(
+                "{}:{line}: this row is taken for the header, but nothing tells it from data\n\
                  hint: set `header` to true or false under the datastore's `tables:`",
                 file.shown.escape_debug()
             );

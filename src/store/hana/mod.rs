@@ -11,7 +11,9 @@ use itertools::Itertools;
 
 use super::changes::{Capture, Clock};
 use super::vendor::{self, Login, Scratch, Tls, catalog::facts};
-use super::{Access, Database, Destination, Identity, Settings, Writer, in_column};
+use super::{
+    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, in_column,
+};
 use crate::error::{Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableName};
 use crate::sql::dialect::hana::{self, Hana, NAME};
@@ -23,7 +25,6 @@ use session::HanaSession;
 
 /// Otherwise, creating a scratch table would commit.
 const SET_UP: &str = "SET TRANSACTION AUTOCOMMIT DDL OFF";
-const LOCKS: &str = "_downflow_locks";
 
 pub struct HanaConnection {
     session: HanaSession,
@@ -58,14 +59,6 @@ impl HanaConnection {
     fn settle(&self) -> Result<()> {
         if self.in_transaction.get() { Ok(()) } else { self.session.execute("COMMIT").map(drop) }
     }
-
-    /// Another run may create it at the same moment.
-    fn create_unless(&self, exists: &dyn Fn() -> Result<bool>, sql: &str) -> Result<()> {
-        match exists()? {
-            true => Ok(()),
-            false => self.execute(sql).map(drop).or_else(|error| if exists()? { Ok(()) } else { Err(error) }),
-        }
-    }
 }
 
 struct HanaInsert<'a> {
@@ -93,7 +86,7 @@ impl Writer for HanaInsert<'_> {
     }
 }
 
-impl Database for HanaConnection {
+impl Connection for HanaConnection {
     fn dialect(&self) -> &dyn Dialect {
         &Hana
     }
@@ -102,6 +95,38 @@ impl Database for HanaConnection {
         &self.identity
     }
 
+    fn execute(&self, sql: &str) -> Result<u64> {
+        let rows = self.session.execute(sql)?;
+        self.settle().map(|()| rows)
+    }
+
+    fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
+        self.execute(sql).inspect(|_| self.scratch.add(&Hana, table))
+    }
+
+    fn run_script(&self, sql: &str) -> Result<()> {
+        self.execute(vendor::without_terminator(sql)).and_then(|_| self.execute(SET_UP)).map(drop)
+    }
+
+    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
+        let mut builder = BatchBuilder::new(columns, consumer);
+        self.session.read(sql, &mut |row| {
+            for (position, (value, column)) in row.into_iter().zip(columns).enumerate() {
+                builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
+            }
+            builder.end_row()
+        })?;
+        builder.flush()
+    }
+
+    fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {
+        let marks = columns.iter().map(|_| "?").join(", ");
+        let sql = format!("INSERT INTO {} ({}) VALUES ({marks})", Hana.table(table), statement::names(&Hana, columns));
+        Ok(Box::new(HanaInsert { connection: self, sql, columns: columns.into(), rows: 0 }))
+    }
+}
+
+impl Catalog for HanaConnection {
     fn default_schemas(&self) -> Vec<String> {
         vec![self.schema.clone()]
     }
@@ -133,47 +158,19 @@ impl Database for HanaConnection {
         &catalog::CATALOG_QUERIES
     }
 
+    fn use_schema(&self, schema: Option<&str>) -> Result<()> {
+        self.execute(&format!("SET SCHEMA {}", Hana.quote(schema.unwrap_or(&self.schema)))).map(drop)
+    }
+}
+
+impl TableRules for HanaConnection {
     /// Not unasked: a user may lack the right, and nothing tells that beforehand.
     fn can_stage(&self) -> bool {
         false
     }
+}
 
-    fn use_schema(&self, schema: Option<&str>) -> Result<()> {
-        self.execute(&format!("SET SCHEMA {}", Hana.quote(schema.unwrap_or(&self.schema)))).map(drop)
-    }
-
-    fn execute(&self, sql: &str) -> Result<u64> {
-        let rows = self.session.execute(sql)?;
-        self.scratch.notice(sql);
-        self.settle().map(|()| rows)
-    }
-
-    fn run_script(&self, sql: &str) -> Result<()> {
-        self.execute(vendor::without_terminator(sql)).and_then(|_| self.execute(SET_UP)).map(drop)
-    }
-
-    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let mut builder = BatchBuilder::new(columns, consumer);
-        self.session.read(sql, &mut |row| {
-            for (position, (value, column)) in row.into_iter().zip(columns).enumerate() {
-                builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
-            }
-            builder.end_row()
-        })?;
-        builder.flush()
-    }
-
-    fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {
-        let marks = columns.iter().map(|_| "?").join(", ");
-        let sql = format!("INSERT INTO {} ({}) VALUES ({marks})", Hana.table(table), statement::names(&Hana, columns));
-        Ok(Box::new(HanaInsert { connection: self, sql, columns: columns.into(), rows: 0 }))
-    }
-
-    fn capture(&self, capture: &Capture) -> Vec<String> {
-        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
-        catalog::capture(capture).split_off(exists.into())
-    }
-
+impl Transactions for HanaConnection {
     fn clock(&self) -> Result<Clock> {
         vendor::clock(self, "SELECT CURRENT_UTCTIMESTAMP, CURRENT_TIMESTAMP FROM DUMMY")
     }
@@ -181,15 +178,9 @@ impl Database for HanaConnection {
     /// The lock is a row that is never committed, in a table in the target's schema.
     fn lock(&self, name: &str) -> Result<()> {
         let schema = name.split_once('.').map_or(self.schema.as_str(), |(schema, _)| schema);
-        let table = Hana.qualified(&TableName { schema: Some(schema.into()), name: LOCKS.into() });
-        let has_schema = || Ok(self.schemas()?.iter().any(|known| known == schema));
-        self.create_unless(&has_schema, &format!("CREATE SCHEMA {}", Hana.quote(schema)))?;
-        let has_table = || Ok(self.table_names(schema)?.iter().any(|known| known == LOCKS));
-        self.create_unless(&has_table, &format!("CREATE ROW TABLE {table} (TARGET NVARCHAR(1000) PRIMARY KEY)"))?;
-        let locker = match self.locker.take() {
-            Some(locker) => locker,
-            None => HanaSession::open(&self.login)?,
-        };
+        let create = |table: &str| format!("CREATE ROW TABLE {table} (TARGET NVARCHAR(1000) PRIMARY KEY)");
+        let table = super::lock_table::prepare(self, schema, create)?;
+        let locker = self.locker.take().map_or_else(|| HanaSession::open(&self.login), Ok)?;
         locker.execute(&format!("SET TRANSACTION LOCK WAIT TIMEOUT {}", i32::MAX))?;
         locker.execute(&format!("UPSERT {table} VALUES ({}) WITH PRIMARY KEY", hana::string(name)))?;
         self.locker.replace(Some(locker));
@@ -215,5 +206,12 @@ impl Database for HanaConnection {
         // The rollback may have dropped them.
         self.scratch.take().iter().for_each(|name| _ = self.execute(&format!("DROP TABLE {name}")));
         self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED").map(drop)
+    }
+}
+
+impl Database for HanaConnection {
+    fn capture(&self, capture: &Capture) -> Vec<String> {
+        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
+        catalog::capture(capture).split_off(exists.into())
     }
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::sql::dialect::mssql::Mssql;
 use crate::sql::{Dialect, Sql, statement};
 use crate::store::vendor::values::misfit;
-use crate::store::{Database, Destination, ValueTest, Writer, in_column};
+use crate::store::{Connection, Destination, TableRules, ValueTest, Writer, in_column};
 use crate::value::Column;
 use crate::value::batch::Cells;
 

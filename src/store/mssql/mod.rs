@@ -16,7 +16,10 @@ use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 use super::changes::{Capture, ChangeLog, Clock};
 use super::vendor::catalog::{facts, texts};
 use super::vendor::{self, Login, Scratch, Tls};
-use super::{Access, Database, Destination, Identity, Settings, ValueTest, Writer, in_column};
+use super::{
+    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest,
+    Writer, in_column,
+};
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableName};
 use crate::sql::dialect::mssql::{DEFAULT_COLLATION, Mssql, NAME, string};
@@ -121,7 +124,7 @@ impl MssqlConnection {
     }
 }
 
-impl Database for MssqlConnection {
+impl Connection for MssqlConnection {
     fn dialect(&self) -> &dyn Dialect {
         &Mssql
     }
@@ -130,6 +133,51 @@ impl Database for MssqlConnection {
         &self.identity
     }
 
+    /// The driver's own count includes what triggers change.
+    fn execute(&self, sql: &str) -> Result<u64> {
+        let count = self.run(&format!("{sql};\nSELECT ROWCOUNT_BIG()"))?.pop().and_then(|mut rows| rows.pop());
+        let count = count.ok_or_else(|| Error::internal("no count of rows"))?.try_get::<i64, _>(0)?;
+        Ok(count.unwrap_or(0).unsigned_abs())
+    }
+
+    fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
+        self.scratch.add(&Mssql, table);
+        self.run(sql).map(|_| 0)
+    }
+
+    fn run_script(&self, sql: &str) -> Result<()> {
+        self.run(sql).and_then(|_| self.run(SET_UP)).map(drop)
+    }
+
+    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
+        let mut client = self.client.borrow_mut();
+        let mut builder = BatchBuilder::new(columns, consumer);
+        let mut stream = self.runtime.block_on(client.simple_query(sql))?.into_row_stream().fuse();
+        self.is_abandoned.set(true);
+        loop {
+            let rows: Vec<tiberius::Row> = self.runtime.block_on(stream.by_ref().take(ROWS_AT_ONCE).try_collect())?;
+            if rows.is_empty() {
+                break;
+            }
+            for row in rows {
+                for (position, (value, column)) in row.into_iter().zip(columns).enumerate() {
+                    builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
+                }
+                builder.end_row()?;
+            }
+        }
+        self.is_abandoned.set(false);
+        drop(stream);
+        drop(client);
+        builder.flush()
+    }
+
+    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
+        Ok(Box::new(load::MssqlLoad::new(self, destination)))
+    }
+}
+
+impl Catalog for MssqlConnection {
     fn default_schemas(&self) -> Vec<String> {
         vec![self.schema.clone()]
     }
@@ -169,74 +217,32 @@ impl Database for MssqlConnection {
         &catalog::CATALOG_QUERIES
     }
 
-    fn can_stage(&self) -> bool {
-        true
-    }
-
     /// A session cannot have another default schema than its user's.
     fn use_schema(&self, _schema: Option<&str>) -> Result<()> {
         Ok(())
+    }
+}
+
+impl TableRules for MssqlConnection {
+    fn can_stage(&self) -> bool {
+        true
     }
 
     fn hidden_bounds(&self, column: &Column) -> Option<ValueTest> {
         values::bounds(column, &|collation| self.code_page(collation))
     }
 
+    /// CREATE SCHEMA must be alone in its batch.
+    fn create_schema(&self, sql: &str) -> Result<()> {
+        self.run(sql).map(drop)
+    }
+
     fn can_retype(&self, table: &Table, position: usize, _column: &Column) -> bool {
         !table.key.contains(&position)
     }
+}
 
-    /// The driver's own count includes what triggers change.
-    fn execute(&self, sql: &str) -> Result<u64> {
-        if !["INSERT", "UPDATE", "DELETE", "WITH"].iter().any(|word| sql.starts_with(word)) {
-            self.scratch.notice(sql);
-            return self.run(sql).map(|_| 0);
-        }
-        let count = self.run(&format!("{sql};\nSELECT ROWCOUNT_BIG()"))?.pop().and_then(|mut rows| rows.pop());
-        let count = count.ok_or_else(|| Error::internal("no count of rows"))?.try_get::<i64, _>(0)?;
-        Ok(count.unwrap_or(0).unsigned_abs())
-    }
-
-    fn run_script(&self, sql: &str) -> Result<()> {
-        self.run(sql).and_then(|_| self.run(SET_UP)).map(drop)
-    }
-
-    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let mut client = self.client.borrow_mut();
-        let mut builder = BatchBuilder::new(columns, consumer);
-        let mut stream = self.runtime.block_on(client.simple_query(sql))?.into_row_stream().fuse();
-        self.is_abandoned.set(true);
-        loop {
-            let rows: Vec<tiberius::Row> = self.runtime.block_on(stream.by_ref().take(ROWS_AT_ONCE).try_collect())?;
-            if rows.is_empty() {
-                break;
-            }
-            for row in rows {
-                for (position, (value, column)) in row.into_iter().zip(columns).enumerate() {
-                    builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
-                }
-                builder.end_row()?;
-            }
-        }
-        self.is_abandoned.set(false);
-        drop(stream);
-        drop(client);
-        builder.flush()
-    }
-
-    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        Ok(Box::new(load::MssqlLoad::new(self, destination)))
-    }
-
-    fn change_log(&self) -> Option<&dyn ChangeLog> {
-        Some(self)
-    }
-
-    fn capture(&self, capture: &Capture) -> Vec<String> {
-        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
-        catalog::capture(capture).split_off(exists.into())
-    }
-
+impl Transactions for MssqlConnection {
     fn clock(&self) -> Result<Clock> {
         vendor::clock(self, "SELECT CAST(SYSUTCDATETIME() AS datetime2(6)), CAST(SYSDATETIME() AS datetime2(6))")
     }
@@ -269,5 +275,16 @@ impl Database for MssqlConnection {
         let drops = self.scratch.take().into_iter().map(|name| format!("DROP TABLE IF EXISTS {name}"));
         let unlocks = self.locks.take().into_iter().map(|name| format!("EXEC sp_releaseapplock {name}, 'Session'"));
         drops.chain(unlocks).try_for_each(|sql| self.run(&sql).map(drop))
+    }
+}
+
+impl Database for MssqlConnection {
+    fn change_log(&self) -> Option<&dyn ChangeLog> {
+        Some(self)
+    }
+
+    fn capture(&self, capture: &Capture) -> Vec<String> {
+        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
+        catalog::capture(capture).split_off(exists.into())
     }
 }

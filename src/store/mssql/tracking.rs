@@ -8,7 +8,7 @@ use crate::plan::catalog::Table;
 use crate::sql::dialect::StoredColumns;
 use crate::sql::dialect::mssql::{Mssql, string};
 use crate::sql::{Dialect, Sql};
-use crate::store::Database;
+use crate::store::Connection;
 use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
 use crate::store::vendor::catalog::{facts, texts};
 use crate::value::{Column, Type, Value, batch};
@@ -83,7 +83,7 @@ impl ChangeLog for MssqlConnection {
         let Some(saved) = subscription.since else { return Ok(LogRead { position, lost: None, origin: None }) };
         let columns = [&[Column::new("is_vague", Type::Bool)], subscription.key].concat();
         for (since, table) in usable(saved, &era, lowest..=current).into_iter().cartesian_product(subscription.tables) {
-            Database::read(self, &changed_keys(table, subscription.key, since), &columns, &mut |rows| {
+            Connection::read(self, &changed_keys(table, subscription.key, since), &columns, &mut |rows| {
                 let mut report = |mut row: Vec<_>| changes((row.remove(0) == Value::Bool(false)).then_some(row));
                 batch::rows(&rows)?.into_iter().try_for_each(&mut report)
             })?;

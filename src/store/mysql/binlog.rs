@@ -13,13 +13,15 @@ use mysql_async::{BinlogStream, BinlogStreamRequest, Row};
 use super::{MysqlConnection, connect, statements};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
-use crate::store::Database;
+use crate::store::Transactions;
 use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
 use crate::value::{Column, Owned, Type, text};
 
 const FIRST_EVENT: u64 = 4;
 /// MySQL logs a commit before it is visible, and gives no snapshot position. So commits this recent are read again.
 const PENDING_MICROS: i64 = 60_000_000;
+/// The event types of queries and of rows. If one cannot be read, any row may have changed.
+const CHANGING_EVENTS: [u8; 8] = [2, 23, 24, 25, 30, 31, 32, 39];
 /// The event types of MariaDB's compressed queries and rows, which the driver cannot read.
 const COMPRESSED_EVENTS: std::ops::RangeInclusive<u8> = 165..=171;
 
@@ -56,10 +58,16 @@ fn needs_rights(error: Error) -> Error {
 
 impl MysqlConnection {
     fn log_status(&self) -> Result<Row> {
-        let status = self
-            .query::<Row>("SHOW MASTER STATUS")
-            .or_else(|_| self.query("SHOW BINARY LOG STATUS"))
-            .map_err(needs_rights)?;
+        const SYNTAX_ERROR: u16 = 1064;
+        let answer = self.runtime.block_on(self.inner.borrow_mut().query("SHOW MASTER STATUS"));
+        let status: Vec<Row> = match answer {
+            // MySQL 8.4 has renamed the statement.
+            Err(mysql_async::Error::Server(error)) if error.code == SYNTAX_ERROR => {
+                self.query("SHOW BINARY LOG STATUS")
+            }
+            answer => answer.map_err(Into::into),
+        }
+        .map_err(needs_rights)?;
         status
             .into_iter()
             .next()
@@ -213,6 +221,9 @@ impl BinlogReader<'_, '_> {
                 Ok(Some(EventData::GtidEvent(start))) => Some(start.immediate_commit_timestamp()),
                 Ok(Some(EventData::AnonymousGtidEvent(start))) => Some(start.0.immediate_commit_timestamp()),
                 Ok(Some(EventData::TransactionPayloadEvent(_))) => continue,
+                Err(_) if CHANGING_EVENTS.contains(&event.header().event_type_raw()) => {
+                    (self.changes)(None).map(|()| None)?
+                }
                 data => self.take(&event, data.ok().flatten(), &stream).map(|()| None)?,
             };
             if commit_time.is_some_and(|time| time as i64 > self.pending_from) {

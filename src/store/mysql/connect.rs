@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts};
+use mysql_async::{ClientIdentity, Conn, DriverError, IoError, OptsBuilder, SslOpts};
 
 use crate::error::{Error, Result};
 use crate::store::{Settings, address};
@@ -94,11 +94,17 @@ async fn open(options: OptsBuilder, tls: SslOpts, mode: &str) -> Result<Conn> {
                     .hint("turn TLS on there, or choose another ssl-mode"));
             }
         },
-        // mysql_async excuses a wrong name only if the error's text has this word. rustls no longer writes the word,
+        // mysql_async excuses a wrong name only if the error's text has the word below. rustls no longer writes the word,
         // but it does quote the name that it expected. It checks the chain before the name.
-        Err(error) if mode == "verify_ca" && error.to_string().contains("not valid for name") => {
+        Err(mysql_async::Error::Io(IoError::Io(cause))) if mode == "verify_ca" && is_for_another_name(&cause) => {
             attempt(Some(tls.with_danger_tls_hostname_override(Some("NotValidForName")))).await
         }
         outcome => outcome,
     }?)
+}
+
+fn is_for_another_name(error: &std::io::Error) -> bool {
+    use rustls::CertificateError::NotValidForNameContext;
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    matches!(cause, Some(rustls::Error::InvalidCertificate(NotValidForNameContext { .. })))
 }

@@ -8,7 +8,7 @@ use super::MysqlConnection;
 use super::bounds::Bounds;
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, Sql, statement};
-use crate::store::{Database, Destination, Writer, in_column};
+use crate::store::{Connection, Destination, Writer, in_column};
 use crate::value::batch::Cells;
 use crate::value::{Column, Type, Value, decimal, fit, text, time};
 

@@ -19,7 +19,10 @@ use tokio::runtime::Runtime;
 
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
-use super::{Access, Database, Destination, Identity, Settings, ValueTest, Writer, in_column};
+use super::{
+    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest,
+    Writer, in_column,
+};
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::Dialect;
@@ -56,10 +59,11 @@ impl From<mysql_async::Error> for Error {
                 mysql_async::Error::Io(_) | mysql_async::Error::Driver(mysql_async::DriverError::ConnectionClosed)
             ),
         };
-        let message = if let mysql_async::Error::Server(reported) = error {
-            reported.message
-        } else {
-            error.to_string().replace("Input/output error: ", "")
+        let message = match error {
+            mysql_async::Error::Server(reported) => reported.message,
+            mysql_async::Error::Io(mysql_async::IoError::Io(cause)) => cause.to_string(),
+            mysql_async::Error::Io(cause) => cause.to_string(),
+            other => other.to_string(),
         };
         Error::run(message).blame(if is_transient { Fault::Transient } else { Fault::Run })
     }
@@ -146,7 +150,7 @@ fn decode<'a>(value: Option<&'a mysql_async::Value>, ty: &Type) -> Result<Value<
     }
 }
 
-impl Database for MysqlConnection {
+impl Connection for MysqlConnection {
     fn dialect(&self) -> &dyn Dialect {
         &self.dialect
     }
@@ -155,86 +159,16 @@ impl Database for MysqlConnection {
         &self.identity
     }
 
-    fn default_schemas(&self) -> Vec<String> {
-        self.database.iter().cloned().collect()
-    }
-
-    fn schemas(&self) -> Result<Vec<String>> {
-        self.query("SHOW DATABASES")
-    }
-
-    fn table_names(&self, schema: &str) -> Result<Vec<String>> {
-        self.query(&format!("SELECT table_name FROM information_schema.tables WHERE table_schema = {}", string(schema)))
-    }
-
-    fn describe(&self, name: &TableName) -> Result<Option<Table>> {
-        catalog::describe(self, name)
-    }
-
-    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
-        &notes::CATALOG_QUERIES
-    }
-
-    fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
-        catalog::describe_query(self, sql)
-    }
-
-    fn routine(&self, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
-        catalog::routine(self, schema, name, args)
-    }
-
-    /// A user sees only the triggers of tables on which they may create some.
-    fn may_have_triggers(&self, table: &TableName) -> Result<bool> {
-        let [schema, name] =
-            [table.schema.as_deref().unwrap_or(""), &table.name].map(crate::sql::dialect::mysql::string);
-        let sql = format!(
-            "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {schema} AND event_object_table = {name}"
-        );
-        Ok(!self.query::<i64>(&sql)?.is_empty() || !self.may_see_triggers(&schema)?)
-    }
-
-    fn can_stage(&self) -> bool {
-        self.is_writable && self.database.is_some() && catalog::may_create_scratch(self)
-    }
-
-    /// MySQL fails with "Can't reopen table".
-    fn can_reread_scratch(&self) -> bool {
-        self.dialect.is_mariadb
-    }
-
-    fn use_schema(&self, schema: Option<&str>) -> Result<()> {
-        schema
-            .or(self.database.as_deref())
-            .map_or(Ok(()), |schema| self.run(&format!("USE {}", self.dialect.quote(schema))))
-    }
-
-    fn hidden_bounds(&self, column: &Column) -> Option<ValueTest> {
-        match bounds::Bounds::of(column) {
-            bounds::Bounds::None => None,
-            bounds => Some(Box::new(move |value| bounds.keep(value))),
-        }
-    }
-
-    /// A row has 65,535 bytes, of which InnoDB keeps about 8,000 in place. TEXT takes little of either.
-    fn fit_row_size_limit(&self, columns: &mut [Column]) {
-        let bytes = |column: &Column| {
-            if let Type::Text(Some(length)) | Type::Char(length) = column.ty { u64::from(length) * 4 } else { 16 }
-        };
-        let (total, in_place) = columns.iter().map(bytes).fold((0, 0), |(total, in_place), bytes| {
-            (total + bytes.min(1020), in_place + if bytes > 255 { 42 } else { bytes })
-        });
-        for column in columns.iter_mut().filter(|column| {
-            (total > 60_000 || in_place > 7000) && bytes(column) > 42 && column.native_in(self.dialect.name()).is_none()
-        }) {
-            column.ty = Type::TEXT;
-        }
-    }
-
     fn execute(&self, sql: &str) -> Result<u64> {
-        self.has_scratch.set(self.has_scratch.get() || sql.starts_with("CREATE TEMPORARY"));
         self.run(sql)?;
         let changed = self.inner.borrow().affected_rows();
-        if sql.starts_with("CREATE") { Ok(0) } else { self.fail_on_warnings().map(|()| changed) }
+        self.fail_on_warnings().map(|()| changed)
+    }
+
+    /// A new table has no values yet that a warning could be about.
+    fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
+        self.has_scratch.set(self.has_scratch.get() || table.kind == TableKind::Scratch);
+        self.run(sql).map(|()| 0)
     }
 
     fn run_script(&self, sql: &str) -> Result<()> {
@@ -274,19 +208,88 @@ impl Database for MysqlConnection {
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
         Ok(Box::new(load::MysqlLoad::new(self, destination)))
     }
+}
 
-    fn change_log(&self) -> Option<&dyn ChangeLog> {
-        Some(self)
+impl Catalog for MysqlConnection {
+    fn default_schemas(&self) -> Vec<String> {
+        self.database.iter().cloned().collect()
     }
 
-    fn capture(&self, capture: &Capture) -> Vec<String> {
-        capture::statements(capture)
+    fn schemas(&self) -> Result<Vec<String>> {
+        self.query("SHOW DATABASES")
     }
 
-    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
-        Some(self)
+    fn table_names(&self, schema: &str) -> Result<Vec<String>> {
+        self.query(&format!("SELECT table_name FROM information_schema.tables WHERE table_schema = {}", string(schema)))
     }
 
+    fn describe(&self, name: &TableName) -> Result<Option<Table>> {
+        catalog::describe(self, name)
+    }
+
+    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
+        &notes::CATALOG_QUERIES
+    }
+
+    fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
+        catalog::describe_query(self, sql)
+    }
+
+    fn routine(&self, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
+        catalog::routine(self, schema, name, args)
+    }
+
+    fn use_schema(&self, schema: Option<&str>) -> Result<()> {
+        schema
+            .or(self.database.as_deref())
+            .map_or(Ok(()), |schema| self.run(&format!("USE {}", self.dialect.quote(schema))))
+    }
+}
+
+impl TableRules for MysqlConnection {
+    /// A user sees only the triggers of tables on which they may create some.
+    fn may_have_triggers(&self, table: &TableName) -> Result<bool> {
+        let [schema, name] =
+            [table.schema.as_deref().unwrap_or(""), &table.name].map(crate::sql::dialect::mysql::string);
+        let sql = format!(
+            "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {schema} AND event_object_table = {name}"
+        );
+        Ok(!self.query::<i64>(&sql)?.is_empty() || !self.may_see_triggers(&schema)?)
+    }
+
+    fn can_stage(&self) -> bool {
+        self.is_writable && self.database.is_some() && catalog::may_create_scratch(self)
+    }
+
+    /// MySQL fails with "Can't reopen table".
+    fn can_reread_scratch(&self) -> bool {
+        self.dialect.is_mariadb
+    }
+
+    fn hidden_bounds(&self, column: &Column) -> Option<ValueTest> {
+        match bounds::Bounds::of(column) {
+            bounds::Bounds::None => None,
+            bounds => Some(Box::new(move |value| bounds.keep(value))),
+        }
+    }
+
+    /// A row has 65,535 bytes, of which InnoDB keeps about 8,000 in place. TEXT takes little of either.
+    fn fit_row_size_limit(&self, columns: &mut [Column]) {
+        let bytes = |column: &Column| {
+            if let Type::Text(Some(length)) | Type::Char(length) = column.ty { u64::from(length) * 4 } else { 16 }
+        };
+        let (total, in_place) = columns.iter().map(bytes).fold((0, 0), |(total, in_place), bytes| {
+            (total + bytes.min(1020), in_place + if bytes > 255 { 42 } else { bytes })
+        });
+        for column in columns.iter_mut().filter(|column| {
+            (total > 60_000 || in_place > 7000) && bytes(column) > 42 && column.native_in(self.dialect.name()).is_none()
+        }) {
+            column.ty = Type::TEXT;
+        }
+    }
+}
+
+impl Transactions for MysqlConnection {
     fn clock(&self) -> Result<Clock> {
         let sql = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', NOW(6)), TIMESTAMPDIFF(MICROSECOND, NOW(), CONVERT_TZ(NOW(), '+00:00', @@global.time_zone))";
         let (utc, offset) = self.query::<(i64, Option<i64>)>(sql)?.pop().ok_or_else(|| Error::internal("no time"))?;
@@ -343,5 +346,19 @@ impl Database for MysqlConnection {
         }
         self.runtime.block_on(self.inner.borrow_mut().reset())?;
         self.set_up()
+    }
+}
+
+impl Database for MysqlConnection {
+    fn change_log(&self) -> Option<&dyn ChangeLog> {
+        Some(self)
+    }
+
+    fn capture(&self, capture: &Capture) -> Vec<String> {
+        capture::statements(capture)
+    }
+
+    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
+        Some(self)
     }
 }

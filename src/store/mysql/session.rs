@@ -87,6 +87,7 @@ impl MysqlConnection {
         if self.inner.borrow().get_warnings() == 0 {
             return Ok(());
         }
+        // MariaDB gives a lossy cast the catch-all code 1105, so only its words tell it from the harmless notes.
         let is_harmless =
             |(_, code, message): &(String, u32, String)| HARMLESS.contains(code) && !message.starts_with("Cast to");
         let warnings: Vec<(String, u32, String)> = self.query("SHOW WARNINGS")?;

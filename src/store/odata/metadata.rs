@@ -6,6 +6,7 @@ use roxmltree::{Document, Node};
 
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind, TableName};
+use crate::plan::parse::DEEPEST_NESTING;
 use crate::value::{Column, Native, Type};
 
 pub const NAME: &str = "OData";
@@ -65,6 +66,11 @@ fn column(property: Node) -> Option<Column> {
 }
 
 pub fn read(xml: &str) -> Result<Metadata> {
+    if !crate::store::xml::is_shallow(xml) {
+        return Err(Error::run(format!(
+            "$metadata is nested more than {DEEPEST_NESTING} levels deep, which is the limit"
+        )));
+    }
     let document = Document::parse(xml).map_err(|error| {
         Error::run(format!("$metadata is not XML that downflow reads: {error}"))
             .hint("the URL must be the service's root")

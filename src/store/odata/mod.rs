@@ -11,10 +11,11 @@ mod values;
 
 use itertools::Itertools;
 
-use super::{Identity, in_column};
+use super::changes::ChangeLog;
+use super::{Identity, PlanReader, Source, in_column};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::plan::catalog::{Name, Table, TableName};
+use crate::plan::catalog::{Path, Table, TableName};
 use crate::sql::{Declined, Rendered};
 use crate::value::Value;
 use crate::value::batch::{BatchBuilder, Consumer};
@@ -35,26 +36,6 @@ impl Service {
         Ok(Service { metadata: metadata::read(&xml)?, client })
     }
 
-    pub fn identity(&self) -> Identity {
-        Identity::new(self.client.name(), &self.client.user).with_settings(self.client.url("", &[]).to_string())
-    }
-
-    pub fn entity_sets(&self) -> Vec<String> {
-        self.metadata.sets.keys().cloned().collect()
-    }
-
-    pub fn table_name(&self, name: &Name) -> TableName {
-        TableName {
-            schema: None,
-            name: name.pick(self.metadata.sets.keys(), |name| name).pop().unwrap_or(&name.text).clone(),
-        }
-    }
-
-    pub fn describe(&self, name: &TableName) -> Option<Table> {
-        let identity = self.client.name();
-        self.metadata.sets.get(&name.name).map(|table| Table { identity, ..table.clone() })
-    }
-
     fn query<'a>(&self, plan: &'a Plan) -> Rendered<ServiceQuery<'a>> {
         ServiceQuery::of(plan, self.metadata.version).ok_or_else(|| {
             Declined::new("an OData service only picks columns, and compares them with constants (text by `=` alone)")
@@ -68,35 +49,6 @@ impl Service {
         let names = selected.iter().map(|position| &columns[*position].name).join(",");
         let select = (!names.is_empty() && selected.len() < columns.len()).then_some(("$select", names));
         select.into_iter().chain(query.filter().map(|filter| ("$filter", filter))).collect()
-    }
-
-    /// The request that would give the plan's rows, as a user reads it.
-    pub fn request(&self, plan: &Plan) -> Rendered<String> {
-        let query = self.query(plan)?;
-        let options = Self::options(&query).into_iter().map(|(name, value)| format!("{name}={value}")).join("&");
-        Ok(format!("GET {}{}{options}", query.table.name, if options.is_empty() { "" } else { "?" }))
-    }
-
-    /// Whether rows can be asked for by these columns of the plan.
-    pub fn finds_by(&self, plan: &Plan, key: &[usize]) -> bool {
-        self.query(plan)
-            .is_ok_and(|query| key.iter().all(|part| values::has_literals(&query.table.columns[query.columns[*part]])))
-    }
-
-    pub fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
-        let query = self.query(plan)?;
-        let mut builder = BatchBuilder::new(&plan.columns(), consumer);
-        for (number, part) in query.in_parts(plan).iter().enumerate() {
-            match self.read_part(part, &Self::options(part), &mut builder)? {
-                // Services differ in what they can filter by, and every row is tested here anyway.
-                Err(Refusal { status: 400 | 414 | 501, .. }) if number == 0 && !Self::options(part).is_empty() => {
-                    self.read_part(&query, &[], &mut builder)??;
-                    break;
-                }
-                read => read?,
-            }
-        }
-        builder.flush()
     }
 
     fn read_part(
@@ -120,5 +72,65 @@ impl Service {
             Ok(())
         });
         read.map(|read| read.map(drop)).map_err(|error| error.context(&table.name))
+    }
+}
+
+impl PlanReader for Service {
+    fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
+        let query = self.query(plan)?;
+        let mut builder = BatchBuilder::new(&plan.columns(), consumer);
+        for (number, part) in query.in_parts(plan).iter().enumerate() {
+            match self.read_part(part, &Self::options(part), &mut builder)? {
+                // Services differ in what they can filter by, and every row is tested here anyway.
+                Err(Refusal { status: 400 | 414 | 501, .. }) if number == 0 && !Self::options(part).is_empty() => {
+                    self.read_part(&query, &[], &mut builder)??;
+                    break;
+                }
+                read => read?,
+            }
+        }
+        builder.flush()
+    }
+}
+
+impl Source for Service {
+    fn identity(&self) -> Identity {
+        Identity::new(self.client.name(), &self.client.user).with_settings(self.client.url("", &[]).to_string())
+    }
+
+    fn description(&self) -> &'static str {
+        "an OData service"
+    }
+
+    fn table_name(&self, Path { schema, name, .. }: &Path) -> Option<TableName> {
+        let known = name.pick(self.metadata.sets.keys(), |name| name).pop();
+        schema.is_none().then(|| TableName { schema: None, name: known.unwrap_or(&name.text).clone() })
+    }
+
+    fn describe(&self, name: &TableName) -> Result<Option<Table>> {
+        Ok(self.metadata.sets.get(&name.name).map(|table| Table { identity: self.client.name(), ..table.clone() }))
+    }
+
+    fn missing(&self, path: &Path, name: &TableName) -> Option<Error> {
+        Some(Error::project(format!("unknown entity set `{path}`")).suggest(&name.name, self.metadata.sets.keys()))
+    }
+
+    fn request(&self, _datastore: &str, plan: &Plan) -> Rendered<Option<String>> {
+        let query = self.query(plan)?;
+        let options = Self::options(&query).into_iter().map(|(name, value)| format!("{name}={value}")).join("&");
+        Ok(Some(format!("GET {}{}{options}", query.table.name, if options.is_empty() { "" } else { "?" })))
+    }
+
+    fn finds_by(&self, plan: &Plan, key: &[usize]) -> bool {
+        self.query(plan)
+            .is_ok_and(|query| key.iter().all(|part| values::has_literals(&query.table.columns[query.columns[*part]])))
+    }
+
+    fn why_read_whole(&self) -> &'static str {
+        "an OData service computes no checksums; `delta: cdc` uses its delta links"
+    }
+
+    fn change_log(&self) -> Option<&dyn ChangeLog> {
+        Some(self)
     }
 }

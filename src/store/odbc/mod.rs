@@ -12,10 +12,11 @@ use odbc_api::parameter::VarWCharBox;
 use odbc_api::{ConnectionOptions, Cursor};
 use regex::{Captures, Regex};
 
-use super::changes::Capture;
-use super::{Access, Database, Destination, Identity, Settings, ValueTest, Writer};
+use super::{
+    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest, Writer,
+};
 use crate::error::{Error, Fault, Result};
-use crate::plan::catalog::{Name, Routine, Table, TableName};
+use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::odbc::{Odbc, PARAMETER};
 use crate::value::batch::Consumer;
@@ -109,7 +110,7 @@ fn without_password(message: &str, string: &str) -> String {
     secrets.fold(message.into(), |message, secret| message.replace(secret.as_str(), "***"))
 }
 
-impl Database for OdbcConnection {
+impl Connection for OdbcConnection {
     fn dialect(&self) -> &dyn Dialect {
         &self.dialect
     }
@@ -118,6 +119,40 @@ impl Database for OdbcConnection {
         &self.identity
     }
 
+    fn execute(&self, sql: &str) -> Result<u64> {
+        let (sql, parameters) = with_parameters(sql);
+        let mut statement = self.inner.preallocate()?;
+        statement.execute(&sql, &parameters[..])?;
+        Ok(statement.row_count()?.unwrap_or(0) as u64)
+    }
+
+    /// CREATE may commit, so a scratch table is made by another connection.
+    fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
+        if table.kind != TableKind::Scratch || self.dialect.scratch.borrow().is_none() {
+            return self.execute(sql);
+        }
+        Ok(connect(&self.string)?.execute(sql, (), None).map(|_| 0)?)
+    }
+
+    /// A later statement's error comes with its result.
+    fn run_script(&self, sql: &str) -> Result<()> {
+        let mut result = self.inner.execute(sql, (), None)?;
+        while let Some(cursor) = result {
+            result = cursor.more_results()?;
+        }
+        Ok(())
+    }
+
+    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
+        read::rows(self.query(sql)?, columns, consumer)
+    }
+
+    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
+        Ok(Box::new(write::OdbcInsert::new(self, destination)))
+    }
+}
+
+impl Catalog for OdbcConnection {
     fn default_schemas(&self) -> Vec<String> {
         self.default_schemas.clone()
     }
@@ -144,12 +179,14 @@ impl Database for OdbcConnection {
             .hint("call it in a `native:` step"))
     }
 
-    fn can_stage(&self) -> bool {
-        false
-    }
-
     fn use_schema(&self, _schema: Option<&str>) -> Result<()> {
         Ok(())
+    }
+}
+
+impl TableRules for OdbcConnection {
+    fn can_stage(&self) -> bool {
+        false
     }
 
     /// PostgreSQL's driver reports a number without bounds as one of six places, so either may be there.
@@ -161,38 +198,9 @@ impl Database for OdbcConnection {
     fn can_retype(&self, _table: &Table, _position: usize, _column: &Column) -> bool {
         false
     }
+}
 
-    fn execute(&self, sql: &str) -> Result<u64> {
-        if self.created_scratch(sql)? {
-            return Ok(0);
-        }
-        let (sql, parameters) = with_parameters(sql);
-        let mut statement = self.inner.preallocate()?;
-        statement.execute(&sql, &parameters[..])?;
-        Ok(statement.row_count()?.unwrap_or(0) as u64)
-    }
-
-    /// A later statement's error comes with its result.
-    fn run_script(&self, sql: &str) -> Result<()> {
-        let mut result = self.inner.execute(sql, (), None)?;
-        while let Some(cursor) = result {
-            result = cursor.more_results()?;
-        }
-        Ok(())
-    }
-
-    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        read::rows(self.query(sql)?, columns, consumer)
-    }
-
-    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        Ok(Box::new(write::OdbcInsert::new(self, destination)))
-    }
-
-    fn capture(&self, _capture: &Capture) -> Vec<String> {
-        vec![]
-    }
-
+impl Transactions for OdbcConnection {
     fn lock(&self, name: &str) -> Result<()> {
         self.take_lock(name)
     }
@@ -219,3 +227,5 @@ impl Database for OdbcConnection {
         if self.inner.is_dead().unwrap_or(false) { Err(Error::run("the connection is lost")) } else { Ok(()) }
     }
 }
+
+impl Database for OdbcConnection {}

@@ -1,29 +1,18 @@
-//! What a load does outside its own transaction: it holds locks, and makes scratch tables, since CREATE may commit.
+//! What a load does outside its own transaction: it holds locks, and drops scratch tables.
 
 use odbc_api::IntoParameter;
 
 use super::{OdbcConnection, catalog, connect};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plan::catalog::TableName;
 use crate::sql::Dialect;
-use crate::store::Database;
-
-const LOCKS: &str = "_downflow_locks";
+use crate::store::{Connection, Database, lock_table};
 
 impl OdbcConnection {
     /// `name` is SCHEMA.TABLE. The first lock also names the scratch tables, so those of a killed run can be dropped.
     pub(super) fn take_lock(&self, name: &str) -> Result<()> {
         let schema = name.split_once('.').map_or("", |(schema, _)| schema);
-        let beside = |name: String| TableName { schema: Some(schema.into()), name };
-        let locks = self.dialect.qualified(&beside(LOCKS.into()));
-        let exists = || Ok::<_, Error>(self.table_names(schema)?.iter().any(|known| known == LOCKS));
-        if !exists()? {
-            // A driver may not list an empty schema, and another run may create both at the same moment.
-            _ = self.execute(&format!("CREATE SCHEMA {}", self.dialect.quote(schema)));
-            let created = self.execute(&format!("CREATE TABLE {locks} (target_hash CHAR(16))"));
-            created.map(drop).or_else(|error| if exists()? { Ok(()) } else { Err(error) })?;
-        }
-
+        let locks = lock_table::prepare(self, schema, |table| format!("CREATE TABLE {table} (target_hash CHAR(16))"))?;
         let hash = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(name.as_bytes()));
         let database: &dyn Database = self;
         if database.number(&format!("SELECT COUNT(*) FROM {locks} WHERE target_hash = '{hash}'"))? == 0 {
@@ -35,21 +24,10 @@ impl OdbcConnection {
         let held = locker.execute(&hold, &hash.as_str().into_parameter(), None).map(drop);
         self.locker.replace(Some(locker));
         held?;
-        let scratch = beside(format!("_downflow_{hash}"));
+        let scratch = TableName { schema: Some(schema.into()), name: format!("_downflow_{hash}") };
         self.drop_scratch(&scratch)?;
         self.dialect.scratch.borrow_mut().get_or_insert(scratch);
         Ok(())
-    }
-
-    /// Whether `sql` was the CREATE of a scratch table, and has been run.
-    pub(super) fn created_scratch(&self, sql: &str) -> Result<bool> {
-        let head = sql.strip_prefix("CREATE TABLE ").and_then(|rest| rest.lines().next());
-        let is_scratch =
-            head.zip(self.dialect.scratch.borrow().as_ref()).is_some_and(|(head, start)| head.contains(&start.name));
-        if is_scratch {
-            connect(&self.string)?.execute(sql, (), None)?;
-        }
-        Ok(is_scratch)
     }
 
     fn drop_scratch(&self, start: &TableName) -> Result<()> {
@@ -64,7 +42,7 @@ impl OdbcConnection {
     pub(super) fn check_locks(&self) -> Result<()> {
         self.locker.borrow().iter().try_for_each(|locker| {
             let mut statement = locker.preallocate()?;
-            Ok(statement.tables_cursor("", "", LOCKS, "").map(drop)?)
+            Ok(statement.tables_cursor("", "", lock_table::NAME, "").map(drop)?)
         })
     }
 

@@ -7,7 +7,7 @@ use odbc_api::parameter::{InputParameter, VarBinaryBox, VarWCharBox};
 use super::OdbcConnection;
 use crate::error::{Error, Result};
 use crate::sql::{Dialect, statement};
-use crate::store::{Database, Destination, ValueTest, Writer, in_column};
+use crate::store::{Destination, TableRules, ValueTest, Writer, in_column};
 use crate::value::batch::Cells;
 use crate::value::{Column, Type, Value, fit, text};
 

@@ -13,7 +13,9 @@ pub use catalog::CATALOG;
 
 use super::changes::{Capture, Clock};
 use super::vendor::{self, Login, Tls, catalog::facts};
-use super::{Access, Database, Destination, Identity, Settings, Writer, in_column};
+use super::{
+    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, in_column,
+};
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableName};
 use crate::sql::dialect::oracle::{self, NAME, Oracle};
@@ -129,7 +131,7 @@ impl Writer for OracleInsert<'_> {
     }
 }
 
-impl Database for OracleConnection {
+impl Connection for OracleConnection {
     fn dialect(&self) -> &dyn Dialect {
         &Oracle
     }
@@ -138,6 +140,44 @@ impl Database for OracleConnection {
         &self.identity
     }
 
+    fn execute(&self, sql: &str) -> Result<u64> {
+        let rows = self.statement(sql)?.execute(&[])?.rows_affected();
+        self.settle().map(|()| rows)
+    }
+
+    fn run_script(&self, sql: &str) -> Result<()> {
+        self.execute(vendor::without_terminator(sql)).and_then(|_| self.execute(SET_UP)).map(drop)
+    }
+
+    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
+        let cursor = self.statement(sql)?.query(&[])?;
+        let mut builder = BatchBuilder::new(columns, consumer);
+        let given = cursor.columns().iter().map(oracledb::Metadata::db_type).collect_vec();
+        for row in cursor {
+            let mut row = row?;
+            for (position, (column, given)) in columns.iter().zip(&given).enumerate() {
+                let value = values::decode(&mut row, position, given, &column.ty).map_err(in_column(column))?;
+                builder.push(position, &value)?;
+            }
+            builder.end_row()?;
+        }
+        builder.flush()
+    }
+
+    fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {
+        let marks = (1..=columns.len()).map(|number| format!(":{number}")).join(", ");
+        let sql =
+            format!("INSERT INTO {} ({}) VALUES ({marks})", Oracle.table(table), statement::names(&Oracle, columns));
+        Ok(Box::new(OracleInsert {
+            connection: self,
+            statement: self.statement(&sql)?,
+            columns: columns.into(),
+            rows: 0,
+        }))
+    }
+}
+
+impl Catalog for OracleConnection {
     fn default_schemas(&self) -> Vec<String> {
         vec![self.schema.clone()]
     }
@@ -177,14 +217,16 @@ impl Database for OracleConnection {
         &catalog::CATALOG_QUERIES
     }
 
-    /// Not unasked, since empty text would become NULL there.
-    fn can_stage(&self) -> bool {
-        false
-    }
-
     fn use_schema(&self, schema: Option<&str>) -> Result<()> {
         let schema = Oracle.quote(schema.unwrap_or(&self.schema));
         self.execute(&format!("ALTER SESSION SET CURRENT_SCHEMA = {schema}")).map(drop)
+    }
+}
+
+impl TableRules for OracleConnection {
+    /// Not unasked, since empty text would become NULL there.
+    fn can_stage(&self) -> bool {
+        false
     }
 
     /// A column that holds values can only grow within its own type.
@@ -194,48 +236,9 @@ impl Database for OracleConnection {
         };
         word(&table.columns[position]) == word(column)
     }
+}
 
-    fn execute(&self, sql: &str) -> Result<u64> {
-        let rows = self.statement(sql)?.execute(&[])?.rows_affected();
-        self.settle().map(|()| rows)
-    }
-
-    fn run_script(&self, sql: &str) -> Result<()> {
-        self.execute(vendor::without_terminator(sql)).and_then(|_| self.execute(SET_UP)).map(drop)
-    }
-
-    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let cursor = self.statement(sql)?.query(&[])?;
-        let mut builder = BatchBuilder::new(columns, consumer);
-        let given = cursor.columns().iter().map(oracledb::Metadata::db_type).collect_vec();
-        for row in cursor {
-            let mut row = row?;
-            for (position, (column, given)) in columns.iter().zip(&given).enumerate() {
-                let value = values::decode(&mut row, position, given, &column.ty).map_err(in_column(column))?;
-                builder.push(position, &value)?;
-            }
-            builder.end_row()?;
-        }
-        builder.flush()
-    }
-
-    fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {
-        let marks = (1..=columns.len()).map(|number| format!(":{number}")).join(", ");
-        let sql =
-            format!("INSERT INTO {} ({}) VALUES ({marks})", Oracle.table(table), statement::names(&Oracle, columns));
-        Ok(Box::new(OracleInsert {
-            connection: self,
-            statement: self.statement(&sql)?,
-            columns: columns.into(),
-            rows: 0,
-        }))
-    }
-
-    fn capture(&self, capture: &Capture) -> Vec<String> {
-        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
-        catalog::capture(capture).split_off(exists.into())
-    }
-
+impl Transactions for OracleConnection {
     fn clock(&self) -> Result<Clock> {
         vendor::clock(self, "SELECT SYS_EXTRACT_UTC(SYSTIMESTAMP), CAST(SYSTIMESTAMP AS TIMESTAMP) FROM DUAL")
     }
@@ -279,5 +282,12 @@ impl Database for OracleConnection {
         let release =
             |id| self.execute(&format!("DECLARE outcome INTEGER; BEGIN outcome := DBMS_LOCK.RELEASE({id}); END;"));
         self.locks.take().into_iter().try_for_each(|id| release(id).map(drop))
+    }
+}
+
+impl Database for OracleConnection {
+    fn capture(&self, capture: &Capture) -> Vec<String> {
+        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
+        catalog::capture(capture).split_off(exists.into())
     }
 }

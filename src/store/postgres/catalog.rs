@@ -10,7 +10,7 @@ use crate::plan::catalog::{Name, Routine, RowVersion, Table, TableKind, TableNam
 use crate::sql::dialect::declared;
 use crate::sql::dialect::postgres::{IDENTITY, NAME};
 use crate::sql::{Dialect, Sql};
-use crate::store::Database;
+use crate::store::Connection;
 use crate::store::definitions::Definitions;
 use crate::value::{Column, Native, Type, Value};
 

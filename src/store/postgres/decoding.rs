@@ -8,7 +8,7 @@ use super::{PostgresConnection, codec};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::sql::{Dialect, Sql};
-use crate::store::Database;
+use crate::store::Connection;
 use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
 use crate::value::batch::Cells;
 use crate::value::{Column, Owned, Type, text};
@@ -66,7 +66,7 @@ impl ChangeLog for PostgresConnection {
             )?
             .concat();
         let mut is_pending = false;
-        Database::read(
+        Connection::read(
             self,
             &sql,
             &[Column::new("lsn", Type::TEXT), Column::new("data", Type::Bytes)],

@@ -27,10 +27,10 @@ use tokio::runtime::Runtime;
 use tokio_postgres::types::{ToSql, Type as WireType};
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
+use super::capabilities::{KeyBitmaps, RawCopy, RawRows, Recreate, RowWriters};
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
-use super::writers::RowWriters;
-use super::{Access, Database, Destination, Identity, RawRows, Settings, Writer};
+use super::{Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer};
 use crate::error::{Error, Fault, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::{Name, Routine, Table, TableName};
@@ -67,6 +67,8 @@ pub struct PostgresConnection {
     hashes_alike: bool,
     used_schema: Mutex<Option<String>>,
     in_transaction: AtomicBool,
+    /// A user's script may have begun a transaction of its own.
+    has_run_script: AtomicBool,
     is_abandoned: AtomicBool,
     _cancellable: Cancellable,
 }
@@ -132,6 +134,7 @@ impl PostgresConnection {
             hashes_alike: facts.try_get(8)?,
             used_schema: Mutex::default(),
             in_transaction: false.into(),
+            has_run_script: false.into(),
             is_abandoned: false.into(),
             _cancellable: cancellable,
             client,
@@ -162,7 +165,7 @@ impl PostgresConnection {
     }
 }
 
-impl Database for PostgresConnection {
+impl Connection for PostgresConnection {
     fn dialect(&self) -> &dyn Dialect {
         &self.dialect
     }
@@ -171,10 +174,39 @@ impl Database for PostgresConnection {
         &self.identity
     }
 
-    fn for_another_thread(&self) -> Option<&(dyn Database + Sync)> {
-        Some(self)
+    fn execute(&self, sql: &str) -> Result<u64> {
+        let messages = self.runtime.block_on(self.client.simple_query(sql))?;
+        Ok(messages
+            .iter()
+            .rev()
+            .find_map(
+                |message| if let SimpleQueryMessage::CommandComplete(rows) = message { Some(*rows) } else { None },
+            )
+            .unwrap_or(0))
     }
 
+    fn attempt(&self, sql: &str) -> Result<Result<()>> {
+        self.execute("SAVEPOINT attempt")?;
+        let outcome = self.execute(sql).map(drop);
+        self.execute(if outcome.is_ok() { "RELEASE attempt" } else { "ROLLBACK TO attempt" })?;
+        Ok(outcome)
+    }
+
+    fn run_script(&self, sql: &str) -> Result<()> {
+        self.has_run_script.store(true, Relaxed);
+        self.execute(sql).and_then(|_| self.execute(SESSION)).map(drop)
+    }
+
+    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
+        copy_out::read(self, sql, columns, consumer)
+    }
+
+    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
+        copy_in::writer(self, destination)
+    }
+}
+
+impl Catalog for PostgresConnection {
     fn default_schemas(&self) -> Vec<String> {
         if self.default_schemas.is_empty() { vec!["public".into()] } else { self.default_schemas.clone() }
     }
@@ -205,29 +237,6 @@ impl Database for PostgresConnection {
         catalog::routine(self, schema, name, args)
     }
 
-    fn can_stage(&self) -> bool {
-        self.can_stage
-    }
-
-    fn may_have_triggers(&self, table: &TableName) -> Result<bool> {
-        let sql = "SELECT FROM pg_class WHERE oid = $1::regclass
-            AND (relhastriggers OR relhasrules OR relrowsecurity OR relhassubclass OR relkind <> 'r')";
-        Ok(!self.query(sql, &[&self.dialect.qualified(table)])?.is_empty())
-    }
-
-    fn is_safe_to_recreate(&self, table: &Table) -> Result<bool> {
-        rebuilding::is_safe_to_recreate(self, table)
-    }
-
-    fn drop_if_safe_to_recreate(&self, table: &Table) -> Result<bool> {
-        rebuilding::drop_if_safe_to_recreate(self, table)
-    }
-
-    fn can_create_in(&self, schema: &str) -> Result<bool> {
-        let sql = "SELECT FROM pg_namespace WHERE nspname = $1::name AND NOT has_schema_privilege(oid, 'CREATE')";
-        Ok(self.query(sql, &[schema])?.is_empty())
-    }
-
     fn use_schema(&self, schema: Option<&str>) -> Result<()> {
         let mut used = self.used_schema.lock().unwrap_or_else(PoisonError::into_inner);
         if std::mem::replace(&mut *used, schema.map(Into::into)).as_deref() != schema {
@@ -240,60 +249,33 @@ impl Database for PostgresConnection {
         Ok(())
     }
 
+    fn lasting_name(&self) -> Result<String> {
+        Ok(self.texts("SELECT system_identifier || ' ' || current_database() FROM pg_control_system()", &[])?.concat())
+    }
+}
+
+impl TableRules for PostgresConnection {
+    fn can_stage(&self) -> bool {
+        self.can_stage
+    }
+
+    fn may_have_triggers(&self, table: &TableName) -> Result<bool> {
+        let sql = "SELECT FROM pg_class WHERE oid = $1::regclass
+            AND (relhastriggers OR relhasrules OR relrowsecurity OR relhassubclass OR relkind <> 'r')";
+        Ok(!self.query(sql, &[&self.dialect.qualified(table)])?.is_empty())
+    }
+
+    fn can_create_in(&self, schema: &str) -> Result<bool> {
+        let sql = "SELECT FROM pg_namespace WHERE nspname = $1::name AND NOT has_schema_privilege(oid, 'CREATE')";
+        Ok(self.query(sql, &[schema])?.is_empty())
+    }
+
     fn column_for(&self, column: &Column, key_columns: usize, prepare: bool) -> Result<Column> {
         catalog::with_known_type(self, self.dialect.declare(column, key_columns), prepare)
     }
+}
 
-    fn execute(&self, sql: &str) -> Result<u64> {
-        let messages = self.runtime.block_on(self.client.simple_query(sql))?;
-        Ok(messages
-            .iter()
-            .rev()
-            .find_map(
-                |message| if let SimpleQueryMessage::CommandComplete(rows) = message { Some(*rows) } else { None },
-            )
-            .unwrap_or(0))
-    }
-
-    fn attempt(&self, sql: &str) -> Result<Result<()>> {
-        self.execute("SAVEPOINT attempt")?;
-        let outcome = self.execute(sql).map(drop);
-        self.execute(if outcome.is_ok() { "RELEASE attempt" } else { "ROLLBACK TO attempt" })?;
-        Ok(outcome)
-    }
-
-    fn run_script(&self, sql: &str) -> Result<()> {
-        self.execute(sql).and_then(|_| self.execute(SESSION)).map(drop)
-    }
-
-    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        copy_out::read(self, sql, columns, consumer)
-    }
-
-    fn read_raw(&self, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>> {
-        raw::rows(self, plan, tapped)
-    }
-
-    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        copy_in::writer(self, destination)
-    }
-
-    fn raw_writer(&self, destination: Destination, format: &str) -> Result<Option<Box<dyn Writer + '_>>> {
-        copy_in::raw_writer(self, destination, format)
-    }
-
-    fn change_log(&self) -> Option<&dyn ChangeLog> {
-        Some(self)
-    }
-
-    fn capture(&self, capture: &Capture) -> Vec<String> {
-        capture::statements(capture)
-    }
-
-    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
-        Some(self)
-    }
-
+impl Transactions for PostgresConnection {
     fn clock(&self) -> Result<Clock> {
         let sql = "SELECT (extract(epoch FROM t) * 1e6)::int8, (extract(epoch FROM (t AT TIME ZONE reset_val) - (t AT TIME ZONE 'UTC')) * 1e6)::int8
             FROM pg_settings, now() AS t WHERE name = 'TimeZone'";
@@ -301,24 +283,8 @@ impl Database for PostgresConnection {
         Ok(Clock { utc: row.try_get(0)?, offset: row.try_get(1)? })
     }
 
-    fn transaction_range(&self) -> Result<Option<(u64, u64)>> {
-        let ends = self.texts(
-            "SELECT unnest(ARRAY[pg_snapshot_xmin(s), pg_snapshot_xmax(s)])::text FROM pg_current_snapshot() AS s",
-            &[],
-        )?;
-        Ok(ends.iter().filter_map(|end| end.parse().ok()).collect_tuple())
-    }
-
-    fn row_writers(&self) -> Option<&dyn RowWriters> {
-        Some(self)
-    }
-
     fn open_writers(&self) -> Result<Vec<String>> {
         self.texts(writers::OPEN_WRITERS, &[])
-    }
-
-    fn lasting_name(&self) -> Result<String> {
-        Ok(self.texts("SELECT system_identifier || ' ' || current_database() FROM pg_control_system()", &[])?.concat())
     }
 
     fn lock(&self, name: &str) -> Result<()> {
@@ -327,12 +293,7 @@ impl Database for PostgresConnection {
     }
 
     fn begin(&self, access: Access, tables: &[&Table]) -> Result<()> {
-        self.begin_rebuilding(access, tables, &[])
-    }
-
-    fn begin_rebuilding(&self, access: Access, tables: &[&Table], rebuilt: &[&Table]) -> Result<()> {
-        self.in_transaction.store(true, Relaxed);
-        snapshot::begin(self, access, tables, rebuilt)
+        self.begin_recreating(access, tables, &[])
     }
 
     fn table_outside_snapshot(&self) -> Result<Option<String>> {
@@ -352,12 +313,55 @@ impl Database for PostgresConnection {
         if self.is_abandoned.load(Relaxed) {
             return Err(Error::run("the connection was left in the middle of a result"));
         }
-        self.in_transaction.store(false, Relaxed);
+        // Outside a transaction, ROLLBACK would put a warning in the server's log.
+        let may_be_open = self.in_transaction.swap(false, Relaxed) | self.has_run_script.swap(false, Relaxed);
+        let rollback = if may_be_open { "ROLLBACK; " } else { "" };
         // A standby has no temporary tables to discard, and says so.
-        self.execute(&format!(
-            "ROLLBACK; SELECT pg_advisory_unlock_all(){}",
-            if self.can_stage { "; DISCARD TEMP" } else { "" }
-        ))
-        .map(drop)
+        let discard = if self.can_stage { "; DISCARD TEMP" } else { "" };
+        self.execute(&format!("{rollback}SELECT pg_advisory_unlock_all(){discard}")).map(drop)
+    }
+}
+
+impl Database for PostgresConnection {
+    fn for_another_thread(&self) -> Option<&(dyn Database + Sync)> {
+        Some(self)
+    }
+
+    fn change_log(&self) -> Option<&dyn ChangeLog> {
+        Some(self)
+    }
+
+    fn capture(&self, capture: &Capture) -> Vec<String> {
+        capture::statements(capture)
+    }
+
+    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
+        Some(self)
+    }
+
+    fn raw_copy(&self) -> Option<&dyn RawCopy> {
+        Some(self)
+    }
+
+    fn recreate(&self) -> Option<&dyn Recreate> {
+        Some(self)
+    }
+
+    fn key_bitmaps(&self) -> Option<&dyn KeyBitmaps> {
+        Some(self)
+    }
+
+    fn row_writers(&self) -> Option<&dyn RowWriters> {
+        Some(self)
+    }
+}
+
+impl RawCopy for PostgresConnection {
+    fn read_raw(&self, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>> {
+        raw::rows(self, plan, tapped)
+    }
+
+    fn raw_writer(&self, destination: Destination, format: &str) -> Result<Option<Box<dyn Writer + '_>>> {
+        copy_in::raw_writer(self, destination, format)
     }
 }

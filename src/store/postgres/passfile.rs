@@ -6,7 +6,7 @@ use std::path::Path;
 pub fn find(file: &Path, wanted: [&str; 4]) -> Option<String> {
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::mode(&file.metadata().ok()?) & 0o077 != 0 {
-        eprintln!("warning: {} is ignored, since others can read it\nhint: chmod 600 {0}", file.display());
+        tracing::warn!("{} is ignored, since others can read it\nhint: chmod 600 {0}", file.display());
         return None;
     }
     find_in(&std::fs::read_to_string(file).ok()?, wanted)

@@ -6,7 +6,7 @@ use super::{PostgresConnection, codec};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::sql::Dialect;
-use crate::store::Database;
+use crate::store::Connection;
 use crate::store::changes::{ChangeLog, Subscription, not_set_up};
 
 /// The server refuses to update or delete in a published table `c` that has no usable replica identity.

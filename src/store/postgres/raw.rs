@@ -10,7 +10,8 @@ use super::{PostgresConnection, codec};
 use crate::error::Result;
 use crate::plan::{Expr, Node, Op, Plan};
 use crate::sql;
-use crate::store::{RawRows, Writer, in_column};
+use crate::store::capabilities::RawRows;
+use crate::store::{Writer, in_column};
 use crate::value::batch::{BatchBuilder, Consumer};
 use crate::value::{Column, Value};
 

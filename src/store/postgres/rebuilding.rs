@@ -1,18 +1,21 @@
 //! Whether a table can be dropped and created again with nothing lost but its rows.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tokio_postgres::error::SqlState;
 
-use super::PostgresConnection;
+use super::{PostgresConnection, snapshot};
 use crate::error::Result;
 use crate::plan::catalog::Table;
 use crate::sql::Dialect;
-use crate::store::Database;
+use crate::store::capabilities::Recreate;
+use crate::store::{Access, Connection};
 
 /// Gives a row if the table is just what CREATE TABLE and ADD PRIMARY KEY would make it now, and nothing refers to it.
 ///
 /// GRANT takes no lock, so one that this transaction's snapshot misses shows only in a recent `xmax`; an older
 /// one was rolled back. Whoever decodes the log would not be told that the old rows are gone.
-const IS_BARE: &str = "SELECT FROM pg_class c
+const IS_SAFE_TO_RECREATE: &str = "SELECT FROM pg_class c
     LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
     LEFT JOIN pg_index i ON i.indexrelid = k.conindid,
     LATERAL (SELECT coalesce(c.relacl, acldefault('r', c.relowner)), coalesce(
@@ -45,22 +48,29 @@ const IS_BARE: &str = "SELECT FROM pg_class c
         AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())
         AND NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtenabled <> 'D')";
 
-pub fn is_safe_to_recreate(connection: &PostgresConnection, table: &Table) -> Result<bool> {
-    Ok(!connection.query(IS_BARE, &[&connection.dialect.table(table)])?.is_empty())
-}
-
-/// A view that is newer than the snapshot, or a use of the table's row type, shows only in the attempt.
-pub fn drop_if_safe_to_recreate(connection: &PostgresConnection, table: &Table) -> Result<bool> {
-    let name = connection.dialect.table(table);
-    connection.execute(&format!("LOCK {name}"))?;
-    if !is_safe_to_recreate(connection, table)? {
-        return Ok(false);
+impl Recreate for PostgresConnection {
+    fn is_safe_to_recreate(&self, table: &Table) -> Result<bool> {
+        Ok(!self.query(IS_SAFE_TO_RECREATE, &[&self.dialect.table(table)])?.is_empty())
     }
-    let drop = format!("SAVEPOINT dropping; DROP TABLE {name}; RELEASE dropping");
-    match connection.runtime.block_on(connection.client.batch_execute(&drop)) {
-        Err(error) if error.code() == Some(&SqlState::DEPENDENT_OBJECTS_STILL_EXIST) => {
-            connection.execute("ROLLBACK TO dropping; RELEASE dropping").map(|_| false)
+
+    fn begin_recreating(&self, access: Access, tables: &[&Table], recreated: &[&Table]) -> Result<()> {
+        self.in_transaction.store(true, Relaxed);
+        snapshot::begin(self, access, tables, recreated)
+    }
+
+    /// A view that is newer than the snapshot, or a use of the table's row type, shows only in the attempt.
+    fn drop_if_safe_to_recreate(&self, table: &Table) -> Result<bool> {
+        let name = self.dialect.table(table);
+        self.execute(&format!("LOCK {name}"))?;
+        if !self.is_safe_to_recreate(table)? {
+            return Ok(false);
         }
-        dropped => Ok(dropped.map(|()| true)?),
+        let drop = format!("SAVEPOINT dropping; DROP TABLE {name}; RELEASE dropping");
+        match self.runtime.block_on(self.client.batch_execute(&drop)) {
+            Err(error) if error.code() == Some(&SqlState::DEPENDENT_OBJECTS_STILL_EXIST) => {
+                self.execute("ROLLBACK TO dropping; RELEASE dropping").map(|_| false)
+            }
+            dropped => Ok(dropped.map(|()| true)?),
+        }
     }
 }

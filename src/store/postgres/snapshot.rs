@@ -10,7 +10,7 @@ use super::PostgresConnection;
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind};
 use crate::sql::Dialect;
-use crate::store::{Access, Database};
+use crate::store::{Access, Connection};
 
 /// `pg_class` is read in the snapshot, while these functions tell how things are now.
 const OUTSIDE_SNAPSHOT: &str = "SELECT now.identity

@@ -1,12 +1,16 @@
 //! Who wrote a table's rows, from `xmin`, and who is writing now.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
 use super::{PostgresConnection, codec};
 use crate::error::Result;
+use crate::plan::Plan;
+use crate::sql;
 use crate::sql::statement::RowsOf;
-use crate::store::Database;
-use crate::store::writers::{KnownWriters, RowCount, RowWriters};
+use crate::store::capabilities::{KeyBitmaps, KnownWriters, RowCount, RowWriters};
+use crate::store::{Connection, Database};
 use crate::value::Type;
 
 /// A row has only the low 32 bits of its transaction's number.
@@ -30,20 +34,39 @@ fn is_between(oldest: u64, next: u64) -> String {
     format!("age(xmin) <= {} AND age(xmin) > {}", age_of(oldest), age_of(next))
 }
 
+fn is_near(transaction: u64, next: u64) -> bool {
+    next.checked_sub(transaction).is_some_and(|age| age < MOST_TRANSACTIONS)
+}
+
+impl KeyBitmaps for PostgresConnection {
+    fn bitmap_query(&self, rows: &Plan, saved: Option<u64>) -> Result<(u64, Option<String>)> {
+        let open = self.open_transactions()?;
+        let rows = sql::query(&self.dialect, rows).ok();
+        let since = saved.filter(|saved| is_near(*saved, open.end));
+        Ok((open.start, rows.zip(since).and_then(|(rows, since)| self.dialect().key_blocks(&rows, since..open.end))))
+    }
+}
+
 impl RowWriters for PostgresConnection {
+    fn open_transactions(&self) -> Result<Range<u64>> {
+        let sql =
+            "SELECT unnest(ARRAY[pg_snapshot_xmin(s), pg_snapshot_xmax(s)])::text FROM pg_current_snapshot() AS s";
+        let ends = self.texts(sql, &[])?.iter().filter_map(|end| end.parse().ok()).collect_tuple();
+        ends.map(|(oldest, next)| oldest..next).ok_or_else(codec::malformed)
+    }
+
     fn count(&self, from: &RowsOf, known: &KnownWriters) -> Result<RowCount> {
-        let (_, next) = self.transaction_range()?.ok_or_else(codec::malformed)?;
+        let next = self.open_transactions()?.end;
         let also = known.also.iter().map(|transaction| *transaction as u32).join(",");
         let is_unknown = format!("{} AND NOT xmin = ANY ('{{{also}}}')", is_between(known.before, next));
         let sql = format!("SELECT count(*), count(*) FILTER (WHERE {is_unknown}) {from}");
         let counts = <dyn Database>::rows(self, &sql, &[Type::BigInt, Type::BigInt])?.concat();
         let [rows, unknown] = &counts[..] else { return Err(codec::malformed()) };
-        let is_near = next.checked_sub(known.before).is_some_and(|age| age < MOST_TRANSACTIONS);
-        Ok(RowCount { rows: rows.int()?.unsigned_abs(), is_edited: unknown.int()? > 0 || !is_near })
+        Ok(RowCount { rows: rows.int()?.unsigned_abs(), is_edited: unknown.int()? > 0 || !is_near(known.before, next) })
     }
 
     fn known_after_commit(&self, from: &RowsOf, earlier: Option<&[u64]>) -> Result<KnownWriters> {
-        let (oldest_open, next) = self.transaction_range()?.ok_or_else(codec::malformed)?;
+        let Range { start: oldest_open, end: next } = self.open_transactions()?;
         let numbers = |sql: &str| -> Result<Vec<u64>> {
             self.texts(sql, &[])?.iter().map(|number| number.parse().map_err(|_| codec::malformed())).collect()
         };

@@ -12,7 +12,17 @@ use crate::value::{Type, Value};
 
 const PURE: FunctionFlags = FunctionFlags::SQLITE_UTF8.union(FunctionFlags::SQLITE_DETERMINISTIC);
 
+thread_local! {
+    /// SQLite passes on only the text of a function's error, so the error itself waits here.
+    static FAILURE: std::cell::Cell<Option<Error>> = const { std::cell::Cell::new(None) };
+}
+
+pub fn take_failure() -> Option<Error> {
+    FAILURE.take()
+}
+
 fn failure(error: Error) -> rusqlite::Error {
+    FAILURE.set(Some(error.clone()));
     rusqlite::Error::UserFunctionError(Box::new(error))
 }
 

@@ -15,7 +15,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::{OpenFlags, ffi, params_from_iter};
 
 use super::changes::{Capture, LogCatalog};
-use super::{Access, Database, Destination, Identity, Writer, in_column};
+use super::{
+    Access, Catalog, Connection, Database, Destination, Identity, TableRules, Transactions, Writer, in_column,
+};
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::sqlite::{Sqlite, converts_text};
@@ -36,11 +38,9 @@ pub struct SqliteConnection {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Error {
-        let message = if let rusqlite::Error::SqlInputError { msg, .. } = error { msg } else { error.to_string() };
-        // What downflow's own functions report comes back as text.
-        match message.split_once("\nhint: ") {
-            Some((message, hint)) => Error::run(message).hint(hint),
-            None => Error::run(message),
+        match error {
+            rusqlite::Error::SqlInputError { msg, .. } => Error::run(msg),
+            other => functions::take_failure().unwrap_or_else(|| Error::run(other.to_string())),
         }
     }
 }
@@ -96,7 +96,7 @@ impl SqliteConnection {
     }
 }
 
-impl Database for SqliteConnection {
+impl Connection for SqliteConnection {
     fn dialect(&self) -> &dyn Dialect {
         &Sqlite
     }
@@ -105,6 +105,44 @@ impl Database for SqliteConnection {
         &self.identity
     }
 
+    fn execute(&self, sql: &str) -> Result<u64> {
+        Ok(self.inner.borrow().execute(sql, [])? as u64)
+    }
+
+    fn run_script(&self, sql: &str) -> Result<()> {
+        self.open_file()?;
+        Ok(self.inner.borrow().execute_batch(sql)?)
+    }
+
+    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
+        let connection = self.inner.borrow();
+        let mut statement = connection.prepare(sql)?;
+        let mut builder = BatchBuilder::new(columns, consumer);
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            for (position, column) in columns.iter().enumerate() {
+                builder.push(
+                    position,
+                    &values::read_stored(row.get_ref(position)?, &column.ty).map_err(in_column(column))?,
+                )?;
+            }
+            builder.end_row()?;
+        }
+        builder.flush()
+    }
+
+    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
+        let table = Sqlite.table(destination.table);
+        let names = statement::names(&Sqlite, destination.columns);
+        let sql = format!(
+            "INSERT OR ABORT INTO {table} ({names}) {}",
+            Sql::call("VALUES ", destination.columns.iter().map(|_| "?"))
+        );
+        Ok(Box::new(Inserts { connection: self, sql, columns: destination.columns.to_vec(), rows: 0 }))
+    }
+}
+
+impl Catalog for SqliteConnection {
     fn default_schemas(&self) -> Vec<String> {
         vec![SCHEMA.into()]
     }
@@ -152,6 +190,18 @@ impl Database for SqliteConnection {
             .then(|| Error::run(format!("{} does not exist", self.path.display())).hint("check the datastore's path"))
     }
 
+    fn use_schema(&self, _schema: Option<&str>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Describing a view again would read all its rows, where its columns have no declared types.
+    fn is_unchanged(&self, table: &Table) -> Result<bool> {
+        let is_native = matches!(table.kind, TableKind::Native(_));
+        Ok(is_native || catalog::version(self, &table.name)?.is_some_and(|version| version == table.version))
+    }
+}
+
+impl TableRules for SqliteConnection {
     fn may_have_triggers(&self, table: &TableName) -> Result<bool> {
         let sql = "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE";
         Ok(!self.texts(sql, &[&table.name])?.is_empty())
@@ -159,10 +209,6 @@ impl Database for SqliteConnection {
 
     fn can_stage(&self) -> bool {
         true
-    }
-
-    fn use_schema(&self, _schema: Option<&str>) -> Result<()> {
-        Ok(())
     }
 
     /// A key's stored values must keep their form.
@@ -188,51 +234,9 @@ impl Database for SqliteConnection {
         )?;
         Ok(inner.execute_batch(&format!("PRAGMA schema_version = {}; PRAGMA writable_schema = RESET", version + 1))?)
     }
+}
 
-    fn execute(&self, sql: &str) -> Result<u64> {
-        Ok(self.inner.borrow().execute(sql, [])? as u64)
-    }
-
-    fn run_script(&self, sql: &str) -> Result<()> {
-        self.open_file()?;
-        Ok(self.inner.borrow().execute_batch(sql)?)
-    }
-
-    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let connection = self.inner.borrow();
-        let mut statement = connection.prepare(sql)?;
-        let mut builder = BatchBuilder::new(columns, consumer);
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            for (position, column) in columns.iter().enumerate() {
-                builder.push(
-                    position,
-                    &values::read_stored(row.get_ref(position)?, &column.ty).map_err(in_column(column))?,
-                )?;
-            }
-            builder.end_row()?;
-        }
-        builder.flush()
-    }
-
-    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        let table = Sqlite.table(destination.table);
-        let names = statement::names(&Sqlite, destination.columns);
-        let sql = format!(
-            "INSERT OR ABORT INTO {table} ({names}) {}",
-            Sql::call("VALUES ", destination.columns.iter().map(|_| "?"))
-        );
-        Ok(Box::new(Inserts { connection: self, sql, columns: destination.columns.to_vec(), rows: 0 }))
-    }
-
-    fn capture(&self, capture: &Capture) -> Vec<String> {
-        capture::statements(capture)
-    }
-
-    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
-        Some(self)
-    }
-
+impl Transactions for SqliteConnection {
     /// SQLite has one lock, for the whole file, and a transaction holds it.
     fn lock(&self, _name: &str) -> Result<()> {
         if !self.exists.get() {
@@ -247,12 +251,6 @@ impl Database for SqliteConnection {
         } else {
             Ok(self.inner.borrow().execute_batch("BEGIN; SELECT count(*) FROM sqlite_schema")?)
         }
-    }
-
-    /// Describing a view again would read all its rows, where its columns have no declared types.
-    fn is_unchanged(&self, table: &Table) -> Result<bool> {
-        let is_native = matches!(table.kind, TableKind::Native(_));
-        Ok(is_native || catalog::version(self, &table.name)?.is_some_and(|version| version == table.version))
     }
 
     fn check_deferred(&self) -> Result<()> {
@@ -276,6 +274,16 @@ impl Database for SqliteConnection {
         }
         let scratch = self.texts("SELECT name FROM sqlite_temp_schema WHERE type = 'table'", &[])?;
         scratch.iter().try_for_each(|name| self.execute(&format!("DROP TABLE temp.{}", Sqlite.quote(name))).map(drop))
+    }
+}
+
+impl Database for SqliteConnection {
+    fn capture(&self, capture: &Capture) -> Vec<String> {
+        capture::statements(capture)
+    }
+
+    fn log_catalog(&self) -> Option<&dyn LogCatalog> {
+        Some(self)
     }
 }
 

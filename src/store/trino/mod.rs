@@ -1,15 +1,17 @@
 //! Trino, over HTTP: a source, and the cluster of `--engine`. It has no transactions, so it is not a target.
 
 mod client;
+mod cluster;
 mod values;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 
-use itertools::Itertools;
-
-use super::changes::Capture;
-use super::{Access, Database, Destination, Identity, Settings, Writer, address, in_column};
+use super::cluster::Cluster;
+use super::{
+    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, address,
+    in_column,
+};
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::trino::Trino;
@@ -18,7 +20,7 @@ use crate::value::batch::{BatchBuilder, Consumer};
 use crate::value::{Column, Type};
 use client::{ClusterClient, ClusterSession, QueryOutcome};
 
-pub struct Cluster {
+pub struct TrinoConnection {
     client: ClusterClient,
     dialect: Trino,
     identity: Identity,
@@ -42,8 +44,8 @@ pub fn catalog_name(name: &str) -> Result<String> {
     }
 }
 
-impl Cluster {
-    pub fn open(settings: &Settings) -> Result<Cluster> {
+impl TrinoConnection {
+    pub fn open(settings: &Settings) -> Result<TrinoConnection> {
         let parts = address::parse(&settings.url)?;
         let mut path =
             parts.get("dbname").into_iter().flat_map(|path| path.splitn(2, '/')).filter(|part| !part.is_empty());
@@ -52,7 +54,7 @@ impl Cluster {
         let client = ClusterClient::open(&parts)
             .map_err(|error| if error.is_transient() { error.blame(Fault::Run) } else { error })?;
         let database = format!("{}{}", client.address(), catalog.as_deref().unwrap_or(""));
-        Ok(Cluster {
+        Ok(TrinoConnection {
             identity: Identity::new(database, client.user()),
             dialect: Trino { catalog },
             used_schema: RefCell::new(schema.clone()),
@@ -63,27 +65,6 @@ impl Cluster {
         })
     }
 
-    pub fn catalog(&self) -> Option<&str> {
-        self.dialect.catalog.as_deref()
-    }
-
-    pub fn is_same_cluster(&self, other: &Cluster) -> bool {
-        self.client.address() == other.client.address()
-    }
-
-    /// The settings that its tables are read under. Without this one, a connector would hide the columns of the types
-    /// that it does not know.
-    pub fn properties(&self) -> Result<&[String]> {
-        if let (None, Some(catalog)) = (self.properties.get(), self.catalog()) {
-            let name = format!("{catalog}.unsupported_type_handling");
-            let known = self.texts(&format!("SHOW SESSION LIKE {}", Sql::quoted(&name)))?;
-            _ = self
-                .properties
-                .set(Vec::from_iter(known.contains(&name).then(|| format!("{name}=CONVERT_TO_VARCHAR"))));
-        }
-        Ok(self.properties.get().map_or(&[], Vec::as_slice))
-    }
-
     /// The first column of a small result.
     fn texts(&self, sql: &str) -> Result<Vec<String>> {
         let mut texts = Vec::new();
@@ -92,25 +73,6 @@ impl Cluster {
             Ok(())
         })?;
         Ok(texts)
-    }
-
-    /// As `texts`, for a query whose answer does not change.
-    pub fn recall(&self, sql: &str) -> Result<Vec<String>> {
-        if let Some(known) = self.answers.borrow().get(sql) {
-            return Ok(known.clone());
-        }
-        self.texts(sql).inspect(|answer| _ = self.answers.borrow_mut().insert(sql.into(), answer.clone()))
-    }
-
-    /// Runs an INSERT into a table of `catalog` that nothing else uses, and gives the number of rows.
-    pub fn fill(&self, insert: &str, catalog: &str, properties: &[String]) -> Result<u64> {
-        // The connector would fill a table of its own first, which a failure can leave behind.
-        let direct = format!("{catalog}.non_transactional_insert=true");
-        let properties = properties.iter().cloned().chain([direct]).unique().collect();
-        Ok(self
-            .client
-            .run(insert, &ClusterSession { properties, ..ClusterSession::default() }, &mut |_| Ok(()))?
-            .rows_changed)
     }
 
     fn run(&self, sql: &str, take: &mut dyn FnMut(&[serde_json::Value]) -> Result<()>) -> Result<QueryOutcome> {
@@ -130,12 +92,12 @@ impl Cluster {
     }
 
     fn listed(&self, column: &str, table: &str, filter: &str) -> Result<Vec<String>> {
-        let Some(catalog) = self.catalog().map(|catalog| self.dialect.quote(catalog)) else { return Ok(vec![]) };
+        let Some(catalog) = self.own_catalog().map(|catalog| self.dialect.quote(catalog)) else { return Ok(vec![]) };
         self.texts(&format!("SELECT {column} FROM {catalog}.information_schema.{table}{filter}"))
     }
 }
 
-impl Database for Cluster {
+impl Connection for TrinoConnection {
     fn dialect(&self) -> &dyn Dialect {
         &self.dialect
     }
@@ -144,10 +106,34 @@ impl Database for Cluster {
         &self.identity
     }
 
-    fn cluster(&self) -> Option<&Cluster> {
-        Some(self)
+    fn execute(&self, _sql: &str) -> Result<u64> {
+        Err(only_read())
     }
 
+    fn run_script(&self, sql: &str) -> Result<()> {
+        self.run(sql.trim_end().trim_end_matches(';'), &mut |_| Ok(())).map(drop)
+    }
+
+    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
+        let mut builder = BatchBuilder::new(columns, consumer);
+        self.run(sql, &mut |row| {
+            if row.len() < columns.len() {
+                return Err(Error::run("Trino sent a row with too few values"));
+            }
+            for (position, (value, column)) in row.iter().zip(columns).enumerate() {
+                builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
+            }
+            builder.end_row()
+        })?;
+        builder.flush()
+    }
+
+    fn writer(&self, _destination: Destination) -> Result<Box<dyn Writer + '_>> {
+        Err(only_read())
+    }
+}
+
+impl Catalog for TrinoConnection {
     fn default_schemas(&self) -> Vec<String> {
         self.schema.iter().cloned().collect()
     }
@@ -178,49 +164,23 @@ impl Database for Cluster {
         Err(Error::project("downflow does not read Trino's list of functions").hint("call it in a `native:` step"))
     }
 
-    fn can_stage(&self) -> bool {
-        false
-    }
-
     fn use_schema(&self, schema: Option<&str>) -> Result<()> {
         self.used_schema.replace(schema.map(String::from).or(self.schema.clone()));
         Ok(())
+    }
+}
+
+impl TableRules for TrinoConnection {
+    fn can_stage(&self) -> bool {
+        false
     }
 
     fn column_for(&self, _column: &Column, _key_columns: usize, _prepare: bool) -> Result<Column> {
         Err(only_read())
     }
+}
 
-    fn execute(&self, _sql: &str) -> Result<u64> {
-        Err(only_read())
-    }
-
-    fn run_script(&self, sql: &str) -> Result<()> {
-        self.run(sql.trim_end().trim_end_matches(';'), &mut |_| Ok(())).map(drop)
-    }
-
-    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let mut builder = BatchBuilder::new(columns, consumer);
-        self.run(sql, &mut |row| {
-            if row.len() < columns.len() {
-                return Err(Error::run("Trino sent a row with too few values"));
-            }
-            for (position, (value, column)) in row.iter().zip(columns).enumerate() {
-                builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
-            }
-            builder.end_row()
-        })?;
-        builder.flush()
-    }
-
-    fn writer(&self, _destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        Err(only_read())
-    }
-
-    fn capture(&self, _capture: &Capture) -> Vec<String> {
-        vec![]
-    }
-
+impl Transactions for TrinoConnection {
     fn lock(&self, _name: &str) -> Result<()> {
         Err(only_read())
     }
@@ -235,5 +195,11 @@ impl Database for Cluster {
 
     fn release(&self) -> Result<()> {
         Ok(())
+    }
+}
+
+impl Database for TrinoConnection {
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        Some(self)
     }
 }

@@ -29,6 +29,10 @@ pub enum SqlAction {
         name: String,
         sql: String,
     },
+    CreateTable {
+        table: Table,
+        sql: String,
+    },
     /// Creates the column's enum, or adds its new labels.
     CreateType(Column),
     Retype {
@@ -72,7 +76,7 @@ impl SqlAction {
         Ok(match self {
             SqlAction::Execute { sql, note, .. } => here(sql, note),
             SqlAction::Clear { then, .. } => then.statements(target)?,
-            SqlAction::CreateSchema { sql, .. } => here(sql, ""),
+            SqlAction::CreateSchema { sql, .. } | SqlAction::CreateTable { sql, .. } => here(sql, ""),
             SqlAction::CreateType(_) | SqlAction::CountAsUpdated(_) => vec![],
             SqlAction::Retype { table, column } => dialect.retype(table, column).map_or(vec![], |sql| here(&sql, "")),
             SqlAction::Stage { rows, into, is_by_key: true } => {
@@ -108,18 +112,19 @@ impl SqlAction {
                 then.run(target, feed, outcome)?;
             }
             SqlAction::CreateSchema { name, sql } => {
-                if let Err(error) = database.execute(sql)
+                if let Err(error) = database.create_schema(sql)
                     && !database.schemas()?.contains(name)
                 {
                     return Err(error);
                 }
             }
+            SqlAction::CreateTable { table, sql } => _ = database.create_table(table, sql)?,
             SqlAction::CreateType(column) => _ = database.column_for(column, 0, true)?,
             SqlAction::Retype { table, column } => database.retype(table, column)?,
             SqlAction::Stage { rows, into, .. } => outcome.rows_staged = stage(target, rows, into, feed)?,
             SqlAction::Restage { rows, into } => _ = executor.create(rows, database, into, &mut |_| Ok(()))?,
             SqlAction::StageKeys(table) => {
-                database.execute(&statement::create(target.dialect(), table, false))?;
+                database.create_table(table, &statement::create(target.dialect(), table, false))?;
                 feed.keys.iter_mut().try_for_each(|keys| keys.write(&plan.result_key(), database, table))?;
             }
             SqlAction::Load(rows) => {
@@ -137,7 +142,9 @@ impl SqlAction {
             }
             SqlAction::DropTable { then, otherwise } => {
                 let old = plan.layout.existing.as_deref().unwrap_or(target.table());
-                let actions = if database.drop_if_safe_to_recreate(old)? { then } else { otherwise };
+                let is_dropped =
+                    database.recreate().map_or(Ok(false), |recreate| recreate.drop_if_safe_to_recreate(old))?;
+                let actions = if is_dropped { then } else { otherwise };
                 actions.iter().try_for_each(|action| action.run(target, feed, outcome))?;
             }
         }

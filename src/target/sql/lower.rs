@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::action::SqlAction;
 use super::table::{LoadedTable, with_types_of};
 use crate::error::{Error, Result};
 use crate::mode::{Action, Change, Condition, Derivation, NewRows, Pairing, Receiver, Term};
+use crate::place::Fragment;
 use crate::plan::catalog::Table;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Field, Op, Plan, Subquery};
 use crate::sql::Sql;
@@ -36,9 +38,9 @@ impl<'a> Lowering<'a> {
         Merge { dialect: self.target.dialect(), target: &self.target.current, rows, key: &self.key }
     }
 
-    pub fn statements(&mut self, change: &Change) -> Result<Vec<String>> {
+    pub fn actions(&mut self, change: &Change) -> Result<Vec<SqlAction>> {
         let merge = self.merge(change.new_rows);
-        let statement = match &change.action {
+        let sql = match &change.action {
             Action::Clear => merge.dialect.empty(self.target.table()),
             Action::Insert { into, rows, values, when } => {
                 let table = if *into == Receiver::Log { self.target.table() } else { &self.target.current };
@@ -55,7 +57,7 @@ impl<'a> Lowering<'a> {
             Action::Derive(derivation) => return self.derive(derivation),
             Action::RestoreFromLog { order, operation, deleted } => self.restore(order, operation, deleted)?,
         };
-        Ok(vec![statement])
+        Ok(vec![SqlAction::Execute { sql, effect: change.effect, note: "" }])
     }
 
     fn insert(
@@ -119,15 +121,21 @@ impl<'a> Lowering<'a> {
     }
 
     /// The inputs get a table of their own, so that a plan can compute the values from them.
-    fn derive(&mut self, derivation: &Derivation) -> Result<Vec<String>> {
+    fn derive(&mut self, derivation: &Derivation) -> Result<Vec<SqlAction>> {
         let plan = self.target.plan;
         let dialect = self.target.dialect();
         let (fields, terms): (Vec<_>, Vec<_>) = derivation.inputs.iter().cloned().unzip();
         let inputs = self.target.scratch("due", fields.iter().map(|field| field.column.clone()).collect(), vec![]);
         let values = inputs.columns.iter().cloned().zip(terms).collect_vec();
-        let mut statements = vec![
-            statement::create(dialect, &inputs, false),
-            self.insert(&self.merge(NewRows::Read), &inputs, Pairing::New, &values, &derivation.when)?,
+        let mut actions = vec![
+            SqlAction::CreateTable { table: inputs.clone(), sql: statement::create(dialect, &inputs, false) },
+            SqlAction::execute(self.insert(
+                &self.merge(NewRows::Read),
+                &inputs,
+                Pairing::New,
+                &values,
+                &derivation.when,
+            )?),
         ];
         let mut rows = Plan { fields, ..scan(&inputs) };
         let mut values = derivation.values.clone();
@@ -141,10 +149,11 @@ impl<'a> Lowering<'a> {
         }
         let rows = rows.project(values.into_iter().map(|value| (Field::new("value", value.ty.clone()), value)));
         let derived = self.target.scratch("versions", plan.layout.columns.clone(), plan.key.clone());
-        statements.extend(statement::create_from(dialect, &derived, &with_types_of(rows, &derived.columns))?);
-        statements.extend(dialect.after_filling(&derived));
+        let rows = Fragment::in_datastore(&plan.opened.name, with_types_of(rows, &derived.columns));
+        actions.push(SqlAction::Restage { rows, into: derived.clone() });
+        actions.extend(dialect.after_filling(&derived).map(SqlAction::execute));
         self.derived = Some(derived);
-        Ok(statements)
+        Ok(actions)
     }
 
     /// The column's highest number in the table, or 0.

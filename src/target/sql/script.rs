@@ -115,11 +115,7 @@ impl<'a> StepList<'a> {
                 continue;
             }
             let phase = if change.is_late { Phase::WriteLate } else { Phase::Write };
-            let statements = lowering.statements(&change)?;
-            self.add(
-                phase,
-                statements.into_iter().map(|sql| SqlAction::Execute { sql, effect: change.effect, note: "" }),
-            );
+            self.add(phase, lowering.actions(&change)?);
         }
 
         // A delete of this very flow could take a row out again that every reload would put in.

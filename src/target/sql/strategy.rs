@@ -83,7 +83,7 @@ fn may_recreate(target: &LoadedTable) -> Result<bool> {
     Ok(plan.shape.old_rows == OldRows::Cleared
         && !layout.changes_columns()
         && table.columns.iter().all(|column| layout::is_ours(column, table, layout.state.as_ref()))
-        && target.database.is_safe_to_recreate(table)?)
+        && target.database.recreate().map_or(Ok(false), |recreate| recreate.is_safe_to_recreate(table))?)
 }
 
 /// Whether deleting every row and inserting the result comes to the same as updating each.

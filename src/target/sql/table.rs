@@ -66,7 +66,7 @@ impl<'a> LoadedTable<'a> {
 
     pub fn scan(&self, table: &Table) -> Fragment {
         let plan = Plan::scan(table.clone().into(), self.plan.placement.root.plan.origin.clone());
-        Fragment { datastore: self.plan.opened.name.clone(), plan }
+        Fragment::in_datastore(&self.plan.opened.name, plan)
     }
 
     /// Within a database the statement converts the values. Elsewhere, downflow does as they pass.

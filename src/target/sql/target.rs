@@ -58,8 +58,12 @@ impl<'a> SqlTarget<'a> {
         let layout = &self.table.plan.layout;
         let widen = |column: &Column| SqlAction::Retype { table: layout.table.clone(), column: column.clone() };
         let statements = layout.statements(self.table.dialect(), self.shortcuts.adds_key_later(&self.table));
+        let create_or_add = |sql| match layout.existing {
+            None => SqlAction::CreateTable { table: layout.table.clone(), sql },
+            Some(_) => SqlAction::execute(sql),
+        };
         let mut actions: Vec<_> =
-            layout.widened.iter().map(widen).chain(statements.into_iter().map(SqlAction::execute)).collect();
+            layout.widened.iter().map(widen).chain(statements.into_iter().map(create_or_add)).collect();
         if self.table.keeps_current_rows_apart() {
             actions.extend(self.alter_current());
         }
@@ -72,11 +76,9 @@ impl<'a> SqlTarget<'a> {
         let current = &self.table.current;
         let Some(old) = self.usable_current() else {
             let drop = self.old_current.as_ref().map(|old| statement::drop(dialect, &old.name));
-            return drop
-                .into_iter()
-                .chain([statement::create(dialect, current, true)])
-                .map(SqlAction::execute)
-                .collect();
+            let create =
+                SqlAction::CreateTable { table: current.clone(), sql: statement::create(dialect, current, true) };
+            return drop.map(SqlAction::execute).into_iter().chain([create]).collect();
         };
         let follow = |column: &Column| match old.column_for(&column.name) {
             None => Some(SqlAction::execute(statement::add_column(dialect, current, column))),

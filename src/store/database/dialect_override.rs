@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use super::changes::{Capture, ChangeLog};
-use super::{Access, Database, Destination, Identity, Store, Writer};
+use super::{Access, Catalog, Connection, Database, Destination, TableRules, Transactions, Writer};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::{hana::Hana, mssql::Mssql, mysql::Mysql, oracle::Oracle, postgres::Postgres, sqlite::Sqlite};
+use crate::store::Identity;
+use crate::store::changes::ChangeLog;
 use crate::value::batch::Consumer;
 use crate::value::{Column, Type};
 
@@ -25,6 +26,10 @@ pub enum DialectOverride {
 }
 
 impl DialectOverride {
+    pub(super) fn applied_to(self, real: Rc<dyn Database>) -> Rc<dyn Database> {
+        Rc::new(OverriddenDatabase { real, kind: self, dialect: self.dialect() })
+    }
+
     fn dialect(self) -> Box<dyn Dialect> {
         match self {
             DialectOverride::Postgres => Box::new(Postgres::default()),
@@ -38,25 +43,14 @@ impl DialectOverride {
     }
 }
 
-impl Store {
-    pub fn disguised(self, disguise: Option<DialectOverride>) -> Store {
-        match (self, disguise) {
-            (Store::Database(real), Some(kind)) => {
-                Store::Database(Rc::new(Disguised { real, kind, dialect: kind.dialect() }))
-            }
-            (store, _) => store,
-        }
-    }
-}
-
-struct Disguised {
+struct OverriddenDatabase {
     real: Rc<dyn Database>,
     kind: DialectOverride,
     dialect: Box<dyn Dialect>,
 }
 
-impl Disguised {
-    /// It keeps its type, so that the flow means what it did.
+impl OverriddenDatabase {
+    /// The column keeps its type, so that the flow means what it did.
     fn column(&self, column: Column, key_columns: usize) -> Column {
         match column.native_in(self.dialect.name()) {
             Some(_) => column,
@@ -69,7 +63,7 @@ fn only_explains<T>() -> Result<T> {
     Err(Error::internal("a database that poses as another was asked to work"))
 }
 
-impl Database for Disguised {
+impl Connection for OverriddenDatabase {
     fn dialect(&self) -> &dyn Dialect {
         &*self.dialect
     }
@@ -78,10 +72,24 @@ impl Database for Disguised {
         self.real.identity()
     }
 
-    fn undisguised(&self) -> Option<&dyn Database> {
-        Some(&*self.real)
+    fn execute(&self, _sql: &str) -> Result<u64> {
+        only_explains()
     }
 
+    fn run_script(&self, _sql: &str) -> Result<()> {
+        only_explains()
+    }
+
+    fn read(&self, _sql: &str, _columns: &[Column], _consumer: Consumer) -> Result<()> {
+        only_explains()
+    }
+
+    fn writer(&self, _destination: Destination) -> Result<Box<dyn Writer + '_>> {
+        only_explains()
+    }
+}
+
+impl Catalog for OverriddenDatabase {
     fn default_schemas(&self) -> Vec<String> {
         self.real.default_schemas()
     }
@@ -102,7 +110,7 @@ impl Database for Disguised {
         let row_version = match self.kind {
             _ if self.dialect.name() == self.real.dialect().name() => table.row_version.clone(),
             DialectOverride::Oracle if table.kind == TableKind::Stored => {
-                super::oracle::CATALOG.row_version(String::new())
+                crate::store::oracle::CATALOG.row_version(String::new())
             }
             _ => None,
         };
@@ -121,40 +129,18 @@ impl Database for Disguised {
         self.real.absence()
     }
 
-    fn can_stage(&self) -> bool {
-        self.kind != DialectOverride::Oracle && self.real.can_stage()
-    }
-
     fn use_schema(&self, schema: Option<&str>) -> Result<()> {
         self.real.use_schema(schema)
     }
+}
 
-    fn execute(&self, _sql: &str) -> Result<u64> {
-        only_explains()
+impl TableRules for OverriddenDatabase {
+    fn can_stage(&self) -> bool {
+        self.kind != DialectOverride::Oracle && self.real.can_stage()
     }
+}
 
-    fn run_script(&self, _sql: &str) -> Result<()> {
-        only_explains()
-    }
-
-    fn read(&self, _sql: &str, _columns: &[Column], _consumer: Consumer) -> Result<()> {
-        only_explains()
-    }
-
-    fn writer(&self, _destination: Destination) -> Result<Box<dyn Writer + '_>> {
-        only_explains()
-    }
-
-    fn change_log(&self) -> Option<&dyn ChangeLog> {
-        self.real
-            .change_log()
-            .filter(|_| !matches!(self.kind, DialectOverride::Sqlite | DialectOverride::Hana | DialectOverride::Oracle))
-    }
-
-    fn capture(&self, capture: &Capture) -> Vec<String> {
-        self.real.capture(&Capture { dialect: self.real.dialect(), ..*capture })
-    }
-
+impl Transactions for OverriddenDatabase {
     fn lock(&self, _name: &str) -> Result<()> {
         only_explains()
     }
@@ -169,5 +155,13 @@ impl Database for Disguised {
 
     fn release(&self) -> Result<()> {
         self.real.release()
+    }
+}
+
+impl Database for OverriddenDatabase {
+    fn change_log(&self) -> Option<&dyn ChangeLog> {
+        self.real
+            .change_log()
+            .filter(|_| !matches!(self.kind, DialectOverride::Sqlite | DialectOverride::Hana | DialectOverride::Oracle))
     }
 }

@@ -1,0 +1,57 @@
+//! How statements and rows reach a database.
+
+use arrow::array::RecordBatch;
+
+use crate::error::{Error, Result};
+use crate::plan::catalog::Table;
+use crate::sql::Dialect;
+use crate::store::Identity;
+use crate::value::Column;
+use crate::value::batch::Consumer;
+
+/// Takes the rows of one table. Dropping it without `finish` abandons them.
+pub trait Writer {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()>;
+
+    fn write_raw(&mut self, _bytes: bytes::Bytes) -> Result<()> {
+        Err(Error::internal("raw rows for a store that has no bulk format"))
+    }
+
+    /// Returns the number of rows written.
+    fn finish(self: Box<Self>) -> Result<u64>;
+}
+
+/// Where a [`Writer`]'s rows go.
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    pub table: &'a Table,
+    pub columns: &'a [Column],
+    /// This transaction created the table, so no other can see it yet.
+    pub is_new: bool,
+}
+
+pub trait Connection {
+    fn dialect(&self) -> &dyn Dialect;
+
+    fn identity(&self) -> &Identity;
+
+    /// Returns the number of rows that the statement changed.
+    fn execute(&self, sql: &str) -> Result<u64>;
+
+    /// Runs the statement that creates `table`. A scratch table lasts until the transaction is released.
+    fn create_table(&self, _table: &Table, sql: &str) -> Result<u64> {
+        self.execute(sql)
+    }
+
+    /// Runs a statement whose failure, which is the inner error, leaves the transaction usable.
+    fn attempt(&self, sql: &str) -> Result<Result<()>> {
+        Ok(self.execute(sql).map(drop))
+    }
+
+    /// Runs a user's statements, each of which commits.
+    fn run_script(&self, sql: &str) -> Result<()>;
+
+    fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()>;
+
+    fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>>;
+}

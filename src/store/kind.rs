@@ -1,0 +1,107 @@
+//! The one list of kinds of datastore, and what is known of each before it is opened.
+
+use std::rc::Rc;
+
+use super::database::DatabaseSource;
+use super::{
+    Database, DialectOverride, Settings, Source, address, file, hana, mssql, mysql, odata, oracle, postgres, sqlite,
+    trino,
+};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreKind {
+    Postgres,
+    Mysql,
+    Sqlite,
+    Hana,
+    Oracle,
+    Mssql,
+    Odbc,
+    Trino,
+    Files,
+    Odata,
+}
+
+impl StoreKind {
+    pub fn of(url: &str) -> Result<StoreKind> {
+        let scheme = url.split_once(':').map_or("", |(scheme, _)| scheme).to_ascii_lowercase();
+        match scheme.as_str() {
+            "postgres" | "postgresql" => Ok(StoreKind::Postgres),
+            "mysql" | "mariadb" => Ok(StoreKind::Mysql),
+            "sqlite" => Ok(StoreKind::Sqlite),
+            "hana" => Ok(StoreKind::Hana),
+            "oracle" => Ok(StoreKind::Oracle),
+            "mssql" | "sqlserver" => Ok(StoreKind::Mssql),
+            "odbc" => Ok(StoreKind::Odbc),
+            "trino" => Ok(StoreKind::Trino),
+            "file" => Ok(StoreKind::Files),
+            "odata+https" | "odata+http" => Ok(StoreKind::Odata),
+            _ => Err(Error::project("this is not the URL of a kind of datastore that downflow has").hint(
+                "start it with postgres://, mysql://, sqlite:, file:, hana://, oracle://, mssql://, odbc:, trino:// \
+                 or odata+https://",
+            )),
+        }
+    }
+
+    pub fn has_tables_option(self) -> bool {
+        self == StoreKind::Files
+    }
+
+    /// Whether a second load must wait for the first, even of another table.
+    pub fn has_one_writer(self) -> bool {
+        matches!(self, StoreKind::Sqlite | StoreKind::Files)
+    }
+
+    /// Whether `part` and `PART` are two tables, whatever its settings and its file system.
+    pub fn tells_case_apart(self) -> bool {
+        matches!(self, StoreKind::Postgres | StoreKind::Hana | StoreKind::Oracle)
+    }
+
+    /// Whether a cluster can read and fill it.
+    pub fn has_catalog_option(self) -> bool {
+        matches!(self, StoreKind::Postgres | StoreKind::Mysql)
+    }
+
+    pub fn can_be_engine(self) -> bool {
+        self == StoreKind::Trino
+    }
+
+    pub fn has_hash_option(self) -> bool {
+        self == StoreKind::Odbc
+    }
+
+    pub fn has_zero_dates(self) -> bool {
+        self == StoreKind::Mysql
+    }
+}
+
+pub fn open(settings: &Settings, dialect: Option<DialectOverride>) -> Result<Rc<dyn Source>> {
+    let path = || address::local_path(&settings.url).map(|path| settings.folder.join(path));
+    let database: Rc<dyn Database> = match StoreKind::of(&settings.url)? {
+        StoreKind::Files => {
+            return Ok(Rc::new(file::Files::new(path()?, settings.files.clone(), settings.spreadsheet_safe)));
+        }
+        StoreKind::Odata => return Ok(Rc::new(odata::Service::open(&settings.url)?)),
+        StoreKind::Postgres => Rc::new(postgres::PostgresConnection::open(settings)?),
+        StoreKind::Mysql => Rc::new(mysql::MysqlConnection::open(settings)?),
+        StoreKind::Sqlite => Rc::new(sqlite::SqliteConnection::open(path()?)?),
+        StoreKind::Hana => Rc::new(hana::HanaConnection::open(settings)?),
+        StoreKind::Oracle => Rc::new(oracle::OracleConnection::open(settings)?),
+        StoreKind::Mssql => Rc::new(mssql::MssqlConnection::open(settings)?),
+        StoreKind::Trino => Rc::new(trino::TrinoConnection::open(settings)?),
+        StoreKind::Odbc => address::check_attributes(&settings.url).and_then(|()| open_odbc(settings))?,
+    };
+    Ok(Rc::new(DatabaseSource::new(database, dialect)))
+}
+
+#[cfg(feature = "odbc")]
+fn open_odbc(settings: &Settings) -> Result<Rc<dyn Database>> {
+    Ok(Rc::new(super::odbc::OdbcConnection::open(settings)?))
+}
+
+#[cfg(not(feature = "odbc"))]
+fn open_odbc(_settings: &Settings) -> Result<Rc<dyn Database>> {
+    Err(Error::project("this build of downflow has no ODBC")
+        .hint("install unixODBC, and downflow with `--features odbc`"))
+}

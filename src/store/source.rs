@@ -1,0 +1,95 @@
+//! What every datastore offers, whether it is a database, a folder of files or a service.
+
+use std::path::PathBuf;
+
+use super::changes::ChangeLog;
+use super::file::Draft;
+use super::{Database, Identity, Writer};
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::plan::catalog::{Path, Table, TableName};
+use crate::sql::Rendered;
+use crate::value::Column;
+use crate::value::batch::Consumer;
+
+/// Gives the rows of a plan. Every source does that, and so does the engine.
+pub trait PlanReader {
+    fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()>;
+
+    /// Offers SQL, schemas and transactions.
+    fn database(&self) -> Option<&dyn Database> {
+        None
+    }
+}
+
+pub trait Source: PlanReader {
+    fn identity(&self) -> Identity;
+
+    /// Completes "the datastore is" in a message.
+    fn description(&self) -> &'static str;
+
+    /// Returns the table's name, unless that must be looked up in a database's schemas.
+    fn table_name(&self, _path: &Path) -> Option<TableName> {
+        None
+    }
+
+    /// Two names of one table have the same location.
+    fn location(&self, name: &TableName) -> String {
+        name.name.to_lowercase()
+    }
+
+    /// Lists the tables that a pattern can match, unless they must be listed from a database's schema.
+    fn named_tables(&self) -> Option<Vec<String>> {
+        None
+    }
+
+    fn describe(&self, name: &TableName) -> Result<Option<Table>>;
+
+    /// Returns the error for a table that is not there, unless a database's schemas must be searched for a hint.
+    fn missing(&self, _path: &Path, _name: &TableName) -> Option<Error> {
+        None
+    }
+
+    /// Declines a plan that `read` cannot run. Otherwise it returns the text that would be sent, if any is.
+    fn request(&self, datastore: &str, plan: &Plan) -> Rendered<Option<String>>;
+
+    /// Whether it can do more than give whole columns of one table.
+    fn computes(&self) -> bool {
+        true
+    }
+
+    /// Whether it finds the plan's rows by these columns, though it has no SQL.
+    fn finds_by(&self, _plan: &Plan, _key: &[usize]) -> bool {
+        false
+    }
+
+    /// Says why `delta: hash` cannot spare it any work. Only a source without SQL is asked.
+    fn why_read_whole(&self) -> &'static str {
+        "a file must be read whole"
+    }
+
+    /// Offers the database for reading its own records. Unlike `database`, this ignores `explain --dialect`.
+    fn connection(&self) -> Option<&dyn Database> {
+        None
+    }
+
+    fn file_writer(&self) -> Option<&dyn FileWriter> {
+        None
+    }
+
+    fn change_log(&self) -> Option<&dyn ChangeLog> {
+        None
+    }
+}
+
+/// The datastore takes files as targets.
+pub trait FileWriter {
+    /// Returns the one file that a target names.
+    fn target_path(&self, name: &TableName) -> Result<PathBuf>;
+
+    /// Whether a target's file is there. Its name is never a pattern, even with brackets in it.
+    fn has_target(&self, name: &TableName) -> Result<bool>;
+
+    /// Starts a new version of a file. With `append`, it starts with the file's rows, whose columns are `columns`.
+    fn draft(&self, name: &TableName, columns: &[Column], append: bool) -> Result<(Draft, Box<dyn Writer>)>;
+}
