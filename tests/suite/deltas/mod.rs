@@ -10,7 +10,7 @@ mod log_tables;
 mod own_servers;
 mod production;
 mod proofs;
-mod roll_calls;
+mod key_bitmaps;
 mod shortcuts;
 mod snapshots;
 mod streams;

@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::support::{Db, Kind, Project, assert_same_rows, between};
 
-const ROLL_CALL: &str = "a bit for each key";
+const KEY_BITMAP: &str = "a bit for each key";
 
 /// 12,000 rows, from the key `first` on.
 fn create(src: &Db, key_type: &str, first: i64) {
@@ -40,7 +40,7 @@ fn random_changes_are_found_wherever_the_keys_lie() {
                     });
                 }
                 src.execute("vacuum freeze t");
-                project.succeeds(&["explain"]).says(ROLL_CALL);
+                project.succeeds(&["explain"]).says(KEY_BITMAP);
                 let outcome = project.run_with(&[]);
                 assert_eq!(outcome.rows_read(), outcome.changes().0 + outcome.changes().1);
                 assert_same_rows(dst.all("copy"), src.rows("select n * 2, id from t where n % 7 <> 3"));
@@ -92,7 +92,7 @@ fn a_transaction_that_outlasts_loads_is_found_once_it_commits() {
         assert_eq!([project.run(), project.run()], [(0, 1, 0), (0, 0, 0)]);
         slow.execute("commit");
         undone.execute("rollback");
-        project.succeeds(&["explain"]).says(ROLL_CALL);
+        project.succeeds(&["explain"]).says(KEY_BITMAP);
         assert_eq!(project.run(), (0, 2, 0));
         assert_same_rows(dst.all("copy"), src.all("t"));
     });
@@ -108,7 +108,7 @@ fn rows_come_and_go_by_the_time_alone() {
         project.query("copy", "dst.copy", sql, "");
         project.run();
         src.execute("update t set due = now() + interval '1 second' where id < 3");
-        project.succeeds(&["explain"]).says(ROLL_CALL);
+        project.succeeds(&["explain"]).says(KEY_BITMAP);
         project.run();
         src.execute("select pg_sleep_until(max(due)) from t");
         project.run();
@@ -146,7 +146,7 @@ fn changes_that_write_no_row_are_found() {
                 let expected = src.connect_again().rows(&sql.replace("src.", ""));
                 assert_same_rows(dst.all(&format!("q{number}")), expected);
             }
-            project.succeeds(&["explain", "q0"]).says(ROLL_CALL);
+            project.succeeds(&["explain", "q0"]).says(KEY_BITMAP);
         }
     });
 }
