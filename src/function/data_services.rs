@@ -12,8 +12,8 @@ pub fn define(library: &mut Library) {
     checks(library);
 }
 
-/// One character that stands for itself in a regular expression, inside brackets or out.
-fn plain(character: char) -> String {
+/// Escapes a character so that it stands for itself in a regular expression, inside brackets or out.
+fn escaped(character: char) -> String {
     if character.is_ascii_punctuation() { format!("\\{character}") } else { character.into() }
 }
 
@@ -30,7 +30,7 @@ fn on_text(library: &mut Library) {
     library.formula_of("word_ext(text, integer, text) text", |constants| {
         let separators = constants.get(2)?;
         let first = separators.chars().next().ok_or_else(|| Error::project("word_ext needs at least one separator"))?;
-        let runs = quote(&format!("[{}]+", separators.chars().map(plain).join("")));
+        let runs = quote(&format!("[{}]+", separators.chars().map(escaped).join("")));
         let one = quote(&first.to_string());
         let replacement = quote(&first.to_string().replace('\\', r"\\"));
         let words = format!("btrim(regexp_replace(a, {runs}, {replacement}, 'g'), {one})");
@@ -69,7 +69,7 @@ fn on_dates(library: &mut Library) {
     library.formula_of("date_diff(timestamptz, timestamptz, text) bigint", date_diff);
 }
 
-/// Whole units from `a` to `b`.
+/// Writes the formula that counts whole units from `a` to `b`.
 fn date_diff(constants: &Constants) -> Result<String> {
     let seconds = |unit: u32| format!("div(extract(epoch from b) - extract(epoch from a), {unit})");
     let within_month = |side| format!("extract(epoch from {side}) - extract(epoch from date_trunc('month', {side}))");
@@ -95,7 +95,7 @@ fn date_diff(constants: &Constants) -> Result<String> {
     })
 }
 
-/// Each gives 1 or 0, as in Data Services; the binder also takes that as a condition.
+/// Each check gives 1 or 0, as in Data Services. The binder also takes that as a condition.
 fn checks(library: &mut Library) {
     library.formula_of("match_pattern(text, text) integer", |constants| {
         Ok(format!("a ~ {}", quote(&wildcards(constants.get(1)?))))
@@ -119,12 +119,12 @@ fn wildcards(pattern: &str) -> String {
     let mut in_set = false;
     while let Some(character) = rest.next() {
         out += &match character {
-            '\\' => plain(rest.next().unwrap_or('\\')),
+            '\\' => escaped(rest.next().unwrap_or('\\')),
             ']' | '-' if in_set => {
                 in_set = character == '-';
                 character.into()
             }
-            _ if in_set => plain(character),
+            _ if in_set => escaped(character),
             '[' => {
                 in_set = true;
                 rest.next_if_eq(&'!').map_or("[", |_| "[^").into()
@@ -134,13 +134,13 @@ fn wildcards(pattern: &str) -> String {
             '9' => "[0-9]".into(),
             '?' => ".".into(),
             '*' => ".*".into(),
-            _ => plain(character),
+            _ => escaped(character),
         };
     }
     out + "$"
 }
 
-/// The format only tells the separators: `#,###.##` or `#.###,##`.
+/// The format serves only to show the separators, as in `#,###.##` or `#.###,##`.
 fn valid_number(kind: &str, format: &str) -> String {
     let marks: Vec<char> = format.chars().filter(|mark| ".,".contains(*mark)).dedup().collect();
     let (group, point) = match (kind, marks.as_slice()) {
@@ -176,7 +176,7 @@ fn valid_moment(format: &str) -> Result<String> {
         let name = match piece {
             Piece::Field { name, .. } => name,
             Piece::Plain(text) => {
-                pattern.extend(text.chars().map(plain));
+                pattern.extend(text.chars().map(escaped));
                 position += text.chars().count();
                 continue;
             }

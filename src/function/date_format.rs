@@ -158,7 +158,7 @@ fn parse(text: &str, format: &str) -> Result<i64> {
         .ok_or_else(|| Error::run(format!("{} is not a date in the format {}", quoted(text), quoted(format))))
 }
 
-/// As lenient as PostgreSQL: any separator stands for any other, and fields that are missing at the end are 1 or 0.
+/// Reads as leniently as PostgreSQL: any separator stands for any other, and fields missing at the end are 1 or 0.
 fn read(text: &str, pieces: &[Piece]) -> Option<i64> {
     let mut year = 0;
     let mut month = 1;

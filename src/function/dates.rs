@@ -31,7 +31,7 @@ pub fn define(library: &mut Library) {
         library.formula(&format!("age({ty}) interval"), "age(current_date, a)");
         library.formula(&format!("date({ty}) date"), "cast(a as date)");
         for (unit, half) in [("second", SECOND / 2), ("millisecond", 500)] {
-            // A half goes away from the start of 2000.
+            // A half is rounded away from the start of 2000, as in PostgreSQL.
             let sql = format!(
                 "date_trunc('{unit}', case when a < '2000-01-01' then a + interval '{} us' else a + interval '{half} us' end)",
                 half - 1
@@ -215,7 +215,7 @@ fn truncate(unit: &str, micros: i64) -> Result<i64> {
     })
 }
 
-/// Whole months first; a borrowed month has the length of the earlier date's.
+/// Counts whole months first. A borrowed month has the length of the earlier date's.
 fn age(later: i64, earlier: i64) -> Result<Interval> {
     if later < earlier {
         return age(earlier, later)?.negated();

@@ -9,7 +9,7 @@ use crate::value::{Type, cast, order};
 const TYPES: &str =
     "boolean smallint integer bigint numeric real double text bytea date time timestamp timestamptz interval uuid";
 
-/// The kernel that converts between two types, leaving `to`'s bounds aside.
+/// Finds the kernel that converts between two types, leaving `to`'s bounds aside.
 pub fn cast_function(from: &Type, to: &Type) -> Option<&'static Function> {
     super::named(&format!("{}_to_{}", from.word(), to.word())).next()
 }

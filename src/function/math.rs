@@ -78,7 +78,7 @@ fn rounding(library: &mut Library) {
         .kernel("trim_scale(numeric) numeric", |args| Ok(decimal::with_places(args[0].text()?, 0).into_owned().into()));
 }
 
-fn unless_zero(value: f64) -> f64 {
+fn nan_if_zero(value: f64) -> f64 {
     if value == 0.0 { f64::NAN } else { value }
 }
 
@@ -86,13 +86,13 @@ fn power(base: f64, exponent: f64) -> f64 {
     if base == 0.0 && exponent < 0.0 { f64::NAN } else { base.powf(exponent) }
 }
 
-/// On decimals these go through floats, so they are right to 15 digits; whole powers are exact to 16 places.
+/// Powers of decimals go through floats, so they are right to 15 digits. Whole powers are exact to 16 places.
 fn powers(library: &mut Library) {
     let functions: [(&str, OnFloat); 4] = [
         ("sqrt", f64::sqrt),
         ("exp", f64::exp),
-        ("ln", |value| unless_zero(value).ln()),
-        ("log", |value| unless_zero(value).log10()),
+        ("ln", |value| nan_if_zero(value).ln()),
+        ("log", |value| nan_if_zero(value).log10()),
     ];
     for (name, apply) in functions {
         let on_float = move |value| in_domain(name, &[value], apply(value));

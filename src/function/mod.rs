@@ -25,7 +25,7 @@ pub use internal::cast_function;
 use crate::error::Result;
 use crate::value::{Owned, Type, Value};
 
-/// Never sees a NULL: any NULL argument gives NULL.
+/// A kernel never sees a NULL, since any NULL argument gives NULL.
 type Kernel = Box<dyn Fn(&[Value]) -> Result<Owned> + Send + Sync>;
 
 /// Writes SQL over the arguments `a`, `b`, `c` and `d`, given the text of those that are constants.
@@ -52,14 +52,14 @@ pub struct Function {
     pub params: Vec<Type>,
     pub returns: Type,
     pub body: Body,
-    /// Its name in SQLite and the local engine, which have no overloading.
+    /// The function's name in SQLite and the local engine, which have no overloading.
     pub id: String,
     /// Whether users call it by name, unlike an operator or a helper of the dialects.
     pub public: bool,
 }
 
 impl Function {
-    /// Dialects' tables use this, or the bare name for all overloads.
+    /// Returns `name(type, type)`. Dialects find a spelling by this, or by the bare name for all overloads.
     pub fn signature(&self) -> String {
         format!("{}({})", self.name, self.params.iter().map(Type::word).join(", "))
     }
@@ -185,7 +185,7 @@ pub fn resolve(name: &str, args: &[Type]) -> Option<&'static Function> {
         .map(|(_, best)| best)
 }
 
-/// The call's type, with a decimal's scale where the arguments' scales and constants fix it.
+/// Returns the call's type, with a decimal's scale where the arguments' scales and constants fix it.
 pub fn result_type(function: &Function, args: &[Type], constants: &[Option<&Owned>]) -> Type {
     if !function.returns.is_decimal() {
         return function.returns.clone();
@@ -202,7 +202,7 @@ pub fn result_type(function: &Function, args: &[Type], constants: &[Option<&Owne
     Type::Decimal { precision: None, scale: scale() }
 }
 
-/// A constant as SQL text, for formulas.
+/// Quotes a constant for the SQL of a formula.
 fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

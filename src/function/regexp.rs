@@ -37,7 +37,7 @@ pub(super) fn define(library: &mut Library) {
 /// A pattern in the syntax that Rust's `regex`, PCRE and ICU share.
 pub struct Portable {
     pub text: String,
-    /// Those engines take the first alternative that fits, not the longest.
+    /// The pattern has alternatives, of which those engines take the first that fits and not the longest.
     pub has_choice: bool,
     pub has_groups: bool,
     is_lazy: bool,
@@ -59,7 +59,7 @@ fn class_members(name: &str) -> Option<&'static str> {
     })
 }
 
-/// `None` for what only PostgreSQL's engine has, such as back references and lookaround.
+/// Returns `None` for what only PostgreSQL's engine has, such as back references and lookaround.
 pub fn portable(pattern: &str) -> Option<Portable> {
     let mut out = Portable { text: String::new(), has_choice: false, has_groups: false, is_lazy: false };
     let mut rest = pattern.chars();
@@ -112,7 +112,7 @@ pub fn portable(pattern: &str) -> Option<Portable> {
 
 struct RegexPattern {
     first: Regex,
-    /// Matches a whole text; set where the first match found may not be the longest.
+    /// The pattern tied to the text's end. It is present where the first match found may not be the longest.
     whole: Option<Regex>,
 }
 
@@ -148,7 +148,7 @@ impl RegexPattern {
         Ok(RegexPattern { first: build("", "")?, whole })
     }
 
-    /// The leftmost match at or after `from`, and where it starts.
+    /// Returns the leftmost match at or after `from`, and where it starts.
     fn find<'a>(&self, text: &'a str, from: usize) -> Option<(usize, Captures<'a>)> {
         let first = self.first.captures_at(text, from)?;
         let found = first.get_match();

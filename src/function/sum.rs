@@ -12,7 +12,7 @@ pub struct Sum {
     count: i64,
     finite: BigDecimal,
     /// How many times NaN, Infinity and -Infinity came.
-    special: [i64; 3],
+    non_finite: [i64; 3],
     interval: Option<Interval>,
 }
 
@@ -36,9 +36,9 @@ impl Sum {
                 let signed = if sign < 0 { interval.negated()? } else { interval };
                 self.interval = Some(signed.plus(self.interval.unwrap_or_default())?);
             }
-            "NaN" => self.special[0] += sign,
-            "Infinity" => self.special[1] += sign,
-            "-Infinity" => self.special[2] += sign,
+            "NaN" => self.non_finite[0] += sign,
+            "Infinity" => self.non_finite[1] += sign,
+            "-Infinity" => self.non_finite[2] += sign,
             text => {
                 let number = decimal::number(text)?;
                 self.finite = decimal::add(std::mem::take(&mut self.finite), if sign < 0 { -number } else { number })?;
@@ -48,7 +48,7 @@ impl Sum {
     }
 
     pub fn total(&self) -> Owned {
-        match (self.interval, self.special.map(|count| count > 0)) {
+        match (self.interval, self.non_finite.map(|count| count > 0)) {
             _ if self.count == 0 => Value::Null,
             (Some(interval), _) => interval.to_string().into(),
             (_, [true, ..] | [_, true, true]) => "NaN".into(),

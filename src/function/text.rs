@@ -52,7 +52,7 @@ fn measuring(library: &mut Library) {
     });
 }
 
-/// The characters from `start` up to `end`, counted from 0.
+/// Returns the characters from `start` up to `end`, counted from 0.
 fn slice(text: &str, start: i64, end: i64) -> Result<Owned> {
     let start = start.max(0) as usize;
     let end = end.max(0) as usize;

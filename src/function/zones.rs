@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::value::time::{self, DAY, HOUR, MINUTE, SECOND};
 use crate::value::{Owned, Value};
 
-/// Minutes east of UTC. An abbreviation has no summer time, even where a zone of the same name has, such as CET.
+/// Each group has its minutes east of UTC. An abbreviation has no summer time, even where its zone has, such as CET.
 #[rustfmt::skip]
 const ABBREVIATIONS: &[(i64, &[&str])] = &[
     (-600, &["HST"]), (-540, &["AKST"]), (-480, &["AKDT", "PST"]), (-420, &["MST", "PDT"]), (-360, &["CST", "MDT"]),

@@ -3,13 +3,13 @@
 use itertools::Itertools;
 
 use super::dialect::{Argument, Feature};
-use super::fragment::{BREAK, Binding, Sql, indented};
+use super::fragment::{BREAK, Binding, Constant, Sql, indented};
 use super::writer::QueryWriter;
 use super::{Declined, Rendered, emulate};
 use crate::plan::{Comparison, Expr, Op, Plan, Subquery};
 use crate::value::{Type, Value, order};
 
-/// How much longer than its own parts need a copied value may be.
+/// A copied value may be this many bytes longer than `BYTES_A_PART` for each of its parts.
 const LONGEST_COPY: usize = 20_000;
 const BYTES_A_PART: usize = 50;
 
@@ -17,7 +17,7 @@ fn may_fail(expr: &Expr) -> bool {
     expr.any(&|part| matches!(part.op, Op::Call(_) | Op::Cast { implicit: false }))
 }
 
-/// Whether it is written as a condition. Any other boolean is written as a value.
+/// Whether the expression is written as a condition. Any other boolean is written as a value.
 fn is_test(expr: &Expr) -> bool {
     match &expr.op {
         Op::Compare(_) | Op::And | Op::Or | Op::Not | Op::IsNull | Op::InList | Op::InKeys(_) => true,
@@ -39,7 +39,7 @@ impl QueryWriter<'_> {
         exprs.iter().map(|expr| self.expr(expr)).collect()
     }
 
-    /// Columns of a result, whose types no context implies.
+    /// Writes the columns of a result. No context implies their types, so their implicit casts are written out.
     pub fn outputs(&mut self, exprs: &[Expr]) -> Rendered<Vec<Sql>> {
         let output = |expr: &Expr| match expr.op {
             Op::Cast { implicit: true } => self.expr(&Expr { op: Op::Cast { implicit: false }, ..expr.clone() }),
@@ -52,7 +52,7 @@ impl QueryWriter<'_> {
         exprs.iter().map(|expr| self.dialect.equatable(self.expr(expr)?, &expr.ty)).collect()
     }
 
-    /// The parts of an AND. Where all would be evaluated for every row, one that may fail waits for those before it.
+    /// Writes the parts of an AND. Without short circuits, a part that may fail is guarded by those before it.
     pub fn conditions(&mut self, predicate: &Expr) -> Rendered<Vec<Sql>> {
         let parts = predicate.clone().conjuncts();
         let mut written = self.tests(&parts)?;
@@ -74,7 +74,7 @@ impl QueryWriter<'_> {
         Ok(written)
     }
 
-    /// A constant needs no cast beside a value of its own type.
+    /// Writes values that stand side by side. A constant needs no cast beside a value of its own type.
     fn peers<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr> + Clone) -> Rendered<Vec<Sql>> {
         let typed =
             exprs.clone().into_iter().map(Expr::without_implicit_casts).filter(|expr| expr.constant().is_none());
@@ -175,7 +175,7 @@ impl QueryWriter<'_> {
         }
     }
 
-    /// Writes a named value wherever it is read. That is left only where no column can hold it.
+    /// Copies a named value to each place that reads it. Such values remain only where no column can hold them.
     fn with_copies(&mut self, name: u32, value: &Expr, body: &Expr) -> Rendered {
         let longest = LONGEST_COPY + BYTES_A_PART * value.full_size();
         let value = self.expr(value)?;
@@ -195,12 +195,12 @@ impl QueryWriter<'_> {
     fn case(&mut self, args: &[Expr]) -> Rendered {
         let conditions: Vec<Sql> = args.chunks_exact(2).map(|branch| self.test(&branch[0])).try_collect()?;
         let mut values = self.peers(args.iter().skip(1).step_by(2).chain(args.last()))?;
-        let default = values.pop().map(|default| format!("ELSE {default}")).filter(|default| default != "ELSE NULL");
+        let default = values.pop().filter(|default| default.constant != Some(Constant::Null));
         let mut lines = conditions
             .iter()
             .zip(values)
             .map(|(condition, value)| format!("WHEN {condition} THEN {value}"))
-            .chain(default);
+            .chain(default.map(|default| format!("ELSE {default}")));
         Ok(Sql::atom(match args.len() {
             ..=3 => format!("CASE {} END", lines.join(" ")),
             _ => format!("CASE{}{BREAK}END", indented(&lines.join(BREAK))),
@@ -219,10 +219,7 @@ impl QueryWriter<'_> {
             }
             Subquery::Any(comparison) => comparison,
         };
-        let form = |value: Sql, ty: &Type| match comparison.is_ordering() {
-            true => dialect.orderable(value, ty),
-            false => dialect.equatable(value, &ty.unbounded()),
-        };
+        let form = |value: Sql, ty: &Type| dialect.operand(comparison, value, ty);
         let row: Vec<Sql> = args.iter().map(|arg| form(self.expr(arg)?, &arg.ty)).try_collect()?;
         let rows = self.subquery(kind, plan, &|value, field| form(value, &field.column.ty))?;
         let test = match comparison {

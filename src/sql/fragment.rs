@@ -29,7 +29,7 @@ pub fn bracketed(sql: &str) -> String {
     format!("({}{BREAK})", indented(sql))
 }
 
-/// Stays on its line while it is short.
+/// Joins the items, on one line while the list is short and else on a line each.
 pub fn list(items: &[String], separator: &str) -> String {
     if items.iter().map(|item| item.len() + 2).sum::<usize>() <= 90 && !items.iter().any(|item| item.contains(BREAK)) {
         format!(" {}", items.join(&format!("{separator} ")))
@@ -54,12 +54,22 @@ pub enum Binding {
     Atom,
 }
 
+/// The constants that some dialects treat apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Constant {
+    /// A NULL without a cast.
+    Null,
+    /// SQL Server's `N'...'`.
+    UnicodeText,
+}
+
 #[derive(Clone, Debug)]
 pub struct Sql {
     pub text: String,
     pub binding: Binding,
-    /// For a stored column that had to be wrapped to mean the right thing: its bare form, which indexes know.
+    /// If this wraps a stored column to give it the right meaning, the column and its bare form, which indexes know.
     pub bare: Option<Arc<(String, Column)>>,
+    pub constant: Option<Constant>,
 }
 
 impl fmt::Display for Sql {
@@ -70,7 +80,7 @@ impl fmt::Display for Sql {
 
 impl Sql {
     pub fn new(text: impl Into<String>, binding: Binding) -> Sql {
-        Sql { text: text.into(), binding, bare: None }
+        Sql { text: text.into(), binding, bare: None, constant: None }
     }
 
     pub fn atom(text: impl Into<String>) -> Sql {
@@ -78,7 +88,7 @@ impl Sql {
     }
 
     pub fn null() -> Sql {
-        Sql::atom("NULL")
+        Sql { constant: Some(Constant::Null), ..Sql::atom("NULL") }
     }
 
     pub fn number(text: impl ToString) -> Sql {
@@ -151,7 +161,7 @@ impl Sql {
         Sql::chain(parts, "AND", Binding::And)
     }
 
-    /// One value, or several in brackets.
+    /// Writes one value as it is, and several in brackets.
     pub fn row(parts: &[Sql]) -> Sql {
         if let [only] = parts { only.clone() } else { Sql::call("", parts) }
     }

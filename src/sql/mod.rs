@@ -56,7 +56,7 @@ impl From<Error> for Declined {
     }
 }
 
-/// A SELECT whose rows downflow reads.
+/// Writes a SELECT whose rows downflow reads.
 pub fn query(dialect: &dyn Dialect, plan: &Plan) -> Rendered<String> {
     write(dialect, plan, RowDestination::Read).map(|written| fragment::finish(written.parts.concat()))
 }
@@ -72,8 +72,8 @@ pub fn engine_query(plan: &Plan) -> Rendered<EngineQuery> {
     Ok(EngineQuery { sql: fragment::finish(written.parts.concat()), must_stay_nested: written.has_repeats })
 }
 
-/// A SELECT whose rows go into these columns of the same database, after any WITH clause. Its lines are not
-/// finished yet.
+/// Writes a SELECT whose rows go into these columns of the same database. Returns any WITH clause and the SELECT,
+/// whose line breaks still await `finish`.
 fn query_into(dialect: &dyn Dialect, plan: &Plan, columns: &[Column]) -> Rendered<[String; 2]> {
     write(dialect, plan, RowDestination::Into(columns)).map(|written| written.parts)
 }

@@ -44,9 +44,9 @@ const WINDOWS: &str = "row_number() over w; rank() over w; dense_rank() over w; 
     gen_row_num_by_group(a)";
 
 /// A project without datastores, variables or functions.
-struct Bare(IndexMap<String, Result<FunctionDefinition>>);
+struct EmptyProject(IndexMap<String, Result<FunctionDefinition>>);
 
-impl NameResolver for Bare {
+impl NameResolver for EmptyProject {
     fn datastores(&self) -> Vec<String> {
         vec![]
     }
@@ -73,26 +73,27 @@ impl NameResolver for Bare {
 }
 
 fn bound(text: String) -> Result<Plan> {
-    let catalog = Bare(IndexMap::new());
+    let catalog = EmptyProject(IndexMap::new());
     Binder::new(&catalog, None, 0).step("call", &SqlText { text, span: None }, None, None).map(rules::simplify)
 }
 
-/// One cell for each database. `general` has columns for all its arguments, if the function allows that.
+/// Writes a cell for each database. `general` has columns for all its arguments, if the function allows that.
 fn cells(general: Option<Plan>, with_constants: Plan) -> String {
     let mariadb = Mysql { is_mariadb: true, ..Mysql::default() };
     let dialects: [&dyn Dialect; 8] =
         [&Postgres::default(), &mariadb, &Mysql::default(), &Sqlite, &Trino::default(), &Hana, &Oracle, &Mssql];
     super::query(&Local, &with_constants).unwrap();
+    let takes_interval = with_constants.any_expr(|expr| expr.args.iter().any(|arg| arg.ty == Type::Interval));
     let cell = |dialect: &dyn Dialect| match super::query(dialect, &with_constants) {
         _ if general.as_ref().is_some_and(|plan| super::query(dialect, plan).is_ok()) => "pushed",
         Ok(_) => "with constants",
-        Err(declined) if declined.reason.contains("interval") => "no: intervals",
+        Err(_) if takes_interval => "no: intervals",
         Err(_) => "no: inexact",
     };
     dialects.map(cell).join(" | ")
 }
 
-/// A typical constant for an argument that often is one.
+/// Returns a typical constant for an argument that users often give as one.
 fn constant(function: &Function, position: usize) -> Option<&'static str> {
     let name = function.name.as_str();
     Some(match (&function.params[position], position) {

@@ -22,7 +22,7 @@ pub struct Select {
     /// Whether `from` is, or holds, a join.
     pub is_join: bool,
     pub conditions: Vec<Sql>,
-    /// Present for every aggregate, also one without keys.
+    /// The keys of GROUP BY. An aggregate without keys has an empty list, and any other SELECT has `None`.
     pub groups: Option<Vec<String>>,
     pub having: Vec<Sql>,
     pub distinct: bool,

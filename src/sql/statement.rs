@@ -27,7 +27,7 @@ fn declaration(declared: &Column) -> &str {
     declared.native.as_ref().map_or("", |native| &native.declaration)
 }
 
-/// A table's key is left to `add_key` unless `with_key`. A scratch table's only speeds up joins.
+/// Leaves the primary key to `add_key` unless `with_key`. A scratch table's key only speeds up joins.
 pub fn create(dialect: &dyn Dialect, table: &Table, with_key: bool) -> String {
     create_with_unique(dialect, table, with_key, &[])
 }
@@ -70,7 +70,7 @@ pub fn delete_all(dialect: &dyn Dialect, table: &Table) -> String {
 /// The entries of a log table that one reader is done with.
 pub struct ReadEntries<'a> {
     pub number: &'a Column,
-    /// Without it, the reader still needs every entry.
+    /// The reader is done with the entries below this number. With `None`, it still needs every entry.
     pub below: Option<i64>,
     pub except: Vec<RangeInclusive<i64>>,
 }
@@ -85,7 +85,7 @@ pub fn delete_read(dialect: &dyn Dialect, log: &Table, readers: &[ReadEntries]) 
     format!("{} WHERE {}", delete_all(dialect, log), readers.iter().map(is_read).join(" AND "))
 }
 
-/// It needs `Feature::ParallelCreate`.
+/// Gathers a table's statistics. Only a dialect with `Feature::ParallelCreate` takes this statement.
 pub fn analyze(dialect: &dyn Dialect, table: &Table) -> String {
     format!("ANALYZE {}", dialect.table(table))
 }
@@ -100,7 +100,7 @@ impl std::fmt::Display for RowsOf {
     }
 }
 
-/// The table's rows, or only those in which `flag` is true.
+/// Picks the table's rows, or only those in which `flag` is true.
 pub fn all_rows(dialect: &dyn Dialect, table: &Table, flag: Option<&Column>) -> RowsOf {
     let filter = flag.map(|flag| format!(" WHERE {} = {}", dialect.quote(&flag.name), dialect.grammar().boolean(true)));
     RowsOf(format!("FROM {}{}", dialect.table(table), filter.unwrap_or_default()))
@@ -110,7 +110,7 @@ pub fn count(rows: &RowsOf) -> String {
     format!("SELECT count(*) {rows}")
 }
 
-/// Gives 1 if there is any row.
+/// Writes a query that gives 1 if there is any row.
 pub fn any_row(dialect: &dyn Dialect, rows: &RowsOf) -> Rendered<String> {
     Ok(format!("SELECT 1 {rows} {}", dialect.limit(Some(1), 0, false)?))
 }
@@ -138,7 +138,7 @@ pub fn insert(dialect: &dyn Dialect, table: &Table, columns: &[Column], rows: &P
     insert_query(dialect, "", table, columns, rows)
 }
 
-/// An insert after which the transaction leaves the table alone, unless it is a scratch table or a foreign key reads it.
+/// Writes an insert after which the transaction leaves the table alone, unless it is scratch or a foreign key reads it.
 pub fn load(dialect: &dyn Dialect, table: &Table, columns: &[Column], rows: &Plan) -> Rendered<String> {
     let is_last_use = table.kind != TableKind::Scratch && table.referenced_by.is_empty();
     insert_query(dialect, if is_last_use { dialect.grammar().load_hint } else { "" }, table, columns, rows)
@@ -206,7 +206,7 @@ impl Merge<'_> {
         Sql::all(&self.key.iter().map(same).collect_vec())
     }
 
-    /// A subquery over the rows of `table` that have the key of the row outside it.
+    /// Writes a subquery over the rows of `table` that have the key of the row outside it.
     fn matching(&self, value: &Sql, table: &Table, alias: &str, conditions: &[Sql]) -> Sql {
         Sql::atom(format!(
             "(SELECT {value} FROM {} WHERE {})",
@@ -215,7 +215,7 @@ impl Merge<'_> {
         ))
     }
 
-    /// `value` for the old rows that have the new row's key.
+    /// Writes a subquery that gives `value` for the old rows that have the new row's key.
     fn of_old_rows(&self, value: &Sql, conditions: &[Sql]) -> Sql {
         self.matching(value, self.target, OLD, conditions)
     }
@@ -224,7 +224,7 @@ impl Merge<'_> {
         self.of_old_rows(&Sql::call("max", [self.column(OLD, column)]), &[])
     }
 
-    /// The new row has no old one that meets `conditions`.
+    /// Tests that the new row has no old one that meets `conditions`.
     pub fn lacks_old(&self, conditions: &[Sql]) -> Sql {
         not(&Sql::atom(format!("EXISTS {}", self.of_old_rows(&Sql::number(1), conditions))))
     }
@@ -329,7 +329,7 @@ impl Merge<'_> {
         Sql::row(&self.key.iter().map(|column| self.column(OLD, column)).collect_vec()).test(format!("IN ({select})"))
     }
 
-    /// The old rows whose key is in a row of `table` that meets `conditions`.
+    /// Picks the old rows whose key is in a row of `table` that meets `conditions`.
     pub fn is_among(&self, table: &Table, conditions: &[Sql]) -> Sql {
         if !self.dialect.grammar().has_row_values {
             return self.is_in(table, conditions);
@@ -350,7 +350,7 @@ impl Merge<'_> {
         ))
     }
 
-    /// The old rows that have no new one: all such, or those whose key is in `among`.
+    /// Picks the old rows that have no new one. With `among`, it picks only those whose key is in that table.
     pub fn is_gone(&self, among: Option<&Table>) -> Sql {
         let Some(keys) = among else { return not(&self.is_in(self.rows, &[])) };
         // Sifting the keys first spares a search of the target for each that is still there.
@@ -389,9 +389,9 @@ pub fn not(condition: &Sql) -> Sql {
 pub enum InsertedRows {
     New,
     Old,
-    /// New ones, each with its old one.
+    /// The new rows, each joined to its old one.
     Matched,
-    /// New ones that have no old one.
+    /// The new rows that have no old one.
     Missing,
 }
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Rendered;
-use super::dialect::Feature;
+use super::dialect::{AggregateCall, Feature};
 use super::fragment::Sql;
 use super::writer::QueryWriter;
 use crate::plan::{Aggregate, Bound, Direction, Expr, Frame, FrameUnit, Ranked, Window, WindowFunction};
@@ -14,13 +14,13 @@ impl QueryWriter<'_> {
         self.dialect.sorted_by(self.expr(key)?, &key.ty, direction)
     }
 
-    /// What GROUP BY or PARTITION BY lists for these keys, which are written as `written`.
+    /// Returns what GROUP BY or PARTITION BY lists for these keys, which are written as `written`.
     pub fn with_tie_breakers(&self, keys: &[Expr], written: &[Sql]) -> Vec<Sql> {
         let tie_breakers = keys.iter().zip(written).filter_map(|(key, sql)| self.dialect.tie_breaker(sql, &key.ty));
         written.iter().cloned().chain(tie_breakers).collect()
     }
 
-    /// Constants order nothing, and some databases would read them as positions.
+    /// Leaves constants out, since they order nothing and some databases would read them as positions.
     fn order_by(&mut self, keys: &[Expr], directions: &[Direction]) -> Rendered<String> {
         let keys = keys.iter().zip(directions).filter(|(key, _)| key.constant().is_none());
         let keys: Vec<String> = keys.map(|(key, direction)| self.sort_key(key, *direction)).try_collect()?;
@@ -56,11 +56,8 @@ impl QueryWriter<'_> {
                 _ => self.dialect.orderable(first.sql.clone(), &first.expr.ty)?,
             };
         }
-        let before = if distinct { "DISTINCT " } else { "" };
-        let after = self.order_by(keys, order)?;
-        let written = self.dialect.aggregate(function, &args, &call.ty, &|name, args, last| {
-            Sql::atom(format!("{name}({before}{}{after}{last})", args.iter().join(", ")))
-        })?;
+        let form = AggregateCall { is_distinct: distinct, order: &self.order_by(keys, order)?, over: "" };
+        let written = self.dialect.aggregate(function, &args, &call.ty, form)?;
         Ok(if distinct && !order.is_empty() { self.dialect.after_ordering(written, &call.ty) } else { written })
     }
 
@@ -89,18 +86,16 @@ impl QueryWriter<'_> {
                 _ => {}
             }
         }
-        let over = |name: &str, args: &[Sql], last: &str| {
-            Sql::atom(format!("{name}({}{last}) OVER ({})", args.iter().join(", "), spec.trim_start()))
-        };
+        let form = AggregateCall { is_distinct: false, order: "", over: &format!(" OVER ({})", spec.trim_start()) };
         match window.function {
             WindowFunction::Aggregate(Aggregate::StringAgg) if !self.dialect.has(Feature::EveryWindow) => {
                 Err(self.dialect.lacks("string_agg as a window function"))
             }
             WindowFunction::Aggregate(function) => {
-                self.dialect.aggregate(function, &self.arguments(own, false)?, &call.ty, &over)
+                self.dialect.aggregate(function, &self.arguments(own, false)?, &call.ty, form)
             }
             WindowFunction::Named(name) => {
-                let written = over(name, &self.outputs(own)?, "");
+                let written = form.write(name, &self.outputs(own)?, "");
                 let counts = call.ty.is_integer() && (own.is_empty() || name == "ntile");
                 let signed_type = self.dialect.grammar().row_number_type.filter(|_| counts);
                 Ok(signed_type.map(|ty| written.cast(ty)).unwrap_or(written))
@@ -134,9 +129,8 @@ impl QueryWriter<'_> {
         let order = match (keys, directions) {
             // Such a frame takes one key, so NULLs stay where the database puts them. That shows only at an open end.
             ([key], [direction]) if frame.has_range_offset() && !self.dialect.has(Feature::EveryWindow) => {
-                if [&start, &end].iter().any(|bound| bound.starts_with("UNBOUNDED"))
-                    && direction.nulls_first == direction.descending
-                {
+                let is_open = |bound: &Bound| matches!(bound, Bound::Preceding(None) | Bound::Following(None));
+                if frame.bounds.iter().any(is_open) && direction.nulls_first == direction.descending {
                     return Err(self.dialect.lacks("NULLS LAST in a RANGE frame with an offset and an open end"));
                 }
                 format!(" ORDER BY {}{}", self.expr(key)?, if direction.descending { " DESC" } else { "" })

@@ -98,7 +98,7 @@ impl<'a> BatchBuilder<'a> {
         self.arrays[column].push(value)
     }
 
-    /// A quicker `push`.
+    /// Pushes an integer without making a `Value` of it, which is quicker than `push`.
     #[inline]
     pub fn push_int(&mut self, column: usize, value: i64) -> Result<()> {
         let ArrayBuilder::Int(builder) = &mut self.arrays[column] else { return self.push(column, &value.into()) };

@@ -18,7 +18,7 @@ pub fn is_finite(text: &str) -> bool {
     text.ends_with(|last: char| last.is_ascii_digit())
 }
 
-/// The sign, and the digits before and after the point.
+/// Returns whether the number is negative, and its digits before and after the point.
 pub fn split(text: &str) -> (bool, &str, &str) {
     let digits = text.strip_prefix('-');
     let (whole, fraction) = digits.unwrap_or(text).split_once('.').unwrap_or((digits.unwrap_or(text), ""));
@@ -115,7 +115,7 @@ pub fn combine(
     }
 }
 
-/// Both numbers as counts of the same unit, and that unit's places.
+/// Returns both numbers as counts of the same unit, and that unit's places.
 fn aligned(left: BigDecimal, right: BigDecimal) -> (BigInt, BigInt, i64) {
     let places = left.fractional_digit_count().max(right.fractional_digit_count());
     let units = |number: BigDecimal| number.with_scale(places).into_bigint_and_scale().0;
@@ -142,7 +142,7 @@ pub fn remainder(left: BigDecimal, right: BigDecimal) -> Result<BigDecimal> {
     if right.is_zero() { Err(division_by_zero()) } else { Ok(BigDecimal::new(left % right, places)) }
 }
 
-/// The position and value of the first group of four digits, counted from the point.
+/// Returns the position and value of the first group of four digits, counted from the point.
 fn leading_group(number: &BigDecimal) -> (i64, BigInt) {
     if number.is_zero() {
         return (0, BigInt::zero());

@@ -23,7 +23,7 @@ pub fn may_lose(from: &Column, to: &Column) -> bool {
     !to.ty.holds(&from.ty) || second_digits(to) < second_digits(from)
 }
 
-/// Text is read as the column's type, so only what it says must survive, not its spelling.
+/// Returns the type in which a value must survive. Text is read as the column's type, so its spelling may change.
 pub fn meaning(from: &Type, to: &Type) -> Type {
     match (from, to) {
         (Type::Text(_) | Type::Char(_) | Type::Other(_), Type::Date) => Type::Timestamp,
@@ -41,7 +41,7 @@ fn lossless(value: &Value, from: &Type, to: &Type) -> Result<Owned> {
     }
 }
 
-/// Leaves lengths and digits to `check_bounds`.
+/// Converts a value to the column's type, or fails if that changes it. Leaves lengths and digits to `check_bounds`.
 pub fn convert(value: &Value, from: &Type, to: &Column) -> Result<Owned> {
     let meant = meaning(from, &to.ty).unbounded();
     let bare = to.ty.unbounded();

@@ -9,7 +9,7 @@ use super::Type;
 /// A float with more binary places has too many decimal ones to lie half way between two short numbers.
 const MOST_PLACES: i32 = 25;
 
-/// The shortest text that reads back as the same float.
+/// Returns the shortest text that reads back as the same float.
 pub fn format(value: f64, ty: &Type) -> String {
     if value.is_infinite() {
         return if value < 0.0 { "-Infinity" } else { "Infinity" }.into();

@@ -4,7 +4,7 @@ use super::interval::Interval;
 use super::{Owned, Type, Value, decimal};
 use crate::error::Result;
 
-/// The one value that stands for all those equal to `value`. Decimals keep their type's places.
+/// Returns the one value that stands for all those equal to `value`. Decimals keep their type's places.
 pub fn canonical(value: &Value, ty: &Type) -> Result<Owned> {
     Ok(match (value, ty) {
         (Value::Text(number), Type::Decimal { scale, .. }) => {
@@ -20,7 +20,7 @@ pub fn canonical(value: &Value, ty: &Type) -> Result<Owned> {
     })
 }
 
-/// Text without blanks whose byte order is the values' order. For decimals, intervals, dates and times.
+/// Turns a decimal, interval, date or time into text without blanks, whose byte order is the values' order.
 pub fn sort_key(value: &Value, ty: &Type) -> Result<String> {
     let whole = |number: i128| format!("{:032x}", (number as u128) ^ (1 << 127));
     Ok(match (value, ty) {

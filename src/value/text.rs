@@ -6,7 +6,7 @@ use super::interval::Interval;
 use super::{Type, Value, cast, decimal, float, time};
 use crate::error::{Error, Result};
 
-/// Text for a message: quoted, and cut short.
+/// Quotes text for a message, and cuts it short.
 pub fn quoted(text: &str) -> String {
     let start: String = text.chars().take(60).collect();
     format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
@@ -16,7 +16,7 @@ pub fn invalid(text: &str, ty: &Type) -> Error {
     Error::run(format!("{} is not a valid {ty}", quoted(text)))
 }
 
-/// The value as a message shows it.
+/// Spells the value for a message.
 pub fn show(value: &Value, ty: &Type) -> String {
     match format(value, ty) {
         _ if value.is_null() => "NULL".into(),
@@ -26,7 +26,7 @@ pub fn show(value: &Value, ty: &Type) -> String {
     }
 }
 
-/// `a = 1, b = "x"`.
+/// Spells a key for a message, as in `a = 1, b = "x"`.
 pub fn show_key(columns: &[super::Column], values: &[Value]) -> String {
     itertools::join(
         columns.iter().zip(values).map(|(column, value)| format!("{} = {}", column.name, show(value, &column.ty))),
@@ -34,7 +34,7 @@ pub fn show_key(columns: &[super::Column], values: &[Value]) -> String {
     )
 }
 
-/// NULL gives empty text.
+/// Spells the value as PostgreSQL does. NULL gives empty text.
 pub fn format<'a>(value: &'a Value, ty: &Type) -> Result<Cow<'a, str>> {
     Ok(match (value, ty) {
         (Value::Null, _) => "".into(),
@@ -58,7 +58,7 @@ fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
-/// Refuses what only overflow made infinite, or underflow zero.
+/// Refuses a number that would overflow to infinity or underflow to zero.
 fn parse_float(text: &str, ty: &Type) -> Option<f64> {
     let value = if *ty == Type::Real { text.parse::<f32>().ok()?.into() } else { text.parse::<f64>().ok()? };
     let mantissa = text.split(['e', 'E']).next()?;

@@ -5,18 +5,25 @@ use std::sync::LazyLock;
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime};
 use regex::Regex;
 
+use super::Type;
 use crate::error::{Error, Result};
 
 pub const SECOND: i64 = 1_000_000;
 pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
-/// For dates and timestamps alike.
+/// Dates and timestamps share their two infinite values.
 pub const INFINITY: i64 = i64::MAX;
 pub const NEGATIVE_INFINITY: i64 = -i64::MAX;
 
 pub fn is_finite(value: i64) -> bool {
     value != INFINITY && value != NEGATIVE_INFINITY
+}
+
+/// Whether a date or a timestamp lies in the years 1 to 9999, which are all that most databases have.
+pub fn is_in_usual_years(moment: i64, ty: &Type) -> bool {
+    const USUAL_DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
+    USUAL_DAYS.contains(&if *ty == Type::Date { moment } else { day_of(moment) })
 }
 
 pub fn out_of_range() -> Error {
@@ -50,7 +57,7 @@ pub fn day_of(micros: i64) -> i64 {
 /// PostgreSQL counts from the start of 2000, and so rounds half a second away from that moment.
 pub const START_OF_2000: i64 = 10_957 * DAY;
 
-/// The microseconds in the last of this many digits after the second.
+/// Returns the microseconds that the last of this many digits after the second stands for.
 pub fn last_place(digits: u64) -> i64 {
     10i64.pow(6 - digits.min(6) as u32)
 }
@@ -69,7 +76,7 @@ pub fn round_timestamp(micros: i64, digits: u64) -> Result<i64> {
     rounded.ok_or_else(out_of_range)
 }
 
-/// Also hours past 24, for intervals.
+/// Writes `HH:MM:SS` and any fraction. The hours may pass 24, as an interval's do.
 pub fn format_time(micros: u64) -> String {
     let seconds = micros / SECOND as u64;
     let fraction = micros % SECOND as u64;
@@ -198,6 +205,21 @@ mod tests {
         for text in ["2026-01-01T00:00:00Z", "2026-01-01 05:30+05:30", "2026-01-01 05:30 +0530", "2025-12-31 16:00-08"]
         {
             assert_eq!(parse(text).unwrap().utc(), utc, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_usual_years_end_to_the_microsecond() {
+        for (text, is_usual) in [
+            ("0001-12-31 23:59:59.999999 BC", false),
+            ("0001-01-01", true),
+            ("9999-12-31 23:59:59.999999", true),
+            ("10000-01-01", false),
+            ("infinity", false),
+        ] {
+            let written = parse(text).unwrap();
+            assert_eq!(is_in_usual_years(written.days, &Type::Date), is_usual, "{text}");
+            assert_eq!(is_in_usual_years(written.local().unwrap(), &Type::Timestamp), is_usual, "{text}");
         }
     }
 

@@ -19,7 +19,7 @@ pub enum Type {
     Real,
     Double,
     Text(Option<u32>),
-    /// Its values have no trailing blanks.
+    /// Text of a fixed length, whose values travel without their trailing blanks.
     Char(u32),
     Bytes,
     Date,
@@ -28,7 +28,7 @@ pub enum Type {
     TimestampTz,
     Interval,
     Uuid,
-    /// Carried as text and never computed on, under its database's name for it.
+    /// A type that is carried as text and never computed on, under its database's name for it.
     Other(Arc<str>),
 }
 
@@ -93,7 +93,7 @@ impl Type {
         matches!(self, Type::Timestamp | Type::TimestampTz)
     }
 
-    /// Digits after the point, where every value has the same number.
+    /// Returns the number of digits after the point, if every value has the same number.
     pub fn scale(&self) -> Option<u16> {
         match self {
             Type::Decimal { scale, .. } => *scale,
@@ -200,7 +200,7 @@ impl Type {
     }
 }
 
-/// PostgreSQL's spelling.
+/// Spells the type as PostgreSQL does.
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -224,19 +224,19 @@ pub struct Native {
     pub declaration: String,
     /// Digits kept after the second, where they are fewer than six.
     pub second_digits: Option<u8>,
-    /// Its collation is not the one that the dialect's SQL takes for granted.
+    /// The column's collation is not the one that the dialect's SQL takes for granted.
     pub odd_collation: bool,
-    /// Its collation, where comparing columns of two collations is an error.
+    /// The column's collation, in a database where comparing columns of two collations is an error.
     pub collation: Option<String>,
-    /// Declared as an ordinary integer, in a database that lets it hold 64 bits.
+    /// The column is declared as an ordinary integer, in a database that lets it hold 64 bits.
     pub loose_integer: bool,
-    /// Its database does not enforce its type.
+    /// The database does not enforce the column's type.
     pub may_hold_any_type: bool,
     /// An enum that the column, or its array, holds: its name and its labels.
     pub enumeration: Option<(String, Vec<String>)>,
-    /// Its values may read differently after a change to the catalog alone, such as an enum's label being renamed.
+    /// The values may read differently after a change to the catalog alone, such as an enum's label being renamed.
     pub shows_catalog: bool,
-    /// The database computes it, so nothing may be written to it.
+    /// The database computes the column, so nothing may be written to it.
     pub generated: bool,
 }
 
@@ -244,7 +244,7 @@ pub struct Native {
 pub struct Column {
     pub name: String,
     pub ty: Type,
-    /// Present while the column is a stored one, unchanged.
+    /// What the catalog says of a stored column. A column that is computed or changed has `None`.
     pub native: Option<Arc<Native>>,
 }
 

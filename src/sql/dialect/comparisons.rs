@@ -43,11 +43,13 @@ pub trait Comparisons {
         vec![]
     }
 
+    /// Returns the form of a value that `comparison` needs.
+    fn operand(&self, comparison: Comparison, value: Sql, ty: &Type) -> Rendered {
+        if comparison.is_ordering() { self.orderable(value, ty) } else { self.equatable(value, &ty.unbounded()) }
+    }
+
     fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
-        let form = |arg: &Argument| match comparison.is_ordering() {
-            true => self.orderable(arg.sql.clone(), &arg.expr.ty),
-            false => self.equatable(arg.sql.clone(), &arg.expr.ty.unbounded()),
-        };
+        let form = |arg: &Argument| self.operand(comparison, arg.sql.clone(), &arg.expr.ty);
         let test = |sides: &[Sql]| sides[0].infix(self.operator(comparison), &sides[1], Binding::Comparison);
         let forms = self.indexable(comparison, args).into_iter().chain([vec![form(&args[0])?, form(&args[1])?]]);
         Ok(Sql::all(&forms.map(|sides| test(&sides)).collect_vec()))

@@ -6,15 +6,15 @@ use crate::sql::fragment::{Binding, Sql};
 use crate::value::Column;
 
 pub struct Grammar {
-    /// False, and then true.
+    /// The spellings of false and of true.
     pub truth: [&'static str; 2],
     /// A condition may stand where a value does, and a boolean value where a condition does.
     pub tests_are_values: bool,
-    /// `(a, b) IN (SELECT ...)`.
+    /// The database takes `(a, b) IN (SELECT ...)`.
     pub has_row_values: bool,
     /// A subquery in an expression may have ORDER BY and a limit.
     pub orders_subqueries: bool,
-    /// Comes between a table and its alias.
+    /// What comes between a table and its alias.
     pub alias: &'static str,
     /// A table of one row, where a SELECT must have a FROM.
     pub one_row: Option<&'static str>,
@@ -23,11 +23,11 @@ pub struct Grammar {
     pub any_order: Option<&'static str>,
     /// WITH comes before INSERT, rather than before its SELECT.
     pub starts_with_ctes: bool,
-    /// Follows INSERT when a target is loaded by one statement, and not read again before the commit.
+    /// What follows INSERT when a target is loaded by one statement, and not read again before the commit.
     pub load_hint: &'static str,
     /// What stands before a scratch table's name, and after its columns.
     pub scratch: [&'static str; 2],
-    /// Starts a scratch table's name, where that is what makes it temporary.
+    /// What starts a scratch table's name, where that is what makes it temporary.
     pub scratch_prefix: Option<&'static str>,
     /// What stands around a new column's definition.
     pub add_column: [&'static str; 2],
@@ -75,13 +75,13 @@ impl Grammar {
         Sql::atom(format!("CASE WHEN {test} THEN {yes} {otherwise} {no} END"))
     }
 
-    /// The spelling of a new table or schema.
+    /// Spells the name of a new table or schema.
     pub fn new_name(&self, name: &Name) -> String {
         if self.folds_up && !name.quoted { name.text.to_uppercase() } else { name.folded() }
     }
 }
 
-/// The spelling of a new column: HANA's and Oracle's `MATNR` is PostgreSQL's `matnr`, and back.
+/// Spells the name of a new column: HANA's and Oracle's `MATNR` is PostgreSQL's `matnr`, and back.
 pub fn column_name(dialect: &dyn Dialect, column: &Column) -> String {
     let name = &column.name;
     let comes_folded_up = column.is(|native| [hana::NAME, oracle::NAME].contains(&native.dialect));

@@ -70,17 +70,19 @@ pub fn aggregate(
     let values = written(args);
     let extreme = if function == Aggregate::Max { "max" } else { "min" };
     Ok(match function {
-        Aggregate::Count if args.is_empty() => call("count", &[], "*"),
-        Aggregate::Count => call("count", &values, ""),
-        Aggregate::Sum if ty.is_decimal() => call(SUM_DECIMAL, &values, ""),
-        Aggregate::Sum if *ty == Type::Interval => call(SUM_INTERVAL, &values, ""),
-        Aggregate::Sum => call("sum", &values, ""),
-        Aggregate::Any => call("min", &values, ""),
-        Aggregate::Min | Aggregate::Max if ty.is_decimal() || *ty == Type::Interval => {
-            kernel("untag", &[Type::TEXT], &[call(extreme, &[kernel("tag", std::slice::from_ref(ty), &values)?], "")])?
-        }
-        Aggregate::Min | Aggregate::Max => call(extreme, &[dialect.orderable(values[0].clone(), ty)?], ""),
-        Aggregate::StringAgg => call("string_agg", &values, ""),
+        Aggregate::Count if args.is_empty() => call.write("count", &[], "*"),
+        Aggregate::Count => call.write("count", &values, ""),
+        Aggregate::Sum if ty.is_decimal() => call.write(SUM_DECIMAL, &values, ""),
+        Aggregate::Sum if *ty == Type::Interval => call.write(SUM_INTERVAL, &values, ""),
+        Aggregate::Sum => call.write("sum", &values, ""),
+        Aggregate::Any => call.write("min", &values, ""),
+        Aggregate::Min | Aggregate::Max if ty.is_decimal() || *ty == Type::Interval => kernel(
+            "untag",
+            &[Type::TEXT],
+            &[call.write(extreme, &[kernel("tag", std::slice::from_ref(ty), &values)?], "")],
+        )?,
+        Aggregate::Min | Aggregate::Max => call.write(extreme, &[dialect.orderable(values[0].clone(), ty)?], ""),
+        Aggregate::StringAgg => call.write("string_agg", &values, ""),
         other => return Err(dialect.lacks(&format!("{other:?}"))),
     })
 }

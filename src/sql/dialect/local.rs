@@ -36,7 +36,7 @@ impl Dialect for Local {
 
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {
         Ok(match value {
-            Value::Null => Sql::atom("NULL").cast(match ty.form() {
+            Value::Null => Sql::null().cast(match ty.form() {
                 Form::Bool => "BOOLEAN",
                 Form::Int => "BIGINT",
                 Form::Float => "DOUBLE",

@@ -26,7 +26,7 @@ use super::{Declined, Rendered};
 use crate::function::Function;
 use crate::plan::catalog::{Routine, Table, TableKind, TableName};
 use crate::plan::{Aggregate, Expr, Plan, Window};
-use crate::value::{Type, Value};
+use crate::value::{Owned, Type, Value};
 pub use checksums::Checksums;
 pub use columns::{StoredColumns, declared};
 pub use comparisons::{Comparisons, standard_operator};
@@ -36,29 +36,29 @@ pub use statements::{Statements, Workload, settings, standard_merge};
 /// What a dialect can do as PostgreSQL does. The writer emulates the rest, or declines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
-    /// Adds the same implicit casts.
+    /// The database adds the same implicit casts.
     ImplicitCasts,
-    /// GREATEST, NULLIF, `avg`, `stddev`, `lag` with a default, and RANGE over any type.
+    /// The database has GREATEST, NULLIF, `avg`, `stddev`, `lag` with a default, and RANGE over any type.
     EveryExpression,
-    /// GROUPS frames, `string_agg` over a window, and NULLS LAST with any frame.
+    /// The database has GROUPS frames, `string_agg` over a window, and NULLS LAST with any frame.
     EveryWindow,
     GroupingSets,
-    /// Percentiles and `mode`.
+    /// The database has percentiles and `mode`.
     WithinGroup,
     /// The aggregates of one SELECT may each have their own ORDER BY.
     SeveralOrders,
-    /// Can join on any expression without comparing every pair of rows.
+    /// The database can join on any expression without comparing every pair of rows.
     JoinsOnExpressions,
-    /// Joins rightly on IS NOT DISTINCT FROM. MariaDB's hash join can miss its NULLs, and DataFusion's then matches
+    /// A join on IS NOT DISTINCT FROM is right. MariaDB's hash join can miss its NULLs, and DataFusion's then matches
     /// the NULLs of the other keys too.
     NullSafeJoins,
-    /// INTERSECT ALL and EXCEPT ALL.
+    /// The database has INTERSECT ALL and EXCEPT ALL.
     SetsWithDuplicates,
     FullJoin,
     Lateral,
     Values,
     Subqueries,
-    /// `x < ANY (...)`. MariaDB's can give true for NULL.
+    /// The database gets `x < ANY (...)` right. MariaDB can give true for NULL.
     AnySubquery,
     /// A subquery used as a value fails if it has several rows.
     ChecksSingleRow,
@@ -67,15 +67,15 @@ pub enum Feature {
     /// A recursive query may read itself inside a subquery in FROM.
     NestedRecursion,
     BracketedJoins,
-    /// Its indexes hold NULLs after all values.
+    /// Indexes hold NULLs after all values.
     NullsHigh,
     /// Later clauses may repeat a group's expressions.
     ClausesAfterGrouping,
     /// A condition is not evaluated for rows that the one before it rejected.
     ShortCircuit,
-    /// Takes users' names for aliases, rather than generated ones.
+    /// Aliases can be the users' names, rather than generated ones.
     GivenNames,
-    /// Its store reads a stored column rightly without `StoredColumns::stored`.
+    /// The store reads a stored column rightly without `StoredColumns::stored`.
     ReadsBareColumns,
     /// A filled table can be given its primary key inside the transaction.
     LateKey,
@@ -99,8 +99,28 @@ pub fn written(args: &[Argument]) -> Vec<Sql> {
     args.iter().map(|arg| arg.sql.clone()).collect()
 }
 
-/// Writes one call from its name, its arguments and what ends their list, adding DISTINCT, ORDER BY or OVER.
-pub type AggregateCall<'a> = &'a dyn Fn(&str, &[Sql], &str) -> Sql;
+/// Writes one row of a list of keys, as constants beside the key's columns.
+pub fn key_constants(dialect: &dyn Dialect, key: &[Argument], row: &[Owned]) -> Rendered<Vec<Sql>> {
+    row.iter().zip(key).map(|(value, arg)| dialect.literal_in_context(value, &arg.expr.ty)).collect()
+}
+
+/// What surrounds the arguments in each call that a dialect writes for one aggregate or window function.
+#[derive(Clone, Copy)]
+pub struct AggregateCall<'a> {
+    pub is_distinct: bool,
+    /// Any ORDER BY inside the brackets, after a blank.
+    pub order: &'a str,
+    /// Any OVER behind the brackets, after a blank.
+    pub over: &'a str,
+}
+
+impl AggregateCall<'_> {
+    /// `last` ends the list of arguments, as `*` or MySQL's SEPARATOR does.
+    pub fn write(self, name: &str, args: &[Sql], last: &str) -> Sql {
+        let distinct = if self.is_distinct { "DISTINCT " } else { "" };
+        Sql::atom(format!("{name}({distinct}{}{}{last}){}", args.iter().join(", "), self.order, self.over))
+    }
+}
 
 /// Looks a function up in a table of spellings, by its signature and then by its name.
 pub fn spelling(table: &[(&str, &'static str)], function: &Function) -> Option<&'static str> {

@@ -5,7 +5,7 @@ use crate::plan::{Expr, Op};
 use crate::sql::Rendered;
 use crate::value::Type;
 
-/// What ends a subquery that must not be merged into the query around it. `None` where nothing is needed.
+/// Returns what ends a subquery so that it is not merged into the query around it, if anything is needed.
 pub fn fence(dialect: &dyn Dialect) -> Rendered<Option<String>> {
     match dialect.name() {
         // The engine is told not to merge. Trino does not merge an expression that is named twice.
@@ -38,7 +38,7 @@ pub fn plans_ctes_once(dialect: &dyn Dialect) -> bool {
     dialect.name() == postgres::NAME
 }
 
-/// How many copies of an argument the database makes, of each that the SQL has.
+/// How many copies the database's planner makes of the argument at `position`, for each one in the SQL.
 pub fn copies_made(dialect: &dyn Dialect, expr: &Expr, position: usize) -> usize {
     let is_last = position + 1 == expr.args.len();
     match expr.op {

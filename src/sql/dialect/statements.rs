@@ -10,11 +10,11 @@ use crate::value::Column;
 /// A kind of query that a planner's usual settings do not suit.
 #[derive(Clone, Copy)]
 pub enum Workload {
-    /// Reads much, and gives narrow rows.
+    /// The query reads much, and gives narrow rows.
     ManyNarrowRows,
-    /// Has more groups than the usual memory holds, though no more than downflow has allowed for.
+    /// The query has more groups than the usual memory holds, though no more than downflow has allowed for.
     ManyGroups,
-    /// Runs beside a longer one, so that parallel workers would gain nothing.
+    /// The query runs beside a longer one, so parallel workers would gain nothing.
     NotAwaited,
 }
 

@@ -27,7 +27,7 @@ pub fn no_function(dialect: &dyn Dialect, function: &Function, args: &[Argument]
     dialect.lacks(&format!("{}{}", function.signature(), if has_constants { " with these arguments" } else { "" }))
 }
 
-/// A declaration's first word in lower case, and its numbers: `NUMBER(15,2)`, `nvarchar(30) COLLATE x`.
+/// Splits a declaration, such as `NUMBER(15,2)`, into its first word in lower case and its numbers.
 pub fn parts(declaration: &str) -> (String, Vec<i32>) {
     let word = declaration.split(['(', ' ']).next().unwrap_or("").to_ascii_lowercase();
     let bounds = declaration.split(['(', ')']).nth(1).unwrap_or("").split([',', ' ']);
@@ -39,12 +39,12 @@ pub fn word(column: &Column, dialect: &str) -> String {
     column.native_in(dialect).map_or(String::new(), |native| parts(&native.declaration).0)
 }
 
-/// The stored column that `value` wraps.
+/// Returns the stored column that `value` wraps, with its bare form.
 pub fn wrapped(value: &Sql) -> Option<(Sql, &Column)> {
     value.bare.as_deref().map(|(bare, column)| (Sql::atom(bare), column))
 }
 
-/// A column as it was declared in the same kind of database, but for any values that the database made for it.
+/// Keeps a column's declaration from the same kind of database, except that the database no longer generates it.
 pub fn kept(column: &Column, dialect: &str) -> Option<Column> {
     let native = Native { generated: false, shows_catalog: false, ..column.native_in(dialect)?.clone() };
     Some(Column { native: Some(native.into()), ..column.clone() })
@@ -56,7 +56,7 @@ pub fn decimal_bounds(ty: &Type) -> Option<(u16, u16)> {
     Some((ty.whole_digits().map_or(MOST_DIGITS, |whole| (whole + scale).clamp(1, MOST_DIGITS)), scale))
 }
 
-/// A constant's text, if all three databases have such a value. A timestamp is in UTC, without a zone.
+/// Returns a constant's text, if all three databases have such a value. A timestamp is in UTC, without a zone.
 pub fn constant_text(dialect: &dyn Dialect, value: &Value, ty: &Type) -> Rendered<String> {
     let text = text::format(value, if *ty == Type::TimestampTz { &Type::Timestamp } else { ty })?;
     let exists = match (value, ty) {
@@ -67,16 +67,14 @@ pub fn constant_text(dialect: &dyn Dialect, value: &Value, ty: &Type) -> Rendere
             let (_, whole, fraction) = decimal::split(&text);
             decimal::is_finite(&text) && whole.len() + fraction.len() <= MOST_DIGITS.into()
         }
-        (Value::Int(moment), Type::Date | Type::Timestamp | Type::TimestampTz) => {
-            time::is_finite(*moment) && !text.ends_with("BC") && text.find('-') == Some(4)
-        }
+        (Value::Int(moment), Type::Date | Type::Timestamp | Type::TimestampTz) => time::is_in_usual_years(*moment, ty),
         (Value::Int(micros), Type::Time) => *micros < time::DAY,
         _ => !text.contains('\0'),
     };
     if exists { Ok(text.into()) } else { Err(dialect.lacks(&format!("the value {}", text::show(value, ty)))) }
 }
 
-/// A constant whole number that is at least `least`.
+/// Whether the argument is absent, or a constant whole number that is at least `least`.
 pub fn is_at_least(arg: Option<&Argument>, least: i64) -> bool {
     arg.is_none_or(|arg| matches!(arg.expr.constant(), Some(Value::Int(number)) if *number >= least))
 }
@@ -89,7 +87,7 @@ pub fn is_trimmed_decimal(expr: &Expr) -> bool {
     matches!(expr.op, Op::Call(function) if function.name == "trim_scale")
 }
 
-/// A timestamp, and the constant interval that is added to it.
+/// Splits a sum or a difference into its timestamp and the constant interval that is added to it.
 pub fn shift(expr: &Expr) -> Option<(&Expr, Interval)> {
     let (Op::Call(function), [moment, interval]) = (&expr.op, &expr.args[..]) else { return None };
     if !moment.ty.is_timestamp() || interval.ty != Type::Interval {
@@ -103,7 +101,7 @@ pub fn shift(expr: &Expr) -> Option<(&Expr, Interval)> {
     }
 }
 
-/// A constant pattern for `LIKE ... ESCAPE '!'`, where `special` characters need escaping too. Declines `_`, which
+/// Writes a constant pattern for `LIKE ... ESCAPE '!'`, escaping `special` characters too. Declines `_`, which
 /// takes half of a character beyond the BMP in UTF-16, and the whole of Oracle's stand-in for empty text.
 pub fn like_pattern(pattern: &Argument, special: &str) -> Option<String> {
     let mut written = String::new();
@@ -123,17 +121,14 @@ pub fn like_pattern(pattern: &Argument, special: &str) -> Option<String> {
     Some(written)
 }
 
-/// IS NOT DISTINCT FROM, which is never unknown.
+/// Emulates IS NOT DISTINCT FROM, which is never unknown.
 pub fn same(left: &Sql, right: &Sql, equal: &Sql) -> Sql {
     let both_null = Sql::all(&[left.test("IS NULL"), right.test("IS NULL")]);
     Sql::atom(format!("CASE WHEN {equal} OR ({both_null}) THEN 1 ELSE 0 END")).test("= 1")
 }
 
 pub fn in_lists(dialect: &dyn Dialect, key: &[Sql], types: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
-    let row = |row: &Vec<Owned>| {
-        let values = row.iter().zip(types).map(|(value, arg)| dialect.literal_in_context(value, &arg.expr.ty));
-        values.collect::<Rendered<Vec<_>>>().map(|values| Sql::row(&values))
-    };
+    let row = |row: &Vec<Owned>| super::key_constants(dialect, types, row).map(|values| Sql::row(&values));
     let rows: Vec<Sql> = rows.iter().map(row).try_collect()?;
     Ok(in_values(&Sql::row(key), &rows))
 }
@@ -193,23 +188,23 @@ pub fn aggregate(
     let values = written(args);
     let extreme = |name| {
         let ty = &args[0].expr.ty;
-        Ok(dialect.after_ordering(call(name, &[dialect.orderable(values[0].clone(), ty)?], ""), ty))
+        Ok(dialect.after_ordering(call.write(name, &[dialect.orderable(values[0].clone(), ty)?], ""), ty))
     };
     match function {
-        Aggregate::Count if args.is_empty() => Ok(call(count, &[], "*")),
+        Aggregate::Count if args.is_empty() => Ok(call.write(count, &[], "*")),
         _ if matches!(args[0].expr.ty, Type::Other(_) | Type::Interval) => {
             Err(dialect.lacks(&format!("aggregates of {}", args[0].expr.ty)))
         }
-        Aggregate::Count => Ok(call(count, &values, "")),
-        Aggregate::Sum if args[0].expr.ty.is_integer() => Ok(call("SUM", &[Sql::fill(widened, &values)], "")),
-        Aggregate::Sum => Ok(call("SUM", &values, "")),
+        Aggregate::Count => Ok(call.write(count, &values, "")),
+        Aggregate::Sum if args[0].expr.ty.is_integer() => Ok(call.write("SUM", &[Sql::fill(widened, &values)], "")),
+        Aggregate::Sum => Ok(call.write("SUM", &values, "")),
         Aggregate::Min | Aggregate::Any => extreme("MIN"),
         Aggregate::Max => extreme("MAX"),
         _ => Err(dialect.lacks("string_agg")),
     }
 }
 
-/// Declines what is only carried there: large objects, and types that are kept as their text.
+/// Declines to compare large objects, and the types that these databases keep only as text.
 pub fn comparable(dialect: &dyn Dialect, value: Sql, ty: &Type) -> Rendered {
     let is_large = wrapped(&value).is_some_and(|(_, column)| word(column, dialect.name()).ends_with("lob"));
     match ty {

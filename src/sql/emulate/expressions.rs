@@ -1,4 +1,4 @@
-//! Expressions in terms of others.
+//! Rewrites the expressions that a dialect lacks in terms of others.
 
 use crate::error::{Error, Result};
 use crate::plan::{Aggregate, Bound, Comparison, Expr, Op, Window, WindowFunction};
@@ -6,7 +6,7 @@ use crate::sql::dialect::{Dialect, Feature};
 use crate::value::interval::Interval;
 use crate::value::{Form, Type, Value, cast};
 
-/// `None` where the dialect can write the expression as it is.
+/// Returns `None` where the dialect can write the expression as it is.
 pub fn expression(expr: &Expr, dialect: &dyn Dialect) -> Result<Option<Expr>> {
     if dialect.has(Feature::EveryExpression) {
         return Ok(None);
@@ -18,8 +18,8 @@ pub fn expression(expr: &Expr, dialect: &dyn Dialect) -> Result<Option<Expr>> {
             args[0].clone(),
         ))),
         Op::Compare(Comparison::Same) => Ok(as_equalities(expr, dialect)),
-        Op::Greatest => Ok(Some(extreme(args, Comparison::GreaterOrEqual))),
-        Op::Least => Ok(Some(extreme(args, Comparison::LessOrEqual))),
+        Op::Greatest => Ok(Some(first_unbeaten(args, Comparison::GreaterOrEqual))),
+        Op::Least => Ok(Some(first_unbeaten(args, Comparison::LessOrEqual))),
         Op::Aggregate { function, distinct, order } => aggregate(*function, args, &expr.ty, &|function, arg, ty| {
             Expr::new(Op::Aggregate { function, distinct: *distinct, order: order.clone() }, vec![arg], ty)
         })
@@ -29,12 +29,12 @@ pub fn expression(expr: &Expr, dialect: &dyn Dialect) -> Result<Option<Expr>> {
             }
             _ => Ok(emulated),
         }),
-        Op::Window(window) => over(window, expr),
+        Op::Window(window) => window_call(window, expr),
         _ => Ok(None),
     }
 }
 
-/// IS NOT DISTINCT FROM as two plain equalities, where it could be the key of a join that the dialect gets wrong.
+/// Turns IS NOT DISTINCT FROM into two equalities, where it could be the key of a join that the dialect gets wrong.
 pub fn as_equalities(test: &Expr, dialect: &dyn Dialect) -> Option<Expr> {
     let may_join = test.op == Op::Compare(Comparison::Same) && test.args.iter().all(|arg| !arg.columns().is_empty());
     (may_join && !dialect.has(Feature::NullSafeJoins)).then(|| {
@@ -56,8 +56,8 @@ pub fn as_equalities(test: &Expr, dialect: &dyn Dialect) -> Option<Expr> {
     })
 }
 
-/// The first argument that no later one beats. NULLs never win.
-fn extreme(args: &[Expr], holds: Comparison) -> Expr {
+/// Picks the first argument that no later one beats. NULLs never win.
+fn first_unbeaten(args: &[Expr], holds: Comparison) -> Expr {
     let unbeaten = |position: usize| {
         let against =
             |other: &Expr| Expr::or([args[position].clone().compare(holds, other.clone()), other.clone().missing()]);
@@ -68,7 +68,7 @@ fn extreme(args: &[Expr], holds: Comparison) -> Expr {
 
 type MakeAggregate<'a> = &'a dyn Fn(Aggregate, Expr, Type) -> Expr;
 
-/// Everything in terms of `count`, `min`, `max` and a `sum` that is exact.
+/// Rewrites an aggregate in terms of `count`, `min`, `max` and a `sum` that is exact.
 fn aggregate(function: Aggregate, args: &[Expr], ty: &Type, make: MakeAggregate) -> Result<Option<Expr>> {
     let Some(value) = args.first().cloned() else { return Ok(None) };
     let sum = |value: Expr, ty: Type| make(Aggregate::Sum, value.cast(ty.clone()), ty);
@@ -110,7 +110,7 @@ fn aggregate(function: Aggregate, args: &[Expr], ty: &Type, make: MakeAggregate)
     }))
 }
 
-fn over(window: &Window, call: &Expr) -> Result<Option<Expr>> {
+fn window_call(window: &Window, call: &Expr) -> Result<Option<Expr>> {
     let (own, ..) = window.split(&call.args);
     let with = |function, args: &[Expr], ty| {
         Expr::new(

@@ -37,8 +37,8 @@ fn is_plain(key: &Expr, side: &Plan, dialect: &dyn Dialect) -> bool {
     dialect.compares_as_stored(&key.ty) && position.is_some_and(|at| !is_computed(at))
 }
 
-/// A form that is compared as it is.
-fn compared(key: Expr, dialect: &dyn Dialect) -> Result<Expr> {
+/// Returns a form of the key that the database compares without a function around it.
+fn comparable_key(key: Expr, dialect: &dyn Dialect) -> Result<Expr> {
     let is_spelled = key.ty.is_decimal() && !dialect.compares_as_stored(&key.ty);
     Ok(if is_spelled { Expr::call("trim_scale", vec![key])?.cast(Type::TEXT) } else { key })
 }
@@ -66,10 +66,10 @@ fn store_keys(plan: &mut Plan, dialect: &dyn Dialect) -> Result<bool> {
     }
     let mut keys = Vec::new();
     for equality in equalities {
-        let key = compared(equality.args[1].take(), dialect)?;
+        let key = comparable_key(equality.args[1].take(), dialect)?;
         let field = Field::new("join_key", key.ty.clone());
         let nothing = Expr::null(key.ty.clone());
-        equality.args = vec![compared(equality.args[0].take(), dialect)?, field.expr()];
+        equality.args = vec![comparable_key(equality.args[0].take(), dialect)?, field.expr()];
         // A mere column would be passed on as it is stored.
         keys.push((field, if key.column().is_some() { key.or_else(nothing) } else { key }));
     }

@@ -1,4 +1,4 @@
-//! Says what a dialect lacks in terms that it has, wherever that is exact.
+//! Rewrites what a dialect lacks in terms of what it has, wherever that is exact.
 
 mod expressions;
 mod join_keys;

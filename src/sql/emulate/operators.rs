@@ -1,4 +1,4 @@
-//! Relational operators in terms of others.
+//! Rewrites the relational operators that a dialect lacks in terms of others.
 
 use itertools::Itertools;
 
@@ -9,7 +9,7 @@ use crate::plan::{Comparison, Expr, Field, JoinKind, Node, Op, Plan, SetOperator
 use crate::sql::dialect::{Dialect, Feature};
 use crate::value::Type;
 
-/// Rewrites each operator, parents first, until `rule` has no more to say of it.
+/// Rewrites each operator, parents first, until `rule` changes nothing more.
 fn rewrite(mut plan: Plan, rule: &dyn Fn(&mut Plan) -> Result<bool>) -> Result<Plan> {
     fn descend(plan: &mut Plan, rule: &dyn Fn(&mut Plan) -> Result<bool>, outcome: &mut Result<bool>) {
         while let Ok(changed) = outcome {
@@ -126,7 +126,7 @@ fn has_equality(left: &Plan, right: &Plan, on: &Expr) -> bool {
     })
 }
 
-/// A stand-in for `plan` that can be copied without computing it again.
+/// Returns a stand-in for `plan` that can be copied without computing it again.
 fn reusable(plan: Plan) -> Plan {
     let is_table = |plan: &&Plan| {
         matches!(plan.node, Node::Scan { .. } | Node::Shared { .. } | Node::Filter { .. } | Node::Project { .. })
@@ -138,7 +138,7 @@ fn reusable(plan: Plan) -> Plan {
     Plan { fields: plan.fields.clone(), ..Plan::read(&plan.renumbered().share(&plan.origin.step)) }
 }
 
-/// The left join, and then the right rows that found no partner.
+/// Builds a full join from the left join and the right rows that found no partner.
 fn full_join(left: Plan, right: Plan, on: Expr, fields: Vec<Field>) -> Plan {
     let left = reusable(left);
     let right = reusable(right);
@@ -150,7 +150,7 @@ fn full_join(left: Plan, right: Plan, on: Expr, fields: Vec<Field>) -> Plan {
     Plan::set(SetOperator::Union, true, branches, fields)
 }
 
-/// One plain aggregate for each set.
+/// Builds a union of plain aggregates, one for each grouping set.
 fn grouping_sets(input: Plan, groups: &[Expr], sets: &[Vec<usize>], calls: &[Expr], fields: Vec<Field>) -> Plan {
     let input = reusable(input);
     let branch = |set: &Vec<usize>| {

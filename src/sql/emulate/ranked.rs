@@ -1,4 +1,4 @@
-//! Aggregates that have an order of their own, in terms of window functions.
+//! Rewrites aggregates that have an order of their own in terms of window functions.
 
 use crate::error::Result;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Field, Op, Plan, Ranked, WindowFunction};
@@ -9,7 +9,7 @@ pub fn is_ranked(call: &Expr) -> bool {
 }
 
 /// Adds columns that hold these window functions' results, and gives them.
-fn add<const N: usize>(input: &mut Plan, calls: [Expr; N]) -> [Expr; N] {
+fn add_windows<const N: usize>(input: &mut Plan, calls: [Expr; N]) -> [Expr; N] {
     let calls = calls.map(|call| (Field::new("ranked", call.ty.clone()), call));
     *input = input.take().window(calls.to_vec());
     calls.map(|(field, _)| field.expr())
@@ -31,13 +31,14 @@ pub fn from_windows(call: &mut Expr, groups: &[Expr], input: &mut Plan) -> Resul
     let apply = |name, left: &Expr, right: &Expr| Expr::call(name, vec![left.clone(), right.clone()]);
     let picked = match ranked {
         Ranked::Mode => {
-            let [copies] = add(input, [count([groups, std::slice::from_ref(value)].concat())]);
+            let [copies] = add_windows(input, [count([groups, std::slice::from_ref(value)].concat())]);
             let most_first = (copies, Direction { descending: true, nulls_first: false });
-            let [number] = add(input, [Expr::row_number(groups.to_vec(), [vec![most_first], by_value].concat())]);
+            let [number] =
+                add_windows(input, [Expr::row_number(groups.to_vec(), [vec![most_first], by_value].concat())]);
             value.clone().only_if(number.compare(Comparison::Equal, Expr::bigint(1)))
         }
         Ranked::DiscretePercentile => {
-            let [number, count] = add(input, [number, count(groups.to_vec())]).map(float);
+            let [number, count] = add_windows(input, [number, count(groups.to_vec())]).map(float);
             let wanted = Expr::call("ceil", vec![apply("multiply", &call.args[0], &count)?])?;
             let wanted = Expr::new(Op::Greatest, vec![wanted, one()], Type::Double);
             value.clone().only_if(number.compare(Comparison::Equal, wanted))
@@ -45,7 +46,7 @@ pub fn from_windows(call: &mut Expr, groups: &[Expr], input: &mut Plan) -> Resul
         Ranked::ContinuousPercentile => {
             let next =
                 Expr::over(WindowFunction::Named("lead"), vec![value.clone()], groups.to_vec(), by_value, Type::Double);
-            let [number, count, next] = add(input, [number, count(groups.to_vec()), next]).map(float);
+            let [number, count, next] = add_windows(input, [number, count(groups.to_vec()), next]).map(float);
             let place = apply("multiply", &call.args[0], &apply("subtract", &count, &one())?)?;
             let below = Expr::call("floor", vec![place.clone()])?;
             let share = apply("multiply", &apply("subtract", &place, &below)?, &apply("subtract", &next, value)?)?;
@@ -68,7 +69,8 @@ pub fn sorted_afterwards(call: &mut Expr, input: &mut Plan) -> Result<()> {
         return Ok(());
     };
     let keys = call.args[2..].iter().cloned().zip(order).collect();
-    let [rank] = add(input, [Expr::over(WindowFunction::Named("dense_rank"), vec![], vec![], keys, Type::BigInt)]);
+    let [rank] =
+        add_windows(input, [Expr::over(WindowFunction::Named("dense_rank"), vec![], vec![], keys, Type::BigInt)]);
     let text = call.args[0].clone();
     let separator = call.args[1].clone().or_else(Expr::text(""));
     let piece = Expr::call("ranked_piece", vec![rank, separator, text])?;

@@ -108,7 +108,7 @@ impl Interval {
     }
 }
 
-/// PostgreSQL's default style: `1 year 2 mons -3 days +04:00:00`.
+/// Writes PostgreSQL's default style: `1 year 2 mons -3 days +04:00:00`.
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts = Vec::new();

@@ -143,7 +143,7 @@ impl IntervalTotal {
     }
 }
 
-/// A number's whole part and its fraction, both with its sign. One float would lose a long number's last digits.
+/// Splits a number into its whole part and its fraction, both signed. One float would lose a long number's last digits.
 fn split_number(number: &str) -> Option<(i128, f64)> {
     let (whole, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
     let size = if fraction.len() > 1 { fraction.parse::<f64>().ok()? } else { 0.0 };
@@ -203,7 +203,7 @@ pub fn interval(text: &str, fields: IntervalFields) -> Option<Interval> {
     if is_ago { total.negated().ok() } else { Some(total) }
 }
 
-/// What follows the `P` of ISO 8601's `P1Y2M3DT4H5M6S`.
+/// Reads what follows the `P` of ISO 8601's `P1Y2M3DT4H5M6S`.
 fn iso(text: &str) -> Option<Interval> {
     let (date, clock) = text.split_once('T').unwrap_or((text, ""));
     let of_date = [('Y', Unit::Year), ('M', Unit::Month), ('W', Unit::Week), ('D', Unit::Day)];

@@ -1,4 +1,4 @@
-//! Casts and functions. `None` declines.
+//! HANA's casts and functions. Each returns `None` for what HANA cannot compute exactly.
 
 use super::{string, types};
 use crate::function::Function;
@@ -33,7 +33,7 @@ const SPELLINGS: &[(&str, &str)] = &[
 pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     let values = written(args);
     let ty = &function.returns;
-    let is_plain = |arg: &Argument| strict::is_filled_constant(arg) && arg.sql.text.is_ascii();
+    let is_plain = |arg: &Argument| arg.expr.constant_text().is_some_and(|text| !text.is_empty() && text.is_ascii());
     let is_constant = |arg: &Argument| matches!(arg.expr.constant(), Some(Value::Int(_)));
     if function.params.iter().all(Type::is_number)
         && let Some(operation) = arithmetic(function, args)
@@ -61,7 +61,8 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
         "replace" if strict::is_filled_constant(&args[1]) => "REPLACE({0}, {1}, {2})",
         "extract" if function.params[1] != Type::Interval => {
             return Some(
-                Sql::fill(part(args[0].expr.constant_text()?, &function.params[1])?, &values).cast("DECIMAL(10,0)"),
+                Sql::fill(extract_template(args[0].expr.constant_text()?, &function.params[1])?, &values)
+                    .cast("DECIMAL(10,0)"),
             );
         }
         "date_trunc" => match args[0].expr.constant_text()? {
@@ -75,7 +76,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     Some(Sql::fill(template, &values))
 }
 
-fn part(field: &str, of: &Type) -> Option<&'static str> {
+fn extract_template(field: &str, of: &Type) -> Option<&'static str> {
     Some(match field {
         "hour" => "HOUR({1})",
         "minute" => "MINUTE({1})",

@@ -24,7 +24,7 @@ use crate::value::{Column, Owned, Type, Value, decimal};
 pub const NAME: &str = "HANA";
 /// The hidden column that stands for `RECORD_COMMIT_TIMESTAMP`.
 pub const ROW_VERSION: &str = "_downflow_row_version";
-/// Of an NVARCHAR or a VARBINARY.
+/// The greatest length of an NVARCHAR or a VARBINARY.
 const LONGEST: u32 = 5000;
 
 const GRAMMAR: Grammar = Grammar {
@@ -73,7 +73,7 @@ impl Dialect for Hana {
     fn literal_in_context(&self, value: &Value, ty: &Type) -> Rendered {
         let text = strict::constant_text(self, value, ty)?;
         Ok(match (value, ty) {
-            (Value::Null, _) => Sql::atom("NULL"),
+            (Value::Null, _) => Sql::null(),
             (Value::Bool(value), _) => GRAMMAR.boolean(*value),
             (Value::Float(number), _) => string(&format!("{number:e}")).cast(types::declaration(ty, 0)),
             (Value::Bytes(bytes), _) => Sql::atom(format!("X'{}'", hex::encode(bytes))),
@@ -126,9 +126,8 @@ impl Comparisons for Hana {
     }
 
     fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
-        let [left, right] = [&args[0], &args[1]].map(|arg| self.equatable(arg.sql.clone(), &arg.expr.ty));
-        let left = left?;
-        let right = right?;
+        let left = self.equatable(args[0].sql.clone(), &args[0].expr.ty)?;
+        let right = self.equatable(args[1].sql.clone(), &args[1].expr.ty)?;
         Ok(match comparison {
             Comparison::Same => strict::same(&left, &right, &left.infix("=", &right, Binding::Comparison)),
             _ => left.infix(standard_operator(comparison), &right, Binding::Comparison),
@@ -140,7 +139,7 @@ impl Comparisons for Hana {
         strict::in_lists(self, &values, key, rows)
     }
 
-    /// A limit is a 32-bit integer.
+    /// HANA takes only a 32-bit integer as a limit.
     fn limit(&self, limit: Option<u64>, offset: u64, _is_ordered: bool) -> Rendered<String> {
         match limit.filter(|rows| rows.max(&offset) <= &(i32::MAX as u64)) {
             Some(rows) if offset == 0 => Ok(format!("LIMIT {rows}")),

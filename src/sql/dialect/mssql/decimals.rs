@@ -47,11 +47,11 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
                 "subtract" => ("-", Binding::Sum),
                 _ => ("%", Binding::Product),
             };
-            let is_known = function_scale(args).is_some();
+            let is_known = scales_of_both(args).is_some();
             (is_known || scale <= PLACES).then_some(())?;
             wide(0, most - 1, scale)?.infix(sign, &wide(1, most - 1, scale)?, binding)
         }
-        "multiply" => match function_scale(args)? {
+        "multiply" => match scales_of_both(args)? {
             (left, right) if left + right <= SAFE_PLACES => args[0].sql.infix("*", &args[1].sql, Binding::Product),
             (left, right) if left + right <= PLACES && args.iter().all(|arg| !is_long_constant(arg.expr)) => {
                 wide(0, 19, left)?.infix("*", &wide(1, 18, right)?, Binding::Product)
@@ -78,7 +78,7 @@ fn is_long_constant(factor: &Expr) -> bool {
     factor.constant_text().is_some_and(|digits| digits.bytes().filter(u8::is_ascii_digit).count() > 18)
 }
 
-fn function_scale(args: &[Argument]) -> Option<(u16, u16)> {
+fn scales_of_both(args: &[Argument]) -> Option<(u16, u16)> {
     scale_of(args[0].expr).zip(scale_of(args[1].expr))
 }
 
@@ -89,7 +89,7 @@ fn check_places(scale: Option<u16>) -> Rendered<()> {
     }
 }
 
-/// A CASE or COALESCE over decimals of several scales, with all of them brought to one.
+/// Brings the decimals of a CASE or a COALESCE to one scale, if they have several.
 pub fn with_one_scale(expr: &Expr) -> Option<Rendered<Expr>> {
     if !matches!(expr.op, Op::Case | Op::Coalesce) || !expr.ty.is_decimal() || expr.ty.scale().is_some() {
         return None;
@@ -102,7 +102,7 @@ pub fn with_one_scale(expr: &Expr) -> Option<Rendered<Expr>> {
     Some(expr.args.iter().map(level).collect::<Rendered<_>>().map(|args| Expr::new(expr.op.clone(), args, ty.clone())))
 }
 
-/// The same for the branches of a set operation.
+/// Brings the decimals of a set operation's branches to one scale, if they have several.
 pub fn branch(value: Sql, from: &Type, to: &Type) -> Rendered {
     if !to.is_decimal() || to.scale().is_some() {
         return Ok(value);

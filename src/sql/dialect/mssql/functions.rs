@@ -1,4 +1,4 @@
-//! Casts, and the functions on numbers and dates. `None` declines.
+//! Casts, and the functions on numbers and dates. Each returns `None` for what SQL Server cannot compute exactly.
 
 use super::{decimals, text, types};
 use crate::function::Function;
@@ -33,7 +33,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
             return Some(if *ty == Type::SmallInt { operation.cast(ty) } else { operation });
         }
         "extract" if function.params[1] != Type::Interval => {
-            return Some(Sql::fill(part(args[0].expr.constant_text()?)?, &values).cast("decimal(10,0)"));
+            return Some(Sql::fill(extract_template(args[0].expr.constant_text()?)?, &values).cast("decimal(10,0)"));
         }
         "date_trunc" => match args[0].expr.constant_text()? {
             "year" => "CAST(DATEFROMPARTS(YEAR({1}), 1, 1) AS datetime2(6))",
@@ -47,7 +47,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     Some(Sql::fill(template, &values))
 }
 
-fn part(field: &str) -> Option<&'static str> {
+fn extract_template(field: &str) -> Option<&'static str> {
     Some(match field {
         "year" => "DATEPART(year, {1})",
         "quarter" => "DATEPART(quarter, {1})",
@@ -62,7 +62,7 @@ fn part(field: &str) -> Option<&'static str> {
     })
 }
 
-/// Each step of DATEADD is an `int`.
+/// DATEADD takes only an `int`, so the interval's time is added as minutes and microseconds.
 pub fn shifted(moment: Sql, interval: Interval) -> Sql {
     let steps = [
         ("month", i64::from(interval.months)),

@@ -94,7 +94,7 @@ impl Dialect for Mssql {
     fn literal_in_context(&self, value: &Value, ty: &Type) -> Rendered {
         let text = strict::constant_text(self, value, ty)?;
         Ok(match (value, ty) {
-            (Value::Null, _) => Sql::atom("NULL"),
+            (Value::Null, _) => Sql::null(),
             (Value::Bool(value), _) => GRAMMAR.boolean(*value),
             (Value::Float(number), _) => Sql::quoted(&format!("{number:e}")).cast(types::name(ty, 0)),
             (Value::Bytes(bytes), _) => Sql::atom(format!("0x{}", hex::encode(bytes))),
@@ -218,10 +218,7 @@ impl Comparisons for Mssql {
 
     /// A long list after IN exhausts the optimizer, and a list of rows is not allowed.
     fn in_keys(&self, key: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
-        let row = |row: &Vec<Owned>| {
-            let values = row.iter().zip(key).map(|(value, arg)| self.literal_in_context(value, &arg.expr.ty));
-            values.collect::<Rendered<Vec<_>>>().map(|values| Sql::call("", values))
-        };
+        let row = |row: &Vec<Owned>| super::key_constants(self, key, row).map(|values| Sql::call("", values));
         let rows = rows.iter().map(row).collect::<Rendered<Vec<_>>>()?;
         let mut tests = Vec::new();
         for (position, arg) in key.iter().enumerate() {
@@ -238,7 +235,7 @@ impl Comparisons for Mssql {
         )))
     }
 
-    /// NULLs are its lowest values.
+    /// NULLs are SQL Server's lowest values.
     fn sort_key(&self, value: &Sql, direction: Direction) -> String {
         let order = if direction.descending { " DESC" } else { "" };
         match direction.descending == direction.nulls_first {

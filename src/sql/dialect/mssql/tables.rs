@@ -17,7 +17,7 @@ impl StoredColumns for Mssql {
         let template = match word.as_str() {
             "tinyint" => "CAST({0} AS smallint)",
             "money" | "smallmoney" => "CAST({0} AS decimal(19,4))",
-            // It counts in three-hundredths of a second, and shows them rounded to milliseconds.
+            // A `datetime` counts in three-hundredths of a second, and shows them rounded to milliseconds.
             "datetime" | "smalldatetime" => "CAST({0} AS datetime2(3))",
             "datetimeoffset" => "CAST(SWITCHOFFSET({0}, 0) AS datetime2(7))",
             "uniqueidentifier" => "LOWER(CAST({0} AS nvarchar(36)))",

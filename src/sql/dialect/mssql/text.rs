@@ -4,23 +4,23 @@ use super::{DEFAULT_COLLATION, NAME};
 use crate::function::Function;
 use crate::sql::Sql;
 use crate::sql::dialect::{Argument, strict, written};
-use crate::sql::fragment::Binding;
+use crate::sql::fragment::{Binding, Constant};
 use crate::value::{Column, Type};
 
 pub const BINARY_COLLATION: &str = "Latin1_General_100_BIN2";
-/// Counts a character beyond the BMP once.
+/// This collation counts a character beyond the BMP once.
 const COUNTING_COLLATION: &str = "Latin1_General_100_CS_AS_SC";
-/// Of an `nvarchar` that is not `max`.
+/// The greatest length of an `nvarchar` that is not `max`.
 pub const LONGEST: u32 = 4000;
 
-/// A backslash before a line break would be dropped, with the break.
+/// SQL Server drops a backslash before a line break, and the break with it, so both are doubled.
 pub fn string(text: &str) -> Sql {
     let quoted = format!("N{}", Sql::quoted(text));
     let kept = quoted.replace("\\\n", "\\\\\n\n").replace("\\\r\n", "\\\\\r\n\r\n");
-    Sql::atom(kept)
+    Sql { constant: Some(Constant::UnicodeText), ..Sql::atom(kept) }
 }
 
-/// As Unicode, with room for `more` units.
+/// Casts text to Unicode, with room for `more` units.
 fn unicode(value: &Sql, ty: &Type, more: u32) -> Sql {
     value.cast(match ty {
         Type::Text(Some(length)) | Type::Char(length) if *length < (LONGEST - more) / 2 => {
@@ -41,7 +41,7 @@ pub fn stored(value: Sql, column: &Column, word: &str) -> Sql {
 }
 
 pub fn exact(value: &Sql, ty: &Type) -> Sql {
-    let is_short_constant = value.text.starts_with("N'") && value.binding == Binding::Atom && value.text.len() < 1000;
+    let is_short_constant = value.constant == Some(Constant::UnicodeText) && value.text.len() < 1000;
     let text = if is_short_constant { value.clone() } else { unicode(value, ty, 1) };
     text.infix("+", &Sql::atom("NCHAR(0)"), Binding::Sum).collate(BINARY_COLLATION)
 }
@@ -50,7 +50,7 @@ pub fn restored(exact: &Sql) -> Sql {
     Sql::fill("LEFT({0}, DATALENGTH({0}) / 2 - 1)", std::slice::from_ref(exact)).collate(DEFAULT_COLLATION)
 }
 
-/// The column as its index has it, with its collation if it has one.
+/// Returns the column as its index has it, with its collation if it has one.
 fn indexed<'a>(arg: &'a Argument) -> (Sql, Option<&'a str>) {
     match strict::wrapped(&arg.sql).filter(|(_, column)| !strict::word(column, NAME).ends_with("text")) {
         Some((bare, column)) => (bare, column.native.as_ref().and_then(|native| native.collation.as_deref())),
@@ -58,7 +58,7 @@ fn indexed<'a>(arg: &'a Argument) -> (Sql, Option<&'a str>) {
     }
 }
 
-/// Sides that are equal whenever the exact ones are, and that an index can search by.
+/// Returns sides that are equal whenever the exact ones are, and that an index can search by.
 pub fn loose_sides(args: &[Argument]) -> Option<Vec<Sql>> {
     let columns = || args.iter().filter(|arg| arg.expr.constant().is_none());
     let collation = indexed(columns().next().filter(|arg| arg.expr.ty.is_text() || arg.expr.ty == Type::Uuid)?).1;
@@ -67,7 +67,7 @@ pub fn loose_sides(args: &[Argument]) -> Option<Vec<Sql>> {
     has_column.then(|| if agree { args.iter().map(|arg| indexed(arg).0).collect() } else { written(args) })
 }
 
-/// The same for a key, and a column of constants.
+/// Returns such sides for a key and the column of constants that it is looked for in.
 pub fn loose_key(key: &Argument, wanted: &Sql) -> Option<[Sql; 2]> {
     match indexed(key) {
         _ if key.expr.ty == Type::Bytes => Some([key.sql.clone(), wanted.clone()]),
@@ -117,7 +117,7 @@ pub fn cut(text: &Sql, length: u32) -> Sql {
     Sql::call("LEFT", [counted, Sql::number(length)]).collate(DEFAULT_COLLATION)
 }
 
-/// For text with one point and no blank. RTRIM takes only blanks before SQL Server 2022.
+/// The text must have one point and no blank. Before SQL Server 2022, RTRIM removes only blanks.
 pub fn without_trailing_zeros(text: Sql) -> Sql {
     ["0", "."].into_iter().fold(text, |text, character| {
         Sql::fill("REPLACE(RTRIM(REPLACE({0}, {1}, N' ')), N' ', {1})", &[text, string(character)])

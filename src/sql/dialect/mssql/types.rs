@@ -3,11 +3,11 @@
 use super::text::{BINARY_COLLATION, LONGEST};
 use super::{NAME, decimals};
 use crate::sql::dialect::strict;
-use crate::value::{Column, Native, Type};
+use crate::value::{Column, Form, Native, Type};
 
 /// Stands for the database's own collation, which a scratch table does not get by itself.
 pub const DEFAULT_COLLATION: &str = "DATABASE_DEFAULT";
-/// Of a clustered index.
+/// The most bytes that the key of a clustered index holds.
 const KEY_BYTES: u32 = 900;
 
 /// `declaration` is such as `decimal(15,2)` or `nvarchar(max) COLLATE DATABASE_DEFAULT`.
@@ -52,7 +52,7 @@ pub fn column(name: &str, declaration: &str) -> Column {
     Column { name: name.into(), ty, native: Some(native.into()) }
 }
 
-/// As a cast has it.
+/// Names the type as a cast does, without a collation.
 pub fn name(ty: &Type, key_columns: usize) -> String {
     let room = KEY_BYTES.checked_div(key_columns as u32);
     let text = |units: u32| match room {
@@ -90,7 +90,9 @@ pub fn declare(given: &Column, key_columns: usize) -> Column {
         let collation = if key_columns > 0 { BINARY_COLLATION } else { DEFAULT_COLLATION };
         match name(&given.ty, key_columns) {
             _ if given.ty == Type::Uuid => column(&given.name, "uniqueidentifier"),
-            text if text.starts_with("nvarchar") => column(&given.name, &format!("{text} COLLATE {collation}")),
+            text if given.ty.form() == Form::Text && !given.ty.is_decimal() => {
+                column(&given.name, &format!("{text} COLLATE {collation}"))
+            }
             other => column(&given.name, &other),
         }
     })

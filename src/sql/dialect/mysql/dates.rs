@@ -30,7 +30,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     let template = match (function.name.as_str(), function.params.last()?) {
         ("extract", Type::Date) if constant(0)? == "epoch" => "TIMESTAMPDIFF(SECOND, '1970-01-01', {1})",
         ("extract", Type::Time) if constant(0)? == "epoch" => "(FLOOR(TIME_TO_SEC({1})) + MICROSECOND({1}) * 0.000001)",
-        ("extract", _) => part(constant(0)?)?,
+        ("extract", _) => extract_template(constant(0)?)?,
         ("date_trunc", _) => return Some(Sql::fill(start_of(constant(0)?)?, &values).cast("DATETIME(6)")),
         ("timezone", _) if constant(0)?.eq_ignore_ascii_case("utc") => "{1}",
         ("to_char", _) if function.params[0] == Type::TimestampTz => return format(&values[0], constant(1)?),
@@ -41,7 +41,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     Some(Sql::fill(template, &values))
 }
 
-fn part(field: &str) -> Option<&'static str> {
+fn extract_template(field: &str) -> Option<&'static str> {
     Some(match field {
         "millennium" => "((YEAR({1}) + 999) DIV 1000)",
         "century" => "((YEAR({1}) + 99) DIV 100)",
@@ -185,14 +185,14 @@ fn parse(text: &Sql, format: &str) -> Option<Sql> {
     has(&["YYYY", "YY"]).then(|| Sql::call("STR_TO_DATE", [text, string(&pattern)]))
 }
 
-fn called<'e>(expr: &'e Expr, names: &[&str]) -> Option<(&'e str, &'e [Expr])> {
+fn as_call_of<'e>(expr: &'e Expr, names: &[&str]) -> Option<(&'e str, &'e [Expr])> {
     let Op::Call(function) = &expr.op else { return None };
     names.contains(&function.name.as_str()).then_some((function.name.as_str(), &expr.args[..]))
 }
 
-/// A constant interval, or one times a whole number.
-fn multiple(expr: &Expr) -> Option<(Interval, Option<&Expr>)> {
-    match called(expr, &["multiply"]) {
+/// Reads a constant interval, and the whole number that it may be multiplied by.
+fn interval_and_factor(expr: &Expr) -> Option<(Interval, Option<&Expr>)> {
+    match as_call_of(expr, &["multiply"]) {
         Some((_, [interval, times])) => {
             let times = Some(times.without_implicit_casts()).filter(|times| times.ty.scale() == Some(0))?;
             Some((Interval::parse(interval.constant_text()?).ok()?, Some(times)))
@@ -201,14 +201,15 @@ fn multiple(expr: &Expr) -> Option<(Interval, Option<&Expr>)> {
     }
 }
 
-/// A timestamp plus or minus an interval, and a part of the difference of two timestamps.
+/// Writes a timestamp plus or minus an interval, or a part of the difference of two timestamps.
 pub fn with_interval(expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Option<Rendered> {
-    let (name, [first, second]) = called(expr, &["add", "subtract", "extract"])? else { return None };
+    let (name, [first, second]) = as_call_of(expr, &["add", "subtract", "extract"])? else { return None };
     if second.ty != Type::Interval {
         return None;
     }
     if name == "extract" {
-        let (_, [later, earlier]) = called(second, &["subtract"]).filter(|(_, args)| args[0].ty.is_timestamp())? else {
+        let (_, [later, earlier]) = as_call_of(second, &["subtract"]).filter(|(_, args)| args[0].ty.is_timestamp())?
+        else {
             return None;
         };
         let template = match first.constant_text()? {
@@ -220,7 +221,7 @@ pub fn with_interval(expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Op
         };
         return Some(part(later).and_then(|later| Ok(Sql::fill(template, &[later, part(earlier)?]))));
     }
-    let (interval, times) = multiple(second).filter(|_| first.ty.is_timestamp())?;
+    let (interval, times) = interval_and_factor(second).filter(|_| first.ty.is_timestamp())?;
     let mut shifted = || {
         let mut moment = part(first)?;
         let times = times.map(&mut *part).transpose()?;

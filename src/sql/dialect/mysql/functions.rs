@@ -5,9 +5,9 @@ use itertools::Itertools;
 use super::{MOST_PLACES, Mysql, as_decimal, in_range, string};
 use crate::function::{self, Function, regexp};
 use crate::sql::Sql;
-use crate::sql::dialect::{Argument, arithmetic, spelling, written};
+use crate::sql::dialect::{Argument, arithmetic, spelling, strict, written};
 use crate::sql::fragment::Binding;
-use crate::value::{Type, Value};
+use crate::value::Type;
 
 /// `1 DIV (test)` raises an error where PostgreSQL does and MySQL would give NULL.
 const SPELLINGS: &[(&str, &str)] = &[
@@ -72,9 +72,7 @@ pub fn call(mysql: &Mysql, function: &Function, args: &[Argument]) -> Option<Sql
         return operation;
     }
     let constant = |position: usize| args.get(position)?.expr.constant_text();
-    let at_least = |position: usize, least| {
-        args.get(position).is_none_or(|arg| matches!(arg.expr.constant(), Some(Value::Int(count)) if *count >= least))
-    };
+    let at_least = |position: usize, least| strict::is_at_least(args.get(position), least);
     let written = match name {
         "replace" if constant(2).is_some() => Sql::call("REPLACE", values),
         "like" => super::indexes::like(args),
@@ -108,7 +106,7 @@ pub fn call(mysql: &Mysql, function: &Function, args: &[Argument]) -> Option<Sql
     })
 }
 
-/// The inner `None` declines.
+/// Returns `None` if the function is no operator, and `Some(None)` if it is one that MySQL gets wrong.
 fn operator(function: &Function, args: &[Argument]) -> Option<Option<Sql>> {
     let operation = arithmetic(function, args)?;
     let ty = &function.returns;
@@ -116,7 +114,7 @@ fn operator(function: &Function, args: &[Argument]) -> Option<Option<Sql>> {
     Some(match function.name.as_str() {
         "divide" if ty.is_integer() => Some(in_range(args[0].sql.infix("DIV", &args[1].sql, Binding::Product), ty)),
         "mod" => Some(operation),
-        // It would round the product without a word.
+        // MySQL would round the product without a warning.
         "multiply" if function::result_type(function, &types, &[]).scale() > Some(MOST_PLACES) => None,
         _ if *ty == Type::Real => Some(operation.cast("FLOAT").cast("DOUBLE")),
         _ => Some(in_range(operation, ty)),
@@ -141,7 +139,7 @@ fn trim(name: &str, text: &Sql, set: &str) -> Sql {
     Sql::call("REGEXP_REPLACE", [text.clone(), string(&pattern), string("")])
 }
 
-/// One REPLACE for each character, unless a later one would replace what an earlier one wrote.
+/// Writes one REPLACE for each character, and declines if a later one would replace what an earlier one wrote.
 fn translate(text: &Sql, from: &str, to: &str) -> Option<Sql> {
     let pairs =
         from.chars().zip(to.chars().map(Some).chain(std::iter::repeat(None))).unique_by(|(old, _)| *old).collect_vec();
@@ -157,7 +155,7 @@ fn pattern(pattern: &str, flags: &str) -> Option<(Sql, regexp::Portable)> {
     Some((string(&format!("(?s{}){}", if flags.contains('i') { "i" } else { "" }, portable.text)), portable))
 }
 
-/// Declines a choice, where MySQL takes the first that fits and PostgreSQL the longest.
+/// Declines a pattern with alternatives, of which MySQL takes the first that fits and PostgreSQL the longest.
 fn regexp_text(mysql: &Mysql, name: &str, text: &Sql, constants: &[&str]) -> Option<Sql> {
     let flags = constants.get(2).copied().unwrap_or("");
     let (whole, portable) = pattern(constants[0], flags).filter(|(_, portable)| !portable.has_choice)?;

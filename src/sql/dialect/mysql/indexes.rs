@@ -13,7 +13,7 @@ fn collation<'a>(arg: &'a Argument) -> Option<&'a str> {
     arg.sql.bare.as_ref()?.1.native.as_ref()?.collation.as_deref()
 }
 
-/// A stored column's bare form, if comparing it with `others` under its own collation cannot fail or miss a match.
+/// Returns a stored column's bare form, if comparing it with `others` under its own collation cannot fail or miss.
 pub fn bare(arg: &Argument, others: &[Argument]) -> Option<Sql> {
     let (name, column) = &**arg.sql.bare.as_ref()?;
     let own = collation(arg);
@@ -75,7 +75,7 @@ pub fn without_widening(mysql: &Mysql, expr: &Expr, part: &mut dyn FnMut(&Expr) 
     })
 }
 
-/// A LIKE, after a test of its pattern's first letters and digits.
+/// Writes a LIKE, after a test of its pattern's first letters and digits that an index can answer.
 pub fn like(args: &[Argument]) -> Sql {
     let exact = args[0].sql.infix("LIKE", &args[1].sql, Binding::Comparison);
     let start: String =

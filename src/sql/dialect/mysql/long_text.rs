@@ -16,7 +16,7 @@ pub fn may_be_long(ty: &Type) -> bool {
     }
 }
 
-/// The value's bytes, whose order is that of its text. For one that is too long, a failing cast shows the reason.
+/// Returns the value's bytes, which sort as its text does. If they are too many, a failing cast shows the reason.
 pub fn sortable(value: &Sql) -> Sql {
     let reason =
         format!("CONCAT('cannot sort by ', LENGTH({{0}}), ' bytes, more than {SORTED_BYTES}: use --no-pushdown')");

@@ -13,10 +13,10 @@ mod tables;
 use itertools::Itertools;
 
 use super::grammar::Grammar;
-use super::{AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, written};
+use super::{AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, strict, written};
 use crate::function::Function;
 use crate::plan::catalog::Routine;
-use crate::plan::{Aggregate, Comparison, Direction, Expr, Op, Plan};
+use crate::plan::{Aggregate, Comparison, Direction, Expr, Plan};
 use crate::sql::fragment::{Binding, list};
 use crate::sql::{Rendered, Sql};
 use crate::value::{Owned, Type, Value, decimal, text, time};
@@ -61,8 +61,8 @@ fn as_decimal(value: &Sql, ty: &Type) -> Sql {
     value.cast(format!("DECIMAL({precision},{scale})"))
 }
 
-/// A float as a decimal. Through its shortest text, MySQL would keep digits that PostgreSQL drops.
-fn sure_digits(float: &Sql, ty: &Type) -> Sql {
+/// Rounds a float to the digits that it is sure to hold. MySQL's own cast would keep digits that PostgreSQL drops.
+fn float_as_decimal(float: &Sql, ty: &Type) -> Sql {
     let digits = if *ty == Type::Real { 5 } else { 14 };
     let template = format!("IF({{0}} = 0, 0, {digits} - FLOOR(LOG10(ABS({{0}}))))");
     Sql::call("ROUND", [as_decimal(float, &Type::DECIMAL), Sql::fill(&template, std::slice::from_ref(float))])
@@ -87,8 +87,8 @@ impl Mysql {
         Sql::atom(format!("CONVERT({text} USING utf8mb4)")).collate(self.exact_collation())
     }
 
-    /// The text, with a `?` before it if its start meets the `lookahead`. A cast of that then warns.
-    fn spoiled_if(&self, text: &Sql, lookahead: &str) -> Sql {
+    /// Puts a `?` before the text if its start meets the `lookahead`, so that a cast of it warns.
+    fn made_invalid_if(&self, text: &Sql, lookahead: &str) -> Sql {
         let replacement = if self.is_mariadb { r"?\1" } else { "?$1" };
         Sql::call("REGEXP_REPLACE", [text, &string(&format!(r"(?s)\A{lookahead}(.)")), &string(replacement)])
     }
@@ -98,14 +98,14 @@ impl Mysql {
         let day = "(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{8})";
         let clock = r"[ T]+[0-9]{1,2}:[0-9]{1,2}(?::[0-9]{1,2}(?:\.[0-9]{1,6})?)?";
         let offset = if *to == Type::TimestampTz { "(?:[-+][0-9]{2}:[0-9]{2})?" } else { "" };
-        self.spoiled_if(text, &format!(r"(?!\s*{day}(?:{clock}{offset})?\s*\z)")).cast("DATETIME(6)")
+        self.made_invalid_if(text, &format!(r"(?!\s*{day}(?:{clock}{offset})?\s*\z)")).cast("DATETIME(6)")
     }
 
     fn as_text(&self, value: &Argument) -> Rendered {
         let template = match &value.expr.ty {
             ty if ty.is_text() || matches!(ty, Type::Uuid | Type::Other(_)) => return Ok(value.sql.clone()),
             Type::Bool => "CASE {0} WHEN 1 THEN 'true' WHEN 0 THEN 'false' END",
-            Type::Decimal { .. } if matches!(value.expr.op, Op::Call(function) if function.name == "trim_scale") => {
+            Type::Decimal { .. } if strict::is_trimmed_decimal(value.expr) => {
                 "TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM CAST({0} * 1.0 AS CHAR)))"
             }
             Type::Decimal { scale: Some(..=MOST_PLACES), .. } => {
@@ -159,7 +159,7 @@ impl Dialect for Mysql {
         let beyond = || self.lacks(&format!("the value {text}"));
         Ok(match (value, ty) {
             (_, Type::Interval) => return Err(self.lacks("intervals as values")),
-            (Value::Null, _) => Sql::atom("NULL"),
+            (Value::Null, _) => Sql::null(),
             (Value::Bool(_), _) => Sql::atom(text.to_uppercase()),
             (Value::Float(number), _) => {
                 Sql::number(format!("{:e}", Some(number).filter(|number| number.is_finite()).ok_or_else(beyond)?))
@@ -180,7 +180,7 @@ impl Dialect for Mysql {
                 }
             }
             (Value::Int(moment), Type::Date | Type::Timestamp | Type::TimestampTz) => {
-                if !time::is_finite(*moment) || text.ends_with("BC") || text.find('-') != Some(4) {
+                if !time::is_in_usual_years(*moment, ty) {
                     return Err(beyond());
                 }
                 Sql::atom(format!("{} {}", if *ty == Type::Date { "DATE" } else { "TIMESTAMP" }, string(&text)))
@@ -214,17 +214,17 @@ impl Dialect for Mysql {
             _ if to.is_integer() => in_range(fill("(ROUND({0}) DIV 1)"), to),
             Type::Decimal { precision: None, .. } if from.is_decimal() => value.sql,
             Type::Decimal { precision: None, .. } if from.is_integer() => as_decimal(sql, &Type::decimal(19, 0)),
-            Type::Decimal { precision: None, .. } if from.is_float() => sure_digits(sql, from),
+            Type::Decimal { precision: None, .. } if from.is_float() => float_as_decimal(sql, from),
             // MySQL would round what lies past its 30 places without a warning.
             Type::Decimal { precision: None, .. } if from.is_text() => {
                 let has_more_places = r"(?=.*(?:\.[0-9]{30}0*[1-9]|[eE]-0*(?:[2-9]|[1-9][0-9])[0-9]))";
                 // TRIM comes last, since MySQL does not warn when it casts what REGEXP_REPLACE gives.
-                as_decimal(&Sql::call("TRIM", [self.spoiled_if(&value.sql, has_more_places)]), to)
+                as_decimal(&Sql::call("TRIM", [self.made_invalid_if(&value.sql, has_more_places)]), to)
             }
             Type::Decimal { precision, scale }
                 if precision.unwrap_or(0) <= MOST_DIGITS && scale.unwrap_or(0) <= MOST_PLACES =>
             {
-                as_decimal(&if from.is_float() { sure_digits(sql, from) } else { sql.clone() }, to)
+                as_decimal(&if from.is_float() { float_as_decimal(sql, from) } else { sql.clone() }, to)
             }
             // MySQL reads empty text as 0 without a warning.
             _ if to.is_float() && from.is_text() => {
@@ -269,7 +269,7 @@ impl Dialect for Mysql {
         Sql::call("CONCAT", parts)
     }
 
-    /// The first rows alone fix each column's width.
+    /// The query's first rows alone fix each column's width, so they are cast to a wide type.
     fn recursive_column(&self, value: Sql, ty: &Type) -> Rendered {
         Ok(match ty {
             _ if ty.is_text() => value.cast("CHAR(65536)"),
@@ -284,13 +284,13 @@ impl Dialect for Mysql {
     fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
         let values = written(args);
         Ok(match function {
-            Aggregate::Count => call("COUNT", &values, if args.is_empty() { "*" } else { "" }),
-            Aggregate::Sum if ty.is_integer() => call("SUM", &values, "").cast("SIGNED"),
-            Aggregate::Sum => call("SUM", &values, ""),
-            Aggregate::Min | Aggregate::Any => call("MIN", &values, ""),
-            Aggregate::Max => call("MAX", &values, ""),
+            Aggregate::Count => call.write("COUNT", &values, if args.is_empty() { "*" } else { "" }),
+            Aggregate::Sum if ty.is_integer() => call.write("SUM", &values, "").cast("SIGNED"),
+            Aggregate::Sum => call.write("SUM", &values, ""),
+            Aggregate::Min | Aggregate::Any => call.write("MIN", &values, ""),
+            Aggregate::Max => call.write("MAX", &values, ""),
             Aggregate::StringAgg if args[1].expr.constant_text().is_some() => {
-                call("GROUP_CONCAT", &values[..1], &format!(" SEPARATOR {}", values[1]))
+                call.write("GROUP_CONCAT", &values[..1], &format!(" SEPARATOR {}", values[1]))
             }
             _ => return Err(self.lacks("string_agg with a separator that is not a constant")),
         })
@@ -307,16 +307,8 @@ impl Comparisons for Mysql {
     }
 
     fn in_keys(&self, key: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
-        let literals = |row: &Vec<Owned>| {
-            row.iter()
-                .zip(key)
-                .map(|(value, arg)| self.literal_in_context(value, &arg.expr.ty))
-                .collect::<Rendered<Vec<_>>>()
-        };
-        let listed = Sql::call(
-            "IN ",
-            rows.iter().map(|row| literals(row).map(|row| Sql::row(&row))).collect::<Rendered<Vec<_>>>()?,
-        );
+        let row = |row: &Vec<Owned>| super::key_constants(self, key, row).map(|values| Sql::row(&values));
+        let listed = Sql::call("IN ", rows.iter().map(row).collect::<Rendered<Vec<_>>>()?);
         let is_safe = |arg: &Argument, position: usize| {
             let collation = arg.sql.bare.as_ref().and_then(|bare| bare.1.native.as_ref()?.collation.clone());
             collation.is_none_or(|name| {

@@ -67,7 +67,7 @@ impl StoredColumns for Mysql {
         self.is_mariadb || !self.zero_dates_as_null || !(column.ty == Type::Date || column.ty.is_timestamp())
     }
 
-    /// A quotient has more places than any column.
+    /// A quotient has more places than any column, so it is rounded. A column that is merely copied stays bare.
     fn storing(&self, value: Sql, column: &Column) -> Sql {
         match &value.bare {
             Some(bare)
@@ -95,7 +95,7 @@ impl StoredColumns for Mysql {
 }
 
 impl Statements for Mysql {
-    /// An index made later would commit the transaction.
+    /// The index is declared with the table, since making it later would commit the transaction.
     fn scratch_key(&self, table: &Table) -> Option<String> {
         let room = KEY_CHARACTERS / table.key.len().max(1) as u32;
         let part = |column: &Column| {

@@ -14,12 +14,12 @@ use super::{
 use crate::function::Function;
 use crate::plan::catalog::{Table, TableKind, TableName};
 use crate::plan::{Aggregate, Plan};
-use crate::sql::fragment::Binding;
+use crate::sql::fragment::{Binding, Constant};
 use crate::sql::{Declined, Rendered, Sql};
-use crate::value::{Column, Owned, Type, Value, decimal, text};
+use crate::value::{Column, Owned, Type, Value, decimal, text, time};
 
 pub const NAME: &str = "ODBC";
-/// Comes before a text constant that the store sends as a parameter, since databases differ in backslashes and in
+/// This mark precedes a text constant that the store sends as a parameter, since databases differ in backslashes and in
 /// the character set of a constant.
 pub const PARAMETER: &str = "/*?*/";
 /// Some databases take 1,000 values in a list, and some 2,100 parameters.
@@ -59,7 +59,7 @@ fn is_collated(ty: &Type) -> bool {
 }
 
 impl Odbc {
-    /// Each has its precision, so that no database picks a smaller one.
+    /// Declares each type with its precision, so that no database picks a smaller one.
     pub fn declaration(&self, ty: &Type) -> String {
         match ty {
             Type::Decimal { precision: Some(precision), scale: Some(scale) } => format!("DECIMAL({precision},{scale})"),
@@ -81,7 +81,7 @@ impl Odbc {
         self.hash.as_deref().ok_or_else(missing)
     }
 
-    /// No collation makes two hashes equal.
+    /// Hashes text for a comparison, since no collation makes two different hashes equal.
     fn exact(&self, value: Sql, ty: &Type) -> Rendered {
         if !is_collated(ty) {
             return Ok(value);
@@ -115,7 +115,7 @@ impl Dialect for Odbc {
         if self.folds_up { &FOLDING_UP } else { &GRAMMAR }
     }
 
-    /// A load's own queries come from no step.
+    /// Only a flow's queries are checked. A load's own queries are known by coming from no step.
     fn rewritten(&self, plan: Plan) -> Rendered<Plan> {
         match plan.operators().iter().all(|operator| operator.origin.step.is_empty()) {
             true => Ok(plan),
@@ -146,9 +146,9 @@ impl Dialect for Odbc {
 
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {
         let text = text::format(value, ty)?;
-        let is_plain_day = text.find('-') == Some(4) && !text.ends_with("BC");
+        let is_plain_day = matches!(value, Value::Int(moment) if time::is_in_usual_years(*moment, ty));
         Ok(match ty {
-            _ if value.is_null() => Sql::atom("NULL"),
+            _ if value.is_null() => Sql::null(),
             _ if ty.is_integer() || ty.is_decimal() && decimal::is_finite(&text) => Sql::number(text),
             Type::Bool => self.grammar().boolean(*value == Value::Bool(true)),
             Type::Date if is_plain_day => Sql::atom(format!("{{d '{text}'}}")),
@@ -184,15 +184,13 @@ impl Dialect for Odbc {
             Aggregate::Max => "MAX",
             _ => return Err(unsure(&format!("this aggregate of {ty}"))),
         };
-        Ok(call(name, &written(args), if args.is_empty() { "*" } else { "" }))
+        Ok(call.write(name, &written(args), if args.is_empty() { "*" } else { "" }))
     }
 }
 
 impl Comparisons for Odbc {
     fn in_keys(&self, key: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
-        let literals =
-            |row: &Vec<Owned>| row.iter().zip(key).map(|(value, arg)| self.literal(value, &arg.expr.ty)).collect();
-        let rows: Vec<Vec<Sql>> = rows.iter().map(literals).collect::<Rendered<_>>()?;
+        let rows: Vec<Vec<Sql>> = rows.iter().map(|row| super::key_constants(self, key, row)).try_collect()?;
         let has_key = |row: &Vec<Sql>| {
             let parts = key.iter().zip(row).map(|(arg, value)| arg.sql.infix("=", value, Binding::Comparison));
             Sql::all(&parts.collect_vec())
@@ -266,7 +264,7 @@ impl StoredColumns for Odbc {
 
     /// Some databases give a bare NULL the type of text.
     fn storing(&self, value: Sql, column: &Column) -> Sql {
-        match matches!(column.ty, Type::TimestampTz | Type::Time) || value.text == "NULL" {
+        match matches!(column.ty, Type::TimestampTz | Type::Time) || value.constant == Some(Constant::Null) {
             true => value.cast(self.declaration(&column.ty)),
             false => value,
         }

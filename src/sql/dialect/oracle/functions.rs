@@ -1,4 +1,4 @@
-//! Casts and functions. `None` declines.
+//! Oracle's casts and functions. Each returns `None` for what Oracle cannot compute exactly.
 
 use itertools::Itertools;
 
@@ -51,7 +51,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     {
         return Some(match function.name.as_str() {
             "negate" if ty.is_float() => operation,
-            // They give infinity where the contract fails.
+            // Oracle's floats give infinity where the contract fails.
             _ if ty.is_float() => return None,
             "divide" if ty.is_integer() && strict::is_at_least(args.get(1), 1) => Sql::call("TRUNC", [operation]),
             "divide" if ty.is_integer() => in_range(Sql::call("TRUNC", [operation]), ty),
@@ -85,7 +85,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
         }
         ("left", _) if strict::is_at_least(args.get(1), 0) => shortened("SUBSTR({0}, 1, {1})"),
         ("extract", _) if !matches!(function.params[1], Type::Interval | Type::Time) => {
-            part(args[0].expr.constant_text()?).map(fill)
+            extract_template(args[0].expr.constant_text()?).map(fill)
         }
         ("date_trunc", _) => {
             let units = [
@@ -103,7 +103,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     }
 }
 
-fn part(field: &str) -> Option<&'static str> {
+fn extract_template(field: &str) -> Option<&'static str> {
     Some(match field {
         "year" => "EXTRACT(YEAR FROM {1})",
         "quarter" => "TRUNC((EXTRACT(MONTH FROM {1}) + 2) / 3)",

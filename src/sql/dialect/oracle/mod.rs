@@ -44,24 +44,24 @@ const GRAMMAR: Grammar = Grammar {
     scratch: ["PRIVATE TEMPORARY TABLE", " ON COMMIT DROP DEFINITION"],
     add_column: ["ADD (", ")"],
     folds_up: true,
-    // A schema is a user.
+    // A schema is a user, whom only an administrator creates.
     creates_schemas: false,
     ..Grammar::USUAL
 };
 
 pub struct Oracle;
 
-/// Makes what Oracle gives as NULL, though `source` is not, empty text.
+/// Turns a NULL `result` into empty text, unless its `source` is NULL too.
 fn or_empty(source: &Sql, result: &Sql) -> Sql {
     Sql::fill("NVL2({0}, COALESCE({1}, CHR(0)), NULL)", &[source.clone(), result.clone()])
 }
 
-/// Text in Oracle's own terms.
+/// Turns the stand-in for empty text into NULL, as Oracle itself has it.
 fn null_if_empty(text: &Sql) -> Sql {
     Sql::call("NULLIF", [text, &Sql::atom("CHR(0)")])
 }
 
-/// A CHAR column as its index has it. Its own equality ignores the padding.
+/// Returns a CHAR column with its padding, as its index has it. Oracle's own equality ignores that padding.
 fn padded(arg: &Argument) -> Option<Sql> {
     strict::wrapped(&arg.sql).filter(|(_, column)| strict::word(column, NAME) == "char").map(|(bare, _)| bare)
 }
@@ -90,7 +90,7 @@ impl Dialect for Oracle {
         let plain = self.literal_in_context(value, ty)?;
         Ok(match types::declaration(ty, 0) {
             _ if !value.is_null() => plain,
-            large if large.ends_with("LOB") => Sql::call(&format!("TO_{large}"), [plain]),
+            large if types::needs_large_object(ty) => Sql::call(&format!("TO_{large}"), [plain]),
             declaration => plain.cast(declaration),
         })
     }
@@ -98,7 +98,7 @@ impl Dialect for Oracle {
     fn literal_in_context(&self, value: &Value, ty: &Type) -> Rendered {
         let text = strict::constant_text(self, value, ty)?;
         Ok(match (value, ty) {
-            (Value::Null, _) => Sql::atom("NULL"),
+            (Value::Null, _) => Sql::null(),
             (Value::Bool(value), _) => GRAMMAR.boolean(*value),
             (Value::Float(number), _) => Sql::quoted(&format!("{number:e}")).cast(types::declaration(ty, 0)),
             (Value::Bytes(bytes), _) if bytes.is_empty() => return Err(self.lacks("empty bytes")),
@@ -160,9 +160,8 @@ impl Comparisons for Oracle {
     }
 
     fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
-        let [left, right] = [&args[0], &args[1]].map(|arg| self.equatable(arg.sql.clone(), &arg.expr.ty));
-        let left = left?;
-        let right = right?;
+        let left = self.equatable(args[0].sql.clone(), &args[0].expr.ty)?;
+        let right = self.equatable(args[1].sql.clone(), &args[1].expr.ty)?;
         let test = |left: &Sql, operator| left.infix(operator, &right, Binding::Comparison);
         let is_unpadded = args[1].expr.constant_text().is_some_and(|text| !text.is_empty() && !text.ends_with(' '));
         Ok(match comparison {
@@ -194,7 +193,7 @@ impl Comparisons for Oracle {
 }
 
 impl Checksums for Oracle {
-    /// NULL is written as nothing, which no value is.
+    /// NULL is written as no text at all, and every other value as some.
     fn digest(&self, values: &[Argument]) -> Rendered {
         const HASHED: &str = "RAWTOHEX(STANDARD_HASH({0}, 'SHA256'))";
         let hashed = |text: &Sql| Sql::fill(HASHED, std::slice::from_ref(text));

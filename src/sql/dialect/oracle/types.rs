@@ -44,6 +44,11 @@ pub fn column(name: &str, declaration: &str) -> Column {
     Column { name: name.into(), ty, native: Some(native.into()) }
 }
 
+/// Whether a column of this type, outside a key, is a CLOB or a BLOB.
+pub fn needs_large_object(ty: &Type) -> bool {
+    matches!(ty, Type::Bytes | Type::Other(_)) || matches!(ty, Type::Text(Some(length)) if *length > LONGEST)
+}
+
 pub fn declaration(ty: &Type, key_columns: usize) -> String {
     let room = KEY_CHARACTERS.checked_div(key_columns as u32).unwrap_or(LONGEST);
     let text = |length: u32| format!("VARCHAR2({} CHAR)", length.min(room));
@@ -61,9 +66,8 @@ pub fn declaration(ty: &Type, key_columns: usize) -> String {
         Type::Bytes if key_columns > 0 => format!("RAW({room})"),
         Type::Bytes => "BLOB".into(),
         Type::Uuid | Type::Time => text(36),
-        Type::Text(Some(length)) if *length > LONGEST && key_columns == 0 => "CLOB".into(),
+        _ if needs_large_object(ty) && key_columns == 0 => "CLOB".into(),
         Type::Text(Some(length)) | Type::Char(length) => text(*length),
-        Type::Other(_) if key_columns == 0 => "CLOB".into(),
         _ => text(room),
     }
 }

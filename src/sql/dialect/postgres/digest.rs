@@ -20,7 +20,7 @@ const OF_VERSION: &str =
 /// What the value at one position of a checksum is hashed with. Saved checksums depend on these.
 pub struct Seeds {
     pub value: u64,
-    /// Stands for the hash of NULL.
+    /// This number stands for the hash of NULL.
     pub null: u64,
 }
 
@@ -30,13 +30,13 @@ impl Seeds {
         Seeds { value: seed(0), null: seed(1) }
     }
 
-    /// Fits an `integer`.
+    /// Returns a seed that fits an `integer`.
     pub fn short(&self) -> u64 {
         self.value >> 32
     }
 }
 
-/// The XOR of each column's own hash, seeded by its position. The hash of `bigint` folds its halves together, so
+/// Writes the XOR of each column's own hash, seeded by its position. The hash of `bigint` folds its halves together, so
 /// such a value is used as a seed instead; that of `numeric` drops the sign, and is alike for 1 and 10000, so it
 /// seeds a hash of the sign. Types without a hash that tells all their values apart are hashed as text.
 pub fn digest(values: &[Argument]) -> Sql {

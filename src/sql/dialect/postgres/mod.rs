@@ -17,7 +17,7 @@ pub const NAME: &str = "PostgreSQL";
 /// Ends the declaration of a column that takes values only when told to.
 pub const IDENTITY: &str = " GENERATED ALWAYS AS IDENTITY";
 
-/// <https://www.postgresql.org/docs/current/sql-keywords-appendix.html>: all that cannot name just anything.
+/// The words that some names must quote: <https://www.postgresql.org/docs/current/sql-keywords-appendix.html>.
 const RESERVED: &str = "all analyse analyze and any array as asc asymmetric authorization between bigint binary bit \
     boolean both case cast char character check coalesce collate collation column concurrently constraint create cross \
     current_catalog current_date current_role current_schema current_time current_timestamp current_user dec decimal \
@@ -55,7 +55,7 @@ impl Default for Postgres {
     }
 }
 
-/// Means the same whatever `standard_conforming_strings` is.
+/// Quotes text so that it means the same whatever `standard_conforming_strings` is.
 fn string(text: &str) -> Sql {
     if text.contains('\\') {
         Sql::atom(format!("E{}", Sql::quoted(&text.replace('\\', r"\\"))))
@@ -64,7 +64,7 @@ fn string(text: &str) -> Sql {
     }
 }
 
-/// A type without bounds that would cut a constant.
+/// Names the type without its bounds, which would cut a constant.
 fn open_type(ty: &Type) -> String {
     if let Type::Char(_) = ty { "bpchar".into() } else { ty.unbounded().to_string() }
 }
@@ -120,7 +120,7 @@ impl Dialect for Postgres {
     fn literal_in_context(&self, value: &Value, ty: &Type) -> Rendered {
         let text = self.text_of(value, ty)?;
         Ok(match value {
-            Value::Null => Sql::atom("NULL"),
+            Value::Null => Sql::null(),
             Value::Bool(_) => Sql::atom(text.to_uppercase()),
             _ if matches!(ty, Type::Int | Type::BigInt) || ty.is_decimal() && decimal::is_finite(&text) => {
                 Sql::number(text)
@@ -163,18 +163,20 @@ impl Dialect for Postgres {
     fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
         let values = written(args);
         let name = match function {
-            Aggregate::Count if args.is_empty() => return Ok(call("count", &[], "*")),
+            Aggregate::Count if args.is_empty() => return Ok(call.write("count", &[], "*")),
             Aggregate::Sum if args[0].expr.ty == Type::BigInt && *ty == Type::BigInt => {
-                return Ok(call("sum", &values, "").cast(ty));
+                return Ok(call.write("sum", &values, "").cast(ty));
             }
-            Aggregate::Any => return Ok(call("min", &[values[0].cast("text")], "").cast(open_type(ty))),
+            Aggregate::Any => return Ok(call.write("min", &[values[0].cast("text")], "").cast(open_type(ty))),
             Aggregate::Min if *ty == Type::Bool => "bool_and",
             Aggregate::Max if *ty == Type::Bool => "bool_or",
             Aggregate::Min | Aggregate::Max => {
                 let name = if function == Aggregate::Min { "min" } else { "max" };
                 return Ok(match ty {
-                    Type::Uuid | Type::Bytes => call(name, &[values[0].cast("text").collate("\"C\"")], "").cast(ty),
-                    _ => self.after_ordering(call(name, &[self.orderable(values[0].clone(), ty)?], ""), ty),
+                    Type::Uuid | Type::Bytes => {
+                        call.write(name, &[values[0].cast("text").collate("\"C\"")], "").cast(ty)
+                    }
+                    _ => self.after_ordering(call.write(name, &[self.orderable(values[0].clone(), ty)?], ""), ty),
                 });
             }
             Aggregate::Ranked(_) => return Err(self.lacks("percentiles over a window")),
@@ -184,22 +186,12 @@ impl Dialect for Postgres {
             Aggregate::StringAgg => "string_agg",
             Aggregate::BoolAnd => "bool_and",
             Aggregate::BoolOr => "bool_or",
-            Aggregate::Variance { sample } => {
-                if sample {
-                    "var_samp"
-                } else {
-                    "var_pop"
-                }
-            }
-            Aggregate::Deviation { sample } => {
-                if sample {
-                    "stddev_samp"
-                } else {
-                    "stddev_pop"
-                }
-            }
+            Aggregate::Variance { sample: true } => "var_samp",
+            Aggregate::Variance { sample: false } => "var_pop",
+            Aggregate::Deviation { sample: true } => "stddev_samp",
+            Aggregate::Deviation { sample: false } => "stddev_pop",
         };
-        Ok(call(name, &values, ""))
+        Ok(call.write(name, &values, ""))
     }
 }
 
@@ -224,7 +216,7 @@ impl Comparisons for Postgres {
         };
         let arrays = key.iter().enumerate().map(array).collect_vec();
         Ok(match key {
-            _ if key.iter().any(|arg| arg.expr.ty.to_string().ends_with(']')) => {
+            _ if key.iter().any(|arg| matches!(&arg.expr.ty, Type::Other(name) if name.ends_with(']'))) => {
                 return Err(self.lacks("lists of arrays"));
             }
             [only] => only.sql.test(Sql::call("= ANY ", arrays)),

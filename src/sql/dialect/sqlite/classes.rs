@@ -28,7 +28,7 @@ pub fn usual_class(column: &Column) -> Option<&'static str> {
     CLASSES.iter().find(|(known, _)| known == ty).map(|(_, class)| *class)
 }
 
-/// `then` if the column's value is NULL or of one of these classes, and else an error that names the column.
+/// Gives `then` if the column's value is NULL or of one of these classes, and else an error that names the column.
 ///
 /// The SQL is to run as `explain` prints it, so it calls none of downflow's functions. Of SQLite's own, those for JSON
 /// show a bad argument in their error.
@@ -46,7 +46,7 @@ fn if_of_class(value: &Sql, column: &Column, classes: &[&str], then: &Sql) -> Sq
     Sql::call("iif", [&fits, then, &failure])
 }
 
-/// True, or an error unless SQLite itself compares the column's value as one of its type.
+/// Gives true if SQLite itself compares the column's value as one of its type, and else an error.
 fn check(value: &Sql, column: &Column) -> Sql {
     let classes: &[&str] = match column.ty {
         Type::Text(_) => &["text"],
@@ -75,13 +75,13 @@ pub fn with_exact_collation(value: Sql, column: &Column) -> Sql {
     if column.is(|native| native.odd_collation) { value.collate("BINARY") } else { value }
 }
 
-/// The bare column that `value` was converted from.
+/// Returns the bare column that `value` was converted from.
 pub fn bare(value: &Sql) -> Option<(Sql, &Column)> {
     let (name, column) = value.bare.as_deref()?;
     usual_class(column).map(|_| (with_exact_collation(Sql::atom(name), column), column))
 }
 
-/// `test` of these values with their columns bare, after what fails for a value of another class.
+/// Writes `test` of these values with their columns bare, after checks that fail for a value of another class.
 pub fn checked(values: &[Sql], test: impl FnOnce(&[Sql]) -> Sql) -> Sql {
     let mut parts = Vec::new();
     let mut sides = Vec::new();
@@ -107,7 +107,7 @@ pub fn other_class(value: &Sql) -> Option<&'static str> {
     }
 }
 
-/// Whether a column of text or bytes equals one of some constants. `None` for any other arguments.
+/// Tests whether a column of text or bytes equals one of some constants. Returns `None` for any other arguments.
 pub fn among_constants(args: &[Argument]) -> Option<Sql> {
     let (column, constants) = match args {
         [constant, column] if constant.expr.constant().is_some() => (column, std::slice::from_ref(constant)),
@@ -118,7 +118,7 @@ pub fn among_constants(args: &[Argument]) -> Option<Sql> {
     Some(bare(&column.sql)?.0.test(Sql::call("IN ", spellings)))
 }
 
-/// Whether `key` is one of `rows`. Only in this form does SQLite search an index for several columns.
+/// Tests whether `key` is one of `rows`. Only in this form does SQLite search an index for several columns.
 pub fn among_keys(key: &[Sql], rows: &[Sql]) -> Sql {
     // Each column that is looked for in two classes doubles the searches.
     const MOST_DOUBLINGS: usize = 4;

@@ -25,7 +25,7 @@ pub use kernels::{SUM_DECIMAL, SUM_INTERVAL};
 
 pub const NAME: &str = "SQLite";
 pub const DIGEST: &str = "df_digest";
-/// Take a decimal and its column's name. The second refuses one that no SQLite number equals.
+/// These functions take a decimal and its column's name. The second refuses a decimal that no SQLite number equals.
 pub const AS_NUMBER: [&str; 2] = ["df_number_or_text", "df_number"];
 /// The digits that a double is sure to hold.
 const EXACT_DIGITS: u16 = 15;
@@ -34,7 +34,7 @@ const EXACT_DIGITS: u16 = 15;
 pub const SPELLED: [Type; 7] =
     [Type::DECIMAL, Type::Bool, Type::Date, Type::Time, Type::Timestamp, Type::TimestampTz, Type::Uuid];
 
-/// Takes a stored value, its column's name and, for a decimal, its scale.
+/// Names the function that reads this type. It takes a stored value, its column's name and a decimal's scale.
 pub fn reader(ty: &Type) -> String {
     format!("df_read_{}", ty.word())
 }
@@ -46,11 +46,11 @@ pub fn converts_text(column: &Column) -> bool {
         || !declaration.is_empty() && !["CHAR", "CLOB", "TEXT", "BLOB"].iter().any(|word| declaration.contains(word))
 }
 
-/// A value in the form that SQLite's expressions have it.
+/// Returns the value in the form that SQLite's expressions have.
 pub fn spelled<'a>(value: Value<'a>, ty: &Type) -> Result<Value<'a>> {
     Ok(match (&value, ty) {
         (Value::Bool(value), _) => Value::Int((*value).into()),
-        // SQLite would store NULL.
+        // SQLite would store a NaN as NULL.
         (Value::Float(value), _) if value.is_nan() => "NaN".into(),
         (Value::Int(moment), Type::Date | Type::Time | Type::Timestamp | Type::TimestampTz) => {
             let text = if *ty == Type::TimestampTz {
@@ -58,7 +58,7 @@ pub fn spelled<'a>(value: Value<'a>, ty: &Type) -> Result<Value<'a>> {
             } else {
                 text::format(&value, ty)?.into_owned()
             };
-            if text.ends_with("BC") || text.find('-').is_some_and(|dash| dash > 4) {
+            if time::is_finite(*moment) && !time::is_in_usual_years(*moment, ty) {
                 return Err(Error::run(format!("{text} is outside the years 1 to 9999, which SQLite's dates have")));
             }
             text.into()
@@ -106,7 +106,7 @@ impl Dialect for Sqlite {
 
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {
         Ok(match spelled(value.clone(), ty)? {
-            Value::Null | Value::Bool(_) => Sql::atom("NULL"),
+            Value::Null | Value::Bool(_) => Sql::null(),
             Value::Int(value) => Sql::number(value),
             Value::Float(value) if value.is_infinite() => Sql::number(if value < 0.0 { "-9e999" } else { "9e999" }),
             // SQLite's own reading of long or extreme numbers can be off in the last bit.
@@ -146,23 +146,23 @@ impl Dialect for Sqlite {
             && ty.is_number()
             && let Some((bare, column)) = classes::bare(&args[0].sql)
         {
-            return Ok(self.stored(call("max", &[bare], ""), column));
+            return Ok(self.stored(call.write("max", &[bare], ""), column));
         }
         let written = kernels::aggregate(self, function, args, ty, call)?;
         match function {
             Aggregate::Sum if ty.is_float() => {
-                Ok(Sql::fill("iif({0} = 'NaN', 'NaN', {1})", &[call("max", &[args[0].sql.clone()], ""), written]))
+                Ok(Sql::fill("iif({0} = 'NaN', 'NaN', {1})", &[call.write("max", &[args[0].sql.clone()], ""), written]))
             }
-            Aggregate::StringAgg if written.text.starts_with("string_agg(DISTINCT") => {
+            Aggregate::StringAgg if call.is_distinct => {
                 match args[1].expr.constant_text() {
-                    // With DISTINCT it takes no separator but the comma, so commas in the values step aside.
+                    // With DISTINCT, SQLite's only separator is the comma, so commas in the values are escaped.
                     Some(_) => {
                         let escaped =
                             Sql::fill("replace(replace({0}, '\\', '\\b'), ',', '\\c')", &[args[0].sql.clone()]);
                         let separator = Sql::fill("replace({0}, '\\', '\\b')", &[args[1].sql.clone()]);
                         Ok(Sql::fill(
                             "replace(replace(replace({0}, ',', {1}), '\\c', ','), '\\b', '\\')",
-                            &[call("group_concat", &[escaped], ""), separator],
+                            &[call.write("group_concat", &[escaped], ""), separator],
                         ))
                     }
                     None => Err(self.lacks("string_agg with DISTINCT and a separator that is not a constant")),
@@ -196,10 +196,7 @@ impl Comparisons for Sqlite {
         {
             return Ok(search);
         }
-        let form = |arg: &Argument| match comparison.is_ordering() {
-            true => self.orderable(arg.sql.clone(), &arg.expr.ty),
-            false => self.equatable(arg.sql.clone(), &arg.expr.ty.unbounded()),
-        };
+        let form = |arg: &Argument| self.operand(comparison, arg.sql.clone(), &arg.expr.ty);
         let sides: Vec<Sql> = args.iter().map(form).try_collect()?;
         Ok(classes::checked(&sides, |sides| sides[0].infix(self.operator(comparison), &sides[1], Binding::Comparison)))
     }
@@ -220,15 +217,7 @@ impl Comparisons for Sqlite {
     fn in_keys(&self, key: &[Argument], rows: &[Vec<Owned>]) -> Rendered {
         let values: Vec<Sql> =
             key.iter().map(|arg| self.equatable(arg.sql.clone(), &arg.expr.ty.unbounded())).try_collect()?;
-        let row = |row: &Vec<Owned>| {
-            Ok(Sql::call(
-                "",
-                row.iter()
-                    .zip(key)
-                    .map(|(value, arg)| self.literal(value, &arg.expr.ty))
-                    .collect::<Rendered<Vec<_>>>()?,
-            ))
-        };
+        let row = |row: &Vec<Owned>| super::key_constants(self, key, row).map(|values| Sql::call("", values));
         let rows: Vec<Sql> = rows.iter().map(row).collect::<Rendered<_>>()?;
         Ok(classes::among_keys(&values, &rows))
     }

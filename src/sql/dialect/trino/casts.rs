@@ -2,7 +2,7 @@
 
 use super::{MOST_DIGITS, fill_one, type_name};
 use crate::plan::{Expr, Op};
-use crate::sql::dialect::Argument;
+use crate::sql::dialect::{Argument, strict};
 use crate::sql::{Rendered, Sql};
 use crate::value::{Type, Value};
 
@@ -24,7 +24,7 @@ pub fn without_last_zeros(text: &Sql) -> Sql {
     fill_one(r"regexp_replace({0}, '\.0*\z|(\.\d*[1-9])0+\z', '$1')", text)
 }
 
-/// PostgreSQL's spelling, but for a decimal whose scale varies, which loses its trailing zeros.
+/// Spells a value as PostgreSQL does, except that a decimal whose scale varies loses its trailing zeros.
 pub fn spelled(value: &Sql, ty: &Type) -> Option<Sql> {
     Some(match ty {
         _ if type_name(ty) == "varchar" => value.clone(),
@@ -40,14 +40,14 @@ pub fn spelled(value: &Sql, ty: &Type) -> Option<Sql> {
 }
 
 fn as_text(value: &Argument) -> Option<Sql> {
-    let is_trimmed = matches!(value.expr.op, Op::Call(function) if function.name == "trim_scale");
+    let is_trimmed = strict::is_trimmed_decimal(value.expr);
     spelled(&value.sql, &value.expr.ty).filter(|_| {
         is_trimmed || !value.expr.ty.is_decimal() || value.expr.ty.scale().is_some_and(|scale| scale <= MOST_DIGITS)
     })
 }
 
-/// The 15 digits of a double, or 6 of a real, that PostgreSQL makes a decimal of.
-fn digits(value: &Sql, ty: &Type) -> Sql {
+/// Writes the 15 digits of a double, or 6 of a real, that PostgreSQL makes a decimal of.
+fn significant_digits(value: &Sql, ty: &Type) -> Sql {
     let template = format!("IF({{0}} IS NOT NULL, format('%.{}e', {{0}}))", if *ty == Type::Real { 5 } else { 14 });
     fill_one(&template, value)
 }
@@ -88,7 +88,9 @@ pub fn cast(value: &Argument, to: &Type) -> Option<Sql> {
         _ if to.is_integer() && (from.is_number() || *from == Type::Bool) => sql.cast(type_name(to)),
         Type::Decimal { precision: None, .. } if from.is_decimal() => sql.clone(),
         Type::Decimal { precision: None, .. } if from.is_integer() => sql.cast("decimal(19,0)"),
-        Type::Decimal { precision: Some(_), .. } if from.is_float() => digits(sql, from).cast(type_name(to)),
+        Type::Decimal { precision: Some(_), .. } if from.is_float() => {
+            significant_digits(sql, from).cast(type_name(to))
+        }
         Type::Decimal { precision: Some(_), .. } if from.is_number() => sql.cast(type_name(to)),
         // Trino's direct way divides two floats, and may miss the nearest.
         Type::Real | Type::Double if from.is_decimal() => sql.cast("varchar").cast(type_name(to)),
@@ -103,10 +105,10 @@ pub fn cast(value: &Argument, to: &Type) -> Option<Sql> {
     })
 }
 
-/// `round(float, places)`. By itself, a float may have more places than a decimal of Trino's.
+/// Writes `round(float, places)` as a whole, since the float may have more places than a decimal of Trino's.
 pub fn rounded_float(expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Option<Rendered> {
     let (Op::Call(function), [number, places]) = (&expr.op, &expr.args[..]) else { return None };
     let (Op::Cast { .. }, Some(Value::Int(0..=18))) = (&number.op, places.constant()) else { return None };
     let float = number.args.first().filter(|float| function.name == "round" && float.ty.is_float())?;
-    Some(part(float).map(|value| digits(&value, &float.ty).cast(type_name(&expr.ty))))
+    Some(part(float).map(|value| significant_digits(&value, &float.ty).cast(type_name(&expr.ty))))
 }

@@ -29,7 +29,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     let constant = |position: usize| args[position].expr.constant_text();
     match (function.name.as_str(), function.params.last()?) {
         ("extract", Type::Interval) => None,
-        ("extract", ty) => Some(fill_one(&part(constant(0)?, ty)?, &values[1])),
+        ("extract", ty) => Some(fill_one(&extract_template(constant(0)?, ty)?, &values[1])),
         ("date_trunc", _) => match constant(0)? {
             "microsecond" => Some(values[1].clone()),
             "century" | "decade" => None,
@@ -43,7 +43,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     }
 }
 
-fn part(field: &str, ty: &Type) -> Option<String> {
+fn extract_template(field: &str, ty: &Type) -> Option<String> {
     let whole = match (field, ty) {
         ("epoch", Type::Date) => "date_diff('day', DATE '1970-01-01', {0}) * 86400",
         ("hour" | "minute" | "second" | "millisecond" | "microsecond", Type::Date) => return None,
@@ -142,7 +142,7 @@ fn parse(text: &Sql, format: &str) -> Option<Sql> {
     pattern.contains("yyyy").then(|| Sql::call("parse_datetime", [text, string(&pattern)]))
 }
 
-/// A timestamp plus or minus a constant interval or a whole multiple of one, and the seconds between two timestamps.
+/// Writes a timestamp plus or minus whole multiples of a constant interval, or the seconds between two timestamps.
 pub fn with_interval(expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Option<Rendered> {
     let (Op::Call(function), [first, second]) = (&expr.op, &expr.args[..]) else { return None };
     let inner = if let Op::Call(inner) = second.op { inner.name.as_str() } else { "" };

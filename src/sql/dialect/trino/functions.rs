@@ -7,7 +7,7 @@ use super::{MOST_DIGITS, OPEN_PLACES, fill, fill_one, string, type_name};
 use crate::function::{Function, regexp};
 use crate::plan::{Aggregate, Expr, Op, WindowFunction};
 use crate::sql::Sql;
-use crate::sql::dialect::{Argument, arithmetic, spelling, written};
+use crate::sql::dialect::{Argument, arithmetic, spelling, strict, written};
 use crate::sql::fragment::Binding;
 use crate::value::{Type, Value, decimal, text};
 
@@ -87,14 +87,15 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
         return function.params.iter().all(Type::is_number).then(|| operator(function, args, operation))?;
     }
     let constant = |position: usize| args.get(position)?.expr.constant_text();
-    let at_least = |position: usize, least| {
-        args.get(position).is_none_or(|arg| matches!(arg.expr.constant(), Some(Value::Int(count)) if *count >= least))
-    };
+    let at_least = |position: usize, least| strict::is_at_least(args.get(position), least);
     Some(match name {
         _ if let Some(template) = spelling(PARTIAL, function) => {
             let as_float = |value: &Sql| if ty.is_decimal() { value.cast("double") } else { value.clone() };
-            let result =
-                finite(template, &format!("{name} is out of range"), &values.iter().map(as_float).collect_vec());
+            let result = failing_unless_finite(
+                template,
+                &format!("{name} is out of range"),
+                &values.iter().map(as_float).collect_vec(),
+            );
             if ty.is_decimal() { result.cast(type_name(ty)) } else { result }
         }
         "power" => {
@@ -131,7 +132,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
 }
 
 /// Fails where finite arguments give a result that is not.
-fn finite(template: &str, message: &str, values: &[Sql]) -> Sql {
+fn failing_unless_finite(template: &str, message: &str, values: &[Sql]) -> Sql {
     let are_finite = (0..values.len()).map(|position| format!("is_finite({{{position}}})")).join(" AND ");
     fill(&format!("IF({are_finite} AND NOT is_finite({template}), fail('{message}'), {template})"), values)
 }
@@ -141,10 +142,10 @@ fn operator(function: &Function, args: &[Argument], plain: Sql) -> Option<Sql> {
     let values = written(args);
     let ty = &function.returns;
     Some(match function.name.as_str() {
-        "add" if ty.is_float() => finite("{0} + {1}", "value out of range: overflow", &values),
-        "subtract" if ty.is_float() => finite("{0} - {1}", "value out of range: overflow", &values),
-        "multiply" if ty.is_float() => finite("{0} * {1}", "value out of range: overflow", &values),
-        "divide" if ty.is_float() => finite("{0} / {1}", "division by zero, or overflow", &values),
+        "add" if ty.is_float() => failing_unless_finite("{0} + {1}", "value out of range: overflow", &values),
+        "subtract" if ty.is_float() => failing_unless_finite("{0} - {1}", "value out of range: overflow", &values),
+        "multiply" if ty.is_float() => failing_unless_finite("{0} * {1}", "value out of range: overflow", &values),
+        "divide" if ty.is_float() => failing_unless_finite("{0} / {1}", "division by zero, or overflow", &values),
         // A quotient has only as many places as its arguments.
         "divide" if ty.is_decimal() => {
             let zero = Sql::atom(format!("DECIMAL '0.{}'", "0".repeat(OPEN_PLACES.into())));

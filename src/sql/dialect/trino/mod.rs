@@ -110,7 +110,7 @@ impl Dialect for Trino {
         let typed = |word: &str| Sql::atom(format!("{word} {}", Sql::quoted(&text)));
         let beyond = || Err(self.lacks(&format!("the value {text}")));
         Ok(match (value, ty) {
-            (Value::Null, _) => Sql::atom("NULL").cast(type_name(ty)),
+            (Value::Null, _) => Sql::null().cast(type_name(ty)),
             (Value::Bool(_), _) => Sql::atom(text.to_uppercase()),
             (Value::Bytes(bytes), _) => Sql::atom(format!("X'{}'", hex::encode(bytes))),
             (Value::Float(_), _) => Sql::quoted(&text).cast(ty.word()),
@@ -123,8 +123,8 @@ impl Dialect for Trino {
             }
             (Value::Text(_), _) => string(&text),
             (Value::Int(micros), Type::Time) if *micros >= time::DAY => return beyond(),
-            (Value::Int(_), Type::Date | Type::Timestamp | Type::TimestampTz)
-                if text.ends_with("BC") || text.find('-') != Some(4) =>
+            (Value::Int(moment), Type::Date | Type::Timestamp | Type::TimestampTz)
+                if !time::is_in_usual_years(*moment, ty) =>
             {
                 return beyond();
             }
@@ -160,20 +160,21 @@ impl Dialect for Trino {
     fn aggregate(&self, function: Aggregate, args: &[Argument], ty: &Type, call: AggregateCall) -> Rendered {
         let values = written(args);
         Ok(match function {
-            Aggregate::Count => call("count", &values, if args.is_empty() { "*" } else { "" }),
-            Aggregate::Sum if ty.is_number() => call("sum", &values, ""),
-            Aggregate::Any => call("min", &values, ""),
+            Aggregate::Count => call.write("count", &values, if args.is_empty() { "*" } else { "" }),
+            Aggregate::Sum if ty.is_number() => call.write("sum", &values, ""),
+            Aggregate::Any => call.write("min", &values, ""),
             // Trino's `max` passes over NaN.
             Aggregate::Max if ty.is_float() => {
-                let has_nan = call("bool_or", &[Sql::call("is_nan", &values)], "");
-                Sql::call("IF", [has_nan, Sql::atom("nan()").cast(ty.word()), call("max", &values, "")])
+                let has_nan = call.write("bool_or", &[Sql::call("is_nan", &values)], "");
+                Sql::call("IF", [has_nan, Sql::atom("nan()").cast(ty.word()), call.write("max", &values, "")])
             }
             Aggregate::Min | Aggregate::Max => {
                 let name = if function == Aggregate::Min { "min" } else { "max" };
-                call(name, &[self.orderable(values[0].clone(), ty)?], "")
+                call.write(name, &[self.orderable(values[0].clone(), ty)?], "")
             }
             Aggregate::StringAgg if args[1].expr.constant_text().is_some() => {
-                let pieces = fill_one("filter({0}, piece -> piece IS NOT NULL)", &call("array_agg", &values[..1], ""));
+                let pieces =
+                    fill_one("filter({0}, piece -> piece IS NOT NULL)", &call.write("array_agg", &values[..1], ""));
                 fill("IF(cardinality({0}) > 0, array_join({0}, {1}))", &[pieces, values[1].clone()])
             }
             Aggregate::StringAgg => return Err(self.lacks("string_agg with a separator that is not a constant")),
@@ -198,10 +199,7 @@ impl Comparisons for Trino {
     fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
         let sides = written(args);
         let ty = &args[0].expr.ty;
-        match comparison.is_ordering() {
-            true => self.orderable(sides[0].clone(), ty)?,
-            false => self.equatable(sides[0].clone(), ty)?,
-        };
+        self.operand(comparison, sides[0].clone(), ty)?;
         let template = match comparison {
             _ if !ty.is_float() || comparison == Comparison::Same => {
                 return Ok(sides[0].infix(standard_operator(comparison), &sides[1], Binding::Comparison));
@@ -221,15 +219,12 @@ impl Comparisons for Trino {
             return Err(self.lacks(&format!("keys of type {}", odd.expr.ty)));
         }
         // A key that Trino cannot hold matches nothing.
-        let literals = |row: &Vec<Owned>| {
-            let values = row.iter().zip(key).map(|(value, arg)| self.literal(value, &arg.expr.ty).ok());
-            values.collect::<Option<Vec<_>>>().map(|values| Sql::row(&values))
-        };
+        let literals = |row: &Vec<Owned>| super::key_constants(self, key, row).ok().map(|values| Sql::row(&values));
         let listed = rows.iter().filter_map(literals).collect_vec();
         Ok(if listed.is_empty() { Sql::atom("FALSE") } else { Sql::row(&written(key)).test(Sql::call("IN ", listed)) })
     }
 
-    /// A statement may have a million characters.
+    /// Trino limits a statement to a million characters.
     fn most_keys(&self) -> usize {
         5000
     }

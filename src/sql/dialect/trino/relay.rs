@@ -54,15 +54,15 @@ pub fn wire_type(ty: &Type) -> Type {
     }
 }
 
-/// `value`, unless it fails `test`.
+/// Gives `value` if it passes `test`, and else an error that names the column.
 fn guarded(value: Sql, test: Option<String>, column: &str, complaint: &str) -> Sql {
     let Some(test) = test else { return value };
     let template = format!("IF(NOT {test}, fail({{1}} || substr(CAST({{0}} AS varchar), 1, 60) || {{2}}), {{0}})");
     fill(&template, &[value, string(&format!("column {column}: ")), string(&format!(" {complaint}"))])
 }
 
-/// The test that a value's text is one that has these digits, or a day from year 1 to 9999 and a time of day.
-fn is_ordinary(ty: &Type, digits: u16, places: u16) -> Option<String> {
+/// Tests that a value's text is a number of at most these digits, a day with a four-digit year, or a time of day.
+fn ordinary_text_test(ty: &Type, digits: u16, places: u16) -> Option<String> {
     let pattern = match ty {
         Type::Decimal { .. } => format!(r"-?0?\d{{0,{}}}(\.\d{{0,{places}}}0*)?", digits - places),
         Type::Date => DAY.into(),
@@ -78,8 +78,8 @@ fn select(items: impl Iterator<Item = Sql>, from: &str) -> String {
     format!("SELECT{}{BREAK}FROM {from}", list(&items, ","))
 }
 
-/// The plan's SQL, with its columns named `c0`, `c1`, ... where the dialect keeps names.
-fn numbered(dialect: &dyn Dialect, plan: &Plan) -> Rendered<String> {
+/// Writes the plan's SQL, with its columns named `c0`, `c1`, ... where the dialect keeps names.
+fn with_numbered_columns(dialect: &dyn Dialect, plan: &Plan) -> Rendered<String> {
     let item =
         |(position, field): (usize, &Field)| (Field::of(field.column.renamed(format!("c{position}"))), field.expr());
     query(dialect, &plan.clone().project(plan.fields.iter().enumerate().map(item)))
@@ -136,14 +136,16 @@ impl Connector {
             && (self != Connector::Mysql || plan.operators().iter().all(only_picks))
     }
 
-    /// What must agree before the plan is run through Trino. A view or a function may depend on the time zone.
+    /// Lists what must agree before the plan is run through Trino. A view or a function may depend on the time zone.
     pub fn facts(self, plan: Option<&Plan>) -> Vec<Fact> {
         let is_opaque = |plan: &Plan| {
             plan.tables().iter().any(|table| table.kind == TableKind::View)
                 || plan.any_expr(|expr| matches!(expr.op, Op::Routine(_)))
         };
-        let has_intervals =
-            |plan: &Plan| plan.fields.iter().any(|field| field.column.ty.to_string().starts_with("interval"));
+        // An array of intervals is carried under PostgreSQL's name for it.
+        let is_interval =
+            |ty: &Type| *ty == Type::Interval || matches!(ty, Type::Other(name) if name.starts_with("interval"));
+        let has_intervals = |plan: &Plan| plan.fields.iter().any(|field| is_interval(&field.column.ty));
         let facts = [
             Some(Fact::Identity),
             plan.is_some_and(is_opaque).then_some(Fact::TimeZone),
@@ -152,7 +154,7 @@ impl Connector {
         facts.into_iter().flatten().filter(|_| self != Connector::Trino).collect()
     }
 
-    /// The query for a fact, as one text.
+    /// Returns the query that gives a fact as one text.
     pub fn question(self, fact: Fact) -> &'static str {
         match (self, fact) {
             (Connector::Postgres, Fact::Identity) => {
@@ -167,7 +169,7 @@ impl Connector {
         }
     }
 
-    /// A source's value in its wire type. Text is in PostgreSQL's spelling, and a zoned timestamp is in UTC.
+    /// Returns the template that gives a source's value its wire type: PostgreSQL's spelling, and UTC for a timestamp.
     fn exported(self, ty: &Type) -> &'static str {
         match (self, ty) {
             (Connector::Postgres, Type::Bool) => "CAST(CAST({0} AS integer) AS bigint)",
@@ -204,9 +206,9 @@ impl ClusterCatalog<'_> {
         format!("TABLE({catalog}.system.query(query => {}))", Sql::quoted(&finish(sql.into())))
     }
 
-    /// Trino's query for the rows of a plan that this database runs. A column that `is_carried` stays in its wire type.
+    /// Writes Trino's query for the rows of a plan that this database runs. A carried column stays in its wire type.
     pub fn reading(&self, plan: &Plan, is_carried: &dyn Fn(&Field) -> bool) -> Rendered<String> {
-        let rows = bracketed(&numbered(self.dialect, plan)?);
+        let rows = bracketed(&with_numbered_columns(self.dialect, plan)?);
         let fields = plan.fields.iter().enumerate();
         if self.connector == Connector::Trino {
             let from = format!("{rows} AS t ({})", column_names(plan.fields.len()));
@@ -223,7 +225,7 @@ impl ClusterCatalog<'_> {
         let received = |(position, field): (usize, &Field)| {
             let Column { name, ty, .. } = &field.column;
             let value = column(position).cast(type_name(&wire_type(&field.column.ty)));
-            let is_ordinary = is_ordinary(ty, MOST_DIGITS, places(ty.scale()));
+            let is_ordinary = ordinary_text_test(ty, MOST_DIGITS, places(ty.scale()));
             match is_carried(field) {
                 true if self.connector == Connector::Mysql && !ty.is_decimal() => {
                     guarded(value, is_ordinary, name, &format!("is not a valid {ty}"))
@@ -250,7 +252,7 @@ impl ClusterCatalog<'_> {
         if stays_text && wire_type(ty) == Type::TEXT { Type::TEXT } else { ty.clone() }
     }
 
-    /// Trino's statement that fills a table of this database. `arriving` has the types from `arriving_type`.
+    /// Writes Trino's statement that fills a table of this database. `arriving` has the types from `arriving_type`.
     pub fn filling(
         &self,
         table: &Table,
@@ -263,7 +265,7 @@ impl ClusterCatalog<'_> {
             let value = if is_carried(field) { column(position) } else { on_wire(column(position), &field.column.ty) };
             let test = match self.connector {
                 Connector::Mysql if ty.is_float() => Some("is_finite({0})".into()),
-                Connector::Mysql => is_ordinary(ty, 65, mysql_places(ty)),
+                Connector::Mysql => ordinary_text_test(ty, 65, mysql_places(ty)),
                 _ => ty.is_text().then(|| "(strpos({0}, chr(0)) = 0)".into()),
             };
             guarded(value, test, name, &format!("does not fit {}'s {ty} exactly", self.dialect.name()))
@@ -273,7 +275,7 @@ impl ClusterCatalog<'_> {
         Ok(finish(format!("INSERT INTO {}{BREAK}{sent}", trino.table(table))))
     }
 
-    /// The target's own query for the rows in a table that Trino has filled.
+    /// Writes the target's own query for the rows in a table that Trino has filled.
     pub fn arrived(&self, table: &Table, arriving: &[Column]) -> Rendered<String> {
         let imported = |(position, Column { ty, .. }): (usize, &Column)| {
             let value = column(position);
@@ -298,7 +300,7 @@ fn mysql_places(ty: &Type) -> u16 {
     ty.scale().unwrap_or(30).min(30)
 }
 
-/// A value that Trino has computed, in its wire type.
+/// Gives a value that Trino has computed its wire type.
 fn on_wire(value: Sql, ty: &Type) -> Sql {
     let text = spelled(&value, if *ty == Type::TimestampTz { &Type::Timestamp } else { ty });
     text.filter(|_| wire_type(ty) == Type::TEXT).unwrap_or_else(|| value.cast(type_name(&wire_type(ty))))

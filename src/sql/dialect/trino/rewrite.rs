@@ -20,7 +20,7 @@ pub fn apply(trino: &Trino, mut plan: Plan) -> Rendered<Plan> {
         step.walk_mut(&mut |plan| {
             without_offset(plan);
             for expr in plan.exprs_mut() {
-                expr.walk_mut(&mut |expr| outcome = outcome.clone().and(adjust(trino, expr)));
+                expr.walk_mut(&mut |expr| outcome = outcome.clone().and(rewrite_expression(trino, expr)));
             }
         });
     });
@@ -97,7 +97,7 @@ fn without_offset(plan: &mut Plan) {
     *plan = picked.sort(vec![(number.expr(), Direction::default())], None, 0).select(&plan.fields);
 }
 
-fn adjust(trino: &Trino, expr: &mut Expr) -> Rendered<()> {
+fn rewrite_expression(trino: &Trino, expr: &mut Expr) -> Rendered<()> {
     match &mut expr.op {
         // A list would not find NaN.
         Op::InList if expr.args[0].ty.is_float() => {
