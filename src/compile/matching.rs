@@ -16,7 +16,7 @@ use crate::store::file::paths;
 pub struct Match {
     pub source: String,
     pub name: String,
-    /// Another source's name differs from its own only in letter case.
+    /// Set if another source's name differs from this one's only in letter case.
     has_namesake: bool,
 }
 
@@ -30,31 +30,45 @@ fn present(datastores: &Datastores, pattern: &Pattern) -> Result<Vec<String>> {
     Ok(datastores.beside(&pattern.from.value)?.into_iter().filter(|name| pattern.takes(name)).collect())
 }
 
-/// The sources of a pattern that other flows load, each with its flow. `visited` stops a circle of patterns.
-pub fn foreseen<'a>(datastores: &Datastores<'a>, pattern: &Pattern, visited: &[&str]) -> Vec<(&'a Flow, String)> {
+/// What another flow will load among the sources of a pattern.
+pub enum Foreseen {
+    Table(String),
+    /// A source further up is down, so the flow's tables are not known. It will fail, and must still be waited for.
+    SourceIsDown,
+}
+
+/// Lists the sources of a pattern that other flows load, each with its flow. `visited` stops a circle of patterns.
+pub fn foreseen<'a>(datastores: &Datastores<'a>, pattern: &Pattern, visited: &[&str]) -> Vec<(&'a Flow, Foreseen)> {
     let mut found = Vec::new();
     for flow in datastores.project.flows.values().filter(|flow| !visited.contains(&flow.name.as_str())) {
         let is_there = |written: &Path| is_same_schema(datastores, written, &pattern.from.value);
         let single = flow.writes.iter().map(|written| &written.value).filter(|path| !path.name.text.contains('*'));
-        let mut names = single
-            .filter(|path| pattern.takes(&path.name.text) && is_there(path))
-            .map(|path| path.name.folded())
-            .collect_vec();
+        let taken = single.filter(|path| pattern.takes(&path.name.text) && is_there(path));
+        let mut names = taken.map(|path| path.name.folded()).collect_vec();
         for other in flow.patterns.iter().filter(|other| is_there(&other.template.table.value)) {
-            let later =
-                foreseen(datastores, other, &[visited, &[&flow.name]].concat()).into_iter().map(|(_, name)| name);
-            match present(datastores, other) {
-                Ok(sources) => names.extend(sources.into_iter().chain(later).map(|source| other.target_name(&source))),
-                // Its source is down, so it will fail, and must still be waited for.
-                Err(_) => found.push((flow, String::new())),
+            let Ok(sources) = present(datastores, other) else {
+                found.push((flow, Foreseen::SourceIsDown));
+                continue;
+            };
+            names.extend(sources.iter().map(|source| other.target_name(source)));
+            for (_, later) in foreseen(datastores, other, &[visited, &[&flow.name]].concat()) {
+                match later {
+                    Foreseen::Table(source) => names.push(other.target_name(&source)),
+                    Foreseen::SourceIsDown => found.push((flow, later)),
+                }
             }
         }
-        found.extend(names.into_iter().filter(|name| pattern.takes(name)).map(|name| (flow, name)));
+        found.extend(names.into_iter().filter(|name| pattern.takes(name)).map(|name| (flow, Foreseen::Table(name))));
     }
     found
 }
 
-/// Whether the pattern loads this table. `None` if it would, but its source cannot be asked whether it has one.
+fn foreseen_tables(datastores: &Datastores, pattern: &Pattern, visited: &[&str]) -> Vec<String> {
+    let name = |(_, source)| if let Foreseen::Table(name) = source { Some(name) } else { None };
+    foreseen(datastores, pattern, visited).into_iter().filter_map(name).collect()
+}
+
+/// Whether the pattern loads this table. Returns `None` if it might, but its source cannot be asked.
 pub fn loads(datastores: &Datastores, flow: &Flow, pattern: &Pattern, table: &Path) -> Option<bool> {
     let Some(source) = pattern.source_of(&table.name.text) else { return Some(false) };
     if !is_same_schema(datastores, table, &pattern.template.table.value) {
@@ -63,28 +77,26 @@ pub fn loads(datastores: &Datastores, flow: &Flow, pattern: &Pattern, table: &Pa
     let is_it = |name: &String| Name::loose(source).matches(name);
     let is_stored = |name: &String| is_table(datastores, pattern, name);
     let is_present = datastores.beside(&pattern.from.value).ok()?.iter().any(|name| is_it(name) && is_stored(name));
-    Some(is_present || foreseen(datastores, pattern, &[&flow.name]).iter().any(|(_, name)| is_it(name)))
+    Some(is_present || foreseen_tables(datastores, pattern, &[&flow.name]).iter().any(is_it))
 }
 
 fn is_table(datastores: &Datastores, pattern: &Pattern, source: &str) -> bool {
     !datastores.table(&pattern.source_path(source)).is_ok_and(|table| table.kind == TableKind::View)
 }
 
-/// In the order of their names. Views are still among them.
+/// Lists the tables that a pattern takes, in the order of their names. Views are still among them.
 pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ahead: bool) -> Result<Vec<Match>> {
     let from = &pattern.from;
     let to = &pattern.template.table;
-    let mut sources: BTreeSet<String> =
-        present(datastores, pattern).map_err(|error| error.at(&from.span))?.into_iter().collect();
+    let mut sources = BTreeSet::from_iter(present(datastores, pattern).map_err(|error| error.at(&from.span))?);
     if looks_ahead {
-        let later = foreseen(datastores, pattern, &[&flow.name]).into_iter().map(|(_, name)| name);
-        sources.extend(later.filter(|name| !name.is_empty()));
+        sources.extend(foreseen_tables(datastores, pattern, &[&flow.name]));
     }
     let existing = match datastores.get(&to.value.datastore)?.store.file_writer() {
         Some(_) => vec![],
         _ => datastores.beside(&to.value).or_else(|error| if error.is_mistake() { Err(error) } else { Ok(vec![]) })?,
     };
-    // Or else each run would copy the last one's copies.
+    // A pattern must not take its own targets, or each run would copy the last one's copies.
     if is_same_schema(datastores, &from.value, &to.value) {
         sources.retain(|name| pattern.source_of(name).is_none());
     }
@@ -106,7 +118,7 @@ pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ah
 }
 
 impl Match {
-    /// `None` for a view.
+    /// Returns the target that loads this table, or `None` if the source is a view.
     pub fn target(&self, datastores: &Datastores, pattern: &Pattern, source: &Table) -> Result<Option<TargetConfig>> {
         if source.kind == TableKind::View {
             return Ok(None);
