@@ -8,11 +8,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// The data, a database or the machine.
+    /// The data, a database or the machine is at fault.
     Run,
-    /// The command line or the project's files.
+    /// The command line or the project's files have a mistake.
     Project,
-    /// A lost connection or a deadlock, which another try may not meet.
+    /// The failure may pass on another try, as with a lost connection or a deadlock.
     Transient,
 }
 
@@ -22,7 +22,7 @@ pub struct SourceFile {
     pub text: String,
 }
 
-/// Bytes of a project file.
+/// A range of bytes in a project file.
 #[derive(Clone)]
 pub struct Span {
     pub file: Arc<SourceFile>,
@@ -35,7 +35,7 @@ impl Span {
         1 + before.filter(|byte| *byte == b'\n').count()
     }
 
-    /// In characters, from 1.
+    /// Returns the column at which the span starts, counted in characters from 1.
     pub fn column(&self) -> usize {
         let before = &self.file.text[..self.file.text.floor_char_boundary(self.range.start)];
         1 + before.chars().rev().take_while(|character| *character != '\n').count()
@@ -66,7 +66,7 @@ pub struct Problem {
     pub message: String,
     pub hint: Option<String>,
     pub span: Option<Span>,
-    /// The target and the column that the message has been made to name.
+    /// The target and the column that the message already names.
     table: Option<String>,
     column: Option<String>,
     /// Set if the hint only says to make room for a value, so that a more exact one may replace it.
@@ -75,17 +75,8 @@ pub struct Problem {
 
 impl Error {
     fn new(fault: Fault, message: String) -> Self {
-        Error {
-            problems: vec![Problem {
-                fault,
-                message,
-                hint: None,
-                span: None,
-                table: None,
-                column: None,
-                is_misfit: false,
-            }],
-        }
+        let problem = Problem { fault, message, hint: None, span: None, table: None, column: None, is_misfit: false };
+        Error { problems: vec![problem] }
     }
 
     pub fn project(message: impl Into<String>) -> Self {
@@ -100,7 +91,7 @@ impl Error {
         Self::run(format!("internal error: {message}")).hint("this is a bug in downflow; please report it")
     }
 
-    /// `Ok` if there are none. A problem that was found twice is kept once.
+    /// Joins the errors into one, or returns `Ok` if there are none. A problem that was found twice is kept once.
     pub fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
         let problems = errors.into_iter().flat_map(|error| error.problems);
         let problems: Vec<Problem> = itertools::Itertools::unique_by(problems, Problem::to_string).collect();
@@ -112,18 +103,18 @@ impl Error {
         self
     }
 
-    /// The innermost hint wins, as it knows most.
+    /// Adds a hint unless there is one, since the innermost caller knows most.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         let hint = hint.into();
         self.each(|problem| _ = problem.hint.get_or_insert_with(|| hint.clone()))
     }
 
-    /// For a caller that knows better.
+    /// Replaces any hint, for a caller that knows better.
     pub fn instead(self, hint: impl Into<String>) -> Self {
         self.each(|problem| problem.hint = None).hint(hint)
     }
 
-    /// The innermost place wins.
+    /// Adds a place in the project's files unless there is one, since the innermost is the most exact.
     pub fn at(self, span: &Span) -> Self {
         self.each(|problem| _ = problem.span.get_or_insert_with(|| span.clone()))
     }
@@ -132,7 +123,7 @@ impl Error {
         self.each(|problem| problem.message = format!("{context}: {}", problem.message))
     }
 
-    /// Names the target that it is about, unless that has been done.
+    /// Puts the target's name before the message, unless it is there already.
     pub fn in_table(self, table: impl fmt::Display) -> Self {
         self.each(|problem| {
             if problem.table.replace(table.to_string()).is_none() {
@@ -145,18 +136,18 @@ impl Error {
         self.in_cell(column, None)
     }
 
-    /// Names the column that it is about, and the key of the row.
+    /// Puts the column's name and the row's key before the message.
     pub fn in_cell(self, column: &str, key: Option<&str>) -> Self {
         let place = key.map(|key| format!(", where {key}")).unwrap_or_default();
         self.context(format!("column {column}{place}")).each(|problem| problem.column = Some(column.into()))
     }
 
-    /// Marks it as being about a value for which its column has no room.
+    /// Marks the error as being about a value for which its column has no room.
     pub fn of_misfit(self) -> Self {
         self.each(|problem| problem.is_misfit = true)
     }
 
-    /// The column that it is about, unless its hint shows another cause than a lack of room.
+    /// Returns the column that the error names, unless its hint shows another cause than a lack of room.
     pub fn column_that_may_be_too_narrow(&self) -> Option<&str> {
         let mut unexplained = self.problems.iter().filter(|problem| problem.is_misfit || problem.hint.is_none());
         unexplained.find_map(|problem| problem.column.as_deref())
@@ -170,12 +161,8 @@ impl Error {
     pub fn suggest<S: AsRef<str>>(self, typed: &str, candidates: impl IntoIterator<Item = S>) -> Self {
         let candidates: Vec<String> = candidates.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let typed = typed.to_lowercase();
-        let nearest = candidates
-            .iter()
-            .map(|name| (strsim::damerau_levenshtein(&typed, &name.to_lowercase()), name))
-            .filter(|(distance, _)| *distance <= typed.len().div_ceil(3))
-            .min();
-        match nearest {
+        let distances = candidates.iter().map(|name| (strsim::damerau_levenshtein(&typed, &name.to_lowercase()), name));
+        match distances.filter(|(distance, _)| *distance <= typed.len().div_ceil(3)).min() {
             Some((_, name)) => self.hint(format!("did you mean `{name}`?")),
             None if (1..=15).contains(&candidates.len()) => {
                 self.hint(format!("choose from: {}", candidates.join(", ")))

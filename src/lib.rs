@@ -39,5 +39,5 @@ pub mod store;
 pub mod target;
 pub mod value;
 
-/// Plans are walked by recursion, as deep as SQL may nest. Only the part that is used takes memory.
+/// The stack size of each thread. Plans are walked by recursion, and only the part that is used takes memory.
 pub const STACK_BYTES: usize = 1 << 30;

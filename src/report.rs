@@ -19,7 +19,7 @@ pub struct FlowReport {
     pub seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
-    /// The flow that it was skipped for.
+    /// If the flow was skipped, this is the flow whose failure it was skipped for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waited_for: Option<String>,
     pub targets: Vec<TargetReport>,
@@ -38,7 +38,7 @@ pub struct TargetReport {
     pub table: String,
     #[serde(flatten)]
     pub counts: Counts,
-    /// Whole rows that entered downflow, not keys or checksums.
+    /// How many whole rows entered downflow. Keys and checksums do not count.
     pub rows_read: u64,
     /// What a user would want to know of how it went, such as why everything was compared.
     #[serde(skip_serializing_if = "Vec::is_empty")]

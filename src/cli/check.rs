@@ -32,11 +32,8 @@ pub fn plan_with<'a>(planner: &'a Planner<'a>, names: &[String]) -> Result<(Vec<
         let targets = Error::all(scheduled.mistakes.into_iter().chain(plan.clone().err()))
             .and(plan.clone())
             .and_then(|plan| run::explain(&plan, datastores, planner.options));
-        Planned {
-            name: scheduled.flow.name.clone(),
-            targets,
-            warnings: plan.map(|plan| plan.warnings.clone()).unwrap_or_default(),
-        }
+        let warnings = plan.map(|plan| plan.warnings.clone()).unwrap_or_default();
+        Planned { name: scheduled.flow.name.clone(), targets, warnings }
     };
     let planned = schedule::order(datastores, &flows).into_iter().map(plan).collect_vec();
     let general = project.mistakes.iter().filter(|_| names.is_empty());
@@ -53,10 +50,9 @@ pub fn check(context: &Context, names: &[String]) -> Result<ExitCode> {
     let [errors_found, warnings_found] =
         [&errors, &warnings].map(|found| found.as_ref().map_or(&[][..], Error::problems));
     if context.json {
-        let flows = flows
-            .iter()
-            .map(|flow| json!({"name": flow.name, "status": if flow.targets.is_ok() { "ok" } else { "failed" }}));
-        output::json(&json!({"flows": flows.collect_vec(), "errors": errors_found, "warnings": warnings_found}));
+        let status = |flow: &Planned| if flow.targets.is_ok() { "ok" } else { "failed" };
+        let flows = flows.iter().map(|flow| json!({"name": flow.name, "status": status(flow)})).collect_vec();
+        output::json(&json!({"flows": flows, "errors": errors_found, "warnings": warnings_found}));
     }
     let counts = [(flows.len(), "flow"), (errors_found.len(), "error"), (warnings_found.len(), "warning")]
         .map(|(count, thing)| output::counted(count, thing));

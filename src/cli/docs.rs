@@ -30,8 +30,9 @@ pub fn docs(context: &Context, folder: &Path, out: &Path) -> Result<ExitCode> {
     errors.iter().for_each(|error| output::report("error", error));
     if context.json {
         let errors = errors.as_ref().map_or(&[][..], Error::problems);
+        let index = index.to_string_lossy();
         output::json(
-            &json!({"index": index.to_string_lossy(), "flows": project.flows.len(), "tables": graph.tables.len(), "errors": errors}),
+            &json!({"index": index, "flows": project.flows.len(), "tables": graph.tables.len(), "errors": errors}),
         );
     }
     let [flows, tables] = [(project.flows.len(), "flow"), (graph.tables.len(), "table")]

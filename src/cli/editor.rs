@@ -41,10 +41,9 @@ pub fn completions(shell: clap_complete::Shell, json: bool) -> ExitCode {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "downflow", &mut script);
     let script = String::from_utf8_lossy(&script);
-    if json {
-        output::json(&json!({"script": script}))
-    } else {
-        output::print(script)
+    match json {
+        true => output::json(&json!({"script": script})),
+        false => output::print(script),
     }
     ExitCode::SUCCESS
 }

@@ -21,10 +21,8 @@ fn show(flow: &str, target: &Explanation) -> String {
         format!("Push-down: {} ({})", target.pushdown, target.pushdown.meaning()),
     ];
     for left in &target.local {
-        lines.extend([
-            format!("  {} in step {}: {}", left.operation, left.step, left.reason),
-            format!("    hint: {}", left.hint),
-        ]);
+        lines.push(format!("  {} in step {}: {}", left.operation, left.step, left.reason));
+        lines.push(format!("    hint: {}", left.hint));
     }
     let statements = target.statements.iter().map(|statement| {
         let note = if statement.note.is_empty() { String::new() } else { format!(": {}", statement.note) };
@@ -42,13 +40,9 @@ pub fn explain(context: &Context, names: &[String]) -> Result<ExitCode> {
         };
         output::json(&json!({"flows": flows.iter().map(flow).collect_vec()}));
     } else {
-        output::print(
-            flows
-                .iter()
-                .flat_map(|flow| flow.targets.iter().flatten().map(|target| show(&flow.name, target)))
-                .join("\n\n\n"),
-        );
+        let mut targets =
+            flows.iter().flat_map(|flow| flow.targets.iter().flatten().map(|target| show(&flow.name, target)));
+        output::print(targets.join("\n\n\n"));
     }
-    errors.iter().for_each(|error| output::report("error", error));
-    Ok(output::exit_code(&errors))
+    Ok(output::report_errors(&errors))
 }

@@ -21,11 +21,8 @@ pub fn import(file: &Path, folder: &Path, json: bool) -> Result<ExitCode> {
         );
     }
     unconverted.iter().for_each(|item| eprintln!("not converted: {}", output::printable(item)));
-    eprintln!(
-        "Wrote {}, with {} left to do. Read {} next.",
-        output::counted(draft.flows.len(), "flow"),
-        output::counted(unconverted.len(), "thing"),
-        folder.join(REPORT_FILE).display()
-    );
+    let flows = output::counted(draft.flows.len(), "flow");
+    let things = output::counted(unconverted.len(), "thing");
+    eprintln!("Wrote {flows}, with {things} left to do. Read {} next.", folder.join(REPORT_FILE).display());
     Ok(ExitCode::SUCCESS)
 }

@@ -32,9 +32,8 @@ pub fn write_project(
 ) -> Result<Vec<String>> {
     let mut files: Vec<_> = files.iter().map(|(path, text)| (path.as_ref(), text.as_ref())).collect();
     if let Some((taken, _)) = files.iter().find(|(path, _)| folder.join(path).exists()) {
-        return Err(
-            Error::project(format!("{} already exists", folder.join(taken).display())).hint("name a new folder")
-        );
+        let message = format!("{} already exists", folder.join(taken).display());
+        return Err(Error::project(message).hint("name a new folder"));
     }
     files.extend(Some((".gitignore", ignored)).filter(|(path, _)| !folder.join(path).exists()));
     for (name, text) in &files {

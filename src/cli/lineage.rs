@@ -15,7 +15,7 @@ use crate::lineage::walk::Uses;
 use crate::lineage::{ColumnRef, Graph, GraphBuilder, Role, Trace};
 use crate::project::datastores::Datastores;
 
-/// One column of a target, one flow back.
+/// Where one column of a target comes from, within the flow that loads it.
 #[derive(Serialize)]
 struct ColumnLineage<'g> {
     column: String,
@@ -67,7 +67,7 @@ fn impact_trees(graph: &Graph, columns: &[ColumnRef]) -> Vec<Tree> {
     columns.iter().map(|column| Grower::new(graph).forward(*column, vec![], &uses)).collect()
 }
 
-/// What is not traced may use any column, so no list of uses is sure to be whole.
+/// Lists what is not traced. That may use any column, so no list of uses is sure to be whole while there is any.
 fn gaps(graph: &Graph) -> Vec<String> {
     let of_table = |table: usize| {
         let derivations = graph.tables[table].derivations.iter();
@@ -93,9 +93,8 @@ pub fn lineage(context: &Context, column: Option<&str>, impact: bool) -> Result<
             let reached = named.map(|named| if impact { graph.downstream(&named) } else { graph.upstream(&named) });
             let reached: Option<HashSet<_>> = reached.map(|reached| reached.into_iter().collect());
             let columns = entries(graph, |column| reached.as_ref().is_none_or(|reached| reached.contains(column)));
-            output::json(
-                &json!({"columns": columns, "unknown": gaps, "errors": errors.as_ref().map_or(&[][..], Error::problems)}),
-            );
+            let errors = errors.as_ref().map_or(&[][..], Error::problems);
+            output::json(&json!({"columns": columns, "unknown": gaps, "errors": errors}));
         }
         (None, false) => output::print(listing(&entries(graph, |_| true))),
         (Some(named), false) => output::print(forest(named.iter().map(|column| Grower::new(graph).back(*column)))),
@@ -111,6 +110,5 @@ pub fn lineage(context: &Context, column: Option<&str>, impact: bool) -> Result<
         let listed = gaps.iter().map(|gap| format!("\n  {}", output::printable(gap))).join("");
         tracing::warn!("there may be more uses, since these are not traced in full:{listed}");
     }
-    errors.iter().for_each(|error| output::report("error", error));
-    Ok(output::exit_code(&errors))
+    Ok(output::report_errors(&errors))
 }

@@ -236,11 +236,8 @@ impl Cli {
                 let mut context = self.context(&selection.planning)?;
                 context.options =
                     Options { full: *full, allow_deletes: *allow_deletes, jobs: (*jobs).into(), ..context.options };
-                run::run(
-                    &context,
-                    &selection.names,
-                    Emitter::new(&context.project, &self.folder, openlineage.as_deref()),
-                )
+                let events = Emitter::new(&context.project, &self.folder, openlineage.as_deref());
+                run::run(&context, &selection.names, events)
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::project::quotable_text;
 
 const LONGEST_MESSAGE: usize = 2000;
 
-/// A reader that has gone away, such as `head`, is no fault.
+/// Prints a line, and ignores a failure, since a reader such as `head` may have gone away.
 pub fn print(text: impl std::fmt::Display) {
     _ = writeln!(std::io::stdout().lock(), "{text}");
 }
@@ -24,7 +24,7 @@ pub fn exit_code<'a>(errors: impl IntoIterator<Item = &'a Error>) -> ExitCode {
     ExitCode::from(errors.into_iter().map(|error| if error.is_mistake() { 2 } else { 1 }).max().unwrap_or(0))
 }
 
-/// Text from a database must not steer the terminal.
+/// Escapes control characters, since text from a database must not steer the terminal.
 pub fn printable(text: &str) -> String {
     text.chars()
         .map(|character| if character.is_control() { character.escape_default().to_string() } else { character.into() })
@@ -40,11 +40,10 @@ pub fn render(level: &str, problem: &Problem) -> String {
     if let Some((span, text)) = problem.span.as_ref().zip(text.as_ref()) {
         // One line is enough to find the place by.
         let start = text.floor_char_boundary(span.range.start);
-        let end = text
-            .floor_char_boundary(span.range.end)
-            .clamp(start, start + text[start..].find(['\r', '\n']).unwrap_or(text.len() - start));
-        group = group
-            .element(Snippet::source(text).path(&span.file.path).annotation(AnnotationKind::Primary.span(start..end)));
+        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
+        let end = text.floor_char_boundary(span.range.end).clamp(start, line_end);
+        let marked = AnnotationKind::Primary.span(start..end);
+        group = group.element(Snippet::source(text).path(&span.file.path).annotation(marked));
     } else if let Some(span) = &problem.span {
         group = group.element(Origin::path(&span.file.path).line(span.line()).char_column(span.column()));
     }
@@ -56,7 +55,12 @@ pub fn report(level: &str, error: &Error) {
     error.problems().iter().for_each(|problem| eprintln!("{}", render(level, problem)));
 }
 
-/// Pads each column, to the right where `is_number`.
+/// Prints the errors, and returns the exit code that they call for.
+pub fn report_errors<'a>(errors: impl IntoIterator<Item = &'a Error>) -> ExitCode {
+    exit_code(errors.into_iter().inspect(|error| report("error", error)))
+}
+
+/// Lays out rows as a table. The columns for which `is_number` holds are aligned to the right.
 pub fn table(rows: &[Vec<String>], is_number: &dyn Fn(usize) -> bool) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)

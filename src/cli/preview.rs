@@ -27,21 +27,25 @@ fn as_json(value: &Value, column: &Column) -> Result<serde_json::Value> {
 
 fn as_cell(value: &Value, column: &Column) -> Result<String> {
     let cell = if value.is_null() { "NULL".into() } else { output::printable(&text::format(value, &column.ty)?) };
-    Ok(if cell.chars().count() > WIDEST_CELL {
-        cell.chars().take(WIDEST_CELL - 3).chain("...".chars()).collect()
-    } else {
-        cell
-    })
+    let is_too_wide = cell.chars().count() > WIDEST_CELL;
+    Ok(if is_too_wide { cell.chars().take(WIDEST_CELL - 3).chain("...".chars()).collect() } else { cell })
+}
+
+fn each_cell<T>(
+    rows: &[Vec<Value>],
+    columns: &[Column],
+    show: fn(&Value, &Column) -> Result<T>,
+) -> Result<Vec<Vec<T>>> {
+    rows.iter().map(|row| row.iter().zip(columns).map(|(value, column)| show(value, column)).collect()).collect()
 }
 
 pub fn preview(context: &Context, name: &str, step: Option<&str>, limit: u64) -> Result<ExitCode> {
     let flows = &context.project.flows;
-    let flow = flows
-        .get(name)
-        .ok_or_else(|| Error::project(format!("no flow is named `{name}`")).suggest(name, flows.keys()))?;
+    let unknown = || Error::project(format!("no flow is named `{name}`")).suggest(name, flows.keys());
+    let flow = flows.get(name).ok_or_else(unknown)?;
     let datastores = Datastores::new(&context.project);
     let placement = Planner::new(&datastores, &context.variables, context.options, false).preview(flow, step, limit)?;
-    let executor = Executor::new(&datastores, context.options.memory_limit, Box::new(|_| ()));
+    let executor = Executor::without_progress(&datastores, context.options.memory_limit);
     let columns = placement.root.plan.columns();
     let mut rows = Vec::new();
     executor.prepare(&placement)?;
@@ -53,22 +57,14 @@ pub fn preview(context: &Context, name: &str, step: Option<&str>, limit: u64) ->
     });
     read.or_else(|error| if has_enough { Ok(()) } else { Err(error) })?;
     rows.truncate(limit as usize);
-    fn each_cell<T>(
-        rows: &[Vec<Value>],
-        columns: &[Column],
-        show: fn(&Value, &Column) -> Result<T>,
-    ) -> Result<Vec<Vec<T>>> {
-        rows.iter().map(|row| row.iter().zip(columns).map(|(value, column)| show(value, column)).collect()).collect()
-    }
     if context.json {
         let described =
             columns.iter().map(|column| json!({"name": column.name, "type": column.ty.to_string()})).collect_vec();
         output::json(&json!({"columns": described, "rows": each_cell(&rows, &columns, as_json)?}));
     } else {
         let header = columns.iter().map(|column| output::printable(&column.name)).collect();
-        output::print(output::table(&[vec![header], each_cell(&rows, &columns, as_cell)?].concat(), &|position| {
-            columns[position].ty.is_number()
-        }));
+        let cells = [vec![header], each_cell(&rows, &columns, as_cell)?].concat();
+        output::print(output::table(&cells, &|position| columns[position].ty.is_number()));
         eprintln!("({})", output::counted(rows.len(), "row"));
     }
     Ok(ExitCode::SUCCESS)

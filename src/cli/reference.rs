@@ -51,11 +51,8 @@ fn map(map: &Map) -> String {
         let mark = if map.required.contains(key) { " (required)" } else { "" };
         format!("| `{key}`{mark} | {} | {meaning} |\n", form(value))
     };
-    format!(
-        "\n### {}\n\n| key | takes | meaning |\n| --- | --- | --- |\n{}",
-        map.title,
-        map.keys.iter().map(row).join("")
-    )
+    let rows = map.keys.iter().map(row).join("");
+    format!("\n### {}\n\n| key | takes | meaning |\n| --- | --- | --- |\n{rows}", map.title)
 }
 
 fn page() -> String {

@@ -16,11 +16,11 @@ use crate::project::Flow;
 use crate::report::{FlowReport, Status, TargetReport};
 use crate::run::Observer;
 
-/// indicatif draws nothing unless standard error is a terminal.
+/// Shows a run's progress and errors. The bars are drawn only if standard error is a terminal.
 #[derive(Default)]
 struct Terminal {
     bars: MultiProgress,
-    /// Several flows may meet the same problem.
+    /// The problems that have been printed, since several flows may meet the same one.
     reported: Mutex<HashSet<String>>,
     events: Option<Emitter>,
 }
@@ -37,10 +37,8 @@ impl Terminal {
 impl Observer for Terminal {
     fn target_started(&self, table: &str, expected_rows: Option<u64>) -> Box<dyn Fn(u64)> {
         let bar = if expected_rows.is_some() { "{bar:24} " } else { "" };
-        let style = ProgressStyle::with_template(&format!(
-            "{{spinner}} {{msg}} {bar}{{human_pos}} rows, {{rate}}/s, {{elapsed}}"
-        ))
-        .unwrap_or(ProgressStyle::default_spinner());
+        let template = format!("{{spinner}} {{msg}} {bar}{{human_pos}} rows, {{rate}}/s, {{elapsed}}");
+        let style = ProgressStyle::with_template(&template).unwrap_or(ProgressStyle::default_spinner());
         let style = style.with_key("rate", |state: &ProgressState, out: &mut dyn std::fmt::Write| {
             _ = write!(out, "{}", HumanCount(state.per_sec() as u64))
         });
@@ -84,10 +82,8 @@ fn summary(reports: &[FlowReport]) -> String {
             };
             let counts =
                 counts.map_or(["-"; 4].map(String::from), |counts| counts.map(|count| HumanCount(count).to_string()));
-            let row = [flow.name.clone(), target.table.clone()]
-                .into_iter()
-                .chain(counts)
-                .chain([format!("{:.1}", flow.seconds), remark]);
+            let names = [flow.name.clone(), target.table.clone()];
+            let row = names.into_iter().chain(counts).chain([format!("{:.1}", flow.seconds), remark]);
             rows.push(row.map(|cell| output::printable(&cell)).collect());
         }
     }

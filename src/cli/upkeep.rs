@@ -34,41 +34,28 @@ fn show(target: &TargetStatus) -> String {
         let started = time::format_timestamp(run.started / time::SECOND * time::SECOND, "").unwrap_or_default();
         let counts =
             [run.counts.inserted, run.counts.updated, run.counts.deleted].map(|count| HumanCount(count).to_string());
-        let remark = run
-            .error
-            .as_ref()
-            .map_or(run.position.clone(), |error| format!("FAILED: {}", error.lines().next().unwrap_or("")));
-        [String::new(), started, format!("{:.1}", run.seconds)]
-            .into_iter()
-            .chain(counts)
-            .chain([output::printable(&remark)])
-            .collect()
+        let failure = run.error.as_ref().map(|error| format!("FAILED: {}", error.lines().next().unwrap_or("")));
+        let remark = output::printable(failure.as_ref().unwrap_or(&run.position));
+        [String::new(), started, format!("{:.1}", run.seconds)].into_iter().chain(counts).chain([remark]).collect()
     });
     let title = output::printable(&format!("{}: {}", target.table, facts.into_iter().flatten().join(", ")));
-    format!(
-        "{title}\n{}",
-        output::table(&[header].into_iter().chain(runs).collect_vec(), &|column| (2..6).contains(&column))
-    )
+    let table = output::table(&[header].into_iter().chain(runs).collect_vec(), &|column| (2..6).contains(&column));
+    format!("{title}\n{table}")
 }
 
 pub fn status(context: &Context) -> Result<ExitCode> {
     let status = upkeep::status(&Datastores::new(&context.project));
     let slots = status.slots.iter().map(|slot| {
         let target = slot.target.as_deref().unwrap_or("no target of this project");
-        format!(
-            "Slot {} in {}, for {target}, holds back {} of log.",
-            slot.name,
-            slot.datastore,
-            ByteSize(slot.held_bytes)
-        )
+        let held = ByteSize(slot.held_bytes);
+        format!("Slot {} in {}, for {target}, holds back {held} of log.", slot.name, slot.datastore)
     });
     match status.targets.iter().map(show).chain(slots).join("\n\n") {
         _ if context.json => output::json(&status),
         nothing if nothing.is_empty() => eprintln!("Nothing has been loaded yet."),
         text => output::print(text),
     }
-    status.errors.iter().for_each(|error| output::report("error", error));
-    Ok(output::exit_code(&status.errors))
+    Ok(output::report_errors(&status.errors))
 }
 
 pub fn reset(context: &Context, table: &str) -> Result<ExitCode> {
@@ -76,24 +63,16 @@ pub fn reset(context: &Context, table: &str) -> Result<ExitCode> {
     if context.json {
         output::json(&json!({"table": table, "dropped": dropped}));
     }
-    eprintln!(
-        "{}",
-        if dropped.is_empty() {
-            format!("{table} has no state.")
-        } else {
-            format!("Dropped {}. Its rows stay.", dropped.join(" and "))
-        }
-    );
+    match dropped.is_empty() {
+        true => eprintln!("{table} has no state."),
+        false => eprintln!("Dropped {}. Its rows stay.", dropped.join(" and ")),
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn capture(context: &Context, table: &str, log: &str, install: bool) -> Result<ExitCode> {
-    let statements = upkeep::capture(
-        &Datastores::new(&context.project),
-        &table_path(context, table)?,
-        &table_path(context, log)?,
-        install,
-    )?;
+    let datastores = Datastores::new(&context.project);
+    let statements = upkeep::capture(&datastores, &table_path(context, table)?, &table_path(context, log)?, install)?;
     if context.json {
         output::json(&json!({"statements": statements, "installed": install}));
     } else if !install {
@@ -109,10 +88,7 @@ pub fn prune(context: &Context, log: &str) -> Result<ExitCode> {
     if context.json {
         output::json(&json!({"table": log, "deleted": deleted, "readers": readers}));
     }
-    eprintln!(
-        "Deleted {} from {log}, all loaded by {}.",
-        output::counted(deleted as usize, "row"),
-        readers.join(" and ")
-    );
+    let rows = output::counted(deleted as usize, "row");
+    eprintln!("Deleted {rows} from {log}, all loaded by {}.", readers.join(" and "));
     Ok(ExitCode::SUCCESS)
 }

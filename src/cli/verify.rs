@@ -20,11 +20,8 @@ fn show(table: &str, difference: &Difference) -> String {
     if is_same(difference) {
         return format!("{table} equals its result: {}", output::counted(difference.rows as usize, "row"));
     }
-    let kinds = [
-        (&difference.missing, "missing"),
-        (&difference.extra, "not in the result"),
-        (&difference.different, "different"),
-    ];
+    let Difference { missing, extra, different, .. } = difference;
+    let kinds = [(missing, "missing"), (extra, "not in the result"), (different, "different")];
     let lines = kinds.into_iter().filter(|(found, _)| found.count > 0).map(|(found, kind)| {
         let more = (!found.keys.is_empty() && found.count > found.keys.len() as u64).then(|| "...".to_owned());
         let keys: String =
@@ -43,13 +40,10 @@ pub fn verify(context: &Context, names: &[String]) -> Result<ExitCode> {
     for flow in context.project.select(names)? {
         let plan = planner.plan(flow).map_err(|error| errors.push(error)).ok();
         let mut targets = Vec::new();
-        for target in plan
-            .iter()
-            .flat_map(|plan| &plan.targets)
-            .filter(|plan| matches!(plan.target.mode, Mode::Sync | Mode::Replace))
-        {
+        let planned = plan.iter().flat_map(|plan| &plan.targets);
+        for target in planned.filter(|plan| matches!(plan.target.mode, Mode::Sync | Mode::Replace)) {
             let table = target.target.table.value.to_string();
-            let executor = Executor::new(&datastores, context.options.memory_limit, Box::new(|_| ()));
+            let executor = Executor::without_progress(&datastores, context.options.memory_limit);
             match crate::run::verify(target, &planner, &executor) {
                 Ok(difference) => {
                     differs |= !is_same(&difference);

@@ -18,7 +18,7 @@ pub struct BoundFlow<'a> {
 pub struct BoundTarget<'a> {
     pub target: &'a TargetConfig,
     pub result: Plan,
-    /// The columns that its mode adds.
+    /// The columns that the target's mode adds.
     pub own_columns: Vec<Column>,
 }
 

@@ -1,4 +1,4 @@
-//! What steps ask of their rows. It is checked in the snapshot that the targets read, before they are written.
+//! The checks that steps make of their rows. They run in the snapshot that the targets read, before any is written.
 
 use std::sync::Arc;
 
@@ -18,11 +18,8 @@ impl PlacedCheck {
     pub fn new(check: StepCheck, planner: &Planner) -> Result<PlacedCheck> {
         let step = check.plan.origin.step.clone();
         let rules = PlacementRules { pushes_down: planner.options.pushes_down, may_stage: true };
-        Ok(PlacedCheck {
-            step,
-            placement: place::place(check.plan, None, planner.datastores, rules)?,
-            demand: check.demand,
-        })
+        let placement = place::place(check.plan, None, planner.datastores, rules)?;
+        Ok(PlacedCheck { step, placement, demand: check.demand })
     }
 
     pub fn run(&self, executor: &Executor) -> Result<()> {
@@ -43,17 +40,16 @@ impl PlacedCheck {
                     RowLimit::Rows(rows) => rows.to_string(),
                     RowLimit::Percent(share) => format!("{share}%"),
                 };
-                Err(Error::run(format!(
-                    "{failed} of {checked} rows fail, and `max_failures` is {most}, so nothing was changed"
-                ))
-                .hint("`downflow preview FLOW STEP` shows them and their rules, for the step that `failed:` names"))
+                let message =
+                    format!("{failed} of {checked} rows fail, and `max_failures` is {most}, so nothing was changed");
+                let hint = "`downflow preview FLOW STEP` shows them and their rules, for the step that `failed:` names";
+                Err(Error::run(message).hint(hint))
             }
             Demand::NoDeeperThan(depth) => {
                 let node = text::show(&row[0], &self.placement.root.plan.fields[0].column.ty);
-                Err(Error::run(format!(
-                    "the node {node} is more than {depth} levels deep, or its ancestors form a cycle"
-                ))
-                .hint("correct the rows, or raise `max_depth`"))
+                let message =
+                    format!("the node {node} is more than {depth} levels deep, or its ancestors form a cycle");
+                Err(Error::run(message).hint("correct the rows, or raise `max_depth`"))
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::plan::catalog::TableKind;
 use crate::plan::{Expr, Field, Node, Plan, facts};
 use crate::value::{Column, Type, cast};
 
-/// Refuses a pair of types that no value could cross.
+/// Fails for each column of which no value at all could be converted to the target's type.
 pub fn check_types(result: &[Column], target: &[Column]) -> Result<()> {
     let mismatch = |(from, to): (&Column, &Column)| {
         let message = format!("column `{}` is {} in the result, but {} in the table", to.name, from.ty, to.ty);
@@ -44,28 +44,20 @@ pub fn read_as(plan: &mut Plan, position: usize, ty: &Type) {
             }
             Node::Project { exprs, .. } => {
                 is_carried &= exprs.iter().all(|expr| expr.column().is_some() || !is_used(expr));
-                let more = plan
-                    .fields
-                    .iter()
-                    .zip(exprs.iter())
-                    .filter(|(_, expr)| is_used(expr))
-                    .map(|(field, _)| field.id)
-                    .collect_vec();
+                let items = plan.fields.iter().zip(exprs.iter());
+                let more = items.filter(|(_, expr)| is_used(expr)).map(|(field, _)| field.id).collect_vec();
                 exprs.iter_mut().for_each(|expr| expr.substitute(&meanings));
                 copies.extend(more);
             }
             Node::Set { .. } | Node::Recursive { .. } | Node::Distinct { .. } => is_carried &= !is_whole_input,
             _ => is_carried &= !plan.exprs().into_iter().any(is_used),
         }
-        plan.fields
-            .iter_mut()
-            .filter(|field| copies.contains(&field.id))
-            .for_each(|field| field.column.ty = ty.clone());
+        for field in plan.fields.iter_mut().filter(|field| copies.contains(&field.id)) {
+            field.column.ty = ty.clone();
+        }
     });
-    if is_carried
-        && changed.fields.iter().filter(|field| copies.contains(&field.id)).count() == 1
-        && copies.contains(&changed.fields[position].id)
-    {
+    let copies_in_result = changed.fields.iter().filter(|field| copies.contains(&field.id)).count();
+    if is_carried && copies_in_result == 1 && copies.contains(&changed.fields[position].id) {
         *plan = changed;
     }
 }

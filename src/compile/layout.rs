@@ -1,5 +1,6 @@
 //! A target's table: as it is, and as it must become to take the result.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -20,7 +21,7 @@ pub struct Layout {
     pub state: Option<State>,
     /// The table once it is created or altered.
     pub table: Table,
-    /// Where each wanted column goes.
+    /// The table's column for each column of the result, and then for each that the mode adds.
     pub columns: Vec<Column>,
     pub added: Vec<Column>,
     pub widened: Vec<Column>,
@@ -40,7 +41,7 @@ pub fn is_ours(column: &Column, table: &Table, state: Option<&State>) -> bool {
     })
 }
 
-/// A column that holds the values of both.
+/// Returns a column that holds the values of both, if there is one.
 fn wider(old: &Column, new: &Column) -> Option<Column> {
     let most = |part: fn(&Type) -> Option<u16>| part(&old.ty).zip(part(&new.ty)).map(|(old, new)| old.max(new));
     match most(Type::whole_digits).zip(most(Type::scale)) {
@@ -99,32 +100,24 @@ impl Layout {
             let key_columns =
                 [key, unique].iter().find(|index| index.contains(&position)).map_or(0, |index| index.len());
             let column = if key_columns > 0 { column } else { &roomy[position] };
-            let placed = layout.place(column, &|column| database.column_for(column, key_columns, false), database)?;
+            let placed = layout.place(column, key_columns, database)?;
             if layout.columns.iter().any(|earlier| earlier.name == placed.name) {
                 return Err(repeated_name(&placed.name));
             }
             layout.columns.push(placed);
         }
-        let new_names = layout
-            .added
-            .iter()
-            .map(|column| &column.name)
-            .chain(layout.existing.is_none().then_some(&layout.table.name.name));
-        match new_names.into_iter().find(|name| name.len() > LONGEST_NAME) {
-            Some(long) => Err(Error::project(format!(
-                "the name `{long}` is longer than {LONGEST_NAME} bytes, which is the limit"
-            ))
-            .hint("choose a shorter one")),
-            None => Ok(layout),
+        let new_table = layout.existing.is_none().then_some(&layout.table.name.name);
+        let mut new_names = layout.added.iter().map(|column| &column.name).chain(new_table);
+        if let Some(long) = new_names.find(|name| name.len() > LONGEST_NAME) {
+            let message = format!("the name `{long}` is longer than {LONGEST_NAME} bytes, which is the limit");
+            return Err(Error::project(message).hint("choose a shorter one"));
         }
+        Ok(layout)
     }
 
-    fn place(
-        &mut self,
-        wanted: &Column,
-        declare: &dyn Fn(&Column) -> Result<Column>,
-        database: &dyn Database,
-    ) -> Result<Column> {
+    /// Finds, widens or adds the table's column for `wanted`. `key_columns` is the width of the key that it is in.
+    fn place(&mut self, wanted: &Column, key_columns: usize, database: &dyn Database) -> Result<Column> {
+        let declare = |column: &Column| database.column_for(column, key_columns, false);
         let fresh = declare(wanted)?.renamed(grammar::column_name(database.dialect(), wanted));
         let Some(position) = self.table.column_for(&wanted.name) else {
             self.table.columns.push(fresh.clone());
@@ -151,7 +144,7 @@ impl Layout {
         self.existing.as_ref().is_none_or(|existing| existing.columns != self.table.columns)
     }
 
-    /// CREATE or ALTER ... ADD. A new table gets its key at once, unless `late_key`.
+    /// Returns the statements that create the table or add its columns. With `late_key`, a new table gets no key yet.
     pub fn statements(&self, dialect: &dyn Dialect, late_key: bool) -> Vec<String> {
         let unique = self.unique.iter().map(|position| self.columns[*position].clone()).collect_vec();
         match self.existing {
@@ -160,23 +153,18 @@ impl Layout {
         }
     }
 
-    /// The columns that are downflow's from now on, given the table as the catalog now has it.
-    pub fn created_columns(&self, table: &Table) -> std::collections::BTreeMap<String, String> {
-        let earlier = self
-            .existing
-            .iter()
-            .flat_map(|old| old.columns.iter().filter(|column| is_ours(column, old, self.state.as_ref())));
+    /// Returns the columns that downflow has created, with their declarations in `table` as the catalog now has it.
+    pub fn created_columns(&self, table: &Table) -> BTreeMap<String, String> {
+        let state = self.state.as_ref();
+        let earlier =
+            self.existing.iter().flat_map(|old| old.columns.iter().filter(|column| is_ours(column, old, state)));
         let names = earlier.chain(&self.added).map(|column| &column.name).collect_vec();
-        table
-            .columns
-            .iter()
-            .filter(|column| names.contains(&&column.name))
-            .map(|column| (column.name.clone(), declaration(column).into()))
-            .collect()
+        let created = table.columns.iter().filter(|column| names.contains(&&column.name));
+        created.map(|column| (column.name.clone(), declaration(column).into())).collect()
     }
 }
 
-/// A target as it was found.
+/// A target's table and state as planning has found them.
 #[derive(Clone)]
 pub struct FoundTarget {
     pub datastore: String,

@@ -10,7 +10,7 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::{Planner, Variables};
 use crate::error::{Error, Result};
-use crate::place::{self, Executor, PlacementRules};
+use crate::place::{self, Executor};
 use crate::plan::bind::{Binder, FunctionDefinition, NameResolver};
 use crate::plan::catalog::{Path, Routine, Table, TableKind};
 use crate::plan::parse::SqlText;
@@ -30,17 +30,13 @@ pub struct ProjectNames<'a> {
 
 impl<'a> ProjectNames<'a> {
     pub fn new(planner: &'a Planner<'a>) -> Self {
-        ProjectNames {
-            planner,
-            native_schemas: RefCell::default(),
-            evaluating: RefCell::default(),
-            keeps_variables: false,
-        }
+        let native_schemas = RefCell::default();
+        ProjectNames { planner, native_schemas, evaluating: RefCell::default(), keeps_variables: false }
     }
 
     fn query_variable(&self, name: &str, sql: &SqlText) -> Result<Expr> {
         let planner = self.planner;
-        let plan = Binder::new(self, None, planner.now()).step(name, sql, None, None)?;
+        let plan = Binder::new(self, None, planner.now).step(name, sql, None, None)?;
         let [field] = &plan.fields[..] else {
             return Err(Error::project(format!("the query of `${name}` must give one column")));
         };
@@ -54,13 +50,8 @@ impl<'a> ProjectNames<'a> {
         if plan.tables().iter().any(|table| table.kind == TableKind::Planned) {
             return Ok(Expr::null(ty));
         }
-        let placement = place::place(
-            plan.limit(2),
-            None,
-            planner.datastores,
-            PlacementRules { pushes_down: true, may_stage: false },
-        )?;
-        let executor = Executor::new(planner.datastores, planner.options.memory_limit, Box::new(|_| ()));
+        let placement = place::for_reading(plan.limit(2), planner.datastores, true)?;
+        let executor = Executor::without_progress(planner.datastores, planner.options.memory_limit);
         let values = executor.prepare(&placement).and_then(|()| executor.collect(&placement.root));
         match &values.map_err(|error| error.context(format!("variable `{name}`")))?.concat()[..] {
             [] => Ok(Expr::literal(Value::Null, ty)),
@@ -70,7 +61,7 @@ impl<'a> ProjectNames<'a> {
     }
 }
 
-/// Native SQL becomes a subquery, which cannot end in one.
+/// Cuts off the final semicolons, since native SQL becomes a subquery, which cannot end in one.
 fn without_semicolon(sql: &str) -> &str {
     let is_last = |at: &usize| {
         let tokens = |text| Tokenizer::new(&GenericDialect, text).tokenize();
@@ -79,12 +70,8 @@ fn without_semicolon(sql: &str) -> &str {
                 .is_ok_and(|rest| rest.iter().all(|token| matches!(token, Token::SemiColon | Token::Whitespace(_))))
         })
     };
-    sql.rmatch_indices(';')
-        .map(|(at, _)| at)
-        .take(10)
-        .filter(is_last)
-        .last()
-        .map_or(sql.trim_end().trim_end_matches(';'), |at| sql[..at].trim_end())
+    let first_of_final = sql.rmatch_indices(';').map(|(at, _)| at).take(10).filter(is_last).last();
+    first_of_final.map_or(sql.trim_end().trim_end_matches(';'), |at| sql[..at].trim_end())
 }
 
 impl NameResolver for ProjectNames<'_> {
@@ -112,22 +99,15 @@ impl NameResolver for ProjectNames<'_> {
     fn native(&self, datastore: &str, sql: &str) -> Result<Arc<Table>> {
         let opened = self.planner.datastores.get(datastore)?;
         let sql = without_semicolon(sql);
-        if *self.native_schemas.borrow_mut().entry(opened.place.clone()).or_insert(opened.schema.clone())
-            != opened.schema
-        {
-            return Err(Error::project(
-                "the `native:` steps of one flow and one database must have the same default schema",
-            )
-            .hint("use one datastore for them, and write the other schema out"));
+        let mut schemas = self.native_schemas.borrow_mut();
+        if *schemas.entry(opened.place.clone()).or_insert(opened.schema.clone()) != opened.schema {
+            let message = "the `native:` steps of one flow and one database must have the same default schema";
+            return Err(Error::project(message).hint("use one datastore for them, and write the other schema out"));
         }
         opened.database()?.use_schema(opened.schema.as_deref())?;
         let columns = opened.database()?.describe_query(sql)?;
-        Ok(Arc::new(Table {
-            datastore: datastore.into(),
-            kind: TableKind::Native(sql.into()),
-            columns,
-            ..Table::default()
-        }))
+        let kind = TableKind::Native(sql.into());
+        Ok(Arc::new(Table { datastore: datastore.into(), kind, columns, ..Table::default() }))
     }
 
     fn variable(&self, name: &str) -> Result<Expr> {

@@ -13,12 +13,12 @@ use super::target::TargetPlan;
 use super::{Variables, matching, schedule};
 use crate::error::{Error, Result};
 use crate::options::Options;
-use crate::place::{self, Placement, PlacementRules};
+use crate::place::{self, Placement};
 use crate::plan::bind::Binder;
 use crate::plan::catalog::{Name, Path, Table, TableKind};
-use crate::plan::{Field, Op, Origin, Plan};
-use crate::project::datastores::Datastores;
-use crate::project::{Delta, Flow, Pattern, Placed, TargetConfig, each};
+use crate::plan::{Field, Op, Origin, Plan, rules};
+use crate::project::datastores::{Datastores, Opened};
+use crate::project::{Delta, Flow, FlowStep, Pattern, Placed, TargetConfig, each};
 use crate::store::definitions::Definitions;
 
 pub struct FlowPlan<'a> {
@@ -41,13 +41,14 @@ pub struct Planner<'a> {
     pub options: Options,
     /// Whether a table that another flow loads is taken as that flow would leave it.
     looks_ahead: bool,
-    /// `None` while the flow is being planned.
+    /// The plans by flow. An entry is `None` while its flow is being planned.
     planned: RefCell<HashMap<String, Option<Result<Rc<FlowPlan<'a>>>>>>,
-    /// By flow, the targets that its patterns stand for.
+    /// The targets that each flow's patterns stand for.
     matched: HashMap<&'a str, OnceCell<Result<Vec<TargetConfig>>>>,
     /// Set when a table was not found, which a `before:` statement might still create.
     pub missed_table: Cell<bool>,
-    now: i64,
+    /// The time of the run, in microseconds.
+    pub now: i64,
 }
 
 impl<'a> Planner<'a> {
@@ -66,11 +67,6 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The time of the run, in microseconds.
-    pub fn now(&self) -> i64 {
-        self.now
-    }
-
     pub fn plan(&'a self, flow: &'a Flow) -> Result<Rc<FlowPlan<'a>>> {
         if let Some(Some(known)) = self.planned.borrow().get(&flow.name) {
             return known.clone();
@@ -83,27 +79,21 @@ impl<'a> Planner<'a> {
 
     pub(super) fn bind_steps<'b>(&self, flow: &Flow, names: &'b ProjectNames) -> (Binder<'b>, Vec<Result<Plan>>) {
         let mut binder = Binder::new(names, flow.datastore.clone(), self.now);
-        let steps = flow
-            .steps
-            .iter()
-            .map(|step| {
-                let native = step.native.as_deref();
-                let stage = step.stage.as_deref();
-                binder.transformed_step(&step.name, &step.sql, native, step.transform.as_ref(), stage)
-            })
-            .collect();
+        let bind = |step: &FlowStep| {
+            let FlowStep { name, sql, native, transform, stage } = step;
+            binder.transformed_step(name, sql, native.as_deref(), transform.as_ref(), stage.as_deref())
+        };
+        let steps = flow.steps.iter().map(bind).collect();
         (binder, steps)
     }
 
     pub(super) fn bind_source(binder: &mut Binder, from: &Placed<Vec<Name>>) -> Result<Plan> {
-        let origin = Origin {
-            step: itertools::join(from.value.iter().map(|part| &part.text), ".").into(),
-            span: Some(from.span.clone()),
-        };
+        let step = from.value.iter().map(|part| &part.text).join(".").into();
+        let origin = Origin { step, span: Some(from.span.clone()) };
         binder.source(&from.value, origin).map_err(|error| error.at(&from.span))
     }
 
-    /// The flow's own targets, and then those that its patterns stand for.
+    /// Returns the flow's own targets, and then those that its patterns stand for.
     pub fn targets(&'a self, flow: &'a Flow) -> Result<Vec<&'a TargetConfig>> {
         let of_pattern = |pattern: &Pattern| {
             each(matching::matches(self.datastores, flow, pattern, self.looks_ahead)?, |found| {
@@ -133,13 +123,12 @@ impl<'a> Planner<'a> {
     fn plan_anew(&'a self, flow: &'a Flow) -> Result<FlowPlan<'a>> {
         let names = ProjectNames::new(self);
         let (mut binder, steps) = self.bind_steps(flow, &names);
-        let mut mistakes: Vec<Error> =
-            flow.mistakes.iter().cloned().chain(steps.into_iter().filter_map(Result::err)).collect();
+        let mut mistakes = flow.mistakes.clone();
+        mistakes.extend(steps.into_iter().filter_map(Result::err));
         for hook in flow.before.iter().chain(&flow.after) {
-            let checked = self
-                .datastores
-                .get(&hook.datastore)
-                .and_then(|opened| opened.database().and(opened.check_writable("run `before:` or `after:` there")));
+            let check =
+                |opened: Rc<Opened>| opened.database().and(opened.check_writable("run `before:` or `after:` there"));
+            let checked = self.datastores.get(&hook.datastore).and_then(check);
             mistakes.extend(checked.err().map(|error| hook.sql.span.iter().fold(error, Error::at)));
         }
         // Where the file has a mistake, a target may only seem to name a step that is missing.
@@ -150,19 +139,18 @@ impl<'a> Planner<'a> {
                 result =
                     self.renamed_by_position(result, &target.table).map_err(|error| error.at(&target.table.span))?;
             }
-            let log = if let Delta::LogTable { log, .. } = &target.delta {
-                Some(Self::bind_source(&mut binder, log)?)
-            } else {
-                None
+            let log = match &target.delta {
+                Delta::LogTable { log, .. } => Some(Self::bind_source(&mut binder, log)?),
+                _ => None,
             };
             TargetPlan::new(target, result, log, self).map_err(|error| error.at(&target.table.span))
         });
         mistakes.extend(targets.as_ref().err().cloned());
         let targets = Error::all(mistakes).and(targets)?;
-        let warnings =
-            binder.warnings.into_iter().chain(targets.iter().flat_map(TargetPlan::stale_descriptions)).collect();
+        let mut warnings = binder.warnings;
+        warnings.extend(targets.iter().flat_map(TargetPlan::stale_descriptions));
         let checks = each(binder.checks, |check| PlacedCheck::new(check, self))?;
-        // The tables of a pattern are loaded one by one.
+        // The tables of a pattern are loaded one by one, so they are left out here.
         let reads_own_target = self.reads_own_target(&targets[..flow.targets.len()])?;
         Ok(FlowPlan { reads_own_target, targets, checks, warnings })
     }
@@ -206,7 +194,7 @@ impl<'a> Planner<'a> {
         ahead.map_or(real, Ok)
     }
 
-    /// `None` if no other flow creates the table or changes its columns.
+    /// Returns the table as another flow will leave it, or `None` if no other flow creates it or changes its columns.
     fn as_it_will_be(&'a self, path: &Path, exists: bool) -> Result<Option<Arc<Table>>> {
         for (flow, written) in schedule::writers(self.datastores, path) {
             if matches!(self.planned.borrow().get(&flow.name), Some(None)) {
@@ -220,23 +208,17 @@ impl<'a> Planner<'a> {
                 table.span.range == written.span.range
                     && (table.value == written.value || path.name.matches(&table.value.name.text))
             };
-            if let Some(target) =
-                plan.targets.iter().find(|target| is_it(&target.target.table) && target.layout.changes_columns())
-            {
+            let mut changing = plan.targets.iter().filter(|target| target.layout.changes_columns());
+            if let Some(target) = changing.find(|target| is_it(&target.target.table)) {
                 let name = self.datastores.resolve(path)?;
-                let kind = TableKind::Planned;
-                return Ok(Some(Arc::new(Table {
-                    datastore: path.datastore.clone(),
-                    name,
-                    kind,
-                    ..target.layout.table.clone()
-                })));
+                let planned = Table { name, kind: TableKind::Planned, ..target.layout.table.clone() };
+                return Ok(Some(Arc::new(Table { datastore: path.datastore.clone(), ..planned })));
             }
         }
         Ok(None)
     }
 
-    /// The first rows of a step, or else of what the flow's first target loads.
+    /// Places the query for the first rows of a step, or else of what the flow's first target loads.
     pub fn preview(&'a self, flow: &'a Flow, step: Option<&str>, limit: u64) -> Result<Placement> {
         Error::all(flow.mistakes.clone())?;
         let names = ProjectNames::new(self);
@@ -249,21 +231,15 @@ impl<'a> Planner<'a> {
                     Error::project(format!("flow `{}` has no step `{step}`", flow.name))
                         .suggest(step, flow.steps.iter().map(|step| &step.name))
                 };
-                steps.swap_remove(
-                    flow.steps.iter().position(|known| Name::loose(step).matches(&known.name)).ok_or_else(unknown)?,
-                )?
+                let position = flow.steps.iter().position(|known| Name::loose(step).matches(&known.name));
+                steps.swap_remove(position.ok_or_else(unknown)?)?
             }
         };
-        let plan = crate::plan::rules::simplify(plan);
-        // A file is read only as far as is needed, which the engine would not do.
+        let plan = rules::simplify(plan);
+        // A file gets no limit: the caller stops reading it early, which the engine would not do.
         let is_file = plan.picked_columns().is_some_and(|(table, _)| {
             self.datastores.get(&table.datastore).is_ok_and(|opened| opened.store.database().is_none())
         });
-        place::place(
-            if is_file { plan } else { plan.first(limit) },
-            None,
-            self.datastores,
-            PlacementRules { pushes_down: self.options.pushes_down, may_stage: false },
-        )
+        place::for_reading(if is_file { plan } else { plan.first(limit) }, self.datastores, self.options.pushes_down)
     }
 }

@@ -24,7 +24,7 @@ fn is_file(datastores: &Datastores, path: &Path) -> bool {
     datastores.kind(&path.datastore).is_some_and(|kind| kind.has_tables_option())
 }
 
-/// Connects only where the names leave it open. A datastore that is down is taken to be no other.
+/// Returns a test for being the table `read`. It connects only if the names may match, and compares them if it cannot.
 fn same_as(datastores: &Datastores, read: &Path) -> impl Fn(&Path) -> bool {
     let name = Name::loose(&read.name.text);
     let reads_file = is_file(datastores, read);
@@ -43,29 +43,26 @@ fn all_writes(project: &Project) -> impl Iterator<Item = (&Flow, &Placed<Path>)>
     project.flows.values().flat_map(|flow| flow.writes.iter().map(move |written| (flow, written)))
 }
 
-/// `unsure` counts a pattern whose source cannot be asked whether it has the table.
+/// Lists the writers of a table. With `unsure`, a pattern whose source cannot be asked counts as one.
 fn writers_of<'a>(datastores: &Datastores<'a>, table: &Path, unsure: bool) -> Vec<(&'a Flow, &'a Placed<Path>)> {
     let is_same = same_as(datastores, table);
-    let loads = |(flow, written): &(&Flow, &Placed<Path>)| match flow
-        .patterns
-        .iter()
-        .find(|pattern| pattern.template.table.span.range == written.span.range)
-    {
-        Some(pattern) => matching::loads(datastores, flow, pattern, table).unwrap_or(unsure),
-        None => is_same(&written.value),
+    let loads = |(flow, written): &(&Flow, &Placed<Path>)| {
+        let pattern = flow.patterns.iter().find(|pattern| pattern.template.table.span.range == written.span.range);
+        let Some(pattern) = pattern else { return is_same(&written.value) };
+        matching::loads(datastores, flow, pattern, table).unwrap_or(unsure)
     };
     all_writes(datastores.project).filter(loads).collect()
 }
 
-/// The flows that load this table, each with its own name or pattern for it.
+/// Lists the flows that load this table, each with its own name or pattern for it.
 pub fn writers<'a>(datastores: &Datastores<'a>, table: &Path) -> Vec<(&'a Flow, &'a Placed<Path>)> {
     writers_of(datastores, table, true)
 }
 
-/// The tables that a flow names, also through variables and functions.
+/// Lists the tables that a flow names, also through variables and functions.
 pub fn reads(project: &Project, flow: &Flow) -> Vec<Path> {
     let known = project.datastores.keys().cloned().collect_vec();
-    // Each with its default datastore, the datastores that it can name, and how many steps it can read.
+    // Each query has its default datastore, the datastores that it can name, and how many steps it can read.
     let mut queries: Vec<(&SqlText, Option<&str>, &[String], usize)> = Vec::new();
     for (position, step) in flow.steps.iter().enumerate() {
         let own = |sql| (sql, flow.datastore.as_deref(), &known[..], position);
@@ -75,15 +72,11 @@ pub fn reads(project: &Project, flow: &Flow) -> Vec<Path> {
     let variables = project.variables.iter().filter_map(|(name, variable)| {
         if let Ok(Variable::Query(sql)) = variable { Some((format!("${name}"), sql)) } else { None }
     });
-    let mut unused = variables
-        .chain(
-            project.functions.iter().filter_map(|(name, function)| Some((name.clone(), &function.as_ref().ok()?.sql))),
-        )
-        .collect_vec();
-    while let Some(used) = unused
-        .iter()
-        .position(|(name, _)| queries.iter().any(|(sql, ..)| sql.text.to_lowercase().contains(&name.to_lowercase())))
-    {
+    let functions =
+        project.functions.iter().filter_map(|(name, function)| Some((name.clone(), &function.as_ref().ok()?.sql)));
+    let mut unused = variables.chain(functions).collect_vec();
+    let mentions = |sql: &SqlText, name: &str| sql.text.to_lowercase().contains(&name.to_lowercase());
+    while let Some(used) = unused.iter().position(|(name, _)| queries.iter().any(|(sql, ..)| mentions(sql, name))) {
         queries.push((unused.remove(used).1, flow.datastore.as_deref(), &known, usize::MAX));
     }
     let is_step = |parts: &[Name], before: usize| matches!(parts, [only] if flow.steps.iter().take(before).any(|step| only.matches(&step.name)));
@@ -91,16 +84,14 @@ pub fn reads(project: &Project, flow: &Flow) -> Vec<Path> {
         let names = sql.table_names().into_iter().filter(move |parts| !is_step(parts, *steps));
         names.filter_map(|parts| path_of(&parts, known, *default).ok())
     });
-    let in_targets =
-        flow.targets.iter().flat_map(|target| target.sources()).filter(|parts| !is_step(parts, usize::MAX));
-    in_queries
-        .chain(in_targets.filter_map(|parts| path_of(parts, &known, flow.datastore.as_deref()).ok()))
-        .unique()
-        .collect()
+    let sources = flow.targets.iter().flat_map(|target| target.sources());
+    let tables = sources.filter(|parts| !is_step(parts, usize::MAX));
+    let in_targets = tables.filter_map(|parts| path_of(parts, &known, flow.datastore.as_deref()).ok());
+    in_queries.chain(in_targets).unique().collect()
 }
 
-/// The tables behind a view or a partitioned table.
-fn shown(datastores: &Datastores, path: &Path) -> Vec<TableName> {
+/// Lists the tables behind a view or a partitioned table.
+fn tables_behind(datastores: &Datastores, path: &Path) -> Vec<TableName> {
     let table = (!is_file(datastores, path)).then(|| datastores.table(path).ok()).flatten();
     table.map(|table| table.shows.clone()).unwrap_or_default()
 }
@@ -109,7 +100,7 @@ fn upstream<'a>(datastores: &Datastores<'a>, flow: &Flow) -> BTreeSet<&'a str> {
     let mut flows = BTreeSet::new();
     for path in reads(datastores.project, flow) {
         flows.extend(writers(datastores, &path).into_iter().map(|(writer, _)| writer.name.as_str()));
-        for hidden in shown(datastores, &path) {
+        for hidden in tables_behind(datastores, &path) {
             let schema = hidden.schema.map(Name::exact);
             let name = Name::exact(hidden.name);
             let hidden = Path { datastore: path.datastore.clone(), schema, name };
@@ -147,21 +138,16 @@ pub fn check_sole_writer(datastores: &Datastores, ours: &Placed<Path>) -> Result
     Err(Error::project(format!("{table} is loaded by both {flows}")).at(&last.span).hint(hint))
 }
 
-/// A pattern's tables are checked once they are known.
+/// Returns an error for each table of the flow that has a rival. A pattern's tables are checked once they are known.
 fn rival_writers(datastores: &Datastores, flow: &Flow) -> Vec<Error> {
     let single = flow.writes.iter().filter(|written| !written.value.name.text.contains('*'));
     single.filter_map(|written| check_sole_writer(datastores, written).err()).collect()
 }
 
-/// The selected flows, each after those that it needs.
+/// Puts the selected flows in order, each after those that it needs.
 pub fn order<'a>(datastores: &Datastores<'a>, selected: &[&'a Flow]) -> Vec<Scheduled<'a>> {
-    let ordered_jobs = datastores
-        .project
-        .jobs
-        .values()
-        .filter(|job| job.in_order)
-        .map(|job| job.flows.iter().map(|member| member.value.as_str()).collect_vec())
-        .collect_vec();
+    let jobs = datastores.project.jobs.values().filter(|job| job.in_order);
+    let ordered_jobs = jobs.map(|job| job.flows.iter().map(|member| member.value.as_str()).collect_vec()).collect_vec();
     let schedule = |flow: &&'a Flow| {
         let mut after = if selected.len() > 1 { upstream(datastores, flow) } else { BTreeSet::new() };
         let jobs = ordered_jobs.iter().filter(|job| job.contains(&flow.name.as_str()));
@@ -186,24 +172,18 @@ pub fn order<'a>(datastores: &Datastores<'a>, selected: &[&'a Flow]) -> Vec<Sche
 fn break_circle(waiting: &mut BTreeMap<&str, Scheduled>) {
     let mut path: Vec<&str> = waiting.keys().take(1).copied().collect();
     let start = loop {
-        let next = path
-            .last()
-            .and_then(|last| waiting[last].after.iter().find(|other| waiting.contains_key(*other)))
-            .copied()
-            .unwrap_or(path[0]);
+        let awaited =
+            path.last().and_then(|last| waiting[last].after.iter().find(|other| waiting.contains_key(*other)));
+        let next = awaited.copied().unwrap_or(path[0]);
         match path.iter().position(|name| *name == next) {
             Some(start) => break start,
             None => path.push(next),
         }
     };
     let circle = &path[start..];
-    let error = Error::project(format!(
-        "flows wait for one another: {} waits for `{}`",
-        circle.iter().map(|name| format!("`{name}`")).join(" waits for "),
-        circle[0]
-    ))
-    .at(&waiting[circle[0]].flow.span)
-    .hint("give their order in a job with `in_order`");
+    let chain = circle.iter().chain(&circle[..1]).map(|name| format!("`{name}`")).join(" waits for ");
+    let error = Error::project(format!("flows wait for one another: {chain}"));
+    let error = error.at(&waiting[circle[0]].flow.span).hint("give their order in a job with `in_order`");
     for (_, scheduled) in waiting.iter_mut().filter(|(name, _)| circle.contains(name)) {
         scheduled.after.retain(|other| !circle.contains(other));
         scheduled.mistakes.push(error.clone());

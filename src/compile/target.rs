@@ -9,7 +9,7 @@ use super::{Planner, conversion};
 use crate::delta::{self, ChosenDelta};
 use crate::error::{Error, Result};
 use crate::mode::{self, CurrentRows, Shape, apply};
-use crate::place::{self, Placement, PlacementRules, cluster::ClusterRequest};
+use crate::place::{self, LeftOver, Placement, PlacementRules, cluster::ClusterRequest};
 use crate::plan::catalog::{Name, Table, TableName};
 use crate::plan::{Plan, facts, rules};
 use crate::project::datastores::{Datastores, Opened};
@@ -17,7 +17,7 @@ use crate::project::{Delta, Mode, Placed, TargetConfig, each};
 use crate::sql::Dialect;
 use crate::sql::statement::{self, RowsOf};
 use crate::state::{self, State, StateStore};
-use crate::value::Column;
+use crate::value::{Column, Type};
 
 pub struct TargetPlan<'a> {
     pub target: &'a TargetConfig,
@@ -27,7 +27,7 @@ pub struct TargetPlan<'a> {
     pub layout: Layout,
     /// The key's positions in the result.
     pub key: Vec<usize>,
-    /// The sources guarantee that the key is never repeated or NULL.
+    /// Set if the sources guarantee that the key is never repeated or NULL.
     pub key_is_sure: bool,
     /// The columns that are just the time of the run.
     pub load_times: Vec<usize>,
@@ -40,17 +40,14 @@ pub struct TargetPlan<'a> {
     pub delta: ChosenDelta,
 }
 
-/// The given key; or else a source's primary key that the result keeps; or else the table's own.
+/// Returns the given key, or else a source's that the result keeps, or else the table's; and whether it is sure.
 fn key_of(target: &TargetConfig, result: &Plan, loaded: usize, existing: Option<&Table>) -> Result<(Vec<usize>, bool)> {
     let columns = result.columns()[..loaded].to_vec();
     let kept = facts::keys(result);
     let given = each(&target.key, |name| name.position_in(&columns))?.into_iter().unique().collect_vec();
     let of_table = |table: &Table| {
-        table
-            .key
-            .iter()
-            .map(|part| columns.iter().position(|column| table.column_for(&column.name) == Some(*part)))
-            .collect::<Option<Vec<_>>>()
+        let in_result = |part: &usize| columns.iter().position(|column| table.column_for(&column.name) == Some(*part));
+        table.key.iter().map(in_result).collect::<Option<Vec<_>>>()
     };
     let key = match kept.first() {
         _ if target.mode == Mode::Append && !target.needs_key() => vec![],
@@ -61,11 +58,10 @@ fn key_of(target: &TargetConfig, result: &Plan, loaded: usize, existing: Option<
         _ => existing.filter(|_| target.needs_key()).and_then(of_table).unwrap_or_default(),
     };
     if key.is_empty() && target.needs_key() {
-        return Err(Error::project(format!(
-            "mode `{}` needs a key, and the result does not keep a source's primary key",
-            target.mode
-        ))
-        .hint("name the columns that tell its rows apart in `key: [...]`, or use `mode: replace`"));
+        let message =
+            format!("mode `{}` needs a key, and the result does not keep a source's primary key", target.mode);
+        let hint = "name the columns that tell its rows apart in `key: [...]`, or use `mode: replace`";
+        return Err(Error::project(message).hint(hint));
     }
     let is_sure = kept.iter().any(|kept| {
         kept.is_sure && kept.columns.iter().all(|part| key.contains(part)) && kept.columns.len() == key.len()
@@ -89,7 +85,7 @@ pub fn shape_of(target: &TargetConfig, key: &[usize], loaded: usize) -> Shape {
 }
 
 impl<'a> TargetPlan<'a> {
-    /// `log` is what the target's `log_table` names.
+    /// Plans one target. `log` reads the table or step that its `log_table` names.
     pub fn new(target: &'a TargetConfig, result: Plan, log: Option<Plan>, planner: &Planner) -> Result<TargetPlan<'a>> {
         let datastores = planner.datastores;
         let path = &target.table.value;
@@ -114,9 +110,8 @@ impl<'a> TargetPlan<'a> {
         check_past(target, &layout, loaded)?;
         conversion::check_types(&wanted, &layout.columns)?;
         let key_is_sure = key_is_sure && key.iter().all(|part| layout.columns[*part].ty.holds(&wanted[*part].ty));
-        let load_times = (0..loaded)
-            .filter(|position| !key.contains(position) && facts::is_load_time(&result, *position))
-            .collect_vec();
+        let is_load_time = |position: &usize| !key.contains(position) && facts::is_load_time(&result, *position);
+        let load_times = (0..loaded).filter(is_load_time).collect_vec();
         let track = target.track.as_ref().map(|track| each(track, |name| name.position_in(&wanted))).transpose()?;
         let effective = target.effective.as_ref().map(|name| moment_column(name, &wanted)).transpose()?;
         let unpicked = target.sequence.as_ref().map(|_| result.clone());
@@ -128,9 +123,9 @@ impl<'a> TargetPlan<'a> {
         // A delta that names its keys moves fewer rows than a cluster would.
         let is_incremental = placement.left_over.is_empty() && !matches!(target.delta, Delta::Hash | Delta::Compare);
         if let Some(engine) = datastores.project.engine.as_deref().filter(|_| !is_incremental) {
-            let order =
-                ClusterRequest { engine, result: &result, target: &layout.table, columns: &layout.columns[..loaded] };
-            placement = place::cluster::place(order, placement, datastores, rules)?;
+            let columns = &layout.columns[..loaded];
+            let request = ClusterRequest { engine, result: &result, target: &layout.table, columns };
+            placement = place::cluster::place(request, placement, datastores, rules)?;
         }
         check_pushdown(target, &placement)?;
         let delta = delta::choose(&delta::DeltaRequest {
@@ -161,30 +156,28 @@ impl<'a> TargetPlan<'a> {
         })
     }
 
-    /// The table's columns that the result's go into.
+    /// Returns the table's columns that the result is loaded into.
     pub fn columns(&self) -> &[Column] {
         &self.layout.columns[..self.loaded]
     }
 
-    /// A description of a column that the table lacks is no reason to stop a load.
+    /// Returns a warning for each described column that the table lacks, which is no reason to stop a load.
     pub fn stale_descriptions(&self) -> impl Iterator<Item = Error> {
-        self.target
-            .column_descriptions
-            .iter()
-            .filter_map(|(name, _)| name.position_in(&self.layout.table.columns).err())
+        let described = self.target.column_descriptions.iter();
+        described.filter_map(|(name, _)| name.position_in(&self.layout.table.columns).err())
     }
 
-    /// The key's columns, as the table has them.
+    /// Returns the key's columns, as the table has them.
     pub fn key_columns(&self) -> Vec<Column> {
         self.key.iter().map(|position| self.layout.columns[*position].clone()).collect()
     }
 
-    /// The key's columns, as the result has them.
+    /// Returns the key's columns, as the result has them.
     pub fn result_key(&self) -> Vec<Column> {
         self.key.iter().map(|position| self.placement.root.plan.fields[*position].column.clone()).collect()
     }
 
-    /// The table that holds the current rows.
+    /// Returns the table that holds the current rows.
     pub fn current_table(&self) -> Table {
         if self.shape.current_rows != CurrentRows::Apart {
             return self.layout.table.clone();
@@ -205,7 +198,7 @@ impl<'a> TargetPlan<'a> {
         statement::all_rows(dialect, &table, flag.map(|position| &table.columns[position]))
     }
 
-    /// What the mode is told of a load, as far as that is known before any row is read.
+    /// Returns what the mode is told of a load, as far as that is known before any row is read.
     pub fn load(&self) -> mode::Load {
         let layout = &self.layout;
         let current = self.current_table();
@@ -234,34 +227,27 @@ impl<'a> TargetPlan<'a> {
 
 fn moment_column(name: &Placed<Name>, columns: &[Column]) -> Result<usize> {
     let position = name.position_in(columns)?;
-    match &columns[position].ty {
-        ty if ty.is_timestamp() || *ty == crate::value::Type::Date => Ok(position),
-        other => {
-            Err(Error::project(format!("`effective` must name a date or a timestamp, not {other}")).at(&name.span))
-        }
+    let ty = &columns[position].ty;
+    if ty.is_timestamp() || *ty == Type::Date {
+        return Ok(position);
     }
+    Err(Error::project(format!("`effective` must name a date or a timestamp, not {ty}")).at(&name.span))
 }
 
-/// A table that holds the past is not turned into another kind, nor another kind into one.
+/// Fails if a table that holds the past would be loaded in another mode, or lacks a column that its mode adds.
 fn check_past(target: &TargetConfig, layout: &Layout, loaded: usize) -> Result<()> {
     let (path, Some(table)) = (&target.table.value, &layout.existing) else { return Ok(()) };
     let earlier = layout.state.as_ref().filter(|state| state.table == table.identity).map(|state| state.mode.as_str());
-    if let Some(earlier) = earlier.filter(|earlier| {
-        Mode::named(earlier).is_some_and(|earlier| earlier.keeps_the_past() && earlier != target.mode)
-    }) {
-        return Err(Error::project(format!(
-            "{path} was loaded in mode `{earlier}`, and `mode: {}` would destroy what it has kept",
-            target.mode
-        ))
-        .hint(format!("load another table, or run `downflow reset {path}` first")));
+    let mode = target.mode;
+    if let Some(earlier) = earlier.and_then(Mode::named).filter(|earlier| earlier.keeps_the_past() && *earlier != mode)
+    {
+        let message =
+            format!("{path} was loaded in mode `{earlier}`, and `mode: {mode}` would destroy what it has kept");
+        return Err(Error::project(message).hint(format!("load another table, or run `downflow reset {path}` first")));
     }
-    match layout.columns[loaded..].iter().find(|own| layout.added.contains(own)) {
-        Some(own) => {
-            Err(Error::project(format!("{path} has no column `{}`, which `mode: {}` needs", own.name, target.mode))
-                .hint("name a new table, or add and fill that column"))
-        }
-        None => Ok(()),
-    }
+    let Some(own) = layout.columns[loaded..].iter().find(|own| layout.added.contains(own)) else { return Ok(()) };
+    let message = format!("{path} has no column `{}`, which `mode: {mode}` needs", own.name);
+    Err(Error::project(message).hint("name a new table, or add and fill that column"))
 }
 
 fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> Result<()> {
@@ -313,16 +299,14 @@ fn check_pushdown(target: &TargetConfig, placement: &Placement) -> Result<()> {
         return Ok(());
     };
     let (why, hint) = match placement.left_over.first() {
-        Some(left) => (
-            format!("the {} in `{}` would run in downflow: {}", left.operation, left.step, left.reason),
-            left.hint.as_str(),
-        ),
+        Some(LeftOver { operation, step, reason, hint }) => {
+            (format!("the {operation} in `{step}` would run in downflow: {reason}"), hint.as_str())
+        }
         None => (
             "rows would pass through downflow, since they come from another place".into(),
             "`pushdown: source` allows that",
         ),
     };
-    Err(Error::project(format!("{} says `pushdown: {}`, but {why}", target.table.value, required.value))
-        .at(&required.span)
-        .hint(hint))
+    let message = format!("{} says `pushdown: {}`, but {why}", target.table.value, required.value);
+    Err(Error::project(message).at(&required.span).hint(hint))
 }

@@ -6,12 +6,13 @@ use std::sync::{Mutex, PoisonError};
 use crate::error::{Error, Fault, Result};
 use crate::plan::Expr;
 use crate::plan::bind::number;
+use crate::plan::catalog::Name;
 use crate::project::{Project, Variable, each};
-use crate::value::{Type, cast, fit};
+use crate::value::{Column, Type, cast, decimal, fit, text};
 
 #[derive(Default)]
 pub struct Variables {
-    /// From `--var`.
+    /// The values that `--var` has given, as text.
     given: HashMap<String, String>,
     evaluated: Mutex<HashMap<String, Expr>>,
 }
@@ -24,17 +25,15 @@ fn typed(name: &str, text: &str, ty: &Type) -> Result<Expr> {
         Type::SmallInt | Type::Int => {
             cast::cast(&text.into(), &Type::TEXT, &Type::BigInt).and_then(|_| number(text.trim()))
         }
-        Type::Decimal { .. } => crate::value::decimal::parse(text).map(|digits| {
-            let scale = Some(crate::value::decimal::split(&digits).2.len() as u16);
+        Type::Decimal { .. } => decimal::parse(text).map(|digits| {
+            let scale = Some(decimal::split(&digits).2.len() as u16);
             Expr::literal(digits, Type::Decimal { precision: None, scale })
         }),
-        _ => fit::convert(&text.into(), &Type::TEXT, &crate::value::Column::new(name, ty.clone()))
+        _ => fit::convert(&text.into(), &Type::TEXT, &Column::new(name, ty.clone()))
             .map(|value| Expr::literal(value, ty.clone())),
     };
-    value.map_err(|_| {
-        Error::project(format!("--var {name}: {}", crate::value::text::invalid(text, ty)))
-            .hint("a variable has the type of its default")
-    })
+    let hint = "a variable has the type of its default";
+    value.map_err(|_| Error::project(format!("--var {name}: {}", text::invalid(text, ty))).hint(hint))
 }
 
 impl Variables {
@@ -48,19 +47,17 @@ impl Variables {
             }
             Ok((name.clone(), text.to_owned()))
         });
-        Ok(Variables {
-            given: given.map_err(|error| error.blame(Fault::Project))?.into_iter().collect(),
-            ..Variables::default()
-        })
+        let given = given.map_err(|error| error.blame(Fault::Project))?;
+        Ok(Variables { given: given.into_iter().collect(), ..Variables::default() })
     }
 
-    /// The same overrides, with no query evaluated yet.
+    /// Returns the same overrides, with no query evaluated yet.
     pub fn unevaluated(&self) -> Variables {
         Variables { given: self.given.clone(), ..Variables::default() }
     }
 
     pub fn declared<'p>(project: &'p Project, name: &str) -> Result<(&'p String, &'p Variable)> {
-        let found = crate::plan::catalog::Name::loose(name).pick(&project.variables, |(name, _)| name).pop();
+        let found = Name::loose(name).pick(&project.variables, |(name, _)| name).pop();
         let unknown = || {
             Error::project(format!("unknown variable `{name}`"))
                 .suggest(name, project.variables.keys())
@@ -70,12 +67,12 @@ impl Variables {
         Ok((name, variable.as_ref().map_err(Clone::clone)?))
     }
 
-    /// The value given on the command line, if there is one.
+    /// Returns the value given on the command line, if there is one.
     pub fn given(&self, name: &str, ty: &Type) -> Option<Result<Expr>> {
         self.given.get(name).map(|text| typed(name, text, ty))
     }
 
-    /// A query variable's value, which is the same for the rest of the run.
+    /// Returns a query variable's value. It is evaluated once, and stays the same for the rest of the run.
     pub fn once(&self, name: &str, evaluate: impl FnOnce() -> Result<Expr>) -> Result<Expr> {
         let known = || self.evaluated.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(value) = known().get(name) {

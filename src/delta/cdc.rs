@@ -22,16 +22,16 @@ use crate::value::Column;
 pub struct Cdc {
     datastore: String,
     tables: Vec<Table>,
-    /// The table's columns that are the result's key. It is empty unless each source row makes one result row.
+    /// The source's columns that make the result's key. The list is empty unless each source row makes one result row.
     key: Vec<Column>,
-    /// Where the log names no keys, this delta finds them once anything has changed.
+    /// If the log names no keys, the follower is the delta that finds them once anything has changed.
     follower: Option<Box<dyn ChangeDetector>>,
     /// What the log has named in this run, and how far it was read.
     named: Option<Changed>,
     subscribed: Option<Subscribed>,
 }
 
-/// The source's key columns, if each of its rows makes one of the plan's, and its primary key is at `key`.
+/// Returns the source's key columns, if each of its rows makes one row of the plan, with its primary key at `key`.
 fn source_key(plan: &Plan, key: &[usize]) -> Option<Vec<Column>> {
     let (table, sources) = facts::carried(plan, key)?;
     (sources.iter().sorted().eq(table.key.iter().sorted()))
@@ -39,7 +39,7 @@ fn source_key(plan: &Plan, key: &[usize]) -> Option<Vec<Column>> {
 }
 
 impl Cdc {
-    /// The proof has shown that all inputs are in one source.
+    /// The caller must have proved that all inputs are in one source.
     pub fn new(request: &DeltaRequest) -> Result<Cdc> {
         let placement = request.placement;
         let tables = request.inputs().into_iter().cloned().collect_vec();
@@ -81,7 +81,7 @@ impl ChangeDetector for Cdc {
         self.follower.as_ref().map_or(Ok(Default::default()), |follower| follower.statements(saved, context))
     }
 
-    /// The log is read on from its saved position even if that is of no use any more, so that the server can forget it.
+    /// Reads on from the saved position even if the state is stale, so that the server can forget the log up to here.
     fn before_snapshot(&mut self, saved: &Position, _is_current: bool, context: &DeltaContext) -> Result<()> {
         let source = context.executor.datastores.get(&self.datastore)?;
         let name = context.state()?.subscription_name()?;
@@ -96,15 +96,14 @@ impl ChangeDetector for Cdc {
         let mut named = KeyCollector::new(context.key.clone());
         let read = source.change_log()?.read(&subscription, &mut |key| {
             let Some(key) = key else {
-                named.anything(
-                    self.names_keys().then(|| "the log has a change that names no key, such as a TRUNCATE".into()),
-                );
+                let reason = "the log has a change that names no key, such as a TRUNCATE";
+                named.name_every_key(self.names_keys().then(|| reason.into()));
                 return Ok(());
             };
             named.add_logged(key.into_iter())
         })?;
         if own.is_none() || read.lost.is_some() {
-            named.anything(read.lost.filter(|_| saved.cdc.is_some()));
+            named.name_every_key(read.lost.filter(|_| saved.cdc.is_some()));
         }
         self.named = Some(named.finish(&context.placement.root.plan)?);
         self.subscribed =
@@ -154,9 +153,8 @@ pub fn confirm_subscription(before: &Position, committed: &Position, datastores:
     let now = committed.cdc.as_ref();
     let is_kept = |old: &&Subscribed| now.is_some_and(|now| (&now.datastore, &now.name) == (&old.datastore, &old.name));
     if let Some(old) = before.cdc.as_ref().filter(|old| !is_kept(old)) {
-        let source = datastores.get(&old.datastore);
-        let source =
-            source.map_err(|error| error.context(format!("{} is no longer used, but cannot be dropped", old.name)))?;
+        let undroppable = format!("{} is no longer used, but cannot be dropped", old.name);
+        let source = datastores.get(&old.datastore).map_err(|error| error.context(undroppable))?;
         let is_only_renamed = |now: &Subscribed| {
             now.name == old.name
                 && datastores.get(&now.datastore).is_ok_and(|now| now.place.database == source.place.database)

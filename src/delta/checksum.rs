@@ -14,27 +14,27 @@ use crate::sql::{self, Dialect};
 use crate::store::Database;
 use crate::value::Type;
 
-/// A checksum of these columns of the result, or of the stamp alone where a row has one.
+/// A row's checksum is taken of these columns of the result, or of the stamp alone if the row has one.
 struct Values {
     columns: Vec<usize>,
     stamp: Option<usize>,
 }
 
-/// At least one of `values` and `signed` is there.
+/// The queries for one result's checksums and signatures. At least one of `values` and `signed` is set.
 pub struct Checksums {
     result: Fragment,
     key: Vec<usize>,
-    /// In the target's own database there are none, since comparing the rows there is as quick.
+    /// This is `None` in the target's own database, since comparing the rows there is as quick as hashing them.
     values: Option<Values>,
     signed: Option<Signed>,
     pub why_unsigned: Option<String>,
 }
 
-/// The error says why every row must be compared.
+/// The checksums, or else the reason why every row must be compared.
 pub type Chosen = Result<Checksums, String>;
 
 impl Checksums {
-    /// For a result that is read from another database than the target's.
+    /// Plans the checksums of a result that is read from another database than the target's.
     pub fn across(request: &DeltaRequest, stamp: Option<usize>, dialect: &dyn Dialect) -> Result<Chosen> {
         let key = request.key;
         let columns = (0..request.placement.root.plan.fields.len())
@@ -66,8 +66,7 @@ impl Checksums {
 
     fn new(request: &DeltaRequest, values: Option<Values>) -> Checksums {
         let result = request.placement.root.clone();
-        let key = request.key.to_vec();
-        Checksums { result, key, values, signed: None, why_unsigned: None }
+        Checksums { result, key: request.key.to_vec(), values, signed: None, why_unsigned: None }
     }
 
     fn signed(mut self, request: &DeltaRequest, dialect: &dyn Dialect) -> Result<Checksums> {
@@ -87,7 +86,7 @@ impl Checksums {
         self.values.as_ref().is_some_and(|values| values.stamp.is_some())
     }
 
-    /// A checksum of all that the signatures depend on but the input rows.
+    /// Returns a checksum of all that the signatures depend on, other than the input rows.
     pub fn basis(&self) -> Option<i64> {
         self.signed.as_ref().map(|signed| signed.basis)
     }
@@ -96,7 +95,7 @@ impl Checksums {
         self.values.is_none()
     }
 
-    /// What the saved checksums depend on. Signatures have all that they depend on within them.
+    /// Describes what the saved checksums depend on. Signatures need no part in it, as each includes its basis.
     pub fn fingerprint(&self, dialect: &str) -> String {
         self.values.iter().map(|Values { columns, stamp }| format!("hash {dialect} {columns:?} {stamp:?}")).collect()
     }
@@ -109,13 +108,11 @@ impl Checksums {
         let Values { columns, stamp } = self.values.as_ref()?;
         let fields = &self.result.plan.fields;
         let of = |columns: &[usize]| digest(columns.iter().map(|position| fields[*position].expr()));
-        Some(stamp.map_or_else(
-            || of(columns),
-            |stamp| Expr::case([(fields[stamp].expr().present(), of(&[stamp]))], of(columns)),
-        ))
+        let Some(stamp) = *stamp else { return Some(of(columns)) };
+        Some(Expr::case([(fields[stamp].expr().present(), of(&[stamp]))], of(columns)))
     }
 
-    /// The key, any checksum, and any signature.
+    /// Returns the select list of an entry: the key, any checksum, and any signature.
     fn entry(&self, checksum: Option<Expr>) -> impl Iterator<Item = (Field, Expr)> {
         let signature = self.signed.as_ref().and_then(|signed| signed.plan.fields.last());
         let again = |field: &Field| (field.renewed(), field.expr());
@@ -127,17 +124,17 @@ impl Checksums {
         self.result.with(|_| rules::simplify(self.plan().clone().unordered().project(self.entry(checksum))))
     }
 
-    /// Gives each key with its signature.
+    /// Returns the query for each key with its signature.
     pub fn signatures(&self) -> Option<Fragment> {
         self.signed.as_ref().map(|_| self.query(None))
     }
 
-    /// Gives each key with its checksum, and then any signature.
+    /// Returns the query for each key with its checksum, and then any signature.
     pub fn entries(&self) -> Option<Fragment> {
         self.checksum().map(|checksum| self.query(Some(checksum)))
     }
 
-    /// The result, followed by the columns of `entries`.
+    /// Returns the query for the result, followed by the columns of `entries`.
     pub fn rows(&self) -> Fragment {
         let Some(checksum) = self.checksum() else { return self.result.clone() };
         let kept = self.result.plan.fields.iter().map(|field| (field.clone(), field.expr()));
@@ -147,12 +144,10 @@ impl Checksums {
 
 impl fmt::Display for Checksums {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(signed) = &self.signed else {
-            return f.write_str(if self.has_stamp() {
-                "watermark, by a scan of keys and stamps"
-            } else {
-                "hash of the result"
-            });
+        let signed = match &self.signed {
+            Some(signed) => signed,
+            None if self.has_stamp() => return f.write_str("watermark, by a scan of keys and stamps"),
+            None => return f.write_str("hash of the result"),
         };
         let unversioned = signed.unversioned.iter().join(" and ");
         match (signed.has_versions, unversioned.is_empty()) {

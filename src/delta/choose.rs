@@ -19,11 +19,11 @@ use crate::error::Result;
 use crate::project::Delta;
 
 pub struct ChosenDelta {
-    /// A plan is run at most once, and that run borrows this.
+    /// A plan is run at most once, and that run borrows the detector.
     pub detector: RefCell<Box<dyn ChangeDetector>>,
-    /// Why it is not simply what was asked for.
+    /// Why the detector is not simply the one that was asked for.
     reason: Option<String>,
-    /// All that its memory depends on, on the sources' side.
+    /// Describes all that the detector's memory depends on in the flow and its sources.
     pub fingerprint: String,
 }
 
@@ -99,7 +99,7 @@ fn choice(request: &DeltaRequest) -> Result<Choice> {
     }
 }
 
-/// Where the log's keys are not the result's, any entry starts the next quickest delta.
+/// Chooses `cdc`. If the log's keys are not the result's, any entry in the log starts the next quickest delta.
 fn cdc(request: &DeltaRequest) -> Result<Choice> {
     let cdc = Cdc::new(request)?;
     if cdc.names_keys() {
@@ -109,7 +109,7 @@ fn cdc(request: &DeltaRequest) -> Result<Choice> {
     Ok(Choice::of(cdc.followed_by(detector)).because(reason))
 }
 
-/// With `stamp`, the checksums are of that column alone.
+/// Chooses `hash`, or `compare` if that cannot work. With `stamp`, the checksums are of that column alone.
 fn hash(request: &DeltaRequest, stamp: Option<usize>) -> Result<Choice> {
     if let Some(reason) = proof::obstacle(request, Shortcut::ReadingByKey)? {
         return Ok(Choice::compare(reason));

@@ -10,7 +10,7 @@ use crate::place::Statement;
 use crate::state::Position;
 
 pub struct Compare {
-    /// Without a key, the rows are not even compared.
+    /// Without a key, every row is loaded without being compared. This only changes the name that `explain` prints.
     pub has_key: bool,
 }
 

@@ -24,7 +24,7 @@ pub enum Memory {
 }
 
 impl Memory {
-    /// Whether it stands for each of the target's rows, which must therefore be counted.
+    /// Whether the memory has an entry for each of the target's rows, so that a count must show that they are intact.
     pub fn has_every_key(self) -> bool {
         matches!(self, Memory::Digests | Memory::Signatures)
     }
@@ -45,50 +45,51 @@ impl<'a> DeltaContext<'a> {
     }
 }
 
-/// Saved state that fits the flow and the table. It can be relied on if the table's rows are intact too.
+/// Saved state that fits the flow and the table. A delta may rely on it once `rows` has shown that they are intact.
 #[derive(Clone, Copy)]
 pub struct Saved<'a> {
     pub position: &'a Position,
     pub rows: &'a RowCheck<'a>,
 }
 
-/// One target's delta. Its `Display` is the name that `explain` gives it.
+/// Finds the keys of one target that may have changed. Its `Display` is the name that `explain` prints.
 ///
 /// A run calls `before_snapshot`, `changed` and `save`, once each and in this order. Between the last two, the rows are
 /// read. A run that is tried again gets a new detector.
 pub trait ChangeDetector: fmt::Display {
     fn memory(&self) -> Memory;
 
-    /// All that its memory depends on, on the sources' side.
+    /// Describes all that its memory depends on in the flow and its sources. If this changes, the memory is not used.
     fn fingerprint(&self, request: &DeltaRequest) -> Result<String>;
 
-    /// What the datastores get when it runs, in two lists: before the placement's moves, and after them.
+    /// Returns the statements that a run would send, in two lists: those before the transaction, and those within it.
     fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]>;
 
-    /// A log is read here, so that the snapshot has every change that it names. `is_current` is set unless the flow or
-    /// the table has changed since `saved`.
+    /// Reads any log. This comes before the snapshot, so that the snapshot has every change that the log names.
+    /// `is_current` is set unless the flow or the table has changed since `saved`.
     fn before_snapshot(&mut self, _saved: &Position, _is_current: bool, _context: &DeltaContext) -> Result<()> {
         Ok(())
     }
 
+    /// Names the keys to read, within the snapshot. `saved` is `None` if there is no state that fits.
     fn changed(&mut self, saved: Option<Saved>, context: &DeltaContext) -> Result<Changed>;
 
-    /// The result followed by columns of its own, if it takes any from the rows that are loaded.
+    /// Returns the query to load in place of the result, if the detector needs columns of its own after the result's.
     fn tapped_rows(&self) -> Option<Fragment> {
         None
     }
 
-    /// Takes those columns.
+    /// Receives the further columns of `tapped_rows`, one batch at a time, as the rows are loaded.
     fn tap(&mut self, _batch: &RecordBatch) -> Result<()> {
         Ok(())
     }
 
-    /// Whether the rows that were read by key are the ones that it named the keys for. If not, it forgets them, since
-    /// every row will be read.
+    /// Whether the rows that were read by key are the ones that `changed` saw. If they are not, the detector forgets
+    /// them, and the load reads every row.
     fn accept_rows(&mut self, _rows_read: u64) -> bool {
         true
     }
 
-    /// `read` are the keys that were read, unless every row was. Gives the position to save with them.
+    /// Saves the detector's memory, and returns its position. `read` has the keys that were read, unless all were.
     fn save(&mut self, read: Option<Keys>, context: &DeltaContext) -> Result<Position>;
 }

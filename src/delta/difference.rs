@@ -1,5 +1,7 @@
 //! Compares two sets of rows by their keys and checksums.
 
+use std::cmp::Ordering;
+
 use super::keys;
 use super::sorted::{MergedRuns, SortedRun, Sorter};
 use crate::error::Result;
@@ -12,20 +14,20 @@ const MOST_NAMED: usize = 20;
 #[derive(Default, serde::Serialize)]
 pub struct DifferingKeys {
     pub count: u64,
-    /// The first few.
+    /// The first few keys, written for the user.
     pub keys: Vec<String>,
 }
 
 #[derive(Default, serde::Serialize)]
 pub struct Difference {
     pub rows: u64,
-    /// In the result, but not in the table.
+    /// The keys that are in the result, but not in the table.
     pub missing: DifferingKeys,
     pub extra: DifferingKeys,
     pub different: DifferingKeys,
 }
 
-/// Each row has a key, and then a checksum as text. A key with a NULL is the empty key.
+/// Reads and sorts rows that have a key and then a checksum as text. A key with a NULL becomes the empty key.
 fn sorted(rows: &Placement, key: &[Column], executor: &Executor) -> Result<Vec<SortedRun>> {
     let mut sorter = Sorter::default();
     let mut bytes = Vec::new();
@@ -41,7 +43,7 @@ fn sorted(rows: &Placement, key: &[Column], executor: &Executor) -> Result<Vec<S
     sorter.finish()
 }
 
-/// Without `names_keys`, the key is only the checksum again.
+/// Compares `result` with `table`. Without `names_keys`, the key is only the checksum again, and is not shown.
 pub fn between(
     result: &Placement,
     table: &Placement,
@@ -62,17 +64,15 @@ pub fn between(
         let theirs = theirs? as u64;
         difference.rows += ours;
         let (found, count) = match ours.cmp(&theirs) {
-            std::cmp::Ordering::Greater => (&mut difference.missing, ours - theirs),
-            std::cmp::Ordering::Less => (&mut difference.extra, theirs - ours),
-            std::cmp::Ordering::Equal => (&mut difference.different, u64::from(differs)),
+            Ordering::Greater => (&mut difference.missing, ours - theirs),
+            Ordering::Less => (&mut difference.extra, theirs - ours),
+            Ordering::Equal => (&mut difference.different, u64::from(differs)),
         };
         found.count += count;
         if names_keys && count > 0 && found.keys.len() < MOST_NAMED {
-            found.keys.push(if next.is_empty() {
-                "a NULL key".into()
-            } else {
-                text::show_key(key, &keys::decode(&next, key)?)
-            });
+            let shown =
+                if next.is_empty() { "a NULL key".into() } else { text::show_key(key, &keys::decode(&next, key)?) };
+            found.keys.push(shown);
         }
     }
     Ok(difference)

@@ -28,9 +28,9 @@ const PART_BYTES: u64 = 256 << 10;
 const MOST_SEGMENTS: usize = 16;
 const SAMPLE_KEYS: u64 = 500;
 
-/// What the source can be asked. Each gives every key.
+/// The queries that the source can be asked. Each of them covers every key.
 pub struct Queries<'a> {
-    /// Where it is given, this takes the place of `signatures`.
+    /// If there is a bitmap query, it is asked in place of `signatures`.
     pub bitmap: Option<BitmapQuery<'a>>,
     pub signatures: Option<Fragment>,
     pub entries: Fragment,
@@ -39,7 +39,7 @@ pub struct Queries<'a> {
 #[derive(Default)]
 pub struct Digests {
     key: Vec<Column>,
-    /// The saved runs, oldest first. There are none unless they were read.
+    /// The saved runs, oldest first. The list is empty until `changed` has read them.
     segments: Vec<SortedRun>,
     /// The entries whose signature has changed, and whose checksum has not.
     refreshed: Option<SortedRun>,
@@ -49,8 +49,8 @@ pub struct Digests {
     delivered: Tally,
 }
 
-/// Tells two sets of entries apart, in whatever order they come. It takes each one's last number, which is its
-/// signature if it has one.
+/// A sum of hashes that tells two sets of entries apart, in whatever order they come. It takes each entry's key and
+/// last number, which is its signature if it has one.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Tally(u64);
 
@@ -72,7 +72,7 @@ fn signature(entry: &[u8]) -> &[u8] {
     entry.get(CHECKSUM_BYTES..).unwrap_or_default()
 }
 
-/// Each row has the key, and then numbers of 64 bits.
+/// Adds an entry to `sorter` for each row, which has the key and then numbers of 64 bits.
 fn add(batch: &RecordBatch, key: &[Column], sorter: &mut Sorter, mut tally: Option<&mut Tally>) -> Result<()> {
     let cells = Cells::of(batch)?;
     let mut bytes = Vec::new();
@@ -93,7 +93,7 @@ fn add(batch: &RecordBatch, key: &[Column], sorter: &mut Sorter, mut tally: Opti
     Ok(())
 }
 
-/// Gives the number of rows.
+/// Adds the entries that a query gives to `sorter`, and returns their number.
 fn read(
     from: &Fragment,
     key: &[Column],
@@ -116,7 +116,7 @@ fn scan(from: &Fragment, key: &[Column], sorter: &mut Sorter, executor: &Executo
     opened.database()?.tuned_for(Workload::ManyNarrowRows, || read(from, key, sorter, None, executor))
 }
 
-/// Gives the oldest run first.
+/// Reads the saved runs, oldest first.
 fn read_saved(entries: &Entries) -> Result<Vec<SortedRun>> {
     let mut segments = Vec::new();
     entries.read(&mut |batch| {
@@ -169,7 +169,7 @@ impl Digests {
         Digests { key, ..Digests::default() }
     }
 
-    /// The target is counted, and its digests are read, while the source is scanned.
+    /// Names the keys that differ. While the source is scanned, the target is counted and its digests are read.
     pub fn changed(&mut self, queries: &Queries, rows: &RowCheck, context: &DeltaContext) -> Result<Changed> {
         let executor = context.executor;
         let state = context.state()?;
@@ -198,7 +198,7 @@ impl Digests {
         if keys::is_worth_reading(suspects.len(), total, &signatures.plan) {
             if self.seem_all_changed(&mut suspects, &queries.entries, executor)? {
                 self.promised = promised;
-                return suspects.bare().map(Changed::Keys);
+                return suspects.without_values().map(Changed::Keys);
             }
             let mut of_suspects = Sorter::default();
             let delivered = self.read_entries(&mut suspects, &queries.entries, &mut of_suspects, executor)?;
@@ -239,7 +239,7 @@ impl Digests {
         Keys::new(changed).map(Changed::Keys)
     }
 
-    /// The keys whose signature has changed, each with its saved entry, and the tally of their new signatures.
+    /// Returns the keys whose signature has changed, each with its saved entry, and the tally of their new signatures.
     fn suspects(&mut self, now: Sorter) -> Result<(Keys, Tally)> {
         let mut suspects = RunWriter::new();
         let mut tally = Tally::default();
@@ -253,23 +253,17 @@ impl Digests {
         Ok((Keys::new(suspects)?, tally))
     }
 
-    fn read_entries(
-        &self,
-        keys: &mut Keys,
-        entries: &Fragment,
-        into: &mut Sorter,
-        executor: &Executor,
-    ) -> Result<Tally> {
-        let columns = entries.plan.columns_as_exprs()[..self.key.len()].to_vec();
+    fn read_entries(&self, keys: &mut Keys, from: &Fragment, into: &mut Sorter, executor: &Executor) -> Result<Tally> {
+        let columns = from.plan.columns_as_exprs()[..self.key.len()].to_vec();
         let mut tally = Tally::default();
-        keys.for_each_lot(&self.key, &mut |lot| {
-            let parts = executor.by_keys(entries, &columns, lot)?;
+        keys.for_each_chunk(&self.key, &mut |chunk| {
+            let parts = executor.by_keys(from, &columns, chunk)?;
             parts.iter().try_for_each(|part| read(part, &self.key, into, Some(&mut tally), executor).map(drop))
         })?;
         Ok(tally)
     }
 
-    /// Where every checksum of a sample has changed, asking for the others would spare next to no row.
+    /// Whether every checksum of a sample has changed. If so, asking for the other checksums would spare hardly a row.
     fn seem_all_changed(&self, suspects: &mut Keys, entries: &Fragment, executor: &Executor) -> Result<bool> {
         if suspects.len() < SAMPLE_KEYS * 10 {
             return Ok(false);
@@ -299,7 +293,7 @@ impl Digests {
         *self = Digests::new(std::mem::take(&mut self.key));
     }
 
-    /// `named` are the keys that were read; those that did not come are gone. Without it, every row was read.
+    /// Saves the new entries. `named` has the keys that were read, unless all were; one that gave no row is gone.
     pub fn save(&mut self, named: Option<Keys>, ledger: &Entries) -> Result<()> {
         if named.as_ref().is_some_and(Keys::is_empty) && self.refreshed.is_none() {
             return Ok(());

@@ -22,7 +22,7 @@ pub struct Hash {
     checksums: Checksums,
     /// A quicker query in place of the signatures, for the tables that allow it.
     bitmap: Option<KeyBitmap>,
-    /// The name of the source's dialect, whose checksums no other gives.
+    /// The name of the source's dialect. Each dialect computes other checksums, so it is a part of the fingerprint.
     dialect: &'static str,
     digests: Digests,
     horizon: Option<Horizon>,
@@ -41,7 +41,7 @@ impl ChangeDetector for Hash {
         Memory::Digests
     }
 
-    /// A checksum of the values sees for itself what an edited flow or another source has changed, but a stamp does not.
+    /// A checksum of the values shows an edited flow or another source by itself. A stamp needs them described here.
     fn fingerprint(&self, request: &DeltaRequest) -> Result<String> {
         let sources = self.checksums.has_stamp().then(|| request.sources()).transpose()?;
         Ok([self.checksums.fingerprint(self.dialect)].into_iter().chain(sources).join("\n"))
@@ -60,11 +60,8 @@ impl ChangeDetector for Hash {
             && let (_, Some(query)) = bitmap.plan(source.database()?, saved.horizon.as_ref())?
         {
             statements.extend(executor.statements_to_read(&entries.with(|_| bitmap.ends.clone()), "")?);
-            statements.push(Statement::new(
-                &source.name,
-                query.sql,
-                "a bit for each key, and for each row written since the last load",
-            ));
+            let note = "a bit for each key, and for each row written since the last load";
+            statements.push(Statement::new(&source.name, query.sql, note));
             signatures_note = "instead, if the keys lie too far apart; compared with the saved signatures";
         }
         statements.extend(executor.statements_to_read(&signatures, signatures_note)?);
@@ -80,8 +77,8 @@ impl ChangeDetector for Hash {
         let mut bitmap = None;
         if let Some(possible) = &self.bitmap {
             let database = source.database()?;
-            (self.horizon, bitmap) =
-                possible.plan(database, saved.and_then(|saved| saved.position.horizon.as_ref()))?;
+            let saved_horizon = saved.and_then(|saved| saved.position.horizon.as_ref());
+            (self.horizon, bitmap) = possible.plan(database, saved_horizon)?;
             if bitmap.is_some() && !possible.is_dense(database)? {
                 bitmap = None;
             }

@@ -25,17 +25,13 @@ pub struct InPlace {
     present: u64,
 }
 
-/// One run's statements.
+/// The query and the tables from which one run's statements are made.
 struct Signatures<'a> {
     database: &'a dyn Database,
-    /// Gives each key, and then its signature.
+    /// This query gives each key, and then its present signature.
     now: Fragment,
     saved: Table,
     differing: Table,
-}
-
-fn scan(table: &Table) -> Plan {
-    Plan::scan(table.clone().into(), Default::default())
 }
 
 impl InPlace {
@@ -73,16 +69,12 @@ impl ChangeDetector for InPlace {
         if saved.is_none() {
             return Ok([vec![], signatures.saving_all()?.into_iter().map(here).collect()]);
         }
+        let executor = context.executor;
+        let Signatures { database, now, differing, .. } = &signatures;
         let note = "the keys whose signature has changed";
-        let mut statements = context.executor.statements_to_create(
-            &signatures.differences(),
-            signatures.database,
-            &signatures.differing,
-            note,
-        )?;
+        let mut statements = executor.statements_to_create(&signatures.differences(), *database, differing, note)?;
         statements.extend(signatures.saving_differences().into_iter().map(here));
-        statements
-            .extend(context.executor.statements_to_read(&signatures.now.with(|_| scan(&signatures.differing)), "")?);
+        statements.extend(executor.statements_to_read(&now.with(|_| differing.scan()), "")?);
         Ok([vec![], statements])
     }
 
@@ -105,7 +97,7 @@ impl ChangeDetector for InPlace {
             return Ok(Changed::EVERYTHING);
         }
         let mut named = KeyCollector::new(context.key.clone());
-        database.read_plan(&scan(&signatures.differing), &mut |batch| {
+        database.read_plan(&signatures.differing.scan(), &mut |batch| {
             self.present += (batch.num_rows() - batch.column(context.key.len()).null_count()) as u64;
             named.add_rows(&batch)
         })?;
@@ -145,10 +137,10 @@ impl Signatures<'_> {
         ])
     }
 
-    /// The keys that are not on both sides just once and alike, each with its present signature, if it has one.
+    /// Returns the query for the keys whose two signatures differ, or that repeat, each with any present signature.
     fn differences(&self) -> Fragment {
         let side = |plan: Plan, is_now: i64| plan.extend([(Field::new("is_now", Type::BigInt), Expr::bigint(is_now))]);
-        let sides = vec![side(self.now.plan.clone(), 1), side(scan(&self.saved), 0)];
+        let sides = vec![side(self.now.plan.clone(), 1), side(self.saved.scan(), 0)];
         let fields = sides[0].fields.iter().map(Field::renewed).collect_vec();
         let key = &fields[..self.saved.key.len()];
         let signature = &fields[key.len()];

@@ -1,7 +1,7 @@
 //! The first step of `hash` for one large table with a whole number as its key: which keys it has, and which of their
 //! rows were written since the last load. The source packs both into bits, so that next to nothing is sent.
 //!
-//! A row that is there now, and was written before the last load's horizon, is the row that this load saw.
+//! A row that is there now, and was written before the last load's horizon, is the same row that the last load saw.
 
 use super::keys::Keys;
 use super::request::DeltaRequest;
@@ -24,9 +24,9 @@ const FEWEST_ROWS_PER_BLOCK: u64 = 4;
 const MOST_BLOCKS: u64 = 1 << 20;
 
 pub struct KeyBitmap {
-    /// Gives each key with the transaction that wrote its row.
+    /// This query gives each key with the transaction that wrote its row.
     rows: Plan,
-    /// Gives the table's least and greatest key.
+    /// This query gives the table's least and greatest key.
     pub ends: Plan,
     estimated_rows: u64,
     basis: i64,
@@ -55,15 +55,11 @@ impl KeyBitmap {
             (key.renewed(), Expr::aggregate(function, vec![key.expr()], key.column.ty.clone()))
         };
         let ends = [Aggregate::Min, Aggregate::Max].map(end).into();
-        Some(KeyBitmap {
-            rows: rules::simplify(versioned.project(asked)),
-            ends: rules::simplify(scan.aggregate(vec![], ends)),
-            estimated_rows,
-            basis,
-        })
+        let rows = rules::simplify(versioned.project(asked));
+        Some(KeyBitmap { rows, ends: rules::simplify(scan.aggregate(vec![], ends)), estimated_rows, basis })
     }
 
-    /// Gives the horizon to save with this load, and the query if the saved one allows it.
+    /// Returns the horizon to save with this load, and the bitmap's query if the saved horizon allows one.
     pub fn plan<'a>(
         &self,
         database: &'a dyn Database,
@@ -85,8 +81,8 @@ impl KeyBitmap {
 }
 
 impl BitmapQuery<'_> {
-    /// Each entry is a block's first key, with a bit for each key that is there, and then for each that is new.
-    /// Gives the number of rows.
+    /// Adds an entry for each block: its first key, a bit for each key that is there, and a bit for each that was
+    /// written since the horizon. Returns the number of rows.
     pub fn read(&self, blocks: &mut Sorter, executor: &Executor) -> Result<u64> {
         let columns = ["first", "present", "written"].map(|name| Column::new(name, Type::BigInt));
         let mut total = 0;
@@ -109,7 +105,7 @@ impl BitmapQuery<'_> {
     }
 }
 
-/// The keys that have come, gone or been written, each with its saved entry.
+/// Returns the keys that have come, gone or been written, each with its saved entry.
 pub fn suspects(blocks: Sorter, saved: &mut [SortedRun]) -> Result<Keys> {
     let mut blocks = blocks.finish()?;
     let mut blocks = MergedRuns::new(&mut blocks)?;
@@ -139,7 +135,7 @@ pub fn suspects(blocks: Sorter, saved: &mut [SortedRun]) -> Result<Keys> {
     Keys::new(suspects)
 }
 
-/// Moves past the saved keys before `end`. An empty entry is of a key that had gone already.
+/// Names the saved keys before `end` as gone. It skips an empty entry, whose key had gone already.
 #[inline]
 fn name_gone(saved: &mut MergedRuns, end: Option<u64>, suspects: &mut RunWriter) -> Result<()> {
     while let Some(entry) = saved.peek().filter(|entry| end.is_none_or(|end| entry.key.start < end)) {

@@ -3,26 +3,28 @@
 //! Integers, dates, floats and booleans take eight bytes, most significant first. Text and bytes take four for
 //! their length, and then their own.
 
+use arrow::array::RecordBatch;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::sorted::{MergedRuns, RunWriter, SortedRun, Sorter, damaged};
 use crate::error::{Error, Result};
+use crate::place::ChunkConsumer;
 use crate::plan::catalog::Table;
 use crate::plan::{Plan, facts};
 use crate::store::{Database, Destination, transfer};
 use crate::value::batch::{BatchBuilder, Cells};
 use crate::value::{Column, Form, Owned, Type, Value, order, text};
 
-/// A lot is sent as the text of one statement.
-const LOT_KEYS: usize = 50_000;
-const LOT_BYTES: usize = 1 << 20;
-/// Reading by key beats reading everything up to this share of the rows, and always for this few.
+/// A chunk of keys is sent as the text of one statement, which limits its size.
+const CHUNK_KEYS: usize = 50_000;
+const CHUNK_BYTES: usize = 1 << 20;
+/// Reading by key beats reading everything for up to one row in this many, and always for up to `FEW_KEYS`.
 const LARGEST_SHARE: u64 = 3;
 const FEW_KEYS: u64 = 10_000;
-/// Where no index has the key, each lot of keys runs the whole query again.
+/// If no index has the key, each chunk of keys runs the whole query again.
 const MOST_PASSES: u64 = 3;
 
-/// Writes the key in a row's first cells. `false` if a part of it is NULL.
+/// Encodes the key that is in a row's first cells. Returns `false` if a part of it is NULL.
 pub fn encode(cells: &[Cells], row: usize, columns: &[Column], out: &mut Vec<u8>) -> Result<bool> {
     encode_values(cells.iter().map(|cells| cells.get(row)), columns, out)
 }
@@ -53,11 +55,10 @@ pub fn decode(mut bytes: &[u8], columns: &[Column]) -> Result<Vec<Owned>> {
         if matches!(form, Form::Text | Form::Bytes) {
             let length = u32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?);
             let part = bytes.split_off(..length as usize)?.to_vec();
-            return Some(if form == Form::Text {
-                String::from_utf8(part).ok()?.into()
-            } else {
-                Value::Bytes(part.into())
-            });
+            return match form {
+                Form::Text => String::from_utf8(part).ok().map(Owned::from),
+                _ => Some(Value::Bytes(part.into())),
+            };
         }
         let word: [u8; 8] = bytes.split_off(..8)?.try_into().ok()?;
         Some(match form {
@@ -81,17 +82,17 @@ pub fn repeated_key(columns: &[Column], values: &[Value]) -> Error {
 
 /// Whether reading `count` keys is likely to cost less than reading all `total` rows of `result`.
 pub fn is_worth_reading(count: u64, total: u64, result: &Plan) -> bool {
-    let passes = if facts::keys(result).is_empty() { count.div_ceil(LOT_KEYS as u64) } else { 1 };
+    let passes = if facts::keys(result).is_empty() { count.div_ceil(CHUNK_KEYS as u64) } else { 1 };
     (count <= FEW_KEYS || count <= total / LARGEST_SHARE) && passes <= MOST_PASSES
 }
 
 /// What a delta has found.
 pub enum Changed {
-    /// Any key may have changed. The reason is for the user, where that is unusual.
+    /// Any key may have changed. If that is unusual, the reason is shown to the user.
     Everything {
         reason: Option<String>,
     },
-    /// No row is as it was, and this many keys stay.
+    /// No row is unchanged. The number counts the keys that are in both the result and the table.
     AllUpdated(u64),
     Keys(Keys),
 }
@@ -104,7 +105,7 @@ impl Changed {
     }
 }
 
-/// Each entry has an empty value, which among digests says that the key is gone.
+/// A sorted set of keys. A load gets them with empty values, which among digests say that a key is gone.
 pub struct Keys {
     pub(super) run: SortedRun,
     count: u64,
@@ -133,57 +134,52 @@ impl Keys {
         Keys::new(picked)
     }
 
-    /// About `count` of the entries, picked by a hash so that no pattern in the keys is followed.
+    /// Returns about `count` of the entries, picked by a hash so that no pattern in the keys is followed.
     pub(super) fn sample(&mut self, count: u64) -> Result<Keys> {
         let limit = u64::MAX / self.count.max(count) * count;
         self.picked(|key, value, sample| if xxh3_64(key) <= limit { sample.push(key, value) } else { Ok(()) })
     }
 
-    /// Without any values that the entries have.
-    pub(super) fn bare(&mut self) -> Result<Keys> {
-        self.picked(|key, _, bare| bare.push(key, &[]))
+    pub(super) fn without_values(&mut self) -> Result<Keys> {
+        self.picked(|key, _, keys| keys.push(key, &[]))
     }
 
-    pub fn for_each_lot(
-        &mut self,
-        columns: &[Column],
-        take: &mut dyn FnMut(Vec<Vec<Owned>>) -> Result<()>,
-    ) -> Result<()> {
+    pub fn for_each_chunk(&mut self, columns: &[Column], take: ChunkConsumer) -> Result<()> {
         let mut keys = MergedRuns::new([&mut self.run])?;
-        let mut lot = Vec::new();
+        let mut chunk = Vec::new();
         let mut bytes = 0;
         while let Some(entry) = keys.peek() {
-            lot.push(decode(entry.key.bytes, columns)?);
+            chunk.push(decode(entry.key.bytes, columns)?);
             bytes += entry.key.bytes.len();
             keys.next_key()?;
-            if lot.len() == LOT_KEYS || bytes >= LOT_BYTES || keys.peek().is_none() {
+            if chunk.len() == CHUNK_KEYS || bytes >= CHUNK_BYTES || keys.peek().is_none() {
                 bytes = 0;
-                take(std::mem::take(&mut lot))?;
+                take(std::mem::take(&mut chunk))?;
             }
         }
         Ok(())
     }
 
-    /// A key that the table's types cannot hold is left out, since no row there can have it.
+    /// Writes the keys to `table`. A key that its types cannot hold is left out, since no row of the target has it.
     pub fn write(&mut self, columns: &[Column], database: &dyn Database, table: &Table) -> Result<()> {
         let mut writer = database.writer(Destination { table, columns: &table.columns, is_new: false })?;
-        let mut write = |batch: arrow::array::RecordBatch| match transfer::convert(&batch, columns, &table.columns) {
+        let mut write = |batch: RecordBatch| match transfer::convert(&batch, columns, &table.columns) {
             Ok(converted) => writer.write(&converted),
             Err(_) => (0..batch.num_rows())
                 .filter_map(|row| transfer::convert(&batch.slice(row, 1), columns, &table.columns).ok())
                 .try_for_each(|one| writer.write(&one)),
         };
         let mut builder = BatchBuilder::new(columns, &mut write);
-        self.for_each_lot(columns, &mut |lot| lot.iter().try_for_each(|key| builder.push_row(key)))?;
+        self.for_each_chunk(columns, &mut |chunk| chunk.iter().try_for_each(|key| builder.push_row(key)))?;
         builder.flush()?;
         writer.finish().map(drop)
     }
 }
 
-/// Takes keys in any order, and any number of times.
+/// Collects keys that come in any order and any number of times, and gives each once.
 pub struct KeyCollector {
     columns: Vec<Column>,
-    /// `None` once any key at all may have changed.
+    /// The sorter is dropped once any key at all may have changed.
     sorter: Option<Sorter>,
     why: Option<String>,
     bytes: Vec<u8>,
@@ -194,37 +190,37 @@ impl KeyCollector {
         KeyCollector { columns, sorter: Some(Sorter::default()), why: None, bytes: Vec::new() }
     }
 
-    /// Any key may have changed. `why` is for the user, where that is unusual.
-    pub fn anything(&mut self, why: Option<String>) {
+    /// Records that any key may have changed. If that is unusual, `why` is shown to the user.
+    pub fn name_every_key(&mut self, why: Option<String>) {
         self.sorter = None;
         self.why = self.why.take().or(why);
     }
 
-    /// `false` for a key with a NULL.
+    /// Adds one key. Returns `false` if it has a NULL.
     fn take<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> Result<bool> {
         let Some(sorter) = &mut self.sorter else { return Ok(true) };
         Ok(encode_values(values, &self.columns, &mut self.bytes)? && sorter.push(&self.bytes, &[]).map(|()| true)?)
     }
 
-    /// In a log, an entry without a key stands for a change to the whole table.
+    /// Adds the key of a log's entry. An entry without a key stands for a change to the whole table.
     pub fn add_logged<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> Result<()> {
         let values: Vec<Value> = values.collect();
-        // Such a key would not be found again, and so would pass for one that is gone.
+        // A date that cannot be written as text would not be found again, and so its row would pass for gone.
         let is_unspellable = |(value, column): (&Value, &Column)| {
             (column.ty == Type::Date || column.ty.is_timestamp())
                 && !value.is_null()
                 && text::format(value, &column.ty).is_err()
         };
         if values.iter().zip(&self.columns).any(is_unspellable) {
-            self.anything(Some("the log names a date that is too far away to be asked for".into()));
+            self.name_every_key(Some("the log names a date that is too far away to be asked for".into()));
         } else if !self.take(values.into_iter())? {
-            self.anything(Some("the log has an entry that names no key".into()));
+            self.name_every_key(Some("the log has an entry that names no key".into()));
         }
         Ok(())
     }
 
-    /// Rows of the result, which start with their keys.
-    pub fn add_rows(&mut self, batch: &arrow::array::RecordBatch) -> Result<()> {
+    /// Adds the keys of these rows, which must start with their key columns.
+    pub fn add_rows(&mut self, batch: &RecordBatch) -> Result<()> {
         let cells = Cells::of(batch)?;
         for values in (0..batch.num_rows()).map(|row| cells.iter().map(move |cells| cells.get(row))) {
             if !self.take(values.clone())? {
@@ -234,7 +230,7 @@ impl KeyCollector {
         Ok(())
     }
 
-    /// Gives the keys if it pays to read just those of `result`.
+    /// Returns the keys if it pays to read only their rows of `result`, and otherwise `Changed::Everything`.
     pub fn finish(self, result: &Plan) -> Result<Changed> {
         let Some(sorter) = self.sorter else { return Ok(Changed::Everything { reason: self.why }) };
         let mut runs = sorter.finish()?;

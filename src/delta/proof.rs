@@ -29,14 +29,14 @@ pub enum Shortcut<'a> {
     ChangeLog,
     /// A row whose input rows are the same is as it was.
     Signatures,
-    /// The same, with signatures that stay in the database, where the rows that are read are not checked against them.
+    /// This is `Signatures` within the target's database, where the rows that are read are not checked against them.
     SignaturesInPlace,
 }
 
-/// One condition of a shortcut. It gives the reason if it does not hold.
+/// One condition of a shortcut. It returns the reason if it does not hold.
 type Requirement = fn(&DeltaRequest) -> Result<Option<String>>;
 
-/// Why the shortcut could leave other rows than a full reload would, if it could.
+/// Returns why the shortcut could leave other rows than a full reload would, or `None` if it is safe.
 pub fn obstacle(request: &DeltaRequest, shortcut: Shortcut) -> Result<Option<String>> {
     // These modes load events, and their rows are not meant to follow later changes elsewhere.
     let loads_events = matches!(request.target.mode, Mode::Append | Mode::Apply);
@@ -89,7 +89,7 @@ fn source_takes_keys(request: &DeltaRequest) -> Result<Option<String>> {
     Ok(sql::query(database.dialect(), &by_key.plan).err().map(|declined| declined.reason))
 }
 
-/// This fails if an input's datastore has no log, or its log is not set up.
+/// Unlike the other requirements, this one fails the plan if a datastore has no log, or its log is not set up.
 fn log_has_every_input(request: &DeltaRequest) -> Result<Option<String>> {
     let inputs = request.inputs();
     let mut reasons = Vec::new();

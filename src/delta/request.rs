@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::error::Result;
 use crate::place::{Fragment, Placement};
 use crate::plan::catalog::Table;
-use crate::plan::{Expr, Op, Plan, rules};
+use crate::plan::{Expr, Node, Op, Plan, rules};
 use crate::project::TargetConfig;
 use crate::project::datastores::Datastores;
 use crate::sql::dialect::local::Local;
@@ -18,8 +18,9 @@ pub struct DeltaRequest<'a> {
     /// The result before it was placed.
     pub result: &'a Plan,
     pub placement: &'a Placement,
-    /// The result's rows before a mode picks among them, where it does.
+    /// The result's rows before `apply` picks each key's last, if the target has a `sequence`.
     pub unpicked: Option<Plan>,
+    /// The plan that reads the log table, if the delta names one.
     pub log: Option<Plan>,
     pub key: &'a [usize],
     /// The target's table, as the load will leave it.
@@ -29,7 +30,7 @@ pub struct DeltaRequest<'a> {
 }
 
 impl DeltaRequest<'_> {
-    /// The result without the columns that hold the time of the run.
+    /// Returns the result without the columns that hold the time of the run.
     pub(super) fn timeless(&self) -> Plan {
         self.without_load_times(&self.placement.root.plan)
     }
@@ -39,21 +40,21 @@ impl DeltaRequest<'_> {
         rules::simplify(plan.clone().project(kept.map(|(_, field)| (field.renewed(), field.expr()))))
     }
 
-    /// Looks at every expression, wherever it runs, but for the columns that hold the time of the run.
+    /// Whether any expression passes `test`, wherever it runs. The columns that hold the time of the run are left out.
     pub(super) fn any_expr(&self, test: impl Fn(&Expr) -> bool) -> bool {
         self.without_load_times(self.result).any_expr(test)
     }
 
-    /// Each table that is read, once.
+    /// Lists each table that is read, once.
     pub(super) fn inputs(&self) -> Vec<&Table> {
         let tables = self.placement.tables().into_iter().map(|table| &**table);
         tables.unique_by(|table| (&table.datastore, &table.name, &table.kind)).collect()
     }
 
-    /// The flow's SQL, its functions and its tables' columns: what could change a row while its input rows stay.
+    /// Describes what could change a row while its inputs stay: the flow's SQL, its functions and its tables' columns.
     pub(super) fn definitions(&self) -> Result<String> {
-        let queries: Vec<String> =
-            self.placement.fragments().map(|fragment| self.definition_of(fragment)).try_collect()?;
+        let fragments = self.placement.fragments();
+        let queries: Vec<String> = fragments.map(|fragment| self.definition_of(fragment)).try_collect()?;
         Ok(queries.into_iter().chain(self.inputs().into_iter().map(version_of)).join("\n"))
     }
 
@@ -63,7 +64,7 @@ impl DeltaRequest<'_> {
         rules::for_each_step(&mut plan, &mut |step| {
             step.walk_mut(&mut |plan| {
                 // A scratch table's number depends on what else the run has planned.
-                if let crate::plan::Node::Scan { table, alias, .. } = &mut plan.node
+                if let Node::Scan { table, alias, .. } = &mut plan.node
                     && table.is_temporary()
                 {
                     std::sync::Arc::make_mut(table).name.name.clear();
@@ -84,8 +85,8 @@ impl DeltaRequest<'_> {
         Ok(format!("{query} {routines}"))
     }
 
-    /// The definitions, which database each input is in, and all that its rows are made with there. A position in a
-    /// source means nothing once this has changed.
+    /// Describes the definitions, and each input's database, user, settings and views. A position in a source means
+    /// nothing once this text has changed.
     pub(super) fn sources(&self) -> Result<String> {
         let describe = |table: &Table| {
             let opened = self.datastores.get(&table.datastore)?;
@@ -101,12 +102,8 @@ impl DeltaRequest<'_> {
 
 pub(super) fn version_of(table: &Table) -> String {
     let columns = table.columns.iter().map(|column| {
-        format!(
-            "{} {} {:?}",
-            column.name,
-            column.ty,
-            column.native.as_ref().and_then(|native| native.enumeration.as_ref())
-        )
+        let enumeration = column.native.as_ref().and_then(|native| native.enumeration.as_ref());
+        format!("{} {} {enumeration:?}", column.name, column.ty)
     });
     format!("{} {} {} {} {}", table.datastore, table.name, table.identity, table.version, columns.format(", "))
 }

@@ -19,12 +19,12 @@ use crate::value::Type;
 const COSTLY_WORK: usize = 20;
 
 pub struct Signed {
-    /// The result, and then its signature.
+    /// This plan gives the result's columns, and then the signature.
     pub plan: Plan,
-    /// The tables that count by their values.
+    /// The tables that have no row versions, so that their values are hashed.
     pub unversioned: BTreeSet<String>,
     pub has_versions: bool,
-    /// A checksum of all that the result depends on but its input rows.
+    /// A checksum of all that the result depends on, other than its input rows.
     pub basis: i64,
 }
 
@@ -44,7 +44,7 @@ fn is_plain(plan: &Plan) -> bool {
     operators.iter().all(passes_rows) && operators.into_iter().map(work).sum::<usize>() < COSTLY_WORK
 }
 
-/// What signatures spare in one operator, for each row that has not changed.
+/// Estimates the work that signatures spare in one operator, for each row that has not changed.
 fn work(plan: &Plan) -> usize {
     let mut work = 0;
     for expr in if computes(plan) { plan.exprs() } else { vec![] } {
@@ -57,8 +57,8 @@ fn work(plan: &Plan) -> usize {
     work
 }
 
-/// `are_sent` is set where the signatures leave the database. The inner error says why the result itself must be
-/// hashed, where that is worth saying.
+/// Adds a signature to the result. `are_sent` is set if the signatures leave the database. The inner error means
+/// that the result itself must be hashed, and says why if that is worth saying.
 pub fn sign(request: &DeltaRequest, are_sent: bool) -> Result<Result<Signed, Option<String>>> {
     let shortcut = if are_sent { Shortcut::Signatures } else { Shortcut::SignaturesInPlace };
     if let Some(obstacle) = proof::obstacle(request, shortcut)? {
@@ -76,16 +76,12 @@ pub fn sign(request: &DeltaRequest, are_sent: bool) -> Result<Result<Signed, Opt
     let basis = format!("{} {database} {:?}", request.definitions()?, signer.eras);
     let basis = (xxhash_rust::xxh3::xxh3_64(basis.as_bytes()) >> 1) as i64;
     let signature = digest([Expr::bigint(basis)].into_iter().chain(exprs(&marks)));
-    Ok(Ok(Signed {
-        plan: marked(plan, &root.plan.fields, signature).0,
-        has_versions: !signer.eras.is_empty(),
-        unversioned: signer.unversioned,
-        basis,
-    }))
+    let (plan, _) = marked(plan, &root.plan.fields, signature);
+    Ok(Ok(Signed { plan, has_versions: !signer.eras.is_empty(), unversioned: signer.unversioned, basis }))
 }
 
-/// For a plan that filters and maps one table: the same with a further column, the first of each row's version.
-/// `None` where a row can change and keep its version.
+/// Adds the first column of each row's version to a plan that filters and maps one table. Returns `None` if a row
+/// can change and keep its version.
 pub fn with_version(plan: Plan) -> Option<(Plan, Field)> {
     let first = plan.tables().first()?.row_version.as_ref()?.columns.first()?.clone();
     let (plan, marks) = Signer { marks_by_version: true, ..Signer::default() }.sign(plan);
@@ -117,7 +113,7 @@ struct Signer {
     eras: BTreeSet<String>,
     unversioned: BTreeSet<String>,
     work: usize,
-    /// A row's version goes into the signature as it is, which a dialect may hash by quicker means.
+    /// If set, a row's version goes into the signature as it is, which a dialect may hash by quicker means.
     marks_by_version: bool,
 }
 
@@ -153,9 +149,8 @@ impl Signer {
                 for (number, input) in inputs.iter_mut().enumerate() {
                     let fields = input.fields.clone();
                     let (signed, marks) = self.sign(input.take());
-                    *input =
-                        marked(signed, &fields, digest([Expr::bigint(number as i64)].into_iter().chain(exprs(&marks))))
-                            .0;
+                    let mark = digest([Expr::bigint(number as i64)].into_iter().chain(exprs(&marks)));
+                    *input = marked(signed, &fields, mark).0;
                 }
                 vec![Field::new("signature", Type::BigInt)]
             }
@@ -180,7 +175,7 @@ impl Signer {
         marks
     }
 
-    /// A copy, since a subquery may go on reading the step as it was.
+    /// Signs a copy of a shared step, since a subquery may go on reading the step as it was.
     fn step(&mut self, step: &SharedStep) -> Arc<SharedStep> {
         if !self.steps.contains_key(&step.id) {
             let body = step.plan.renumbered();

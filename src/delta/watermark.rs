@@ -40,15 +40,15 @@ struct StampSurvey {
 }
 
 pub struct Watermark {
-    /// The key's columns, and then the stamp.
+    /// This query gives the key's columns, and then the stamp.
     rows: Fragment,
     key: Vec<Column>,
     position: usize,
     ty: Type,
-    /// An interval, or a decimal.
+    /// The lookback is an interval for a date or a timestamp, and a decimal for a number.
     lookback: Option<Owned>,
     era: u64,
-    /// These three are of the present run.
+    /// This field and the next two hold what the present run has found.
     survey: Option<StampSurvey>,
     named_keys: u64,
     mark: Option<Mark>,
@@ -62,9 +62,8 @@ impl Watermark {
     pub fn new(request: &DeltaRequest, position: usize, lookback: Option<&Placed<String>>) -> Result<Watermark> {
         let root = &request.placement.root;
         let stamp = &root.plan.fields[position].column;
-        if !is_moment(&stamp.ty) && !stamp.ty.is_number() && !stamp.ty.is_text()
-            || request.load_times.contains(&position)
-        {
+        let can_be_stamp = is_moment(&stamp.ty) || stamp.ty.is_number() || stamp.ty.is_text();
+        if !can_be_stamp || request.load_times.contains(&position) {
             return Err(Error::project(format!("`{}` cannot be a watermark", stamp.name))
                 .hint("name a timestamp, a date or a number that the source raises when a row changes"));
         }
@@ -78,39 +77,20 @@ impl Watermark {
                 && !written.value.contains('-')
                 && is_moment(&stamp.ty) != written.value.parse::<f64>().is_ok();
             let amount = text::parse(&written.value, &ty).ok().filter(|_| is_fit).map(|amount| amount.into_owned());
-            amount.ok_or_else(|| {
-                Error::project(format!("this is no `lookback` for a column of type {}", stamp.ty))
-                    .at(&written.span)
-                    .hint(hint)
-            })
+            let message = format!("this is no `lookback` for a column of type {}", stamp.ty);
+            amount.ok_or_else(|| Error::project(message).at(&written.span).hint(hint))
         };
-        let plan = request
-            .unpicked
-            .clone()
-            .filter(|_| request.placement.moves.is_empty())
-            .unwrap_or_else(|| root.plan.clone());
-        let columns = request
-            .key
-            .iter()
-            .chain([&position])
-            .map(|position| (plan.fields[*position].renewed(), plan.fields[*position].expr()))
-            .collect::<Vec<_>>();
+        let unpicked = request.unpicked.clone().filter(|_| request.placement.moves.is_empty());
+        let plan = unpicked.unwrap_or_else(|| root.plan.clone());
+        let fields = request.key.iter().chain([&position]).map(|position| &plan.fields[*position]);
+        let columns: Vec<_> = fields.map(|field| (field.renewed(), field.expr())).collect();
         let rows = root.with(|_| rules::simplify(plan.unordered().project(columns)));
         let eras = request.inputs().into_iter().filter_map(|table| Some(table.row_version.as_ref()?.era.as_str()));
         let era = xxh3_64(eras.collect::<String>().as_bytes());
         let key = rows.plan.columns()[..request.key.len()].to_vec();
         let lookback = lookback.map(amount).transpose()?;
-        Ok(Watermark {
-            rows,
-            key,
-            position,
-            ty: stamp.ty.unbounded(),
-            lookback,
-            era,
-            survey: None,
-            named_keys: 0,
-            mark: None,
-        })
+        let ty = stamp.ty.unbounded();
+        Ok(Watermark { rows, key, position, ty, lookback, era, survey: None, named_keys: 0, mark: None })
     }
 
     fn stamp(&self) -> Expr {
@@ -122,7 +102,7 @@ impl Watermark {
         self.stamp().compare(comparison, Expr::literal(value, self.ty.clone()))
     }
 
-    /// Where reading starts. When clocks have been put back, stamps without a zone have gone back with them.
+    /// Returns the stamp at which reading starts. If clocks were put back, stamps without a zone went back with them.
     fn start(&self, mark: Option<&Mark>, clock: &Clock) -> Result<Option<Owned>> {
         let Some((mark, value)) = mark.and_then(|mark| Some((mark, mark.value.as_ref()?))) else { return Ok(None) };
         self.looked_back(value, mark, clock).map(Some).map_err(|error| error.blame(Fault::Run))
@@ -136,23 +116,18 @@ impl Watermark {
                 Some(lookback) => Interval::parse(lookback.text()?)?,
                 None => Interval { micros: mark.open_until.map_or(0, |_| LATEST_COMMIT), ..Interval::default() },
             };
-            let start = lookback
-                .plus(Interval { micros: put_back, ..Interval::default() })?
-                .negated()?
-                .after(cast::cast(&value, &self.ty, &Type::Timestamp)?.int()?)?;
+            let lookback = lookback.plus(Interval { micros: put_back, ..Interval::default() })?;
+            let start = lookback.negated()?.after(cast::cast(&value, &self.ty, &Type::Timestamp)?.int()?)?;
             return cast::cast(&start.into(), &Type::Timestamp, &self.ty);
         }
         let Some(lookback) = &self.lookback else { return Ok(value) };
         let subtract = crate::function::resolve("subtract", &[Type::DECIMAL, Type::DECIMAL])
             .ok_or_else(|| Error::internal("no subtraction"))?;
-        cast::cast(
-            &subtract.call(&[cast::cast(&value, &self.ty, &Type::DECIMAL)?, lookback.clone()])?,
-            &Type::DECIMAL,
-            &self.ty,
-        )
+        let start = subtract.call(&[cast::cast(&value, &self.ty, &Type::DECIMAL)?, lookback.clone()])?;
+        cast::cast(&start, &Type::DECIMAL, &self.ty)
     }
 
-    /// The latest that an honest stamp can be. One without a zone may be in UTC or in the server's own time.
+    /// Returns the latest stamp that is surely not in the future. One without a zone may be in UTC or in local time.
     fn present(&self, clock: &Clock) -> Option<Owned> {
         let earlier = clock.utc + clock.offset.min(0);
         match self.ty {
@@ -195,7 +170,7 @@ impl Watermark {
         Ok(executor.collect(&self.highest_stamp(start, clock))?.concat().pop().filter(|highest| !highest.is_null()))
     }
 
-    /// Names the keys from the saved mark on, and gives the new mark.
+    /// Names the keys from the saved mark on, and returns the new mark.
     fn read(
         &self,
         saved: Option<&Mark>,
@@ -205,11 +180,11 @@ impl Watermark {
     ) -> Result<Option<Mark>> {
         let start = self.start(saved, &survey.clock)?;
         if start.is_none() {
-            named.anything(saved.map(|_| "the watermark was waiting for a transaction that was open".into()));
+            named.name_every_key(saved.map(|_| "the watermark was waiting for a transaction that was open".into()));
         }
         // The next witness is among the rows with the latest stamp, also where all rows will be read anyway.
         let start = match (start, &survey.latest) {
-            (Some(start), Some(latest)) if self.order(latest, &start)?.is_lt() => latest.clone(),
+            (Some(start), Some(latest)) if self.compare_stamps(latest, &start)?.is_lt() => latest.clone(),
             (Some(start), _) => start,
             (None, Some(latest)) => latest.clone(),
             (None, None) => return Ok(None),
@@ -235,7 +210,7 @@ impl Watermark {
                 }
                 if witness.is_none()
                     && let Some(latest) = &survey.latest
-                    && self.order(&stamp, latest)?.is_eq()
+                    && self.compare_stamps(&stamp, latest)?.is_eq()
                 {
                     witness = Some(Witness { key, stamp: text::format(&stamp, &self.ty)?.into(), era: self.era });
                 }
@@ -243,15 +218,15 @@ impl Watermark {
             named.add_rows(&batch)
         })?;
         if awaited.is_some() {
-            named.anything(Some("the source's latest row is gone or older, as after a restore".into()));
+            named.name_every_key(Some("the source's latest row is gone or older, as after a restore".into()));
         }
         let Some(latest) = &survey.latest else { return Ok(None) };
         let latest = text::format(latest, &self.ty)?.into_owned();
         Ok(Some(Mark { witness, ..self.advanced(saved.filter(|_| awaited.is_none()), latest, &survey) }))
     }
 
-    /// Neither stamp is NULL.
-    fn order(&self, one: &Value, other: &Value) -> Result<Ordering> {
+    /// Neither stamp may be NULL.
+    fn compare_stamps(&self, one: &Value, other: &Value) -> Result<Ordering> {
         Ok(match (one, other) {
             (Value::Int(one), Value::Int(other)) => one.cmp(other),
             (Value::Float(one), Value::Float(other)) => one.total_cmp(other),
@@ -260,18 +235,14 @@ impl Watermark {
         })
     }
 
-    /// After a restart, a higher stamp may have been given to a row from a backup, so only the same one will do.
+    /// Whether the witness's row has not gone back. After a restart it may be from a backup, so its stamp must match.
     fn follows(&self, witness: &Witness, stamp: &Value) -> Result<bool> {
-        let order = self.order(stamp, &text::parse(&witness.stamp, &self.ty)?)?;
+        let order = self.compare_stamps(stamp, &text::parse(&witness.stamp, &self.ty)?)?;
         Ok(order.is_eq() || order.is_gt() && witness.era == self.era)
     }
 
-    fn advanced(
-        &self,
-        saved: Option<&Mark>,
-        latest: String,
-        StampSurvey { clock, open_writers, .. }: &StampSurvey,
-    ) -> Mark {
+    fn advanced(&self, saved: Option<&Mark>, latest: String, survey: &StampSurvey) -> Mark {
+        let StampSurvey { clock, open_writers, .. } = survey;
         let saved = saved.cloned().unwrap_or_default();
         let is_open = |next: &NextMark| next.waits_for.iter().any(|writer| open_writers.contains(writer));
         let waiting = Some(NextMark { value: latest.clone(), waits_for: open_writers.clone() });
@@ -331,7 +302,7 @@ impl ChangeDetector for Watermark {
         Ok(changed)
     }
 
-    /// Every key that it names has a row.
+    /// Every key that a watermark names had a row, so fewer rows mean that one was not found by its key.
     fn accept_rows(&mut self, rows_read: u64) -> bool {
         rows_read >= self.named_keys
     }
@@ -347,7 +318,7 @@ impl fmt::Display for Watermark {
     }
 }
 
-/// The transactions that are open now, and still are a moment later.
+/// Returns the transactions that are open now, and still are a moment later.
 fn lasting_writers(database: &dyn Database) -> Result<Vec<String>> {
     let mut open = database.open_writers()?;
     for wait in WAITS_FOR_WRITERS {

@@ -1,12 +1,10 @@
 //! `append` and `replace`: rows are only added, after the table is cleared for `replace`.
 
-use itertools::Itertools;
-
 use super::change::{self, Action, Change, Effect, Pairing};
 use super::load::Load;
 use super::shape::{OldRows, Shape};
 
-/// An `append` target has a key only with a watermark.
+/// Returns the shape for `append`, whose target has a key only if its delta is a watermark.
 pub fn shape(key: &[usize]) -> Shape {
     let old_rows = if key.is_empty() { OldRows::Ignored } else { OldRows::MatchedByKey };
     Shape { primary_key: key.to_vec(), old_rows, copies_rows: true, ..Shape::default() }
@@ -24,13 +22,14 @@ pub fn replace(load: &Load) -> Vec<Change> {
     vec![Change::new(Action::Clear, Effect::Deletes), all_rows(load)]
 }
 
-/// In the rows that are there already, only a new column is filled.
+/// Inserts the rows whose key is new. The rows that are there already only have any new column filled.
 pub fn append(load: &Load) -> Vec<Change> {
     if load.key.is_empty() {
         return vec![all_rows(load)];
     }
-    let unfilled =
-        load.at(&load.compared().into_iter().filter(|position| load.unfilled.contains(position)).collect_vec());
+    let mut unfilled = load.compared();
+    unfilled.retain(|position| load.unfilled.contains(position));
+    let unfilled = load.at(&unfilled);
     let fill = (!unfilled.is_empty()).then(|| change::update_changed(&unfilled, &unfilled, &[]));
     fill.into_iter().chain([change::insert(&load.columns, Pairing::Unmatched, &[])]).collect()
 }

@@ -11,24 +11,18 @@ use crate::plan::{Comparison, Direction, Expr, Field, Op, Plan, WindowFunction};
 use crate::project::TargetConfig;
 use crate::value::Type;
 
-/// Puts the operation and the sequence last, and gives the number of columns before them.
+/// Moves the operation and the sequence to the end of the result, and returns the number of columns before them.
 pub fn arrange(target: &TargetConfig, result: Plan) -> Result<(Plan, usize)> {
-    let steering: Vec<usize> = target
-        .operation
-        .iter()
-        .chain(&target.sequence)
-        .map(|name| name.position_in(&result.columns()))
-        .try_collect()?;
+    let columns = result.columns();
+    let steering_names = target.operation.iter().chain(&target.sequence);
+    let steering: Vec<usize> = steering_names.map(|name| name.position_in(&columns)).try_collect()?;
     let loaded = (0..result.fields.len()).filter(|position| !steering.contains(position)).collect_vec();
-    let mut items = loaded
-        .iter()
-        .chain(&steering)
-        .map(|position| (result.fields[*position].renewed(), result.fields[*position].expr()))
-        .collect_vec();
+    let in_order = loaded.iter().chain(&steering).map(|position| &result.fields[*position]);
+    let mut items = in_order.map(|field| (field.renewed(), field.expr())).collect_vec();
     let Some((field, operation)) = items.get_mut(loaded.len()) else { return Ok((result, loaded.len())) };
     *operation = Expr::call("upper", vec![operation.take().cast(Type::TEXT)])?;
     *field = Field::new(&field.column.name, Type::TEXT);
-    // B is the image of a row before its update.
+    // The operation B marks the image of a row before its update, which is no change of its own.
     let is_image = field.expr().compare(Comparison::Same, Expr::text("B"));
     Ok((result.project(items).filter([is_image.negated()]), loaded.len()))
 }
@@ -37,19 +31,14 @@ pub fn arrange(target: &TargetConfig, result: Plan) -> Result<(Plan, usize)> {
 pub fn pick_last(changes: Plan, key: &[usize]) -> Plan {
     let fields = changes.fields.clone();
     let place = Field::new("place", Type::BigInt);
-    let latest_first =
-        fields.last().map(|sequence| (sequence.expr(), Direction { descending: true, nulls_first: false }));
-    let mut rank = Expr::row_number(
-        key.iter().map(|position| fields[*position].expr()).collect(),
-        latest_first.into_iter().collect(),
-    );
+    let descending = Direction { descending: true, nulls_first: false };
+    let latest_first = Vec::from_iter(fields.last().map(|sequence| (sequence.expr(), descending)));
+    let mut rank = Expr::row_number(key.iter().map(|position| fields[*position].expr()).collect(), latest_first);
     if let Op::Window(window) = &mut rank.op {
         window.function = WindowFunction::Named("rank");
     }
-    changes
-        .window(vec![(place.clone(), rank)])
-        .filter([place.expr().compare(Comparison::Equal, Expr::bigint(1))])
-        .select(&fields)
+    let is_last = place.expr().compare(Comparison::Equal, Expr::bigint(1));
+    changes.window(vec![(place, rank)]).filter([is_last]).select(&fields)
 }
 
 pub(super) fn shape(key: &[usize], loaded: usize) -> Shape {

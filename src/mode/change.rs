@@ -5,11 +5,12 @@
 use crate::plan::{Expr, Field};
 use crate::value::Column;
 
+/// One operation on many rows of a table. A target that is a table makes one statement of it, as a rule.
 pub struct Change {
     pub action: Action,
     pub effect: Effect,
     pub new_rows: NewRows,
-    /// It waits until all the flow's targets have their new rows, since a foreign key may point to the old ones.
+    /// A late change waits until all the flow's targets have their new rows, as a foreign key may point to old ones.
     pub is_late: bool,
 }
 
@@ -19,22 +20,22 @@ impl Change {
     }
 }
 
-/// What the rows that a change touches count as.
+/// How the rows that a change touches are counted in the run's report.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     Inserts,
     Updates,
     Deletes,
-    /// A later insert replaces each of them, and the two together are an update.
+    /// A later insert replaces each touched row, and the two together count as an update.
     Supersedes,
     Nothing,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum NewRows {
-    /// Those that were read from the source.
+    /// The rows that were read from the source.
     Read,
-    /// Those that the last [`Action::Derive`] has made.
+    /// The rows that the last [`Action::Derive`] has made.
     Derived,
 }
 
@@ -72,14 +73,14 @@ pub enum Action {
     },
 }
 
-/// The table that an insert adds to. The two differ only where the current rows are kept apart.
+/// The table that an insert adds to. Both are the target itself, unless its current rows are kept apart.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Receiver {
     Current,
     Log,
 }
 
-/// The rows that an insert makes its own from.
+/// The rows from which an insert takes its values.
 #[derive(Clone, Copy)]
 pub enum Pairing {
     New,
@@ -90,6 +91,7 @@ pub enum Pairing {
     Unmatched,
 }
 
+/// A value that a change writes to a column.
 #[derive(Clone)]
 pub enum Term {
     New(Column),
@@ -100,7 +102,7 @@ pub enum Term {
     Bool(bool),
     /// The column's highest value in the old rows that match the new one.
     HighestOld(Column),
-    /// This time, in microseconds, or the old row's if that is later.
+    /// This time, in microseconds, or the old row's value of the column if that is later.
     NotBeforeOld(i64, Column),
 }
 
@@ -115,9 +117,9 @@ pub enum Condition {
     NewIsNot(Column, &'static str),
     /// The source was asked for the old row's key, and has no row for it.
     IsGone,
-    /// The old row matches a new one that meets these.
+    /// The old row matches a new one that meets these conditions.
     HasNew(Vec<Condition>),
-    /// The new row matches no old one that meets these.
+    /// The new row matches no old one that meets these conditions.
     LacksOld(Vec<Condition>),
 }
 
@@ -127,7 +129,7 @@ pub struct Derivation {
     pub inputs: Vec<(Field, Term)>,
     /// A value for each column but the numbered one, computed from `inputs`.
     pub values: Vec<Expr>,
-    /// A last column that numbers the rows in the order of their keys, on from the table's highest.
+    /// This last column numbers the rows in the order of their keys, counting on from the table's highest number.
     pub numbered: Option<Column>,
 }
 

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::plan::{Expr, Field, Op};
 use crate::value::{Column, Type, time};
 
-/// 1900-01-01, where a key's first version starts.
+/// A key's first version starts on 1900-01-01.
 const BEGINNING: i64 = -25_567 * time::DAY;
 const IS_CURRENT: &str = "is_current";
 

@@ -3,21 +3,23 @@
 use super::change::{self, Action, Change, Condition, Effect};
 use crate::value::{Column, Type};
 
-/// Positions are those in `columns`.
+/// The facts from which a mode makes its changes. Every `usize` here is a position in `columns`.
 #[derive(Clone, Default)]
 pub struct Load {
-    /// The table's columns that the result's go into.
+    /// The table's columns that the result is loaded into.
     pub columns: Vec<Column>,
-    /// Those that the mode's shape has added.
+    /// The columns that the mode's shape has added to the table.
     pub own_columns: Vec<Column>,
-    /// The result's further columns, which only steer the mode.
+    /// The result's further columns, which only steer the mode and are not loaded.
     pub steering: Vec<Column>,
     pub key: Vec<usize>,
     /// The columns that are computed from the time of the run alone.
     pub load_times: Vec<usize>,
     /// The columns that no earlier load has filled.
     pub unfilled: Vec<usize>,
+    /// The columns whose change starts a new version in `history`. `None` stands for all of them.
     pub track: Option<Vec<usize>>,
+    /// The column that says when a version starts in `history`.
     pub effective: Option<usize>,
     pub is_new_table: bool,
     pub has_no_current_rows: bool,
@@ -27,12 +29,12 @@ pub struct Load {
     pub is_referenced: bool,
     /// Set if the new rows are the whole result, and not only those of some keys.
     pub is_whole: bool,
-    /// The time of this load, in microseconds. Each is later than the one before.
+    /// The time of this load, in microseconds. Each load's time is later than that of the load before.
     pub moment: i64,
 }
 
 impl Load {
-    /// The positions of the columns whose change makes a row count as changed.
+    /// Returns the positions of the columns whose change makes a row count as changed.
     pub(super) fn compared(&self) -> Vec<usize> {
         // Keys of these types can be equal and yet differ, as `citext` does in its letter case.
         let has_spellings = |position: &usize| matches!(self.columns[*position].ty, Type::Other(_) | Type::Interval);
@@ -50,7 +52,7 @@ impl Load {
         (!positions.is_empty()).then(|| change::update_changed(&written, &self.at(positions), when))
     }
 
-    /// A new column for the time of the run is filled, although no row has changed.
+    /// Fills each new column that holds the time of the run, even in rows that have not changed.
     pub(super) fn fill_load_times(&self, when: &[Condition]) -> Vec<Change> {
         let fill = |position: &usize| {
             let column = &self.columns[*position];

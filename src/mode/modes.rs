@@ -7,7 +7,7 @@ use super::{append, apply, history, sync};
 use crate::error::Result;
 use crate::project::Mode;
 
-/// The table for a result with this key, of which the first `loaded` columns are loaded.
+/// Returns the shape of the table for a result with this key, whose first `loaded` columns are loaded.
 pub fn shape(mode: Mode, key: &[usize], loaded: usize, surrogate_key: Option<String>) -> Shape {
     match mode {
         Mode::Sync | Mode::Upsert => sync::shape(key),
@@ -19,7 +19,7 @@ pub fn shape(mode: Mode, key: &[usize], loaded: usize, surrogate_key: Option<Str
     }
 }
 
-/// The changes of one load, in the order in which they are made.
+/// Returns the changes of one load, in the order in which they must be made.
 pub fn changes(mode: Mode, load: &Load) -> Result<Vec<Change>> {
     Ok(match mode {
         Mode::Sync | Mode::Upsert if load.is_new_table => vec![append::all_rows(load)],

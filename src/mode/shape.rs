@@ -2,7 +2,7 @@
 
 use crate::value::Column;
 
-/// Positions count the result's loaded columns, and then `own_columns`.
+/// The columns and keys that a mode needs. Positions count the result's loaded columns, and then `own_columns`.
 #[derive(Clone, Default)]
 pub struct Shape {
     /// The columns that the mode keeps beside the result's.
@@ -20,22 +20,22 @@ pub struct Shape {
 /// What a load does with the rows that the table has.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum OldRows {
-    /// Their keys and values are compared with the result's.
+    /// The old rows' keys and values are compared with the result's.
     #[default]
     Compared,
-    /// Only their keys are.
+    /// Only the keys are compared, to find the rows that are new.
     MatchedByKey,
     Ignored,
     Cleared,
 }
 
-/// Where the rows are that stand for the result as it was last loaded.
+/// Where a target keeps its current rows: those that equal the result as it was last loaded.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum CurrentRows {
     #[default]
     WholeTable,
-    /// In the table, wherever this column is true.
+    /// They are the table's rows in which this column is true.
     Flagged(&'static str),
-    /// In a table of downflow's own, while the target only logs what has changed.
+    /// They are in a table of downflow's own, while the target only logs what has changed.
     Apart,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::plan::{ColumnId, Expr, Node, Plan, SetOperator};
 
-/// The columns that an expression reads or makes, with all that they are copied from and to.
+/// Returns the columns that an expression reads or makes, with all that they are copied from and to.
 pub fn computed_columns(plan: &Plan) -> BTreeSet<ColumnId> {
     let mut computed = BTreeSet::new();
     let mut copies = Vec::new();

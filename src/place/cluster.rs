@@ -8,7 +8,8 @@ use itertools::Itertools;
 
 use super::carried::computed_columns;
 use super::relay::{CatalogCheck, Filling, Relay, staging_name};
-use super::{Fragment, Host, LeftOver, Placement, PlacementRules, Placer, hosts_of, scratch_name, with_a_column};
+use super::{Fragment, Host, LeftOver, Placement, PlacementRules, Placer};
+use super::{hosts_of, numbered_columns, scratch_name, with_a_column};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::{Field, Node, Plan, rules};
@@ -23,7 +24,7 @@ pub struct ClusterRequest<'a> {
     pub engine: &'a str,
     pub result: &'a Plan,
     pub target: &'a Table,
-    /// The target's columns that the result's go into.
+    /// The target's columns that the result is loaded into.
     pub columns: &'a [Column],
 }
 
@@ -33,9 +34,9 @@ pub(super) fn can_relay(cluster: &dyn Cluster, source: &Opened, plan: &Plan) -> 
     catalog.is_some_and(|catalog| catalog.can_run(plan))
 }
 
-/// `ordinary` is the placement without a cluster. It stays where the cluster cannot do better.
+/// Places the result on a cluster. `ordinary` is the placement without one, and stays if the cluster is no better.
 pub fn place(
-    order: ClusterRequest,
+    request: ClusterRequest,
     ordinary: Placement,
     datastores: &Datastores,
     rules: PlacementRules,
@@ -43,8 +44,8 @@ pub fn place(
     if ordinary.pushdown == Pushdown::Full {
         return Ok(ordinary);
     }
-    let engine = datastores.get(order.engine)?;
-    let planner = ClusterPlanner { engine: &engine, cluster: engine.cluster()?, datastores, order };
+    let engine = datastores.get(request.engine)?;
+    let planner = ClusterPlanner { engine: &engine, cluster: engine.cluster()?, datastores, request };
     let computes = ordinary.pushdown == Pushdown::Partial;
     let declined = match planner.place(rules) {
         Ok(Ok(placement)) if computes || placement.pushdown == Pushdown::Full => return Ok(placement),
@@ -54,7 +55,7 @@ pub fn place(
         _ => return Ok(ordinary),
     };
     let reason = format!("`{}` cannot compute it: {}", engine.name, declined.reason);
-    let step = planner.order.result.origin.step.to_string();
+    let step = planner.request.result.origin.step.to_string();
     let note = LeftOver { step, operation: "result", reason: reason.clone(), hint: declined.hint };
     let left_over = [note].into_iter().chain(ordinary.left_over).collect();
     Ok(Placement { left_over, notes: vec![format!("computed in downflow, since {reason}")], ..ordinary })
@@ -63,14 +64,14 @@ pub fn place(
 type Catalog<'a> = Box<dyn RelayedDatabase + 'a>;
 
 struct ClusterPlanner<'a> {
-    order: ClusterRequest<'a>,
+    request: ClusterRequest<'a>,
     engine: &'a Opened,
     cluster: &'a dyn Cluster,
     datastores: &'a Datastores<'a>,
 }
 
 impl ClusterPlanner<'_> {
-    /// `None` for a datastore that the cluster cannot reach.
+    /// Returns the catalog through which the cluster reaches a datastore, or `None` if it cannot reach it.
     fn catalog<'o>(&self, opened: &'o Opened) -> Result<Option<Catalog<'o>>> {
         let Some(database) = opened.store.database() else { return Ok(None) };
         let dialect = database.dialect();
@@ -90,7 +91,7 @@ impl ClusterPlanner<'_> {
     }
 
     fn place(&self, rules: PlacementRules) -> Result<Rendered<Placement>> {
-        let ClusterRequest { result, target, .. } = self.order;
+        let ClusterRequest { result, target, .. } = self.request;
         let target = self.datastores.get(&target.datastore)?;
         let sources: Vec<Rc<Opened>> =
             hosts_of(result).iter().filter_map(Host::datastore).map(|name| self.datastores.get(name)).try_collect()?;
@@ -128,11 +129,8 @@ impl ClusterPlanner<'_> {
         mut relay: Relay,
     ) -> Rendered<Placement> {
         if let Some(table) = plan.tables().into_iter().find(|table| table.kind != TableKind::Held) {
-            return Err(Declined::new(format!(
-                "a `native:` step of `{}` needs downflow's own connection",
-                table.datastore
-            ))
-            .hint("make a view of it, or load it into a table first"));
+            let reason = format!("a `native:` step of `{}` needs downflow's own connection", table.datastore);
+            return Err(Declined::new(reason).hint("make a view of it, or load it into a table first"));
         }
         let computed = computed_columns(&plan);
         let is_carried =
@@ -164,7 +162,7 @@ impl ClusterPlanner<'_> {
         Ok(Placement { moves: vec![], root, left_over: vec![], pushdown, relay: Some(relay.into()), notes: vec![] })
     }
 
-    /// Has the cluster fill a table beside the target, and gives the fragment that reads the result there.
+    /// Has the cluster fill a table beside the target, and returns the fragment that reads the result there.
     fn through_table(
         &self,
         plan: &Plan,
@@ -172,7 +170,7 @@ impl ClusterPlanner<'_> {
         is_carried: &dyn Fn(&Field) -> bool,
         relay: &mut Relay,
     ) -> Rendered<Fragment> {
-        let ClusterRequest { target, columns, .. } = self.order;
+        let ClusterRequest { target, columns, .. } = self.request;
         let arriving = plan.fields.iter().enumerate().map(|(position, Field { column, .. })| {
             let ty = catalog.arriving_type(&column.ty, columns.get(position));
             if ty == column.ty { column.clone() } else { Column::new(&column.name, ty) }
@@ -183,12 +181,8 @@ impl ClusterPlanner<'_> {
         };
         let datastore = target.datastore.clone();
         let name = staging_name(&target.name);
-        let table = Table {
-            datastore: datastore.clone(),
-            name,
-            columns: numbered(&|ty| self.cluster.wire_type(ty)),
-            ..Table::default()
-        };
+        let columns = numbered(&|ty| self.cluster.wire_type(ty));
+        let table = Table { datastore: datastore.clone(), name, columns, ..Table::default() };
         let kind = TableKind::Native(catalog.arrived(&table, &arriving)?);
         let scan =
             Plan::scan(Arc::new(Table { kind, columns: numbered(&Type::clone), ..table.clone() }), plan.origin.clone());
@@ -208,9 +202,7 @@ impl Placer<'_> {
         let fields = plan.fields.clone();
         let name = scratch_name("part");
         let part = if fields.is_empty() { with_a_column(plan.take()) } else { plan.take() };
-        let columns =
-            part.fields.iter().enumerate().map(|(at, field)| Column::new(format!("c{at}"), field.column.ty.clone()));
-        let scan = Plan::scan(Arc::new(Table::held(name.clone(), columns.collect())), part.origin.clone());
+        let scan = Plan::scan(Arc::new(Table::held(name.clone(), numbered_columns(&part))), part.origin.clone());
         *plan = Plan { fields: part.fields.clone(), ..scan }.select(&fields);
         parts.insert(name, (datastore, part));
     }

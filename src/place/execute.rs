@@ -15,21 +15,23 @@ use crate::sql::{self, statement};
 use crate::store::engine::Engine;
 use crate::store::transfer::SourceRows;
 use crate::store::{Database, Destination, PlanReader, Writer};
-use crate::value::Owned;
 use crate::value::batch::{self, Consumer};
+use crate::value::{Column, Owned};
 
 const ROWS_PER_CALL: usize = 1000;
 
 /// Takes one part of a result at a time.
 type Parts<'a> = &'a mut dyn FnMut(&Fragment) -> Result<()>;
-/// Hands each lot of keys to the function that it is given.
-type Lots<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Vec<Vec<Owned>>) -> Result<()>) -> Result<()>;
+/// Takes one chunk of keys at a time.
+pub type ChunkConsumer<'a> = &'a mut dyn FnMut(Vec<Vec<Owned>>) -> Result<()>;
+/// Hands each chunk of keys to the consumer that it is given.
+type Chunks<'a> = &'a mut dyn FnMut(ChunkConsumer) -> Result<()>;
 
 pub struct Executor<'a> {
     pub datastores: &'a Datastores<'a>,
     memory_limit: usize,
     engine: OnceCell<Rc<Engine>>,
-    /// Told of each lot of rows that enters downflow.
+    /// This function is called with the size of each batch of rows that enters downflow.
     progress: Box<dyn Fn(u64) + 'a>,
     pub rows_read: Cell<u64>,
     /// The scratch tables that moves have filled.
@@ -38,14 +40,12 @@ pub struct Executor<'a> {
 
 impl<'a> Executor<'a> {
     pub fn new(datastores: &'a Datastores<'a>, memory_limit: usize, progress: Box<dyn Fn(u64) + 'a>) -> Self {
-        Executor {
-            datastores,
-            memory_limit,
-            engine: OnceCell::new(),
-            progress,
-            rows_read: Cell::new(0),
-            filled: RefCell::default(),
-        }
+        let engine = OnceCell::new();
+        Executor { datastores, memory_limit, engine, progress, rows_read: Cell::new(0), filled: RefCell::default() }
+    }
+
+    pub fn without_progress(datastores: &'a Datastores<'a>, memory_limit: usize) -> Self {
+        Executor::new(datastores, memory_limit, Box::new(|_| ()))
     }
 
     fn engine(&self) -> Result<Rc<Engine>> {
@@ -67,7 +67,7 @@ impl<'a> Executor<'a> {
         self.reader(from)?.read(&from.plan, consumer)
     }
 
-    /// Shows work that brings in no whole rows.
+    /// Shows progress for work that brings in no whole rows, such as a scan of checksums.
     pub fn report(&self, rows: u64) {
         (self.progress)(rows);
     }
@@ -86,21 +86,10 @@ impl<'a> Executor<'a> {
     }
 
     /// Adds a fragment's rows to a table. Where they come from elsewhere, the columns beyond the table's go to `tap`.
-    pub fn insert(
-        &self,
-        from: &Fragment,
-        database: &dyn Database,
-        destination: Destination,
-        tap: Consumer,
-    ) -> Result<u64> {
+    pub fn insert(&self, from: &Fragment, database: &dyn Database, to: Destination, tap: Consumer) -> Result<u64> {
         match self.is_in(from, database)? {
-            true => database.execute(&statement::load(
-                database.dialect(),
-                destination.table,
-                destination.columns,
-                &from.plan,
-            )?),
-            false => self.with_rows(from, |rows| rows.into_table(database, destination, tap)),
+            true => database.execute(&statement::load(database.dialect(), to.table, to.columns, &from.plan)?),
+            false => self.with_rows(from, |rows| rows.into_table(database, to, tap)),
         }
     }
 
@@ -115,23 +104,18 @@ impl<'a> Executor<'a> {
         self.insert(from, database, Destination { table, columns: &table.columns, is_new: false }, tap)
     }
 
-    pub fn write(
-        &self,
-        from: &Fragment,
-        writer: Box<dyn Writer + '_>,
-        columns: &[crate::value::Column],
-    ) -> Result<u64> {
+    pub fn write(&self, from: &Fragment, writer: Box<dyn Writer + '_>, columns: &[Column]) -> Result<u64> {
         self.with_rows(from, |rows| rows.into_writer(writer, columns, &mut |_| Ok(())))
     }
 
-    /// The fragment's rows that have these keys, in as few parts as its database takes.
+    /// Returns the queries for the fragment's rows that have these keys, in as few parts as its database allows.
     pub fn by_keys(&self, from: &Fragment, columns: &[Expr], keys: Vec<Vec<Owned>>) -> Result<Vec<Fragment>> {
         let most = self.reader(from)?.database().map_or(usize::MAX, |database| database.dialect().most_keys());
-        let lots = keys.into_iter().chunks(most);
-        Ok(lots.into_iter().map(|lot| from.having_keys(columns.to_vec(), lot.collect())).collect())
+        let chunks = keys.into_iter().chunks(most);
+        Ok(chunks.into_iter().map(|chunk| from.having_keys(columns.to_vec(), chunk.collect())).collect())
     }
 
-    /// For results that are known to be small.
+    /// Reads all rows into memory, so it is only for results that are known to be small.
     pub fn collect(&self, from: &Fragment) -> Result<Vec<Vec<Owned>>> {
         let mut rows = Vec::new();
         self.read(from, &mut |batch| batch::rows(&batch).map(|more| rows.extend(more)))?;
@@ -150,21 +134,21 @@ impl<'a> Executor<'a> {
         placement: &Placement,
         rows: &Fragment,
         key: &[usize],
-        lots: Lots,
+        chunks: Chunks,
         take: Parts,
     ) -> Result<()> {
-        let for_parts = |from: &Fragment, key: &[usize], lots: Lots, take: Parts| {
+        let for_parts = |from: &Fragment, key: &[usize], chunks: Chunks, take: Parts| {
             let columns = key.iter().map(|position| from.plan.fields[*position].expr()).collect_vec();
-            lots(&mut |lot| self.by_keys(from, &columns, lot)?.iter().try_for_each(&mut *take))
+            chunks(&mut |chunk| self.by_keys(from, &columns, chunk)?.iter().try_for_each(&mut *take))
         };
-        // The engine takes no keys, so they narrow what it is given.
+        // The engine cannot be asked by key, so the keys filter its input instead.
         let Some((Move { from, into, .. }, key_in_input)) = placement.engine_input(key) else {
             self.prepare(placement)?;
-            return for_parts(rows, key, lots, take);
+            return for_parts(rows, key, chunks, take);
         };
         let engine = self.engine()?;
         let mut writer = engine.writer(into)?;
-        for_parts(from, &key_in_input, lots, &mut |part| {
+        for_parts(from, &key_in_input, chunks, &mut |part| {
             self.with_rows(part, |rows| rows.add_to(&mut *writer, &into.columns, &mut |_| Ok(())))
         })?;
         writer.finish()?;
@@ -187,12 +171,8 @@ impl<'a> Executor<'a> {
                 let filtered = (keys.len() as u64 <= *most).then(|| from.having_keys(columns.clone(), keys));
                 let opened = self.datastores.get(from.datastore()?)?;
                 let dialect = opened.database()?.dialect();
-                self.write(
-                    filtered.as_ref().filter(|filtered| sql::query(dialect, &filtered.plan).is_ok()).unwrap_or(from),
-                    writer,
-                    &into.columns,
-                )
-                .map(drop)
+                let filtered = filtered.filter(|filtered| sql::query(dialect, &filtered.plan).is_ok());
+                self.write(filtered.as_ref().unwrap_or(from), writer, &into.columns).map(drop)
             }
             MoveKind::Calling { datastore, results } => self.call(from, datastore, results, writer),
         }
@@ -207,36 +187,27 @@ impl<'a> Executor<'a> {
     ) -> Result<()> {
         let store = &self.datastores.get(datastore)?.store;
         self.read(arguments, &mut |batch| {
-            let rows = batch::rows(&batch)?;
-            rows.chunks(ROWS_PER_CALL).try_for_each(|rows| {
-                store.read(&calls(arguments, rows, results), &mut |answers| writer.write(&answers))
-            })
+            let call = |rows| store.read(&calls(arguments, rows, results), &mut |answers| writer.write(&answers));
+            batch::rows(&batch)?.chunks(ROWS_PER_CALL).try_for_each(call)
         })?;
         writer.finish().map(drop)
     }
 }
 
-/// The query that computes `results` for these rows of `arguments`.
+/// Returns the query that computes `results` for these rows of `arguments`.
 pub fn calls(arguments: &Fragment, rows: &[Vec<Owned>], results: &[Expr]) -> Plan {
     let fields = arguments.plan.fields.clone();
     let literals = |row: &Vec<Owned>| {
         row.iter().zip(&fields).map(|(value, field)| Expr::literal(value.clone(), field.column.ty.clone())).collect()
     };
-    let values = Plan {
-        node: Node::Values { rows: rows.iter().map(literals).collect() },
-        fields,
-        origin: arguments.plan.origin.clone(),
-    };
-    values.project(
-        ["number", "result"]
-            .into_iter()
-            .zip(results)
-            .map(|(name, result)| (Field::new(name, result.ty.clone()), result.clone())),
-    )
+    let node = Node::Values { rows: rows.iter().map(literals).collect() };
+    let values = Plan { node, fields, origin: arguments.plan.origin.clone() };
+    let named = ["number", "result"].into_iter().zip(results);
+    values.project(named.map(|(name, result)| (Field::new(name, result.ty.clone()), result.clone())))
 }
 
 impl Placement {
-    /// Where the engine only filters and maps one input: the move that brings it, and the key's positions in it.
+    /// If the engine only filters and maps one input, returns the move that brings it and the key's positions in it.
     pub fn engine_input(&self, key: &[usize]) -> Option<(&Move, Vec<usize>)> {
         let [only] = &self.moves[..] else { return None };
         let (_, positions) = facts::carried(&self.root.plan, key).filter(|_| only.into.kind == TableKind::Held)?;

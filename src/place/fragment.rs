@@ -40,7 +40,7 @@ impl Fragment {
         Fragment { host: Host::Engine, plan }
     }
 
-    /// Only a caller that has ruled out the engine may ask this.
+    /// Returns the datastore that runs the fragment. The caller must have ruled out the engine.
     pub fn datastore(&self) -> Result<&str> {
         self.host.datastore().ok_or_else(|| Error::internal("the engine was taken for a datastore"))
     }
@@ -50,11 +50,9 @@ impl Fragment {
     }
 
     pub fn having_keys(&self, columns: Vec<Expr>, keys: Vec<Vec<Owned>>) -> Fragment {
-        let is_listed = if keys.is_empty() {
-            Expr::bool(false)
-        } else {
-            Expr::new(Op::InKeys(Arc::new(keys)), columns, Type::Bool)
-        };
-        self.with(|plan| plan.filter([is_listed]))
+        if keys.is_empty() {
+            return self.with(|plan| plan.filter([Expr::bool(false)]));
+        }
+        self.with(|plan| plan.filter([Expr::new(Op::InKeys(Arc::new(keys)), columns, Type::Bool)]))
     }
 }

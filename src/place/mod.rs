@@ -18,11 +18,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use itertools::Itertools;
 
-pub use execute::Executor;
+pub use execute::{ChunkConsumer, Executor};
 pub use fragment::{Fragment, Host};
 pub use statements::Statement;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::plan::rules::{self, prune_columns};
 use crate::plan::{ColumnId, Expr, Field, Node, Op, Plan, facts};
@@ -71,7 +71,7 @@ pub struct Placement {
     pub pushdown: Pushdown,
     /// What a cluster does before the root is read.
     pub relay: Option<Box<relay::Relay>>,
-    /// For the run's report.
+    /// Notes on the placement for the run's report.
     pub notes: Vec<String>,
 }
 
@@ -80,7 +80,7 @@ impl Placement {
         self.moves.iter().map(|step| &step.from).chain([&self.root])
     }
 
-    /// About how many rows will pass through downflow, if any do.
+    /// Estimates how many rows will pass through downflow, if any do.
     pub fn expected_rows(&self) -> Option<u64> {
         let is_read_whole = |fragment: &Fragment| !facts::is_summary(&fragment.plan);
         let estimates =
@@ -88,7 +88,7 @@ impl Placement {
         estimates.sum::<Option<u64>>().filter(|_| self.pushdown != Pushdown::Full)
     }
 
-    /// The stored tables that are read.
+    /// Lists the tables that are read, without those that the placement itself fills.
     pub fn tables(&self) -> Vec<&Arc<Table>> {
         self.fragments().flat_map(|fragment| fragment.plan.tables()).filter(|table| !table.is_temporary()).collect()
     }
@@ -97,11 +97,11 @@ impl Placement {
 #[derive(Clone, Copy)]
 pub struct PlacementRules {
     pub pushes_down: bool,
-    /// Off for commands that write nothing.
+    /// This is off for commands that must write nothing.
     pub may_stage: bool,
 }
 
-/// A name that no other scratch table of this process has.
+/// Returns a name that no other scratch table of this process has.
 pub fn scratch_name(purpose: &str) -> String {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     format!("_downflow_{purpose}_{}", NEXT.fetch_add(1, Ordering::Relaxed))
@@ -122,13 +122,18 @@ struct Placer<'a> {
     held: HashMap<ColumnId, Plan>,
 }
 
-/// `home` is the datastore that the rows are for, unless downflow itself reads them.
+/// Places a query whose rows downflow itself reads, and for which no rows may be staged in a database.
+pub fn for_reading(plan: Plan, datastores: &Datastores, pushes_down: bool) -> Result<Placement> {
+    place(plan, None, datastores, PlacementRules { pushes_down, may_stage: false })
+}
+
+/// Decides what runs where. `home` is the datastore that the rows are for, unless downflow itself reads them.
 pub fn place(plan: Plan, home: Option<&str>, datastores: &Datastores, rules: PlacementRules) -> Result<Placement> {
     let mut placer = Placer::new(datastores, rules, home);
     let staged = placer.stage(rules::simplify(plan))?;
     let root = placer.fragment(staged)?;
     let stays = |from: &Host, to: &Host| {
-        let Some(name) = from.datastore() else { return Ok::<_, crate::error::Error>(false) };
+        let Some(name) = from.datastore() else { return Ok::<_, Error>(false) };
         Ok(placer.place_of(from)? == placer.place_of(to)? && datastores.get(name)?.store.database().is_some())
     };
     let last_hop = (&root.host, home.map_or(Host::Engine, |name| Host::Datastore(name.into())));
@@ -156,10 +161,8 @@ fn hosts_of(plan: &Plan) -> Vec<Host> {
 
 impl<'a> Placer<'a> {
     fn new(datastores: &'a Datastores<'a>, rules: PlacementRules, home: Option<&'a str>) -> Self {
-        let moves = vec![];
-        let left_over = vec![];
         let held = HashMap::new();
-        Placer { datastores, rules, home, moves, left_over, is_splitting: false, cluster: None, held }
+        Placer { datastores, rules, home, moves: vec![], left_over: vec![], is_splitting: false, cluster: None, held }
     }
 
     fn place_of(&self, host: &Host) -> Result<Option<Identity>> {
@@ -231,33 +234,30 @@ impl<'a> Placer<'a> {
         let origin = plan.origin.clone();
         let plan = self.in_segments(plan)?;
         let plan = self.split(self.arranged(plan), true)?;
-        sql::query(&Local, &plan)
-            .map_err(|declined| origin.span.iter().fold(declined.into(), crate::error::Error::at))?;
+        sql::query(&Local, &plan).map_err(|declined| origin.span.iter().fold(declined.into(), Error::at))?;
         Ok(Fragment::in_engine(plan))
     }
 
-    /// Has the engine hold a fragment's rows, and gives the plan that reads them there.
+    /// Has the engine hold a fragment's rows, and returns the plan that reads them there.
     fn hold(&mut self, mut from: Fragment, how: MoveKind) -> Plan {
         if from.plan.fields.is_empty() {
             from.plan = with_a_column(from.plan);
         }
-        let columns = from
-            .plan
-            .fields
-            .iter()
-            .enumerate()
-            .map(|(position, field)| Column::new(format!("c{position}"), field.column.ty.clone()));
-        let into = Arc::new(Table {
-            estimated_rows: facts::estimated_rows(&from.plan),
-            ..Table::held(scratch_name("input"), columns.collect())
-        });
+        let table = Table::held(scratch_name("input"), numbered_columns(&from.plan));
+        let into = Arc::new(Table { estimated_rows: facts::estimated_rows(&from.plan), ..table });
         let held = Plan { fields: from.plan.fields.clone(), ..Plan::scan(into.clone(), from.plan.origin.clone()) };
         self.moves.push(Move { from, into, how });
         held
     }
 }
 
-/// Rows need a column to travel in, and a file can give only its own.
+/// Returns the plan's columns under names that cannot clash, for a table that holds its rows.
+fn numbered_columns(plan: &Plan) -> Vec<Column> {
+    let types = plan.fields.iter().map(|field| field.column.ty.clone());
+    types.enumerate().map(|(position, ty)| Column::new(format!("c{position}"), ty)).collect()
+}
+
+/// Gives a plan without columns one, since rows need a column to travel in. A file can give only one of its own.
 fn with_a_column(plan: Plan) -> Plan {
     match plan.node {
         Node::Project { input, .. } if input.picked_columns().is_some() => {

@@ -17,7 +17,7 @@ pub struct Relay {
     pub(super) checks: Vec<CatalogCheck>,
     /// The session properties that its sources need.
     pub(super) properties: Vec<String>,
-    /// `None` for a target that the cluster cannot reach. Then downflow reads the result from the cluster.
+    /// This is `None` for a target that the cluster cannot reach. Then downflow reads the result from the cluster.
     pub filling: Option<Filling>,
 }
 
@@ -38,7 +38,7 @@ fn staging_prefix(target: &TableName) -> String {
     format!("_downflow_cluster_{:016x}_", xxhash_rust::xxh3::xxh3_64(target.name.as_bytes()))
 }
 
-/// Each run has its own, since the query of a run that was killed may still be writing.
+/// Names a staging table. Each run has its own, since the query of a run that was killed may still be writing.
 pub(super) fn staging_name(target: &TableName) -> TableName {
     let name = format!("{}{:.12}", staging_prefix(target), uuid::Uuid::new_v4().simple().to_string());
     TableName { name, ..target.clone() }
@@ -57,7 +57,7 @@ pub fn drop_leftovers(datastores: &Datastores, opened: &Opened, target: &TableNa
 }
 
 impl CatalogCheck {
-    /// `plan` is what the database runs for the cluster, if it is a source.
+    /// Returns the checks for one catalog. `plan` is what the database runs for the cluster, if it is a source.
     pub(super) fn all(datastore: &str, catalog: &dyn RelayedDatabase, plan: Option<&Plan>) -> Vec<CatalogCheck> {
         let check = |question| CatalogCheck { datastore: datastore.into(), catalog: catalog.name().into(), question };
         catalog.questions(plan).into_iter().map(check).collect()
@@ -79,7 +79,7 @@ impl CatalogCheck {
 }
 
 impl Relay {
-    /// Must come before the target's transaction, whose snapshot is to have the rows.
+    /// Has the cluster do its part. This must come before the target's transaction, whose snapshot needs the rows.
     pub fn carry_out(&self, datastores: &Datastores) -> Result<()> {
         let engine = datastores.get(&self.engine)?;
         let cluster = engine.cluster()?;
@@ -100,7 +100,7 @@ impl Relay {
         dialect.after_filling(table).map_or(Ok(()), |sql| database.execute(&sql).map(drop))
     }
 
-    /// Ends the target's transaction, and drops the staging table. What fails here, the next run does.
+    /// Ends the target's transaction, and drops the staging table. If that fails, the next run drops it.
     pub fn clean_up(&self, datastores: &Datastores) {
         if let Some(Filling { table, .. }) = &self.filling {
             datastores.get(&table.datastore).iter().for_each(|opened| datastores.release(opened));

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Fragment, MoveKind, Placer};
+use super::{Fragment, Move, MoveKind, Placer, scratch_name};
 use crate::error::{Error, Result};
+use crate::plan::catalog::Table;
 use crate::plan::{Comparison, Expr, Field, JoinKind, Node, Op, Plan};
 use crate::value::Type;
 
@@ -11,7 +12,7 @@ fn is_call(expr: &Expr) -> bool {
     matches!(expr.op, Op::Routine(_))
 }
 
-/// The first call that needs no other. `guards` gets the conditions under which a CASE reaches it.
+/// Finds the first call that needs no other. `guards` gets the conditions under which a CASE reaches it.
 fn first_call<'e>(expr: &'e mut Expr, guards: &mut Vec<Expr>) -> Option<&'e mut Expr> {
     let Some(position) = expr.args.iter().position(|arg| arg.any(&is_call)) else {
         return is_call(expr).then_some(expr);
@@ -26,7 +27,7 @@ fn first_call<'e>(expr: &'e mut Expr, guards: &mut Vec<Expr>) -> Option<&'e mut 
 }
 
 impl Placer<'_> {
-    /// Replaces one call in the top operator by a column that is joined to its input. `None` if there is no call.
+    /// Replaces one call in the top operator by a column that is joined to its input. Returns `None` if it has no call.
     pub(super) fn call_in_batches(&mut self, plan: &mut Plan) -> Result<Option<Plan>> {
         if !plan.exprs().into_iter().any(|expr| expr.any(&is_call)) {
             return Ok(None);
@@ -38,15 +39,12 @@ impl Placer<'_> {
             *on = Expr::and(early);
             return Ok(Some(plan.take().filter(late)));
         }
-        let input = match &mut plan.inputs_mut()[..] {
-            [only] => only.take(),
-            _ => {
-                return Err(Error::project(
-                    "a function of another database cannot be called in an outer join's condition or in VALUES",
-                )
-                .hint("call it in an earlier step's select list"));
-            }
+        let mut inputs = plan.inputs_mut();
+        let [input] = &mut inputs[..] else {
+            let message = "a function of another database cannot be called in an outer join's condition or in VALUES";
+            return Err(Error::project(message).hint("call it in an earlier step's select list"));
         };
+        let input = input.take();
         let number = Field::new("number", Type::BigInt);
         let mut guards = Vec::new();
         let rows = self.split(input, false)?.window(vec![(number.clone(), Expr::row_number(vec![], vec![]))]);
@@ -64,16 +62,11 @@ impl Placer<'_> {
         let Op::Routine(routine) = &remote.op else { return Ok(None) };
         let datastore = routine.datastore.clone();
         let origin = rows.origin.clone();
-        let into = Arc::new(crate::plan::catalog::Table::held(
-            super::scratch_name("input"),
-            answer.iter().map(|field| field.column.clone()).collect(),
-        ));
+        let columns = answer.iter().map(|field| field.column.clone()).collect();
+        let into = Arc::new(Table::held(scratch_name("input"), columns));
         let from = Fragment::in_engine(rows.clone().filter(guards).project(sent));
-        self.moves.push(super::Move {
-            from,
-            into: into.clone(),
-            how: MoveKind::Calling { datastore, results: vec![number.expr(), remote] },
-        });
+        let how = MoveKind::Calling { datastore, results: vec![number.expr(), remote] };
+        self.moves.push(Move { from, into: into.clone(), how });
         let on = number.expr().compare(Comparison::Equal, answer[0].expr());
         let joined = rows.join(JoinKind::Left, Plan { fields: answer.to_vec(), ..Plan::scan(into, origin) }, on);
         Ok(Some(plan.take().over(joined).select(&fields)))

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{Fragment, Host, LeftOver, MoveKind, Placer, hosts_of};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::rules::{self, decorrelate_subqueries as decorrelate, prune_columns, push_filters};
-use crate::plan::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, facts};
+use crate::plan::{ColumnId, Comparison, Expr, Field, JoinKind, Node, Op, Plan, SetOperator, facts};
 use crate::sql::Declined;
 
-/// A table with fewer rows is simply read.
+/// A table with fewer rows than this is simply read whole.
 pub const WORTH_SPARING: u64 = 10_000;
 const MOST_KEYS_SENT: u64 = 50_000;
 
@@ -27,18 +27,11 @@ fn operation(plan: &Plan) -> Option<&'static str> {
         Node::Aggregate { .. } => "aggregate",
         Node::Window { .. } => "window",
         Node::Distinct { .. } => "distinct",
-        Node::Sort { keys, .. } => {
-            if keys.is_empty() {
-                "limit"
-            } else {
-                "sort"
-            }
-        }
-        Node::Set { operator, .. } => match operator {
-            crate::plan::SetOperator::Union => "union",
-            crate::plan::SetOperator::Intersect => "intersect",
-            crate::plan::SetOperator::Except => "except",
-        },
+        Node::Sort { keys, .. } if keys.is_empty() => "limit",
+        Node::Sort { .. } => "sort",
+        Node::Set { operator: SetOperator::Union, .. } => "union",
+        Node::Set { operator: SetOperator::Intersect, .. } => "intersect",
+        Node::Set { operator: SetOperator::Except, .. } => "except",
         Node::Recursive { .. } => "recursion",
     })
 }
@@ -49,7 +42,7 @@ impl Placer<'_> {
         self.arranged_but_for(plan, &BTreeSet::new())
     }
 
-    /// `done` are the steps that have been arranged already.
+    /// Arranges the plan, but skips the shared steps in `done`, which have been arranged already.
     fn arranged_but_for(&self, mut plan: Plan, done: &BTreeSet<ColumnId>) -> Plan {
         let mut step_ids = rules::shared_steps(&plan).into_keys();
         let accepts = |input: &Plan, condition: &Expr| {
@@ -81,7 +74,7 @@ impl Placer<'_> {
         }
     }
 
-    /// The same rows, from a plan that reads only the engine's tables. With `ordered`, in the same order.
+    /// Returns a plan for the same rows that reads only the engine's tables. With `ordered`, it keeps their order.
     pub(super) fn split(&mut self, mut plan: Plan, ordered: bool) -> Result<Plan> {
         let why = match self.site(&plan) {
             _ if matches!(&plan.node, Node::Scan { table, .. } if Host::of(table) == Host::Engine) => return Ok(plan),
@@ -105,8 +98,7 @@ impl Placer<'_> {
         if decorrelate::applies_to(&plan) {
             let origin = plan.origin.clone();
             let done = rules::shared_steps(&plan).into_keys().collect();
-            let joined =
-                decorrelate::apply(plan).map_err(|error| origin.span.iter().fold(error, crate::error::Error::at))?;
+            let joined = decorrelate::apply(plan).map_err(|error| origin.span.iter().fold(error, Error::at))?;
             let joined = self.in_segments(joined)?;
             return self.split(self.arranged_but_for(joined, &done), ordered);
         }
@@ -126,14 +118,11 @@ impl Placer<'_> {
         Ok(plan)
     }
 
-    /// The rows of `plan`, computed once and held by the engine.
+    /// Has the engine compute and hold the rows of `plan` once, and returns the plan that reads them.
     pub(super) fn held(&mut self, plan: Plan) -> Result<Plan> {
         let plan = self.split(plan, false)?;
-        Ok(if matches!(plan.node, Node::Scan { .. }) {
-            plan
-        } else {
-            self.hold(Fragment::in_engine(plan), MoveKind::Copy)
-        })
+        let is_held = matches!(plan.node, Node::Scan { .. });
+        Ok(if is_held { plan } else { self.hold(Fragment::in_engine(plan), MoveKind::Copy) })
     }
 
     fn shared(&mut self, reader: Plan) -> Result<Plan> {
@@ -141,10 +130,9 @@ impl Placer<'_> {
         if step.plan.operators().iter().any(|plan| matches!(plan.node, Node::WorkTable { .. }))
             && !step.plan.operators().iter().any(|plan| matches!(plan.node, Node::Recursive { .. }))
         {
-            return Err(crate::error::Error::project(
-                "a subquery over the rows of a recursive query can only run in a database that has all of its tables",
-            )
-            .hint("rewrite it as a join"));
+            let message =
+                "a subquery over the rows of a recursive query can only run in a database that has all of its tables";
+            return Err(Error::project(message).hint("rewrite it as a join"));
         }
         // Each rewrite prunes its own copy of a step, so an earlier copy may lack columns.
         let known =
@@ -159,19 +147,15 @@ impl Placer<'_> {
         Ok(reader)
     }
 
-    /// Where only some of a select list is beyond the database, it still computes the rest.
+    /// Has the database compute what it can of a select list that it cannot compute whole.
     fn push_expressions(&self, plan: &mut Plan) {
         let Node::Project { input, exprs } = &mut plan.node else { return };
         if self.site(input).is_err() || exprs.iter().all(|expr| expr.column().is_some()) {
             return;
         }
         let mut pushed = Vec::new();
-        for (field, expr) in plan
-            .fields
-            .iter()
-            .zip(exprs.iter_mut())
-            .filter(|(_, expr)| expr.column().is_none() && expr.constant().is_none())
-        {
+        let items = plan.fields.iter().zip(exprs.iter_mut());
+        for (field, expr) in items.filter(|(_, expr)| expr.column().is_none() && expr.constant().is_none()) {
             let item = (field.renewed(), expr.clone());
             if self.site(&input.clone().project([item.clone()])).is_ok() {
                 *expr = item.0.expr();
@@ -180,12 +164,8 @@ impl Placer<'_> {
         }
         if !pushed.is_empty() {
             let needed: BTreeSet<_> = exprs.iter().flat_map(Expr::columns).collect();
-            let kept = input
-                .fields
-                .iter()
-                .filter(|field| needed.contains(&field.id))
-                .map(|field| (field.clone(), field.expr()))
-                .collect_vec();
+            let kept = input.fields.iter().filter(|field| needed.contains(&field.id));
+            let kept = kept.map(|field| (field.clone(), field.expr())).collect_vec();
             **input = input.take().project(kept.into_iter().chain(pushed));
         }
     }
@@ -207,20 +187,16 @@ impl Placer<'_> {
         let (keys, columns): (Vec<_>, Vec<_>) =
             pairs.filter(|(key, column)| is_of(key, small) && is_of(column, big)).unzip();
         let recurses = small.operators().iter().any(|plan| matches!(plan.node, Node::WorkTable { .. }));
-        let is_worth_it = self.rules.pushes_down
-            && !keys.is_empty()
-            && !recurses
-            && size(big) >= WORTH_SPARING
-            && size(small) <= size(big);
-        let Some(datastore) = self.site(big).ok().filter(|name| {
-            is_worth_it && self.datastores.get(name).is_ok_and(|opened| opened.store.database().is_some())
-        }) else {
+        let is_lopsided = size(big) >= WORTH_SPARING && size(small) <= size(big);
+        let is_worth_it = self.rules.pushes_down && !keys.is_empty() && !recurses && is_lopsided;
+        let is_database = |name: &str| self.datastores.get(name).is_ok_and(|opened| opened.store.database().is_some());
+        let Some(datastore) = self.site(big).ok().filter(|name| is_worth_it && is_database(name)) else {
             return Ok(());
         };
         let longest = self.datastores.get(&datastore)?.database()?.dialect().most_keys() as u64;
         let most = MOST_KEYS_SENT.min(size(big) / 4).min(longest);
         **small = self.held(small.take())?;
-        let listed = keys.iter().map(|key| (crate::plan::Field::new("key", key.ty.clone()), key.clone()));
+        let listed = keys.iter().map(|key| (Field::new("key", key.ty.clone()), key.clone()));
         let keys =
             small.clone().filter(keys.iter().cloned().map(Expr::present)).project(listed).distinct().limit(most + 1);
         **big = self.hold(Fragment::in_datastore(datastore, big.take()), MoveKind::Matching { keys, columns, most });

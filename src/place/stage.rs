@@ -1,5 +1,6 @@
 //! Staging: rows are written to a scratch table in a database, which then does the rest.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -9,11 +10,11 @@ use super::{Fragment, Move, MoveKind, Placer, hosts_of, scratch_name};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind};
 use crate::plan::rules::{self, push_filters};
-use crate::plan::{JoinKind, Node, Plan, facts};
+use crate::plan::{Expr, Field, JoinKind, Node, Plan, facts};
 use crate::store::Identity;
 use crate::value::{Column, Type};
 
-/// Staging pays when it moves at most this share of the rows that it spares.
+/// Staging pays when it moves at most one row for this many that it spares.
 const LARGEST_SHARE: u64 = 4;
 
 /// Whether the plan's SQL may read some scratch table more than once.
@@ -21,7 +22,7 @@ pub(super) fn is_reread(plan: &Plan) -> bool {
     fn staged(plan: &Plan) -> impl Iterator<Item = &String> {
         plan.tables().into_iter().filter(|table| table.kind == TableKind::Scratch).map(|table| &table.name.name)
     }
-    let mut steps_read = std::collections::BTreeSet::new();
+    let mut steps_read = BTreeSet::new();
     let repeats = |operator: &&Plan| match &operator.node {
         Node::Shared { step, .. } => !steps_read.insert(step.id),
         // Where these are emulated, each branch reads the input.
@@ -40,10 +41,8 @@ impl Placer<'_> {
             step.walk_mut(&mut |plan| {
                 if let (Node::Stage { input, datastore }, Ok(())) = (&mut plan.node, &outcome) {
                     let span = plan.origin.span.clone();
-                    outcome = self
-                        .staged(input.take(), &datastore.clone())
-                        .map(|staged| *plan = staged)
-                        .map_err(|error| span.iter().fold(error, Error::at));
+                    let staged = self.staged(input.take(), &datastore.clone());
+                    outcome = staged.map(|staged| *plan = staged).map_err(|error| span.iter().fold(error, Error::at));
                 }
             });
         });
@@ -67,40 +66,31 @@ impl Placer<'_> {
         Ok(reader.select(&fields))
     }
 
-    /// A scratch table for these rows, and the plan that reads them back with their own types and ids.
+    /// Returns the plan that reads these rows back with their own types and ids, and the scratch table for them.
     fn scratch_for(&self, rows: &Plan, datastore: &str) -> Result<(Plan, Arc<Table>)> {
         let opened = self.datastores.get(datastore)?;
-        let mut names = std::collections::HashSet::new();
-        let column = |(position, field): (usize, &crate::plan::Field)| {
+        let mut names = HashSet::new();
+        let column = |(position, field): (usize, &Field)| {
             let is_usable = field.column.name.len() < 50 && names.insert(field.column.name.to_lowercase());
             // Only the values matter here: a bound could refuse one, and a collation would need guarding.
-            let ty = if let Type::Decimal { scale, .. } = field.column.ty {
-                Type::Decimal { precision: None, scale }
-            } else {
-                field.column.ty.clone()
+            let ty = match field.column.ty {
+                Type::Decimal { scale, .. } => Type::Decimal { precision: None, scale },
+                _ => field.column.ty.clone(),
             };
-            opened.database()?.column_for(
-                &Column::new(if is_usable { field.column.name.clone() } else { format!("_column_{position}") }, ty),
-                0,
-                false,
-            )
+            let name = if is_usable { field.column.name.clone() } else { format!("_column_{position}") };
+            opened.database()?.column_for(&Column::new(name, ty), 0, false)
         };
         let columns = rows.fields.iter().enumerate().map(column).try_collect()?;
-        let table = Arc::new(Table {
-            estimated_rows: facts::estimated_rows(rows),
-            ..Table::scratch(datastore, scratch_name("stage"), columns)
-        });
+        let table = Table::scratch(datastore, scratch_name("stage"), columns);
+        let table = Arc::new(Table { estimated_rows: facts::estimated_rows(rows), ..table });
         let mut scan = Plan::scan(table.clone(), rows.origin.clone());
         if let Node::Scan { alias, .. } = &mut scan.node {
             *alias = rows.origin.step.to_string();
         }
         let restored = scan.fields.iter().zip(&rows.fields).map(|(stored, field)| {
-            match stored.column.ty.unbounded() == field.column.ty.unbounded()
-                && !matches!(field.column.ty, Type::Char(_))
-            {
-                true => crate::plan::Expr { ty: field.column.ty.clone(), ..stored.expr() },
-                false => stored.expr().cast(field.column.ty.clone()),
-            }
+            let ty = field.column.ty.clone();
+            let needs_cast = stored.column.ty.unbounded() != ty.unbounded() || matches!(ty, Type::Char(_));
+            if needs_cast { stored.expr().cast(ty) } else { Expr { ty, ..stored.expr() } }
         });
         let items = rows.fields.iter().cloned().zip(restored).collect_vec();
         Ok((scan.project(items), table))
@@ -108,22 +98,13 @@ impl Placer<'_> {
 
     /// Stages everything else in the database of the biggest table, if that is little and lets it run the whole plan.
     pub(super) fn gather(&mut self, plan: &Plan) -> Result<Option<Fragment>> {
-        let biggest = plan
-            .tables()
-            .into_iter()
-            .filter(|table| table.kind != TableKind::Held)
-            .max_by_key(|table| table.estimated_rows);
-        let Some((host, rows)) = biggest.and_then(|table| Some((table.datastore.clone(), table.estimated_rows?)))
-        else {
-            return Ok(None);
-        };
-        let opened = self.datastores.get(&host)?;
-        if !self.rules.may_stage
-            || !self.rules.pushes_down
-            || rows < WORTH_SPARING
-            || opened.read_only
-            || !opened.store.database().is_some_and(|database| database.can_stage())
-        {
+        let stored = plan.tables().into_iter().filter(|table| table.kind != TableKind::Held);
+        let Some(biggest) = stored.max_by_key(|table| table.estimated_rows) else { return Ok(None) };
+        let Some(rows) = biggest.estimated_rows else { return Ok(None) };
+        let host = &biggest.datastore;
+        let opened = self.datastores.get(host)?;
+        let may_stage = self.rules.may_stage && self.rules.pushes_down && !opened.read_only;
+        if !may_stage || rows < WORTH_SPARING || !opened.store.database().is_some_and(|database| database.can_stage()) {
             return Ok(None);
         }
         let mut gathered = plan.clone();
@@ -132,18 +113,9 @@ impl Placer<'_> {
             *step = push_filters::apply(step.take(), &|_, condition| !condition.has_subquery())
         });
         rules::prune_columns::apply(&mut gathered);
-        rules::for_each_step(&mut gathered, &mut |step| self.mark_guests(step, &host, &opened.place, &mut guests));
-        let moved = guests
-            .iter()
-            .map(|guest| {
-                guest
-                    .tables()
-                    .iter()
-                    .map(|table| table.estimated_rows)
-                    .sum::<Option<u64>>()
-                    .min(facts::estimated_rows(guest))
-            })
-            .sum::<Option<u64>>();
+        rules::for_each_step(&mut gathered, &mut |step| self.mark_guests(step, host, &opened.place, &mut guests));
+        let rows_read = |guest: &Plan| guest.tables().iter().map(|table| table.estimated_rows).sum::<Option<u64>>();
+        let moved: Option<u64> = guests.iter().map(|guest| rows_read(guest).min(facts::estimated_rows(guest))).sum();
         if guests.is_empty() || moved.is_none_or(|moved| moved > rows / LARGEST_SHARE) {
             return Ok(None);
         }

@@ -1,4 +1,4 @@
-//! What the datastores get when an [`Executor`] does its work. Each function here mirrors one of its own.
+//! The statements that an [`Executor`] would send, for `explain`. Each function here mirrors one that does the work.
 
 use std::sync::Arc;
 
@@ -29,14 +29,14 @@ impl Statement {
 }
 
 impl Executor<'_> {
-    /// The rows of some keys, with one of NULLs standing for those of a run.
+    /// Returns the query for the rows of some keys, in which one key of NULLs stands for those of a real run.
     pub fn by_any_key(&self, rows: &Fragment, key: &[usize]) -> Result<Fragment> {
         let is_in_database = rows.host != Host::Engine && self.reader(rows)?.database().is_some();
         let columns = key.iter().map(|position| rows.plan.fields[*position].expr()).collect();
         Ok(if is_in_database { rows.having_keys(columns, vec![vec![Value::Null; key.len()]]) } else { rows.clone() })
     }
 
-    /// Files and the engine get no statement.
+    /// Returns the statements that read a fragment. Files and the engine get none.
     pub fn statements_to_read(&self, from: &Fragment, note: &str) -> Result<Vec<Statement>> {
         let Some(name) = from.host.datastore() else { return Ok(vec![]) };
         let text = self.datastores.get(name)?.store.request(name, &from.plan)?;
@@ -63,7 +63,7 @@ impl Executor<'_> {
         self.statements_to_read(from, note)
     }
 
-    /// `note` is for rows that come from elsewhere.
+    /// Mirrors `insert`. The `note` is shown only for rows that come from another place.
     pub fn statements_to_insert(
         &self,
         from: &Fragment,
@@ -99,11 +99,8 @@ impl Executor<'_> {
         if let Some(Relay { engine, filling: Some(Filling { table, insert, .. }), .. }) = placement.relay.as_deref() {
             let opened = self.datastores.get(&table.datastore)?;
             let dialect = opened.database()?.dialect();
-            statements.push(Statement::new(
-                &opened.name,
-                statement::create(dialect, table, false),
-                "dropped after the load",
-            ));
+            let create = statement::create(dialect, table, false);
+            statements.push(Statement::new(&opened.name, create, "dropped after the load"));
             statements.push(Statement::new(engine, insert, ""));
             statements.extend(dialect.after_filling(table).map(|sql| Statement::new(&opened.name, sql, "")));
         }
@@ -124,10 +121,10 @@ impl Executor<'_> {
         }
         match how {
             MoveKind::Copy => self.statements_to_read(from, "read by downflow's engine"),
-            MoveKind::Matching { most, .. } => self.statements_to_read(
-                from,
-                &format!("filtered by the keys of the join's other side, if there are at most {most}"),
-            ),
+            MoveKind::Matching { most, .. } => {
+                let note = format!("filtered by the keys of the join's other side, if there are at most {most}");
+                self.statements_to_read(from, &note)
+            }
             MoveKind::Calling { datastore, results } => {
                 let plan = calls(from, &[vec![Value::Null; from.plan.fields.len()]], results);
                 self.statements_to_read(&Fragment::in_datastore(datastore, plan), "once for each batch of arguments")

@@ -26,18 +26,18 @@ impl Name {
     pub fn matches(&self, name: &str) -> bool {
         match self.quoted {
             true => self.text == name,
-            // Each name meets every table of its schema, so the usual case copies nothing.
+            // A name is compared with every table of its schema, so the usual case must not allocate.
             false if self.text.is_ascii() && name.is_ascii() => self.text.eq_ignore_ascii_case(name),
             false => self.text.to_lowercase() == name.to_lowercase(),
         }
     }
 
-    /// The spelling of something new that gets this name.
+    /// Returns the spelling that a new table or column with this name gets.
     pub fn folded(&self) -> String {
         if self.quoted { self.text.clone() } else { self.text.to_lowercase() }
     }
 
-    /// Of several spellings that match, PostgreSQL's own reading wins, and then the one typed.
+    /// Returns the items that match best. PostgreSQL's own reading of the name wins, and then the spelling typed.
     pub fn pick<T>(&self, items: impl IntoIterator<Item = T>, name: impl Fn(&T) -> &str) -> Vec<T> {
         let folded = self.folded();
         let matching = items.into_iter().filter(|item| self.matches(name(item)));
@@ -83,15 +83,15 @@ pub enum TableKind {
     #[default]
     Stored,
     View,
-    /// Neither of those: a partitioned or foreign table, a materialized view.
+    /// A partitioned table, a foreign table or a materialized view.
     Special,
-    /// Its changes cannot be undone, as in MySQL's MyISAM.
+    /// A table whose changes cannot be undone, as in MySQL's MyISAM.
     WithoutTransactions,
-    /// It lasts for one transaction of a database.
+    /// A table that lasts for one transaction of a database.
     Scratch,
-    /// The engine holds its rows, so it belongs to no datastore.
+    /// A table whose rows the engine holds, and which belongs to no datastore.
     Held,
-    /// Another flow will create it.
+    /// A table as another flow will create or alter it.
     Planned,
     /// A file whose columns have no types of their own, so that they can be read as any.
     Untyped,
@@ -110,9 +110,9 @@ pub struct Table {
     /// Whether the database guarantees that the key is unique and never NULL.
     pub key_is_enforced: bool,
     pub estimated_rows: Option<u64>,
-    /// Changes when the table is dropped and created again.
+    /// This text changes when the table is dropped and created again.
     pub identity: String,
-    /// Changes when it is altered or rewritten.
+    /// This text changes when the table is altered or rewritten.
     pub version: String,
     /// The other tables whose rows it shows: a view's sources, partitions and their parents.
     pub shows: Vec<TableName>,
@@ -128,7 +128,7 @@ pub struct Table {
 pub struct RowVersion {
     /// Columns that the table has without listing them.
     pub columns: Vec<Column>,
-    /// Changes whenever a version might be given out a second time, as after a restore or a crash.
+    /// This text changes whenever a version might be given out a second time, as after a restore or a crash.
     pub era: String,
 }
 
@@ -142,7 +142,16 @@ impl Table {
         Table { name: TableName { schema: None, name }, kind: TableKind::Held, columns, ..Table::default() }
     }
 
-    /// Whether a placement makes it, for rows on their way.
+    /// Returns a plan that reads the whole table, and belongs to no step.
+    pub fn scan(&self) -> Plan {
+        Plan::scan(self.clone().into(), Default::default())
+    }
+
+    pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
+        self.key.iter().map(|position| &self.columns[*position])
+    }
+
+    /// Whether downflow makes the table only to hold rows on their way.
     pub fn is_temporary(&self) -> bool {
         matches!(self.kind, TableKind::Scratch | TableKind::Held)
     }
@@ -158,7 +167,7 @@ impl Table {
             == (&other.identity, &other.version, &other.columns, &other.key)
     }
 
-    /// The column that a result column of this name is loaded into.
+    /// Finds the column that a result column of this name is loaded into.
     pub fn column_for(&self, name: &str) -> Option<usize> {
         let names = || self.columns.iter().map(|column| &column.name);
         names().position(|ours| ours == name).or_else(|| names().position(|ours| Name::loose(name).matches(ours)))
@@ -174,7 +183,7 @@ pub struct Routine {
     pub returns: Type,
     /// Whether the same arguments always give the same result.
     pub immutable: bool,
-    /// Changes when it is redefined.
+    /// This text changes when the function is redefined.
     pub version: String,
 }
 
@@ -185,10 +194,8 @@ impl Plan {
             Node::Scan { table, columns, .. } => Some((table, columns.clone())),
             Node::Project { input, exprs } => {
                 let (table, columns) = input.picked_columns()?;
-                Some((
-                    table,
-                    exprs.iter().map(|expr| Some(columns[input.position(expr.column()?)?])).collect::<Option<_>>()?,
-                ))
+                let picked = exprs.iter().map(|expr| Some(columns[input.position(expr.column()?)?]));
+                Some((table, picked.collect::<Option<_>>()?))
             }
             _ => None,
         }

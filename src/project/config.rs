@@ -20,7 +20,7 @@ pub struct Datastore {
     pub settings: Settings,
     pub read_only: bool,
     pub schema: Option<Name>,
-    /// Its name on the cluster of `--engine`.
+    /// The datastore's name on the cluster of `--engine`.
     pub catalog: Option<String>,
     pub span: Span,
 }
@@ -43,18 +43,15 @@ fn expanded(node: &YamlNode, environment: &HashMap<String, String>) -> Result<Ya
     let content = match &node.content {
         Content::Scalar { text, is_plain } => {
             if let Some(unset) = REFERENCE.captures_iter(text).find(|found| !environment.contains_key(&found[1])) {
-                return Err(node
-                    .mistake(format!("the environment variable {} is not set", &unset[1]))
-                    .hint("set it, or put it in a .env file beside downflow.yaml"));
+                let mistake = node.mistake(format!("the environment variable {} is not set", &unset[1]));
+                return Err(mistake.hint("set it, or put it in a .env file beside downflow.yaml"));
             }
-            Content::Scalar {
-                text: REFERENCE.replace_all(text, |found: &Captures| environment[&found[1]].clone()).into(),
-                is_plain: *is_plain,
-            }
+            let text = REFERENCE.replace_all(text, |found: &Captures| environment[&found[1]].clone());
+            Content::Scalar { text: text.into(), is_plain: *is_plain }
         }
         Content::List(items) => Content::List(each(items, |item| expanded(item, environment))?),
-        Content::Map(entries) => {
-            Content::Map(each(entries, |(key, value)| Ok((key.clone(), expanded(value, environment)?)))?)
+        Content::Map(_) => {
+            Content::Map(node.each_entry(|key, value| Ok((key.clone(), expanded(value, environment)?)))?)
         }
         Content::Null => Content::Null,
     };
@@ -66,39 +63,32 @@ pub fn read(root: &YamlNode, folder: &Path, environment: Arc<HashMap<String, Str
     let mut project = Project::default();
     let base = Settings { folder: folder.into(), environment: environment.clone(), ..Settings::default() };
     let mistakes = &mut project.mistakes;
-    project.datastores = fields
-        .required("datastores", |node| {
-            each(node.entries()?, |(name, _)| name.key())?;
-            section(node, &environment, mistakes, |node| datastore(node, &base))
-        })
-        .unwrap_or_default();
-    project.variables =
-        fields.optional("variables", |node| section(node, &environment, mistakes, variable)).unwrap_or_default();
-    project.functions =
-        fields.optional("functions", |node| section(node, &environment, mistakes, function)).unwrap_or_default();
-    let jobs = fields.optional("jobs", |node| each(node.entries()?, |(name, node)| Ok((name.string()?, job(node)?))));
-    project.jobs = jobs.into_iter().flatten().collect();
+    let datastores = fields.required("datastores", |node| {
+        node.each_entry(|name, _| name.key())?;
+        section(node, &environment, mistakes, |node| datastore(node, &base))
+    });
+    project.datastores = datastores.unwrap_or_default();
+    project.variables = fields.or_default("variables", |node| section(node, &environment, mistakes, variable));
+    project.functions = fields.or_default("functions", |node| section(node, &environment, mistakes, function));
+    project.jobs = fields.or_default("jobs", |node| node.named(job));
     fields.finish(Some(Project { environment, ..project }))
 }
 
-/// A variable that is not set matters only to the flows that need it.
+/// Reads a section's entries. Each keeps its own error, so an unset variable stops only the flows that need it.
 fn section<T>(
     node: &YamlNode,
     environment: &HashMap<String, String>,
     mistakes: &mut Vec<Error>,
     read: impl Fn(&YamlNode) -> Result<T>,
 ) -> Result<IndexMap<String, Result<T>>> {
-    let entry = |(name, node): &(YamlNode, YamlNode)| {
+    let entry = |name: &YamlNode, node: &YamlNode| {
         if name.text()?.is_empty() {
             return Err(name.mistake("a name cannot be empty"));
         }
-        Ok((
-            name.string()?,
-            expanded(node, environment)
-                .and_then(|node| read(&node).inspect_err(|mistake| mistakes.push(mistake.clone()))),
-        ))
+        let read_or_record = |node| read(&node).inspect_err(|mistake| mistakes.push(mistake.clone()));
+        Ok((name.string()?, expanded(node, environment).and_then(read_or_record)))
     };
-    Ok(each(node.entries()?, entry)?.into_iter().collect())
+    Ok(node.each_entry(entry)?.into_iter().collect())
 }
 
 fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
@@ -118,7 +108,7 @@ fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
         Some((kind, _)) if !allows(*kind) => Err(node.mistake("this kind of datastore does not have this option")),
         _ => Ok(()),
     };
-    datastore.read_only = fields.optional("read_only", YamlNode::flag).unwrap_or(false);
+    datastore.read_only = fields.or_default("read_only", YamlNode::flag);
     datastore.schema = fields.optional("schema", |node| {
         only_for(|kind| !kind.has_tables_option(), node).and_then(|()| super::flow::name(node))
     });
@@ -128,23 +118,17 @@ fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
     });
     datastore.settings.hash =
         fields.optional("hash", |node| only_for(StoreKind::has_hash_option, node).and_then(|()| hash_function(node)));
-    datastore.settings.zero_dates_as_null = fields
-        .optional("zero_dates", |node| {
-            only_for(StoreKind::has_zero_dates, node)?;
-            if matches!(node.content, Content::Null) {
-                Ok(true)
-            } else {
-                node.choice("choice", &[("null", true), ("fail", false)])
-            }
-        })
-        .unwrap_or(false);
+    datastore.settings.zero_dates_as_null = fields.or_default("zero_dates", |node| {
+        only_for(StoreKind::has_zero_dates, node)?;
+        let is_bare_null = matches!(node.content, Content::Null);
+        Ok(is_bare_null || node.choice("choice", &[("null", true), ("fail", false)])?)
+    });
     datastore.settings.spreadsheet_safe = fields
         .optional("spreadsheet_safe", |node| only_for(StoreKind::has_tables_option, node).and_then(|()| node.flag()));
-    let tables = fields.optional("tables", |node| {
+    datastore.settings.files = fields.or_default("tables", |node| {
         only_for(StoreKind::has_tables_option, node)?;
-        each(node.entries()?, |(name, node)| Ok((name.string()?, super::file_table::read(node)?)))
+        node.named(super::file_table::read)
     });
-    datastore.settings.files = tables.into_iter().flatten().collect();
     datastore.settings.url = fields.finish(given)?.1;
     Ok(datastore)
 }
@@ -158,16 +142,15 @@ fn hash_function(node: &YamlNode) -> Result<String> {
 }
 
 impl Project {
-    /// Takes `--engine`.
+    /// Makes the datastore that `--engine` names the project's engine.
     pub fn choose_engine(&mut self, name: &str) -> Result<()> {
         let shown = super::secrets::without_passwords(name);
         let unknown =
             || Error::project(format!("--engine: unknown datastore `{shown}`")).suggest(name, self.datastores.keys());
         let (name, datastore) = Name::loose(name).pick(&self.datastores, |(name, _)| name).pop().ok_or_else(unknown)?;
         if !StoreKind::of(&datastore.as_ref().map_err(Clone::clone)?.settings.url)?.can_be_engine() {
-            return Err(
-                Error::project(format!("--engine: `{name}` is not a cluster")).hint("name a trino:// datastore")
-            );
+            let error = Error::project(format!("--engine: `{name}` is not a cluster"));
+            return Err(error.hint("name a trino:// datastore"));
         }
         self.engine = Some(name.clone());
         Ok(())
@@ -202,20 +185,18 @@ fn variable(node: &YamlNode) -> Result<Variable> {
 
 fn function(node: &YamlNode) -> Result<FunctionDefinition> {
     let mut fields = node.fields(&["args", "sql"]);
-    let args = fields.optional("args", |node| each(node.items(), YamlNode::string)).unwrap_or_default();
+    let args = fields.or_default("args", |node| each(node.items(), YamlNode::string));
     let sql = fields.required("sql", |node| node.sql().and_then(|sql| sql.expr().map(|_| sql)));
     fields.finish(sql.map(|sql| FunctionDefinition { args, sql }))
 }
 
 fn job(node: &YamlNode) -> Result<Job> {
-    let members = |node: &YamlNode| {
-        each(node.items(), |member| Ok(Placed { value: member.string()?, span: member.span.clone() }))
-    };
+    let members = |node: &YamlNode| each(node.items(), |member| Ok(member.placed(member.string()?)));
     let (flows, mistakes) = if node.is_map() {
         let mut fields = node.fields(&["in_order", "todo"]);
         let flows = fields.required("in_order", members);
-        let to_do = fields.optional("todo", super::flow::left_to_do);
-        (fields.finish(flows)?, to_do.unwrap_or_default())
+        let to_do = fields.or_default("todo", super::flow::left_to_do);
+        (fields.finish(flows)?, to_do)
     } else {
         (members(node)?, vec![])
     };

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ pub struct Opened {
     pub read_only: bool,
     /// The `schema:` option, as the database spells it.
     pub schema: Option<String>,
-    /// Its name on the cluster of `--engine`.
+    /// The datastore's name on the cluster of `--engine`.
     pub catalog: Option<String>,
     default_schemas: Vec<String>,
 }
@@ -80,7 +81,7 @@ pub struct TableIdentity {
 }
 
 impl TableIdentity {
-    /// A file may be read through a pattern.
+    /// Whether reading this table reads `written`. A name of files may be a pattern that takes many.
     pub fn covers(&self, written: &TableIdentity) -> bool {
         let matches = || {
             self.table.schema.is_none()
@@ -93,11 +94,7 @@ impl TableIdentity {
 
 type Memo<K, V> = RefCell<HashMap<K, V>>;
 
-fn remember<K: std::hash::Hash + Eq, V: Clone>(
-    memo: &Memo<K, V>,
-    key: K,
-    find: impl FnOnce() -> Result<V>,
-) -> Result<V> {
+fn remember<K: Hash + Eq, V: Clone>(memo: &Memo<K, V>, key: K, find: impl FnOnce() -> Result<V>) -> Result<V> {
     if let Some(known) = memo.borrow().get(&key) {
         return Ok(known.clone());
     }
@@ -125,12 +122,12 @@ impl<'a> Datastores<'a> {
         }
     }
 
-    /// Known without connecting.
+    /// Returns the datastore's kind, without connecting to it.
     pub fn kind(&self, name: &str) -> Option<StoreKind> {
         StoreKind::of(&self.project.datastores.get(name)?.as_ref().ok()?.settings.url).ok()
     }
 
-    /// For loading a schema's tables one by one, where listing it anew for each would take quadratic time.
+    /// Keeps the listings during `work`. Listing a schema anew for each of its tables would take quadratic time.
     pub fn keeping_listings(&self, work: impl FnOnce()) {
         self.keeps_listings.set(true);
         work();
@@ -146,13 +143,8 @@ impl<'a> Datastores<'a> {
     }
 
     fn open(&self, name: &str) -> Result<Opened> {
-        let datastore = self
-            .project
-            .datastores
-            .get(name)
-            .ok_or_else(|| Error::project(format!("unknown datastore `{name}`")))?
-            .as_ref()
-            .map_err(Clone::clone)?;
+        let unknown = || Error::project(format!("unknown datastore `{name}`"));
+        let datastore = self.project.datastores.get(name).ok_or_else(unknown)?.as_ref().map_err(Clone::clone)?;
         let failed = |error: Error| error.context(format!("datastore `{name}`")).at(&datastore.span);
         let mut store = store::open(&datastore.settings, self.project.dialect_override).map_err(failed)?;
         let place = store.identity();
@@ -169,23 +161,15 @@ impl<'a> Datastores<'a> {
         if let Some(twin) = self.all_open().iter().find(|other| other.place == place) {
             store = twin.store.clone();
         }
-        Ok(Opened {
-            name: name.into(),
-            store,
-            place,
-            read_only: datastore.read_only,
-            schema,
-            catalog: datastore.catalog.clone(),
-            default_schemas,
-        })
+        let catalog = datastore.catalog.clone();
+        Ok(Opened { name: name.into(), store, place, read_only: datastore.read_only, schema, catalog, default_schemas })
     }
 
-    /// The tables of a schema, or with `None` the schemas.
+    /// Lists the tables of a schema, or with `None` the schemas.
     pub fn listing(&self, opened: &Opened, schema: Option<&str>) -> Result<Rc<Vec<String>>> {
-        let list = || {
-            schema
-                .map_or_else(|| opened.database()?.schemas(), |schema| opened.database()?.table_names(schema))
-                .map(Rc::new)
+        let list = || match schema {
+            Some(schema) => opened.database()?.table_names(schema).map(Rc::new),
+            None => opened.database()?.schemas().map(Rc::new),
         };
         remember(&self.listings, (opened.place.clone(), schema.map(Into::into)), list)
     }
@@ -200,7 +184,7 @@ impl<'a> Datastores<'a> {
         })
     }
 
-    /// The schemas that a path's table or function is looked for in.
+    /// Lists the schemas in which a path's table or function is looked for.
     pub fn schemas(&self, path: &Path) -> Result<Vec<String>> {
         let opened = self.get(&path.datastore)?;
         match &path.schema {
@@ -215,7 +199,7 @@ impl<'a> Datastores<'a> {
         }
     }
 
-    /// The name that the table has, or would get.
+    /// Returns the name that the table has, or would get if it were created.
     pub fn resolve(&self, path: &Path) -> Result<TableName> {
         let opened = self.get(&path.datastore)?;
         if let Some(name) = opened.store.table_name(path) {
@@ -238,7 +222,7 @@ impl<'a> Datastores<'a> {
         is_listed()
     }
 
-    /// The tables and views in the path's schema, or else in the default one.
+    /// Lists the tables and views in the path's schema, or else in the default one.
     pub fn beside(&self, path: &Path) -> Result<Vec<String>> {
         let opened = self.get(&path.datastore)?;
         if let Some(names) = opened.store.named_tables() {
@@ -270,13 +254,12 @@ impl<'a> Datastores<'a> {
         Ok(table.map(|table| Arc::new(Table { datastore: datastore.into(), ..table })))
     }
 
-    /// A table that must exist.
+    /// Describes a table that must exist.
     pub fn table(&self, path: &Path) -> Result<Arc<Table>> {
         let opened = self.get(&path.datastore)?;
         let name = self.resolve(path)?;
-        let described = self
-            .describe(&path.datastore, &name)?
-            .filter(|table| path.name.matches(&table.name.name) || opened.store.database().is_none());
+        let is_named = |table: &Arc<Table>| path.name.matches(&table.name.name) || opened.store.database().is_none();
+        let described = self.describe(&path.datastore, &name)?.filter(is_named);
         described.ok_or_else(|| self.missing(&opened, path, &name).unwrap_or_else(|error| error))
     }
 
@@ -289,15 +272,11 @@ impl<'a> Datastores<'a> {
         }
         let error = Error::project(format!("unknown table `{path}`"));
         let schemas = self.listing(opened, None)?;
-        Ok(match &path.schema {
-            Some(schema) if !schemas.iter().any(|known| schema.matches(known)) => {
-                error.suggest(&schema.text, schemas.iter())
-            }
-            _ => error.suggest(
-                &path.name.text,
-                self.listing(opened, name.schema.as_deref())?.iter().filter(|name| !name.starts_with("_downflow_")),
-            ),
-        })
+        if let Some(schema) = path.schema.as_ref().filter(|schema| !schemas.iter().any(|known| schema.matches(known))) {
+            return Ok(error.suggest(&schema.text, schemas.iter()));
+        }
+        let tables = self.listing(opened, name.schema.as_deref())?;
+        Ok(error.suggest(&path.name.text, tables.iter().filter(|name| !name.starts_with("_downflow_"))))
     }
 
     /// Drops what is known of the catalogs.
@@ -311,16 +290,15 @@ impl<'a> Datastores<'a> {
 
     /// Lets the datastores that could not be reached be tried again, and says whether there were any.
     pub fn forget_failures(&self) -> bool {
-        self.opened.borrow_mut().extract_if(|_, opened| opened.as_ref().is_err_and(|error| !error.is_mistake())).count()
-            > 0
+        let mut opened = self.opened.borrow_mut();
+        opened.extract_if(|_, opened| opened.as_ref().is_err_and(|error| !error.is_mistake())).count() > 0
     }
 
     /// Ends a place's transaction. A connection that cannot is closed, and opened again when it is next needed.
     pub fn release(&self, opened: &Opened) {
         if opened.store.database().is_some_and(|database| database.release().is_err()) {
-            self.opened
-                .borrow_mut()
-                .retain(|_, other| other.as_ref().map_or(true, |other| other.place != opened.place));
+            let mut all = self.opened.borrow_mut();
+            all.retain(|_, other| !other.as_ref().is_ok_and(|other| other.place == opened.place));
         }
     }
 

@@ -41,13 +41,9 @@ pub fn read(node: &YamlNode) -> Result<FileOptions> {
             }
             has_header => Ok(has_header),
         }),
-        null_if: fields.optional("null_if", null_texts).unwrap_or_default(),
+        null_if: fields.or_default("null_if", null_texts),
         sheet: fields.optional("sheet", YamlNode::string),
-        widths: fields
-            .optional("widths", |node| each(node.entries()?, |(name, node)| Ok((name.string()?, width(node)?))))
-            .into_iter()
-            .flatten()
-            .collect(),
+        widths: fields.or_default("widths", |node| node.named(width)),
         spreadsheet_safe: fields.optional("spreadsheet_safe", YamlNode::flag),
         delimiter: fields.optional("delimiter", |node| match node.text()?.as_bytes() {
             b"\\t" | b"tab" => Ok(b'\t'),
@@ -55,14 +51,7 @@ pub fn read(node: &YamlNode) -> Result<FileOptions> {
             _ => Err(node.mistake("a delimiter is one ASCII character, or `tab`")),
         }),
         decimal: fields.optional("decimal", |node| node.choice("decimal mark", &[(".", '.'), (",", ',')])),
-        date_format: fields.optional("date_format", |node| {
-            match chrono::format::StrftimeItems::new(node.text()?).parse() {
-                Ok(_) if node.text()?.contains('%') => node.string(),
-                _ => Err(node
-                    .mistake("this is not a date format")
-                    .hint("write it as for strftime, such as \"%d.%m.%Y\"")),
-            }
-        }),
+        date_format: fields.optional("date_format", date_format),
         encoding: fields.optional("encoding", |node| {
             let label = node.text()?.to_lowercase().replace('_', "-").replace("latin-1", "latin1").replace("-sig", "");
             encoding_rs::Encoding::for_label(label.as_bytes()).ok_or_else(|| {
@@ -71,15 +60,16 @@ pub fn read(node: &YamlNode) -> Result<FileOptions> {
         }),
         skip_rows: fields.optional("skip_rows", row_count).map(u64::from),
         skip_footer: fields.optional("skip_footer", row_count).map(usize::from),
-        columns: fields
-            .optional("columns", |node| {
-                each(node.entries()?, |(name, ty)| Ok((name.string()?, bind::named_type(&ty.sql()?)?)))
-            })
-            .into_iter()
-            .flatten()
-            .collect(),
+        columns: fields.or_default("columns", |node| node.named(|ty| bind::named_type(&ty.sql()?))),
     };
     fields.finish(path.map(|path| FileOptions { path, ..options }))
+}
+
+fn date_format(node: &YamlNode) -> Result<String> {
+    match chrono::format::StrftimeItems::new(node.text()?).parse() {
+        Ok(_) if node.text()?.contains('%') => node.string(),
+        _ => Err(node.mistake("this is not a date format").hint("write it as for strftime, such as \"%d.%m.%Y\"")),
+    }
 }
 
 fn row_count(node: &YamlNode) -> Result<u16> {

@@ -57,17 +57,12 @@ pub struct TableNames<'a> {
 impl TableNames<'_> {
     pub fn datastore(&self, node: &YamlNode) -> Result<String> {
         let name = name(node)?;
-        name.pick(self.datastores, |known| known)
-            .pop()
-            .cloned()
-            .ok_or_else(|| node.mistake(format!("unknown datastore `{name}`")).suggest(&name.text, self.datastores))
+        let unknown = || node.mistake(format!("unknown datastore `{name}`")).suggest(&name.text, self.datastores);
+        name.pick(self.datastores, |known| known).pop().cloned().ok_or_else(unknown)
     }
 
     pub fn table(&self, node: &YamlNode) -> Result<Placed<Path>> {
-        Ok(Placed {
-            value: path_of(&dotted(node)?, self.datastores, self.default.as_deref())?,
-            span: node.span.clone(),
-        })
+        Ok(node.placed(path_of(&dotted(node)?, self.datastores, self.default.as_deref())?))
     }
 
     fn hooks(&self, node: &YamlNode) -> Result<Vec<Hook>> {
@@ -131,12 +126,10 @@ impl Flow {
         let mut names = TableNames { datastores, default: None };
         self.description = fields.optional("description", YamlNode::string);
         names.default = fields.optional("datastore", |node| names.datastore(node));
-        self.steps = fields
-            .optional("steps", |node| each(node.entries()?, |(name, node)| step::read(name, node, &names)))
-            .unwrap_or_default()
-            .concat();
-        self.before = fields.optional("before", |node| names.hooks(node)).unwrap_or_default();
-        self.after = fields.optional("after", |node| names.hooks(node)).unwrap_or_default();
+        self.steps =
+            fields.or_default("steps", |node| node.each_entry(|name, node| step::read(name, node, &names))).concat();
+        self.before = fields.or_default("before", |node| names.hooks(node));
+        self.after = fields.or_default("after", |node| names.hooks(node));
         let last_step = root.get("steps").and_then(|steps| steps.entries().ok()?.last()).map(|(name, _)| name);
         let targets = fields.required("targets", |node| match node.items() {
             [] => Err(node.mistake("a flow needs at least one target")),
@@ -145,11 +138,10 @@ impl Flow {
                 each(single, |item| target::read(item, &names, last_step.filter(|_| items.len() == 1), &[]))
             }
         });
-        let patterns = fields.optional("targets", |node| {
+        self.patterns = fields.or_default("targets", |node| {
             each(node.items().iter().filter(|item| pattern::is_pattern(item)), |item| pattern::read(item, &names))
         });
-        self.patterns = patterns.unwrap_or_default();
-        let to_do = fields.optional("todo", left_to_do).unwrap_or_default();
+        let to_do = fields.or_default("todo", left_to_do);
         fields.mistakes.extend(to_do);
         let written = root.entries().into_iter().flatten().flat_map(|(_, section)| section.items());
         self.writes = written.filter_map(|item| names.table(item.get("table")?).ok()).collect();
@@ -162,15 +154,10 @@ impl Flow {
     /// Records a syntax error, and searches the text for `table:` so that the targets' readers still wait for it.
     fn salvage(&mut self, mistake: Error, datastores: &[String]) {
         if let Some(span) = mistake.problems()[0].span.clone() {
-            let names = span
-                .file
-                .text
-                .split("table:")
-                .skip(1)
-                .filter_map(|rest| dotted_name(rest.split(['\n', ',', '}', '#']).next()?));
-            self.writes = names
-                .filter_map(|parts| Some(Placed { value: path_of(&parts, datastores, None).ok()?, span: span.clone() }))
-                .collect();
+            let after_keys = span.file.text.split("table:").skip(1);
+            let names = after_keys.filter_map(|rest| dotted_name(rest.split(['\n', ',', '}', '#']).next()?));
+            let paths = names.filter_map(|parts| path_of(&parts, datastores, None).ok());
+            self.writes = paths.map(|value| Placed { value, span: span.clone() }).collect();
             self.span = span;
         }
         self.mistakes.push(mistake);

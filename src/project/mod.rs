@@ -72,19 +72,19 @@ fn environment(folder: &Path) -> Result<HashMap<String, String>> {
     let text = if file.exists() { yaml::read_text(&file, ".env", yaml::LARGEST_FILE)? } else { String::new() };
     // dotenvy's own message would show the line, which may hold a password.
     let invalid = |error| {
-        let line = if let dotenvy::Error::LineParse(line, _) = &error {
-            text.lines().position(|known| known.contains(line.lines().next().unwrap_or("")))
-        } else {
-            None
+        let line = match &error {
+            dotenvy::Error::LineParse(line, _) => {
+                text.lines().position(|known| known.contains(line.lines().next().unwrap_or("")))
+            }
+            _ => None,
         };
         Error::project(format!(".env:{}: expected NAME=VALUE", line.unwrap_or(0) + 1))
             .hint("put single quotes around a value with blanks or signs")
     };
     let mut values: HashMap<_, _> =
         dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(invalid)?;
-    values.extend(
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
-    );
+    let of_process = std::env::vars_os();
+    values.extend(of_process.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))));
     Ok(values)
 }
 
@@ -102,15 +102,14 @@ impl Project {
         let datastores: Vec<String> = project.datastores.keys().cloned().collect();
         for path in glob::glob_with(&pattern, visible).map_err(Error::internal)? {
             let path = path.map_err(|error| Error::project(error.to_string()))?;
-            if path
-                .extension()
-                .is_some_and(|extension| ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
-            {
+            let extension = path.extension().unwrap_or_default();
+            if ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
                 let shown = path.strip_prefix(folder).unwrap_or(&path).display().to_string();
                 project.add(Flow::read(&path, shown, &datastores));
             }
         }
-        project.check_jobs().map(|()| project)
+        project.check_jobs();
+        Ok(project)
     }
 
     fn add(&mut self, flow: Flow) {
@@ -125,35 +124,27 @@ impl Project {
     }
 
     /// Checks each job. The flows of an ordered job share its mistakes, so that they never run out of order.
-    fn check_jobs(&mut self) -> Result<()> {
+    fn check_jobs(&mut self) {
         for (name, job) in &mut self.jobs {
-            let unknown = job.flows.iter().filter(|member| !self.flows.contains_key(&member.value));
-            let mut mistakes: Vec<Error> = unknown
-                .map(|member| {
-                    Error::project(format!("unknown flow `{}`", member.value))
-                        .at(&member.span)
-                        .suggest(&member.value, self.flows.keys())
-                })
-                .chain(std::mem::take(&mut job.mistakes))
-                .collect();
-            if self.flows.contains_key(name) && !matches!(&job.flows[..], [only] if only.value == *name) {
-                mistakes.push(
-                    Error::project(format!("`{name}` names both a job and a flow"))
-                        .at(&job.span)
-                        .hint("rename one of them"),
-                );
-            }
-            for flow in self
-                .flows
-                .values_mut()
-                .filter(|flow| job.in_order && job.flows.iter().any(|member| member.value == flow.name))
+            let mut mistakes = Vec::new();
+            for Placed { value: flow, span } in
+                job.flows.iter().filter(|member| !self.flows.contains_key(&member.value))
             {
+                mistakes
+                    .push(Error::project(format!("unknown flow `{flow}`")).at(span).suggest(flow, self.flows.keys()));
+            }
+            mistakes.append(&mut job.mistakes);
+            if self.flows.contains_key(name) && !matches!(&job.flows[..], [only] if only.value == *name) {
+                let ambiguous = Error::project(format!("`{name}` names both a job and a flow"));
+                mistakes.push(ambiguous.at(&job.span).hint("rename one of them"));
+            }
+            let is_member = |flow: &Flow| job.flows.iter().any(|member| member.value == flow.name);
+            for flow in self.flows.values_mut().filter(|flow| job.in_order && is_member(flow)) {
                 flow.mistakes.extend(mistakes.clone());
             }
             self.mistakes.extend(mistakes.clone());
             job.mistakes = mistakes;
         }
-        Ok(())
     }
 
     /// Returns the flows that these names of flows and jobs stand for. An empty list means every flow.

@@ -38,12 +38,10 @@ fn wildcard(node: &YamlNode, text: &str) -> Result<glob::Pattern> {
 
 pub fn read(node: &YamlNode, names: &TableNames) -> Result<Pattern> {
     let template = target::read(node, names, None, &KEYS)?;
-    let example = "write `{table: dwh.raw.*, from: erp.*}`";
     let from = names.table(node.get("from").unwrap_or(node))?;
     if template.table.value.name.text.matches('*').count() != 1 || !from.value.name.text.contains('*') {
-        return Err(node
-            .mistake("for many tables, `from` needs a `*` and `table` needs one, for each name")
-            .hint(example));
+        let mistake = node.mistake("for many tables, `from` needs a `*` and `table` needs one, for each name");
+        return Err(mistake.hint("write `{table: dwh.raw.*, from: erp.*}`"));
     }
     if let Delta::LogTable { .. } = template.delta {
         return Err(node.mistake("a `log_table` is for one table").hint("give that table a target of its own"));
@@ -64,9 +62,8 @@ fn spelled(name: &str) -> Name {
 impl Pattern {
     pub fn takes(&self, source: &str) -> bool {
         let name = source.to_lowercase();
-        self.wanted.matches(&name)
-            && !name.starts_with("_downflow_")
-            && !self.except.iter().any(|except| except.matches(&name))
+        let is_excepted = self.except.iter().any(|except| except.matches(&name));
+        self.wanted.matches(&name) && !name.starts_with("_downflow_") && !is_excepted
     }
 
     pub fn source_path(&self, source: &str) -> Path {

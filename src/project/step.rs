@@ -39,9 +39,8 @@ pub fn read(name: &YamlNode, node: &YamlNode, names: &TableNames) -> Result<Vec<
     let mut fields = node.fields(&[&SOURCES[..], &TRANSFORMS, &["native", "stage"]].concat());
     for keys in [&SOURCES[..], &TRANSFORMS] {
         if let [first, second, ..] = keys.iter().filter(|key| node.get(key).is_some()).collect_vec()[..] {
-            return Err(node
-                .mistake(format!("a step cannot have both `{first}` and `{second}`"))
-                .hint("write two steps"));
+            let mistake = node.mistake(format!("a step cannot have both `{first}` and `{second}`"));
+            return Err(mistake.hint("write two steps"));
         }
     }
     let native = fields.optional("native", |given| match node.get("sql") {
@@ -64,11 +63,8 @@ pub fn read(name: &YamlNode, node: &YamlNode, names: &TableNames) -> Result<Vec<
     };
     let step = fields.finish(sql.map(|sql| FlowStep { name, sql, native, transform, stage }))?;
     let failed = validation.and_then(|(validation, failed)| {
-        Some(FlowStep {
-            name: failed?,
-            transform: Some(Transform::Validate(validation, Outlet::Failed)),
-            ..step.clone()
-        })
+        let transform = Some(Transform::Validate(validation, Outlet::Failed));
+        Some(FlowStep { name: failed?, transform, ..step.clone() })
     });
     Ok(failed.into_iter().chain([step]).collect())
 }
@@ -102,7 +98,7 @@ fn some<T>(node: &YamlNode, items: Vec<T>) -> Result<Vec<T>> {
 /// Reads a validation, and the name of the step for its failed rows.
 fn validation(node: &YamlNode) -> Result<(Validation, Option<String>)> {
     let mut fields = node.fields(&["rules", "failed", "max_failures"]);
-    let rules = fields.required("rules", |node| some(node, each(node.entries()?, |(name, node)| rule(name, node))?));
+    let rules = fields.required("rules", |node| some(node, node.each_entry(rule)?));
     let failed = fields.optional("failed", YamlNode::string);
     let max_failures = fields.optional("max_failures", row_limit);
     fields.finish(rules.map(|rules| (Validation { rules, max_failures }, failed)))
@@ -117,11 +113,11 @@ fn rule(name: &YamlNode, node: &YamlNode) -> Result<Rule> {
     let check = fields.required("check", expression);
     let choices = [("fail", SendTo::Fail), ("pass", SendTo::Pass), ("both", SendTo::Both)];
     let send_to = fields.optional("send_to", |node| node.choice("choice", &choices)).unwrap_or(SendTo::Fail);
-    let substitutes = fields.optional("substitute", |node| match send_to {
+    let substitutes = fields.or_default("substitute", |node| match send_to {
         SendTo::Fail => Err(node.mistake("only rows that pass get a substitute").hint("add `send_to: pass` or `both`")),
-        _ => each(node.entries()?, |(name, value)| Ok((column(name)?, expression(value)?))),
+        _ => node.each_entry(|name, value| Ok((column(name)?, expression(value)?))),
     });
-    fields.finish(check.map(|check| Rule { name, check, send_to, substitutes: substitutes.unwrap_or_default() }))
+    fields.finish(check.map(|check| Rule { name, check, send_to, substitutes }))
 }
 
 fn lookup(node: &YamlNode) -> Result<Transform> {
@@ -136,7 +132,7 @@ fn lookup(node: &YamlNode) -> Result<Transform> {
             default: None,
         };
         match node.is_map() {
-            true => some(node, each(node.entries()?, |(name, node)| looked_up(name, node))?),
+            true => some(node, node.each_entry(looked_up)?),
             false => some(node, column_list(node)?.into_iter().map(copied).collect()),
         }
     });
@@ -156,14 +152,14 @@ fn looked_up(key: &YamlNode, node: &YamlNode) -> Result<LookedUp> {
 
 fn pivot(node: &YamlNode) -> Result<Transform> {
     let mut fields = node.fields(&["group_by", "label_column", "labels", "values"]);
-    let group_by = fields.optional("group_by", column_list).unwrap_or_default();
+    let group_by = fields.or_default("group_by", column_list);
     let label_column = fields.required("label_column", column);
     let labels = fields.required("labels", |node| match node.is_map() {
-        true => some(node, each(node.entries()?, |(name, value)| Ok((new_name(name)?, value.string()?)))?),
+        true => some(node, node.each_entry(|name, value| Ok((new_name(name)?, value.string()?)))?),
         false => some(node, each(node.items(), |value| Ok((value.text()?.to_lowercase(), value.string()?)))?),
     });
     let values = fields.required("values", |node| match node.is_map() {
-        true => some(node, each(node.entries()?, |(name, value)| Ok((new_name(name)?, expression(value)?)))?),
+        true => some(node, node.each_entry(|name, value| Ok((new_name(name)?, expression(value)?)))?),
         false => Ok(vec![(String::new(), expression(node)?)]),
     });
     let pivot = |((label_column, labels), values)| Transform::Pivot(Pivot { group_by, label_column, labels, values });
@@ -176,8 +172,8 @@ fn unpivot(node: &YamlNode) -> Result<Transform> {
     let labels = fields.optional("labels", |node| each(node.items(), YamlNode::string));
     let keeps_nulls = fields.optional("keep_nulls", YamlNode::flag).unwrap_or(true);
     let values = fields.required("values", |node| {
-        let list = |(name, list): &(YamlNode, YamlNode)| Ok((new_name(name)?, some(list, column_list(list)?)?));
-        let values = some(node, each(node.entries()?, list)?)?;
+        let values = node.each_entry(|name, list| Ok((new_name(name)?, some(list, column_list(list)?)?)))?;
+        let values = some(node, values)?;
         let labels = labels.unwrap_or_else(|| values[0].1.iter().map(|column| column.name.text.clone()).collect());
         match values.iter().all(|(_, columns)| columns.len() == labels.len()) {
             true => Ok((labels, values)),

@@ -143,22 +143,18 @@ impl TargetConfig {
     }
 }
 
-fn placed<T>(node: &YamlNode, value: Result<T>) -> Result<Placed<T>> {
-    value.map(|value| Placed { value, span: node.span.clone() })
-}
-
 /// Reads a list of columns. `key: a, b` means the same as `key: [a, b]`.
 pub fn columns(node: &YamlNode) -> Result<Vec<Placed<Name>>> {
     match node.text() {
         Ok(text) if text.contains(',') && !text.contains('"') => {
-            each(text.split(','), |part| placed(node, Ok(Name::loose(part.trim()))))
+            Ok(text.split(',').map(|part| node.placed(Name::loose(part.trim()))).collect())
         }
-        _ => each(node.items(), |item| placed(item, name(item))),
+        _ => each(node.items(), column),
     }
 }
 
 fn column(node: &YamlNode) -> Result<Placed<Name>> {
-    placed(node, name(node))
+    Ok(node.placed(name(node)?))
 }
 
 fn delta(node: &YamlNode) -> Result<Delta> {
@@ -166,9 +162,8 @@ fn delta(node: &YamlNode) -> Result<Delta> {
         let needs_more = |key: &str, example: &str| {
             node.mistake(format!("`{key}` needs its details")).hint(format!("write `delta: {example}`"))
         };
-        return match node
-            .choice("delta", &["hash", "compare", "cdc", "watermark", "log_table"].map(|name| (name, name)))?
-        {
+        let kinds = ["hash", "compare", "cdc", "watermark", "log_table"].map(|name| (name, name));
+        return match node.choice("delta", &kinds)? {
             "hash" => Ok(Delta::Hash),
             "compare" => Ok(Delta::Compare),
             "cdc" => Ok(Delta::Cdc),
@@ -180,23 +175,17 @@ fn delta(node: &YamlNode) -> Result<Delta> {
     if node.get("log_table").is_none() && node.get("sequence").is_none() {
         let mut fields = node.fields(&["watermark", "lookback", "other_tables", "log_table"]);
         let column = fields.required("watermark", column);
-        let lookback = fields.optional("lookback", |node| placed(node, node.string()));
-        let ignores_other_tables = fields.optional("other_tables", other_tables).unwrap_or(false);
+        let lookback = fields.optional("lookback", |node| Ok(node.placed(node.string()?)));
+        let ignores_other_tables = fields.or_default("other_tables", other_tables);
         return fields.finish(column.map(|column| Delta::Watermark { column, lookback, ignores_other_tables }));
     }
     let mut fields = node.fields(&["log_table", "sequence", "columns", "other_tables"]);
-    let ignores_other_tables = fields.optional("other_tables", other_tables).unwrap_or(false);
-    let log = fields.required("log_table", |node| placed(node, dotted(node)));
+    let ignores_other_tables = fields.or_default("other_tables", other_tables);
+    let log = fields.required("log_table", |node| Ok(node.placed(dotted(node)?)));
     let sequence = fields.required("sequence", column);
-    let columns = fields
-        .optional("columns", |node| each(node.entries()?, |(key, logged)| Ok((column(key)?, column(logged)?))))
-        .unwrap_or_default();
-    fields.finish(log.zip(sequence).map(|(log, sequence)| Delta::LogTable {
-        log,
-        sequence,
-        columns,
-        ignores_other_tables,
-    }))
+    let columns = fields.or_default("columns", |node| node.each_entry(|key, name| Ok((column(key)?, column(name)?))));
+    let delta = |(log, sequence)| Delta::LogTable { log, sequence, columns, ignores_other_tables };
+    fields.finish(log.zip(sequence).map(delta))
 }
 
 pub fn row_limit(node: &YamlNode) -> Result<RowLimit> {
@@ -236,16 +225,15 @@ pub fn read(
     let mut fields = node.fields(&[&keys, other_keys].concat());
     let table = fields.required("table", |node| names.table(node));
     let from = match default_step.filter(|_| node.get("from").is_none()) {
-        Some(step) => placed(step, step.text().map(|name| vec![Name::exact(name)])).ok(),
-        None => fields.required("from", |node| placed(node, dotted(node))),
+        Some(step) => step.text().ok().map(|name| step.placed(vec![Name::exact(name)])),
+        None => fields.required("from", |node| Ok(node.placed(dotted(node)?))),
     };
     let description = fields.optional("description", YamlNode::string);
-    let column_descriptions = fields
-        .optional("columns", |node| each(node.entries()?, |(name, text)| Ok((column(name)?, text.string()?))))
-        .unwrap_or_default();
+    let column_descriptions =
+        fields.or_default("columns", |node| node.each_entry(|name, text| Ok((column(name)?, text.string()?))));
     let mode = fields.optional("mode", |node| node.choice("mode", &MODES)).unwrap_or(Mode::Sync);
-    let key = fields.optional("key", columns).unwrap_or_default();
-    let by_position = fields.optional("by_position", YamlNode::flag).unwrap_or(false);
+    let key = fields.or_default("key", columns);
+    let by_position = fields.or_default("by_position", YamlNode::flag);
     let delta = fields.optional("delta", |node| match (mode, delta(node)?) {
         (Mode::Replace, _) => Err(node.mistake("mode `replace` loads every row, so it takes no `delta`")),
         (Mode::Append, Delta::Hash | Delta::Compare | Delta::Cdc | Delta::LogTable { .. }) => Err(node
@@ -254,36 +242,22 @@ pub fn read(
         (_, delta) => Ok(delta),
     });
     let is_mode_known = node.get("mode").is_none_or(|node| node.choice("mode", &MODES).is_ok());
-    let only_in = |wanted: Mode| {
-        move |node: &YamlNode| {
-            if mode == wanted || !is_mode_known {
-                Ok(())
-            } else {
-                Err(node.mistake(format!("only `mode: {wanted}` takes this")))
-            }
-        }
+    let only_in = |wanted: Mode, node: &YamlNode| match mode == wanted || !is_mode_known {
+        true => Ok(()),
+        false => Err(node.mistake(format!("only `mode: {wanted}` takes this"))),
     };
-    let track = fields.optional("track", |node| only_in(Mode::History)(node).and_then(|()| columns(node)));
-    let [effective, surrogate_key, operation, sequence] = [
-        ("effective", Mode::History),
-        ("surrogate_key", Mode::History),
-        ("operation", Mode::Apply),
-        ("sequence", Mode::Apply),
-    ]
-    .map(|(key, wanted)| fields.optional(key, |node| only_in(wanted)(node).and_then(|()| column(node))));
+    let track = fields.optional("track", |node| only_in(Mode::History, node).and_then(|()| columns(node)));
+    let mut column_in = |wanted, key| fields.optional(key, |node| only_in(wanted, node).and_then(|()| column(node)));
+    let effective = column_in(Mode::History, "effective");
+    let surrogate_key = column_in(Mode::History, "surrogate_key");
+    let operation = column_in(Mode::Apply, "operation");
+    let sequence = column_in(Mode::Apply, "sequence");
     if mode == Mode::Apply {
         fields.required("operation", |_| Ok(()));
     }
-    let pushdown = fields.optional("pushdown", |node| {
-        placed(
-            node,
-            node.choice(
-                "pushdown",
-                &[("full", Pushdown::Full), ("source", Pushdown::Source), ("partial", Pushdown::Partial)],
-            ),
-        )
-    });
-    let allow_empty = fields.optional("allow_empty", YamlNode::flag).unwrap_or(false);
+    let levels = [("full", Pushdown::Full), ("source", Pushdown::Source), ("partial", Pushdown::Partial)];
+    let pushdown = fields.optional("pushdown", |node| Ok(node.placed(node.choice("pushdown", &levels)?)));
+    let allow_empty = fields.or_default("allow_empty", YamlNode::flag);
     let max_deletes = fields.optional("max_deletes", row_limit);
     let delta = delta.unwrap_or(Delta::Hash);
     fields.finish(table.zip(from).map(|(table, from)| TargetConfig {

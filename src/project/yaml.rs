@@ -5,12 +5,12 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::granit_parser::ErrorKind;
-use serde_saphyr::{Error as YamlError, ExternalMessageSource};
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::{Error as YamlError, ExternalMessageSource, Location, Spanned};
 
-use super::secrets;
+use super::{Placed, secrets};
 use crate::error::{Error, Result, SourceFile, Span};
 use crate::plan::parse::SqlText;
 
@@ -19,7 +19,7 @@ pub const LARGEST_FILE: u64 = 4 << 20;
 #[derive(Clone)]
 pub enum Content {
     Null,
-    /// As it was written, so that `1.10` keeps its zero.
+    /// A scalar keeps its text as it was written, so that `1.10` keeps its zero.
     Scalar {
         text: String,
         is_plain: bool,
@@ -90,10 +90,8 @@ fn span_of(location: Location, file: &Arc<SourceFile>) -> Span {
         || file.text.split_inclusive('\n').take((location.line() as usize).saturating_sub(1)).map(str::len).sum();
     let start =
         file.text.floor_char_boundary(location.span().byte_offset().map_or_else(by_line, |offset| offset as usize));
-    Span {
-        file: file.clone(),
-        range: start..file.text.floor_char_boundary(start + location.span().byte_len().unwrap_or(0) as usize),
-    }
+    let end = file.text.floor_char_boundary(start + location.span().byte_len().unwrap_or(0) as usize);
+    Span { file: file.clone(), range: start..end }
 }
 
 fn node(parsed: Spanned<Parsed>, file: &Arc<SourceFile>) -> YamlNode {
@@ -111,16 +109,12 @@ fn node(parsed: Spanned<Parsed>, file: &Arc<SourceFile>) -> YamlNode {
     YamlNode { content, span }
 }
 
-/// The text of a file, in UTF-8 or as its byte order mark says.
+/// Reads a file as UTF-8, or as its byte order mark says. Messages call the file `shown`.
 pub fn read_text(path: &Path, shown: &str, largest: u64) -> Result<String> {
     let mut text = String::new();
     let read = std::fs::File::open(path).and_then(|file| {
-        encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(file)
-            .take(largest + 1)
-            .read_to_string(&mut text)
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        decoded.take(largest + 1).read_to_string(&mut text)
     });
     match read {
         Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
@@ -160,18 +154,16 @@ pub fn read(path: &Path, shown: &str) -> Result<YamlNode> {
             }
             _ => None,
         };
+        let reason = message.split(" at line ").next().unwrap_or(&message);
         if passes_a_limit(&error) || matches!(syntax, Some(ErrorKind::RecursionLimitExceeded)) {
-            let breach = message.split(" at line ").next().unwrap_or(&message);
-            return Error::project(format!("the YAML passes a limit on its size, depth or aliases: {breach}"))
-                .at(&span);
+            let message = format!("the YAML passes a limit on its size, depth or aliases: {reason}");
+            return Error::project(message).at(&span);
         }
-        let reason = secrets::without_passwords(message.split(" at line ").next().unwrap_or(&message));
-        let mistake = Error::project(format!("invalid YAML: {reason}")).at(&span);
-        match matches!(syntax, Some(ErrorKind::MappingValueNotAllowed | ErrorKind::ExpectedBlockMappingKey)) {
-            true => {
-                mistake.hint("check the indentation; write SQL as a block after `|`, and quote a value that holds `: `")
-            }
-            false => mistake,
+        let mistake = Error::project(format!("invalid YAML: {}", secrets::without_passwords(reason))).at(&span);
+        let hint = "check the indentation; write SQL as a block after `|`, and quote a value that holds `: `";
+        match syntax {
+            Some(ErrorKind::MappingValueNotAllowed | ErrorKind::ExpectedBlockMappingKey) => mistake.hint(hint),
+            _ => mistake,
         }
     })
 }
@@ -179,6 +171,10 @@ pub fn read(path: &Path, shown: &str) -> Result<YamlNode> {
 impl YamlNode {
     pub fn mistake(&self, message: impl Into<String>) -> Error {
         Error::project(message).at(&self.span)
+    }
+
+    pub fn placed<T>(&self, value: T) -> Placed<T> {
+        Placed { value, span: self.span.clone() }
     }
 
     pub fn is_map(&self) -> bool {
@@ -193,7 +189,7 @@ impl YamlNode {
         }
     }
 
-    /// The text of a map's key, which messages may show.
+    /// Returns the text of a map's key, which messages may show. It fails for one that may be a piece of a URL.
     pub fn key(&self) -> Result<&str> {
         match self.text()? {
             text if secrets::may_be_piece_of_url(text, &self.span) => Err(self
@@ -226,7 +222,7 @@ impl YamlNode {
         })
     }
 
-    /// One value counts as a list of one.
+    /// Returns a list's items. A single value counts as a list of one.
     pub fn items(&self) -> &[YamlNode] {
         match &self.content {
             Content::Null => &[],
@@ -243,12 +239,19 @@ impl YamlNode {
         }
     }
 
+    /// Reads each key and value of a map, and reports all the entries that fail.
+    pub fn each_entry<'a, T>(&'a self, mut read: impl FnMut(&'a Self, &'a Self) -> Result<T>) -> Result<Vec<T>> {
+        each(self.entries()?, |(key, value)| read(key, value))
+    }
+
+    /// Reads a map from names that the user has chosen to values.
+    pub fn named<T, C: FromIterator<(String, T)>>(&self, read: impl Fn(&YamlNode) -> Result<T>) -> Result<C> {
+        Ok(self.each_entry(|name, value| Ok((name.string()?, read(value)?)))?.into_iter().collect())
+    }
+
     pub fn get(&self, key: &str) -> Option<&YamlNode> {
-        self.entries()
-            .ok()?
-            .iter()
-            .find(|(known, _)| known.text().is_ok_and(|known| known == key))
-            .map(|(_, value)| value)
+        let entry = self.entries().ok()?.iter().find(|(known, _)| known.text().is_ok_and(|known| known == key));
+        entry.map(|(_, value)| value)
     }
 
     /// Starts reading a map that may have only these keys.
@@ -260,12 +263,8 @@ impl YamlNode {
             Ok(text) => Some(key.mistake(format!("unknown key `{text}`")).suggest(text, known)),
             Err(error) => Some(error),
         };
-        YamlFields {
-            map: self,
-            mistakes: self
-                .entries()
-                .map_or_else(|error| vec![error], |entries| entries.iter().filter_map(unknown).collect()),
-        }
+        let mistakes = self.entries().map(|entries| entries.iter().filter_map(unknown).collect());
+        YamlFields { map: self, mistakes: mistakes.unwrap_or_else(|error| vec![error]) }
     }
 }
 
@@ -280,7 +279,11 @@ impl<'a> YamlFields<'a> {
         self.map.get(key).and_then(|node| read(node).map_err(|mistake| self.mistakes.push(mistake.at(&node.span))).ok())
     }
 
-    /// A missing key is no second mistake where another may be its misspelling.
+    pub fn or_default<T: Default>(&mut self, key: &str, read: impl FnOnce(&'a YamlNode) -> Result<T>) -> T {
+        self.optional(key, read).unwrap_or_default()
+    }
+
+    /// Reads a key that must be there. After another mistake, which may be its misspelling, its lack is not reported.
     pub fn required<T>(&mut self, key: &str, read: impl FnOnce(&'a YamlNode) -> Result<T>) -> Option<T> {
         if self.map.get(key).is_none() && self.mistakes.is_empty() {
             self.mistakes.push(self.map.mistake(format!("`{key}` is missing")));

@@ -27,7 +27,7 @@ impl UsedDatabase {
     }
 }
 
-/// A new plan, in a new snapshot, will see the table whole.
+/// Returns a transient error, since another try, with a new plan and snapshot, will see the table whole.
 fn changed_meanwhile(table: &str) -> Error {
     Error::run(format!("{table} was altered, reloaded or replaced while the flow was reading it"))
         .blame(Fault::Transient)
@@ -97,11 +97,8 @@ impl<'a> Connections<'a> {
             for table in sources.unique_by(|table| (&table.name, &table.kind)) {
                 if !database.is_unchanged(table)? {
                     let name = table.name.to_string();
-                    return Err(changed_meanwhile(if table.is_query() {
-                        "a table behind a view or native SQL"
-                    } else {
-                        &name
-                    }));
+                    let name = if table.is_query() { "a table behind a view or native SQL" } else { &name };
+                    return Err(changed_meanwhile(name));
                 }
             }
         }
@@ -115,17 +112,15 @@ impl<'a> Connections<'a> {
         Ok(())
     }
 
-    /// The databases that are written may have been read too.
+    /// Checks the snapshots of the databases that are written, since those may have been read too.
     pub fn check_other_snapshots(&self) -> Result<()> {
         self.written().try_for_each(UsedDatabase::check_snapshot)
     }
 
-    /// No commit can be taken back, so where there are several, each must be likely to succeed before the first is made.
+    /// Checks deferred constraints if several databases will commit, since the first commit cannot be taken back.
     pub fn check_deferred(&self) -> Result<()> {
-        let are_several = self.written().count() > 1;
-        self.written()
-            .filter(|_| are_several)
-            .try_for_each(|written| written.with(|database| database.check_deferred()))
+        let mut several = self.written().filter(|_| self.written().count() > 1);
+        several.try_for_each(|written| written.with(|database| database.check_deferred()))
     }
 
     pub fn commit(&self) -> Result<()> {

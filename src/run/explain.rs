@@ -25,8 +25,8 @@ pub struct Explanation {
 }
 
 pub fn explain(flow: &FlowPlan, datastores: &Datastores, options: Options) -> Result<Vec<Explanation>> {
-    let explain = |(position, plan): (usize, &TargetPlan)| {
-        let executor = Executor::new(datastores, 0, Box::new(|_| ()));
+    let explain = |position: usize, plan: &TargetPlan| -> Result<Explanation> {
+        let executor = Executor::without_progress(datastores, 0);
         let target = target::open(plan, &executor, flow.reads_own_target)?;
         // Under another dialect than its own, a target cannot be asked, and no saved state would fit.
         let takes_state_as_current = datastores.project.dialect_override.is_some();
@@ -35,10 +35,8 @@ pub fn explain(flow: &FlowPlan, datastores: &Datastores, options: Options) -> Re
         // The steps' checks come once in a flow, and are shown with its first target.
         for check in flow.checks.iter().filter(|_| position == 0) {
             statements.extend(executor.statements_to_prepare(&check.placement)?);
-            statements.extend(
-                executor
-                    .statements_to_read(&check.placement.root, &format!("checks the rows of step {}", check.step))?,
-            );
+            let note = format!("checks the rows of step {}", check.step);
+            statements.extend(executor.statements_to_read(&check.placement.root, &note)?);
         }
         statements.extend(within_transaction);
         Ok(Explanation {
@@ -51,8 +49,6 @@ pub fn explain(flow: &FlowPlan, datastores: &Datastores, options: Options) -> Re
             local: plan.placement.left_over.clone(),
         })
     };
-    let located = |(position, plan): (usize, &TargetPlan)| -> Result<Explanation> {
-        explain((position, plan)).map_err(|error: crate::error::Error| error.at(&plan.target.table.span))
-    };
-    flow.targets.iter().enumerate().map(located).collect()
+    let targets = flow.targets.iter().enumerate();
+    targets.map(|(position, plan)| explain(position, plan).map_err(|error| error.at(&plan.target.table.span))).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// In a debug build, the first time that the point named in `DOWNFLOW_FAILPOINT` is reached, says so and waits for a line.
+/// In a debug build, waits for a line of input when the point that `DOWNFLOW_FAILPOINT` names is first reached.
 pub fn reach(name: &str) {
     static WAS_REACHED: AtomicBool = AtomicBool::new(false);
     if cfg!(debug_assertions)

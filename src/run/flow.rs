@@ -18,7 +18,7 @@ use crate::store::{file, interrupt};
 /// The wait before each further try, after a lost connection or a deadlock.
 const RETRY_SECONDS: [f64; 3] = [0.5, 2.0, 8.0];
 
-/// `reports` is filled once the rows are committed, also if an `after:` statement then fails.
+/// Runs a flow. `reports` is filled once the rows are committed, even if an `after:` statement then fails.
 pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
     let outcome = run_with_hooks(runner, flow, reports);
     // The load's own outcome matters more. What cannot be dropped now is tried again after the next run.
@@ -63,7 +63,7 @@ fn record_failure(datastores: &Datastores, table: &Path, run: &Run) -> Result<()
     RunHistory(&state).save(run).inspect(|()| datastores.forget())
 }
 
-/// Every run takes its locks in the same order. Those on folders last as long as what is returned.
+/// Locks the targets, in the same order in every run. A folder stays locked until its returned file is dropped.
 fn lock(datastores: &Datastores, flow: &Flow) -> Result<Vec<std::fs::File>> {
     let mut tables = BTreeMap::new();
     let mut folders = BTreeSet::new();
@@ -83,7 +83,7 @@ fn lock(datastores: &Datastores, flow: &Flow) -> Result<Vec<std::fs::File>> {
     folders.iter().map(|folder| file::lock_folder(folder)).collect()
 }
 
-/// The locks come first, since another run may be changing all that a plan rests on.
+/// Takes the locks before planning, since another run may be changing all that a plan rests on.
 fn plan_and_load(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<TargetReport>> {
     let datastores = runner.datastores;
     let locked = Error::all(flow.mistakes.clone()).and_then(|()| lock(datastores, flow));

@@ -22,12 +22,9 @@ fn run_one(runner: &Runner, scheduled: &Scheduled, waited_for: Option<String>) -
     let mut targets = untouched.collect();
     // A flow that is planned reports its own mistakes, with those in its SQL.
     let is_planned = waited_for.is_none() && scheduled.mistakes.is_empty();
-    let run = || {
-        if is_planned {
-            patterns::run(runner, flow, &mut targets)
-        } else {
-            Error::all(scheduled.mistakes.iter().chain(&flow.mistakes).cloned())
-        }
+    let run = || match is_planned {
+        true => patterns::run(runner, flow, &mut targets),
+        false => Error::all(scheduled.mistakes.iter().chain(&flow.mistakes).cloned()),
     };
     // Other threads wait for this flow's report, so even a bug must give one.
     let error = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
@@ -39,17 +36,11 @@ fn run_one(runner: &Runner, scheduled: &Scheduled, waited_for: Option<String>) -
         (Ok(()), Some(_)) => Status::Skipped,
         (Ok(()), None) => Status::Ok,
     };
-    FlowReport {
-        name: flow.name.clone(),
-        status,
-        seconds: start.elapsed().as_millis() as f64 / 1000.0,
-        error: error.err(),
-        waited_for,
-        targets,
-    }
+    let seconds = start.elapsed().as_millis() as f64 / 1000.0;
+    FlowReport { name: flow.name.clone(), status, seconds, error: error.err(), waited_for, targets }
 }
 
-/// Tells the observer. This evaluates no query variable for the run, and a panic in it does not lose the report.
+/// Tells the observer that a flow has ended. It can neither fix a variable's value nor lose the report by a panic.
 fn announce(runner: &Runner, flow: &Flow, report: &FlowReport) {
     let variables = runner.variables.unevaluated();
     let planner = Planner::new(runner.datastores, &variables, runner.options, false);
@@ -70,10 +61,8 @@ fn work(runner: &Runner, queue: &Mutex<Queue>, progress: &Condvar) {
             continue;
         };
         let scheduled = seen.waiting.remove(position);
-        let failed = seen
-            .finished
-            .iter()
-            .find(|report| report.status != Status::Ok && scheduled.after.contains(report.name.as_str()));
+        let mut awaited = seen.finished.iter().filter(|report| scheduled.after.contains(report.name.as_str()));
+        let failed = awaited.find(|report| report.status != Status::Ok);
         let waited_for = failed.map(|report| report.name.clone());
         drop(seen);
         if waited_for.is_none() {
@@ -108,9 +97,8 @@ pub fn run(
     std::thread::scope(|scope| {
         for _ in 1..options.jobs.min(order.len()) {
             // With fewer threads than were asked for, the flows still all run.
-            _ = std::thread::Builder::new()
-                .stack_size(crate::STACK_BYTES)
-                .spawn_scoped(scope, || start(&Datastores::new(project)));
+            let thread = std::thread::Builder::new().stack_size(crate::STACK_BYTES);
+            _ = thread.spawn_scoped(scope, || start(&Datastores::new(project)));
         }
         start(&datastores);
     });

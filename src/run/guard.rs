@@ -5,7 +5,7 @@ use crate::project::TargetConfig;
 
 /// Fewer deletes than this are never suspect by default.
 const FEW_DELETES: u64 = 1000;
-/// The same for a table that downflow has never loaded, where the target's name may be a slip.
+/// The limit is lower for a table that downflow has never loaded, since the target's name may be a slip.
 const FEW_FIRST_DELETES: u64 = 10;
 
 /// What a load takes away. The counts are asked for only when they could matter.
@@ -31,10 +31,9 @@ pub fn check_loss(target: &TargetConfig, loss: &Loss) -> Result<()> {
         None => !target.allow_empty && loss.rows > FEW_DELETES && loss.rows * 2 > (loss.rows_before)()?,
     };
     if is_too_much {
-        let setting = if target.max_deletes.is_some() {
-            "raise the target's `max_deletes`"
-        } else {
-            "set `max_deletes` or `allow_empty: true` on the target"
+        let setting = match target.max_deletes {
+            Some(_) => "raise the target's `max_deletes`",
+            None => "set `max_deletes` or `allow_empty: true` on the target",
         };
         return Err(refusal(format!("remove {} of {} rows", loss.rows, (loss.rows_before)()?), setting));
     }

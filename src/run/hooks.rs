@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::project::datastores::Datastores;
 use crate::project::{Flow, Hook};
 
-/// A mistake stops the flow before its hooks run, unless they could be what puts it right.
+/// Runs the `before:` hooks. A mistake in the flow stops it first, unless the hooks could be what puts it right.
 pub fn before(runner: &Runner, flow: &Flow) -> Result<()> {
     if flow.before.is_empty() {
         return Ok(());

@@ -2,6 +2,8 @@
 
 use std::cell::RefMut;
 
+use itertools::Itertools;
+
 use super::guard::{self, Loss};
 use super::memory;
 use crate::compile::TargetPlan;
@@ -28,7 +30,7 @@ pub struct TargetLoad<'a> {
     outcome: Outcome,
     /// The position to save, once the delta has given it.
     position: Position,
-    /// The time of the last load that added to the past.
+    /// The time of the last load in mode `history` or `changes`, in microseconds.
     moment: Option<i64>,
     /// A user who may only fill an existing table goes without a history of runs.
     has_run_history: bool,
@@ -39,9 +41,9 @@ pub struct TargetLoad<'a> {
 #[derive(Default)]
 struct RowsBefore<'a> {
     count: Option<u64>,
-    /// The recent transactions that wrote them, where all of those are known.
+    /// The recent transactions that wrote the rows, if all of those are known.
     writers: Option<&'a [u64]>,
-    /// Set if the saved state did not stand for them.
+    /// Set if the saved state did not fit the flow or the rows.
     is_state_stale: bool,
 }
 
@@ -74,13 +76,13 @@ impl<'a> TargetLoad<'a> {
     }
 
     fn steps_for(&self, selection: Selection, is_empty: bool) -> Result<(Vec<Step<'a>>, i64)> {
-        // The lock is held, so this is after every earlier load, and stays so if the clock was put back.
+        // With the lock held, this time is after every earlier load's. The `max` keeps it so if the clock was put back.
         let moment = chrono::Utc::now().timestamp_micros().max(self.moment.map_or(0, |last| last + 1));
         let rows = self.detector.tapped_rows().unwrap_or_else(|| self.plan.placement.root.clone());
         Ok((self.target.steps(&LoadRequest { rows, selection, is_empty, moment })?, moment))
     }
 
-    /// What the datastores would get from `prepare`, `gather` and the phases after them, if some rows had changed.
+    /// Returns the statements before and within the transaction that a run would send if some rows had changed.
     /// With `takes_state_as_current`, the target is not asked, and its state is taken to fit.
     pub fn statements(&self, takes_state_as_current: bool) -> Result<[Vec<Statement>; 2]> {
         let is_empty = if takes_state_as_current { self.target.is_new() } else { self.is_empty()? };
@@ -92,7 +94,7 @@ impl<'a> TargetLoad<'a> {
         let preparation = self.target.preparation()?;
         let of = |steps: &[Step], phases: &[Phase]| -> Result<Vec<Statement>> {
             let in_order = phases.iter().flat_map(|phase| steps.iter().filter(|step| step.phase == *phase));
-            Ok(in_order.map(|step| step.work.statements()).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+            in_order.map(|step| step.work.statements()).flatten_ok().collect()
         };
         let before_transaction = [of(&preparation, &[Phase::Create])?, of_log, of(&preparation, &[Phase::Alter])?];
         let within_transaction = [
@@ -106,9 +108,8 @@ impl<'a> TargetLoad<'a> {
     /// Runs the steps of one phase.
     pub fn run(&mut self, phase: Phase) -> Result<()> {
         let mut feed = Feed { keys: self.changed.keys(), tap: &mut |batch| self.detector.tap(&batch) };
-        self.steps
-            .extract_if(.., |step| step.phase == phase)
-            .try_for_each(|step| step.work.run(&mut feed, &mut self.outcome))
+        let mut due = self.steps.extract_if(.., |step| step.phase == phase);
+        due.try_for_each(|step| step.work.run(&mut feed, &mut self.outcome))
     }
 
     /// Does what must come before the transaction: it creates what is missing, and reads any log.
@@ -197,11 +198,8 @@ impl<'a> TargetLoad<'a> {
                 _ => None,
             };
             self.position = self.detector.save(read, &self.context)?;
-            let mut state = State {
-                position: self.position.clone(),
-                moment: self.moment,
-                ..memory::state_for(self.plan, &table, memory)
-            };
+            let described = memory::state_for(self.plan, &table, memory);
+            let mut state = State { position: self.position.clone(), moment: self.moment, ..described };
             if memory.has_every_key() {
                 let counts = self.outcome.counts();
                 let counted = self.before.count.map(|before| (before + counts.inserted).saturating_sub(counts.deleted));
@@ -238,10 +236,9 @@ impl<'a> TargetLoad<'a> {
             rows_before: &|| self.before.count.map_or_else(count_back, Ok),
         };
         guard::check_loss(target, &loss)?;
-        if target.mode == Mode::Sync {
-            guard::check_takeover(target, &loss, &|| self.was_ever_loaded())
-        } else {
-            Ok(())
+        match target.mode {
+            Mode::Sync => guard::check_takeover(target, &loss, &|| self.was_ever_loaded()),
+            _ => Ok(()),
         }
     }
 
@@ -251,20 +248,15 @@ impl<'a> TargetLoad<'a> {
         Ok(self.plan.layout.state.is_some() || runs.iter().any(|run| run.error.is_none()))
     }
 
-    /// Comes after the commit. The rows are in, so a source that cannot be told is only worth a note.
+    /// Lets the source forget its log, after the commit. The rows are in by now, so a failure is only worth a note.
     pub fn confirm(mut self) -> TargetReport {
         let executor = self.context.executor;
         if let Err(error) = delta::confirm_subscription(&self.saved_position(), &self.position, executor.datastores) {
             self.notes.push(format!("the source still holds its log: {}", error.problems()[0].message));
         }
         let table = self.plan.target.table.value.to_string();
-        TargetReport {
-            table,
-            counts: self.outcome.counts(),
-            rows_read: executor.rows_read.get(),
-            notes: self.notes,
-            error: None,
-        }
+        let rows_read = executor.rows_read.get();
+        TargetReport { table, counts: self.outcome.counts(), rows_read, notes: self.notes, error: None }
     }
 
     pub fn explain_error(&self, error: Error) -> Error {

@@ -7,7 +7,7 @@ use crate::delta::Memory;
 use crate::plan::catalog::Table;
 use crate::state::State;
 
-/// Why the delta cannot go on from the saved state, if it cannot.
+/// Returns why the delta cannot go on from the saved state, if it cannot.
 pub fn why_state_is_stale(plan: &TargetPlan, is_full: bool) -> Option<&'static str> {
     let layout = &plan.layout;
     let (Some(table), Some(state)) = (&layout.existing, &layout.state) else { return Some("there is no saved state") };
@@ -18,7 +18,7 @@ pub fn why_state_is_stale(plan: &TargetPlan, is_full: bool) -> Option<&'static s
         .then_some("the flow, its sources or the table have changed")
 }
 
-/// A target whose delta remembers nothing has state only if something else must be known later.
+/// Whether state must be saved. Even a delta without memory needs it, to record created columns or a mode's past.
 pub fn needs_state(plan: &TargetPlan, memory: Memory) -> bool {
     plan.layout.state.is_some()
         || plan.layout.changes_columns()
@@ -26,7 +26,7 @@ pub fn needs_state(plan: &TargetPlan, memory: Memory) -> bool {
         || plan.target.mode.keeps_the_past()
 }
 
-/// The state for `table` as the load has left it, but for what depends on the rows.
+/// Returns the state for `table` as the load has left it, without the parts that depend on the rows.
 pub fn state_for(plan: &TargetPlan, table: &Table, memory: Memory) -> State {
     let filled_before = plan.layout.state.iter().flat_map(|state| &state.columns);
     State {

@@ -39,7 +39,7 @@ struct PatternLoad<'a> {
     matches: Vec<Match>,
     next: AtomicUsize,
     reports: Mutex<Vec<TargetReport>>,
-    /// Held while a table with an enum loads, since two that share one would both create it.
+    /// This lock is held while a table with an enum loads, since two tables that share one would both create it.
     types: Mutex<()>,
 }
 

@@ -7,7 +7,7 @@ use crate::project::Flow;
 use crate::project::datastores::Datastores;
 use crate::report::FlowReport;
 
-/// Each thread has its own, with its own connections.
+/// What a flow is run with. Each thread has a runner of its own, with its own connections.
 pub struct Runner<'a> {
     pub datastores: &'a Datastores<'a>,
     pub variables: &'a Variables,
@@ -17,7 +17,7 @@ pub struct Runner<'a> {
 
 /// Hears how a run is going.
 pub trait Observer: Sync {
-    /// The function is told of each lot of rows that passes for this table, until it is dropped.
+    /// Returns a function that is called with the size of each batch of rows for this table, until it is dropped.
     fn target_started(&self, table: &str, expected_rows: Option<u64>) -> Box<dyn Fn(u64)>;
 
     fn trying_again(&self, flow: &str, error: &Error);
@@ -25,6 +25,6 @@ pub trait Observer: Sync {
     /// This is not called for a flow that is skipped.
     fn flow_started(&self, flow: &Flow);
 
-    /// The planner is one that nothing has used, on the flow's own connections.
+    /// The planner is a fresh one on the flow's own connections, for an observer that reports lineage.
     fn flow_finished<'a>(&self, flow: &'a Flow, report: &FlowReport, planner: &'a Planner<'a>);
 }

@@ -22,11 +22,8 @@ pub fn drop_unused(datastores: &Datastores, flow: &Flow) -> Result<()> {
             continue;
         }
         // One target that cannot be reached must not keep the others' slots.
-        let outcomes = flow
-            .targets
-            .iter()
-            .map(|target| drop_if_unused(datastores, &target.table.value, log, &names))
-            .collect_vec();
+        let tables = flow.targets.iter().map(|target| &target.table.value);
+        let outcomes = tables.map(|table| drop_if_unused(datastores, table, log, &names)).collect_vec();
         datastores.release_all();
         outcomes.into_iter().collect::<Result<()>>()?;
     }

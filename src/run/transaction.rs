@@ -17,8 +17,8 @@ use crate::target::{self, Phase};
 pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetReport>> {
     let Runner { datastores, options, observer, .. } = *runner;
     let executor = |target: &TargetPlan| {
-        let progress =
-            observer.target_started(&target.target.table.value.to_string(), target.placement.expected_rows());
+        let table = target.target.table.value.to_string();
+        let progress = observer.target_started(&table, target.placement.expected_rows());
         Executor::new(datastores, options.memory_limit, progress)
     };
     let executors = plan.targets.iter().map(executor).collect_vec();
@@ -38,7 +38,7 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
 
     connections.begin(plan, &targets.iter().filter_map(|target| target.recreated()).collect_vec())?;
     for check in &plan.checks {
-        check.run(&Executor::new(datastores, options.memory_limit, Box::new(|_| ())))?;
+        check.run(&Executor::without_progress(datastores, options.memory_limit))?;
     }
     each(&mut loads, TargetLoad::gather)?;
     failpoint::reach("gathered");

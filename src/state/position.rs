@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// How far a target has come. It is saved with the rows.
+/// How far a target has read its sources. The position is saved in the same transaction as the rows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Position {
@@ -31,7 +31,7 @@ impl std::fmt::Display for Position {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mark {
-    /// In PostgreSQL's spelling, at full precision. Without it, every row is read.
+    /// The stamp to read on from, as PostgreSQL spells it at full precision. Without one, every row is read.
     pub value: Option<String>,
     /// How far the source's time zone was ahead of UTC, in microseconds.
     pub offset: i64,
@@ -44,7 +44,7 @@ pub struct Mark {
     pub witness: Option<Witness>,
 }
 
-/// Becomes the mark once these transactions have ended.
+/// A value that becomes the mark once the transactions in `waits_for` have ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NextMark {
     pub value: String,
@@ -54,23 +54,23 @@ pub struct NextMark {
 /// The row that had the highest stamp. If it is gone or older, the source may have been put back to a backup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Witness {
-    /// A hash of its key.
+    /// A hash of the row's key.
     pub key: u64,
     pub stamp: String,
-    /// A hash of what tells the server's present life from others.
+    /// A hash of the source's era, which changes after a restore or a crash.
     pub era: u64,
 }
 
-/// Numbers of a log table that no entry has had so far.
+/// A range of numbers in a log table that no entry has had so far, and that a late commit may still fill.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
     pub first: i64,
     pub last: i64,
-    /// When it was first seen, in microseconds.
+    /// When the gap was first seen, in microseconds.
     pub seen: i64,
-    /// No transaction from this one on can fill it.
+    /// Only a transaction with a lower number than this can fill the gap.
     pub before_transaction: Option<u64>,
-    /// Whether a transaction that fills it may well be open.
+    /// Set if a transaction that fills the gap is likely to be open still.
     #[serde(default)]
     pub is_expected: bool,
 }
@@ -83,7 +83,7 @@ pub struct Progress {
     pub gaps: Vec<Gap>,
     /// The checksum of the entries numbered `last`.
     pub checksum: Option<u64>,
-    /// The log's lowest number, or else the last that was drawn for it.
+    /// The log's lowest number. If the log was empty, `drawn` has the last number that was given out for it.
     pub lowest: Option<i64>,
     pub drawn: Option<i64>,
     pub server_start: Option<String>,
@@ -101,10 +101,10 @@ pub struct Subscribed {
     pub origin: Option<String>,
 }
 
-/// A key bitmap's position.
+/// A key bitmap's position. Rows that were written from `transaction` on may have changed since the last load.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Horizon {
-    /// The signatures' basis when it was saved.
+    /// The checksum of the flow's definitions when the horizon was saved. With another one, the horizon is void.
     pub basis: i64,
     /// Every earlier transaction had ended when the rows were read.
     pub transaction: u64,

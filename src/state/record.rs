@@ -11,20 +11,20 @@ use crate::store::capabilities::KnownWriters;
 #[serde(default)]
 pub struct State {
     pub mode: String,
-    /// Covers all that the delta's memory depends on. On a mismatch, the result is compared with the target.
+    /// A hash of all that the delta's memory depends on. On a mismatch, the result is compared with the target.
     pub fingerprint: String,
-    /// How many rows the table had afterwards, where the delta relies on that.
+    /// How many rows the table had after the load. This is saved only if the delta relies on it.
     pub rows: Option<u64>,
-    /// Who had written those rows, where the database tells.
+    /// The transactions that had written those rows, if the database can tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writers: Option<KnownWriters>,
-    /// The table that `created_columns` is about.
+    /// The identity of the table that `created_columns` describes. It changes if the table is created anew.
     pub table: String,
     /// The columns that downflow created, with their declarations. Only these are ever widened.
     pub created_columns: BTreeMap<String, String>,
     /// The columns that a load has filled.
     pub columns: BTreeSet<String>,
     pub position: Position,
-    /// The time of the last load that added to the past, in microseconds.
+    /// The time of the last load in mode `history` or `changes`, in microseconds.
     pub moment: Option<i64>,
 }

@@ -8,7 +8,7 @@ use crate::sql::statement::{self, RowsOf};
 use crate::store::Database;
 use crate::store::capabilities::RowCount;
 
-/// The table is counted at most once, and only if a delta asks. That may be on another thread.
+/// Counts the table at most once, and only if a delta asks, which it may do from another thread.
 pub struct RowCheck<'a> {
     state: &'a State,
     rows: RowsOf,
@@ -34,12 +34,12 @@ impl<'a> RowCheck<'a> {
         }
     }
 
-    /// The number of rows, if they have been counted.
+    /// Returns the number of rows, if they have been counted.
     pub fn rows(&self) -> Option<u64> {
         Some(self.found.get()?.as_ref().ok()?.rows)
     }
 
-    /// What the count has shown to be wrong, if there was one.
+    /// Returns what the count has shown to be wrong. It is `None` also if the rows have not been counted.
     pub fn why_not_intact(&self) -> Option<&'static str> {
         let found = self.found.get()?.as_ref().ok()?;
         match Some(found.rows) == self.state.rows {
@@ -48,7 +48,7 @@ impl<'a> RowCheck<'a> {
         }
     }
 
-    /// The recent transactions that wrote the table's rows, if the count has shown that there are no others.
+    /// Returns the recent transactions that wrote the table's rows, if the count has shown that there are no others.
     pub fn confirmed_writers(&self) -> Option<&'a [u64]> {
         let is_confirmed = self.rows().is_some() && self.why_not_intact().is_none();
         self.state.writers.as_ref().filter(|_| is_confirmed).map(|known| &known.also[..])

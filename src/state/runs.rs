@@ -13,7 +13,7 @@ use crate::value::{Owned, Type, time};
 
 const KEPT_FOR: i64 = 90 * time::DAY;
 
-/// `started` is in microseconds since 1970.
+/// The table of runs. Its `started` is in microseconds since 1970.
 const RUNS: Ledger = Ledger {
     name: "_downflow_runs",
     key: &["started"],
@@ -56,7 +56,7 @@ impl Run {
         }
     }
 
-    /// `row` has the ledger's columns but for `target`.
+    /// Reads a run from a row that has all the ledger's columns except `target`.
     fn read(row: &[Owned]) -> Result<Run> {
         let [inserted, updated, deleted] = [3, 4, 5].map(|position| row[position].int().unwrap_or(0).unsigned_abs());
         let text = |position: usize| row[position].text().ok().map(String::from);
@@ -84,28 +84,28 @@ impl RunHistory<'_> {
         let entries = self.0.entries(&RUNS);
         let seconds = ((chrono::Utc::now().timestamp_micros() - run.started) / 1000) as f64 / 1000.0;
         entries.delete_older(run.started - KEPT_FOR, run.started)?;
-        let counts =
-            [run.counts.inserted, run.counts.updated, run.counts.deleted].map(|count| Owned::from(count as i64));
-        let texts =
-            [Some(run.position.clone()), run.error.as_ref().map(|error| error.replace('\0', " "))].map(Owned::from);
+        let Counts { inserted, updated, deleted } = run.counts;
+        let counts = [inserted, updated, deleted].map(|count| Owned::from(count as i64));
+        let error = run.error.as_ref().map(|error| error.replace('\0', " "));
+        let texts = [Some(run.position.clone()), error].map(Owned::from);
         let row = [run.started.into(), run.flow.clone().into(), seconds.into()].into_iter().chain(counts).chain(texts);
         entries.insert(&mut [Ok(row.collect())].into_iter())
     }
 
-    /// Gives the latest run first.
+    /// Returns the last `count` runs, with the latest first.
     pub fn latest(&self, count: usize) -> Result<Vec<Run>> {
         let rows = if self.0.has(&RUNS)? { self.0.entries(&RUNS).rows()? } else { vec![] };
         rows.iter().rev().take(count).map(|row| Run::read(row)).collect()
     }
 
-    /// Gives the same for every target in this one's schema, by its name, from one query.
+    /// Returns the last `count` runs of every target in this schema, by the target's name, from one query.
     pub fn latest_of_all(&self, count: usize) -> Result<HashMap<String, Vec<Run>>> {
         let rows = if self.0.has(&RUNS)? { self.0.entries(&RUNS).latest_of_all(count)? } else { vec![] };
         let runs = rows.iter().map(|row| Ok((row[0].text()?.to_owned(), Run::read(&row[1..])?)));
         runs.process_results(|runs| runs.into_group_map())
     }
 
-    /// Every target in this one's schema that has runs.
+    /// Lists every target in this schema that has runs.
     pub fn targets_beside(&self) -> Result<Vec<String>> {
         if self.0.has(&RUNS)? { self.0.entries(&RUNS).targets() } else { Ok(vec![]) }
     }

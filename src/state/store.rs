@@ -14,7 +14,7 @@ use crate::store::Database;
 use crate::store::ledger::{Entries, Ledger};
 use crate::value::Type;
 
-/// This rises whenever a release stores something that an earlier one would misread.
+/// The state's format number, which rises whenever a release stores something that an earlier one would misread.
 const FORMAT: i64 = 1;
 
 const STATE: Ledger =
@@ -23,7 +23,7 @@ const STATE: Ledger =
 pub const DIGESTS: Ledger =
     Ledger { name: "_downflow_digests", key: &["segment", "part"], values: &[("entries", Type::Bytes)] };
 
-/// The table for the current rows of a target that keeps them apart.
+/// Names the table that holds the current rows of a target that keeps them apart.
 pub fn current_rows_name(target: &TableName) -> TableName {
     own_table("current", target)
 }
@@ -36,21 +36,17 @@ pub struct StateStore<'a> {
     datastores: &'a Datastores<'a>,
     opened: &'a Rc<Opened>,
     pub database: &'a dyn Database,
-    /// The ledgers are read through this one, which `explain --dialect` leaves as it is.
+    /// The ledgers are read through the real connection, since `explain --dialect` gives `database` another dialect.
     connection: &'a dyn Database,
     pub target: &'a TableName,
 }
 
 impl<'a> StateStore<'a> {
-    /// `None` for a target that has no database to keep state in.
+    /// Returns `None` for a target that has no database to keep state in.
     pub fn of(datastores: &'a Datastores, opened: &'a Rc<Opened>, target: &'a TableName) -> Option<Self> {
-        Some(StateStore {
-            datastores,
-            opened,
-            database: opened.store.database()?,
-            connection: opened.store.connection()?,
-            target,
-        })
+        let database = opened.store.database()?;
+        let connection = opened.store.connection()?;
+        Some(StateStore { datastores, opened, database, connection, target })
     }
 
     pub(super) fn has(&self, ledger: &Ledger) -> Result<bool> {
@@ -90,7 +86,7 @@ impl<'a> StateStore<'a> {
         entries.insert(&mut [Ok(vec![FORMAT.into(), json.into()])].into_iter())
     }
 
-    /// Every target in this one's schema that has state.
+    /// Lists every target in this schema that has state.
     pub fn targets_beside(&self) -> Result<Vec<String>> {
         if self.has(&STATE)? { self.entries(&STATE).targets() } else { Ok(vec![]) }
     }
@@ -103,7 +99,7 @@ impl<'a> StateStore<'a> {
         if self.digests().exist()? { self.digests().delete() } else { Ok(()) }
     }
 
-    /// The table for the signatures of a target that is computed in its own database.
+    /// Names the table that holds the signatures of a target that is computed in its own database.
     pub fn signatures_name(&self) -> TableName {
         own_table("signatures", self.target)
     }
@@ -116,7 +112,7 @@ impl<'a> StateStore<'a> {
         Ok(())
     }
 
-    /// Names what `cdc` creates in a source. It is the same in every run, so the next finds what a killed one has left.
+    /// Names what `cdc` creates in a source. The name never changes, so a run finds what a killed one has left.
     pub fn subscription_name(&self) -> Result<String> {
         let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
         let readable: String = self.target.name.to_lowercase().chars().map(plain).take(30).collect();

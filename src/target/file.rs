@@ -102,16 +102,12 @@ struct Arranged {
 
 impl Writer for Arranged {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let array = |(position, column): (&Option<usize>, &Column)| {
-            position.map_or_else(
-                || new_null_array(&batch::arrow_type(column.ty.form()), batch.num_rows()),
-                |position| batch.column(position).clone(),
-            )
+        let array = |(position, column): (&Option<usize>, &Column)| match position {
+            Some(position) => batch.column(*position).clone(),
+            None => new_null_array(&batch::arrow_type(column.ty.form()), batch.num_rows()),
         };
-        self.writer.write(&RecordBatch::try_new(
-            batch::schema(&self.columns),
-            self.positions.iter().zip(&self.columns).map(array).collect(),
-        )?)
+        let arrays = self.positions.iter().zip(&self.columns).map(array).collect();
+        self.writer.write(&RecordBatch::try_new(batch::schema(&self.columns), arrays)?)
     }
 
     fn finish(self: Box<Self>) -> Result<u64> {

@@ -9,9 +9,9 @@ use crate::plan::catalog::Table;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Selection {
     Everything,
-    /// Everything, where the delta has seen that no row is as it was. This many keys stay.
+    /// Every row is read, and the delta has seen that none is unchanged. The number counts the keys that stay.
     AllUpdated(u64),
-    /// The rows of the keys that the delta has named.
+    /// Only the rows of the keys that the delta has named are read.
     Keys,
 }
 
@@ -27,42 +27,42 @@ pub struct LoadRequest {
 
 /// One table or file, during one run. Making steps changes nothing; only running them does.
 pub trait Target {
-    /// The steps before the transaction, in the phases `Create` and `Alter`.
+    /// Returns the steps that come before the transaction, in the phases `Create` and `Alter`.
     fn preparation(&self) -> Result<Vec<Step<'_>>> {
         Ok(vec![])
     }
 
-    /// The steps within the transaction.
+    /// Returns the steps that load the requested rows within the transaction.
     fn steps(&self, request: &LoadRequest) -> Result<Vec<Step<'_>>>;
 
-    /// Whether there is no place for current rows yet, so that they cannot be counted.
+    /// Whether the table or file for the current rows does not exist yet, so that they cannot be counted.
     fn is_new(&self) -> bool;
 
-    /// Whether it has no current rows, as the load has left it so far.
+    /// Whether the target has no current rows at this point of the load.
     fn is_empty(&self) -> Result<bool>;
 
-    /// How many current rows it has, as the load has left it so far.
+    /// Counts the target's current rows at this point of the load.
     fn count(&self) -> Result<u64>;
 
-    /// The table that the load will drop and create again. The transaction must keep others from attaching to it.
+    /// Returns the table if the load will drop and recreate it. The transaction must keep others from attaching to it.
     fn recreated(&self) -> Option<&Table> {
         None
     }
 
-    /// The table as it is after the load.
+    /// Describes the table as the load has left it, for the state that is saved.
     fn table_afterwards(&self) -> Result<Table>;
 
-    /// What a user would want to know of changes to the table itself.
+    /// Returns notes for the user on changes to the table itself, such as an added column.
     fn notes(&self) -> Vec<String> {
         vec![]
     }
 
-    /// Adds what the user can do about an error.
+    /// Adds a hint to an error of the load, if the target knows what the user can do about it.
     fn advise(&self, error: Error) -> Error {
         error
     }
 
-    /// Comes after the databases have committed. A target outside any transaction shows its new rows only now.
+    /// Makes the new rows visible, for a target that has no transaction. It is called after the databases commit.
     fn publish(&self) -> Result<()> {
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::compile::TargetPlan;
 use crate::error::Result;
 use crate::place::Executor;
 
-/// `is_also_read` is set where the flow may read one of its own targets. Nothing is written yet.
+/// Opens a target, and writes nothing yet. `is_also_read` is set if the flow may read one of its own targets.
 pub fn open<'a>(plan: &'a TargetPlan, executor: &'a Executor, is_also_read: bool) -> Result<Box<dyn Target + 'a>> {
     Ok(match plan.opened.store.file_writer() {
         Some(files) => Box::new(FileTarget::new(plan, files, executor)),

@@ -12,14 +12,14 @@ use crate::value::batch::Consumer;
 pub enum Phase {
     /// Creates schemas and types, before the transaction.
     Create,
-    /// Changes the table before the transaction, where DDL would commit it.
+    /// Alters the table before the transaction, in a database where DDL would commit a transaction.
     Alter,
     /// Reads the source. The target's rows stay as they are.
     Stage,
     /// Checks the staged rows.
     Check,
     Write,
-    /// Makes the deletes that a foreign key would have prevented so far. The targets take this in reverse order.
+    /// Makes the deletes that a foreign key would have prevented so far. The targets do this in reverse order.
     WriteLate,
     /// Checks the table as the load leaves it.
     Verify,
@@ -30,8 +30,9 @@ pub struct Step<'a> {
     pub work: Box<dyn Work + 'a>,
 }
 
+/// The part of a step that depends on the kind of target.
 pub trait Work {
-    /// What the datastores get when it runs.
+    /// Returns the statements that `run` would send, for `explain` to print.
     fn statements(&self) -> Result<Vec<Statement>>;
 
     fn run(&self, feed: &mut Feed, outcome: &mut Outcome) -> Result<()>;
@@ -41,7 +42,7 @@ pub trait Work {
 pub struct Feed<'a> {
     /// The keys to read, unless every row is read.
     pub keys: Option<&'a mut Keys>,
-    /// Takes the columns that follow the result's.
+    /// Receives the delta's own columns, which follow the result's in each batch.
     pub tap: Consumer<'a>,
 }
 
@@ -64,7 +65,7 @@ impl Outcome {
         }
     }
 
-    /// Counts up to this many of the rows that were deleted and inserted again as updated.
+    /// Counts up to `rows` of the rows that were deleted and inserted again as updates.
     pub fn count_as_updated(&mut self, rows: u64) {
         let rows = rows.min(self.counts.inserted).min(self.counts.deleted);
         self.counts.deleted -= rows;

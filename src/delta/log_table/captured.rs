@@ -20,7 +20,7 @@ pub struct Captured {
 }
 
 impl Captured {
-    /// `None` for a log that users fill by their own means, and where the database's catalog cannot tell.
+    /// Returns `None` for a log that users fill by their own means, and if the database's catalog cannot tell.
     pub fn find(
         request: &DeltaRequest,
         log: &Arc<Table>,
@@ -59,7 +59,7 @@ impl Captured {
         Ok(Some(Captured { log: log.clone(), tables, key_names }))
     }
 
-    /// Changes whenever the triggers may have missed a change.
+    /// Returns a text that changes whenever the triggers may have missed a change.
     pub fn version(&self) -> String {
         let versions = self.tables.iter().filter_map(|(_, coverage)| match coverage {
             Coverage::Whole { version } => Some(version),
@@ -68,13 +68,11 @@ impl Captured {
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(versions.format("\n").to_string().as_bytes()))
     }
 
-    /// Why the log could miss a change.
+    /// Returns why the log could miss a change, if it could.
     pub fn why_incomplete(&self, request: &DeltaRequest) -> Option<String> {
         if self.tables.is_empty() {
-            return Some(format!(
-                "no table that the flow is seen to read has triggers for {} (`downflow capture --install` adds them)",
-                self.log.name
-            ));
+            let hint = "`downflow capture --install` adds them";
+            return Some(format!("no table that the flow is seen to read has triggers for {} ({hint})", self.log.name));
         }
         let of_table = |(table, coverage): &(Arc<Table>, Coverage)| match coverage {
             Coverage::Partial(reason) => Some(reason.clone()),
@@ -85,8 +83,7 @@ impl Captured {
 
     /// A key that has been widened since would be cut or rounded on its way into the log.
     fn why_too_narrow(&self, table: &Table) -> Option<String> {
-        let mut key = table.key.iter().map(|position| &table.columns[*position]);
-        let unfit = key.find(|part| {
+        let unfit = table.key_columns().find(|part| {
             self.log.column_for(&part.name).is_none_or(|position| !self.log.columns[position].ty.holds(&part.ty))
         })?;
         Some(format!("{} cannot hold every `{}` of {}, which is {}", self.log.name, unfit.name, table.name, unfit.ty))
@@ -95,13 +92,11 @@ impl Captured {
     /// The triggers log the table's own values, which are not the result's keys if the flow computes those.
     fn why_key_differs(&self, request: &DeltaRequest) -> Option<String> {
         let plan = &request.placement.root.plan;
-        // Any other shape of query is here only if the delta says to take the log at its word.
+        // A plan that does more than map one table gets this far only if the user has said to trust the log.
         facts::carried(plan, &[])?;
         let is_logged = facts::carried(plan, request.key).is_some_and(|(table, sources)| {
-            sources
-                .iter()
-                .zip(&self.key_names)
-                .all(|(source, name)| Name::loose(name).matches(&table.columns[*source].name))
+            let names = sources.iter().map(|source| &table.columns[*source].name);
+            names.zip(&self.key_names).all(|(name, logged)| Name::loose(logged).matches(name))
         });
         (!is_logged).then(|| format!("the result's key is not the one that {} holds", self.log.name))
     }

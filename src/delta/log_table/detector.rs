@@ -12,7 +12,7 @@ use crate::delta::detector::{ChangeDetector, DeltaContext, Memory, Saved};
 use crate::delta::keys::{self, Changed, KeyCollector, Keys};
 use crate::delta::request::{DeltaRequest, version_of};
 use crate::error::{Error, Result};
-use crate::place::{self, Executor, Placement, PlacementRules, Statement};
+use crate::place::{self, Executor, Placement, Statement};
 use crate::plan::catalog::{Name, Table, TableKind};
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Field, Node, Plan};
 use crate::project::Placed;
@@ -25,7 +25,7 @@ use crate::value::{Column, Type, cast};
 const MOST_RANGES_ASKED: usize = 100;
 
 pub struct LogTable {
-    /// Gives the key's columns, the entry's time if `capture` has kept it, and then the entry's number.
+    /// This query gives the key's columns, the entry's time if `capture` has kept it, and then the entry's number.
     entries: Placement,
     /// Set where the log is a table, and not a step or a view.
     table: Option<Arc<Table>>,
@@ -52,9 +52,8 @@ impl LogTable {
             return Err(Error::project(format!("`{}` is not a part of the key", name.value)).at(&name.span));
         }
         let in_log = |name: &Placed<Name>| {
-            name.position_in(&log.columns())
-                .map(|position| log.fields[position].expr())
-                .map_err(|error| error.context("in the log table"))
+            let position = name.position_in(&log.columns()).map_err(|error| error.context("in the log table"))?;
+            Ok::<_, Error>(log.fields[position].expr())
         };
         let mut key_names = Vec::new();
         let part = |position: &usize| {
@@ -66,11 +65,8 @@ impl LogTable {
                 error.instead(format!("name the log's column for it in `columns: {{{}: LOG_COLUMN}}`", column.name))
             })?;
             if !cast::exists(&logged.ty, &column.ty) {
-                return Err(Error::project(format!(
-                    "the log table has {} for `{}`, which is {}",
-                    logged.ty, column.name, column.ty
-                ))
-                .at(&sequence.span));
+                let message = format!("the log table has {} for `{}`, which is {}", logged.ty, column.name, column.ty);
+                return Err(Error::project(message).at(&sequence.span));
             }
             Ok((Field::new(&column.name, column.ty.unbounded()), logged.cast(column.ty.unbounded())))
         };
@@ -87,49 +83,28 @@ impl LogTable {
             Node::Scan { table, .. } if table.kind == TableKind::Stored => Some(table.clone()),
             _ => None,
         };
-        let captured = table
-            .as_ref()
-            .map(|table| Captured::find(request, table, &sequence_name, key_names))
-            .transpose()?
-            .flatten();
+        let captured =
+            table.as_ref().map_or(Ok(None), |log| Captured::find(request, log, &sequence_name, key_names))?;
         let logged_at = log.fields.iter().find(|field| captured.is_some() && field.column.name == LOGGED_AT);
         items.extend(logged_at.map(|field| (field.renewed(), field.expr())));
         items.push((Field::new("sequence", number.ty.clone()), number));
-        let entries = place::place(
-            log.project(items),
-            None,
-            request.datastores,
-            PlacementRules { pushes_down: true, may_stage: false },
-        )?;
+        let entries = place::for_reading(log.project(items), request.datastores, true)?;
         let names = renamed.iter().map(|(key, logged)| format!("{} {}", key.value, logged.value));
-        let fingerprint = entries
-            .tables()
-            .into_iter()
-            .map(|table| version_of(table))
-            .chain(names)
-            .chain([sequence.value.to_string()])
-            .join(" ");
+        let versions = entries.tables().into_iter().map(|table| version_of(table));
+        let fingerprint = versions.chain(names).chain([sequence.value.to_string()]).join(" ");
         Ok(LogTable { entries, table, sequence_name, captured, fingerprint, named: None, progress: None })
     }
 
-    /// Places a query over the entries, wherever it can run.
-    fn place(&self, query: Plan, executor: &Executor) -> Result<Placement> {
-        place::place(query, None, executor.datastores, PlacementRules { pushes_down: true, may_stage: false })
-    }
-
     fn ask(&self, query: Plan, executor: &Executor, take: Consumer) -> Result<()> {
-        let placement = self.place(query, executor)?;
+        let placement = place::for_reading(query, executor.datastores, true)?;
         executor.prepare(&placement)?;
         executor.read(&placement.root, take)
     }
 
     fn entries_within(&self, ranges: &[Gap]) -> Plan {
         let number = self.number().expr();
-        self.entries.root.plan.clone().filter([within(&number, ranges)]).sort(
-            vec![(number, Direction::default())],
-            None,
-            0,
-        )
+        let entries = self.entries.root.plan.clone().filter([within(&number, ranges)]);
+        entries.sort(vec![(number, Direction::default())], None, 0)
     }
 
     fn entries_numbered(&self, number: i64) -> Plan {
@@ -163,7 +138,7 @@ impl LogTable {
             _ => saved.why_broken(&remains, self.table.is_some(), self.captured.is_some()),
         });
         if saved.is_none() || why_broken.is_some() {
-            named.anything(why_broken.map(Into::into));
+            named.name_every_key(why_broken.map(Into::into));
             progress = None;
         }
         let progress = progress.map_or_else(|| self.read_on(&Progress::default(), named, executor), Ok)?;
@@ -206,7 +181,7 @@ impl LogTable {
         Ok(Progress { last, checksum, gaps, ..Progress::default() })
     }
 
-    /// What the log still holds of its past. `last` is the number of the last entry that an earlier run has read.
+    /// Asks what the log still holds of its past. `last` is the number of the last entry that an earlier run has read.
     fn remains(&self, last: Option<i64>, catalog: Option<&dyn LogCatalog>, executor: &Executor) -> Result<Remains> {
         let mut remains = Remains::default();
         if let Some(last) = last {
@@ -248,7 +223,7 @@ impl ChangeDetector for LogTable {
             if saved.is_some() { [Some(unread), last_read, Some(lowest)] } else { [Some(lowest), Some(unread), None] };
         let mut statements = executor.statements_to_prepare(&self.entries)?;
         for (query, note) in queries.into_iter().flatten() {
-            let placement = self.place(query, executor)?;
+            let placement = place::for_reading(query, executor.datastores, true)?;
             statements.extend(executor.statements_to_prepare(&placement)?);
             statements.extend(executor.statements_to_read(&placement.root, note)?);
         }
@@ -257,8 +232,8 @@ impl ChangeDetector for LogTable {
 
     fn before_snapshot(&mut self, saved: &Position, is_current: bool, context: &DeltaContext) -> Result<()> {
         let mut named = KeyCollector::new(context.key.clone());
-        self.progress =
-            Some(self.read(saved.log_table.clone().filter(|_| is_current), &mut named, context.executor)?);
+        let saved = saved.log_table.clone().filter(|_| is_current);
+        self.progress = Some(self.read(saved, &mut named, context.executor)?);
         self.named = Some(named.finish(&context.placement.root.plan)?);
         Ok(())
     }
@@ -278,7 +253,7 @@ impl fmt::Display for LogTable {
     }
 }
 
-/// Entries that share a number give the same checksum in any order.
+/// Adds an entry to the checksum. Entries that share a number give the same checksum in any order.
 fn add_entry(checksum: &mut Option<u64>, cells: &[Cells], row: usize, columns: &[Column]) -> Result<()> {
     let mut bytes = Vec::new();
     let mut hash = 0;
@@ -290,7 +265,7 @@ fn add_entry(checksum: &mut Option<u64>, cells: &[Cells], row: usize, columns: &
     Ok(())
 }
 
-/// True for every number in the ranges, and for some between them if there are many.
+/// Returns a condition that holds for every number in the ranges, and for some between them if there are many.
 fn within(number: &Expr, ranges: &[Gap]) -> Expr {
     let number = Expr { ty: Type::BigInt, ..number.clone() };
     let covering = ranges.chunks(ranges.len().div_ceil(MOST_RANGES_ASKED)).map(|ranges| {
@@ -301,11 +276,8 @@ fn within(number: &Expr, ranges: &[Gap]) -> Expr {
             (first > i64::MIN).then(|| bound(Comparison::GreaterOrEqual, first)),
             (last < i64::MAX).then(|| bound(Comparison::LessOrEqual, last)),
         ];
-        if bounds.iter().all(Option::is_none) {
-            number.clone().present()
-        } else {
-            Expr::and(bounds.into_iter().flatten())
-        }
+        let is_unbounded = bounds.iter().all(Option::is_none);
+        if is_unbounded { number.clone().present() } else { Expr::and(bounds.into_iter().flatten()) }
     });
     Expr::or(covering)
 }

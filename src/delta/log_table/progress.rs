@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use crate::state::position::{Gap, Progress};
 use crate::value::time;
 
-/// A session may keep numbers that it has drawn, without any transaction open.
+/// Every gap is awaited this long, since a session may keep numbers that it has drawn without an open transaction.
 const SHORTEST_WAIT: i64 = time::DAY;
-/// For databases that do not tell which transactions are open.
+/// A gap is awaited this long if the database does not tell which transactions are open.
 const LONGEST_WAIT: i64 = 7 * time::DAY;
 /// Most gaps that are older than this were left by a rollback.
 const LIKELY_WAIT: i64 = time::HOUR;
@@ -22,20 +22,20 @@ pub struct Remains {
     /// The checksum of the entries that now have the last number read, if there are any.
     pub checksum: Option<u64>,
     pub lowest: Option<i64>,
-    /// Where the log is empty: the last number that its database has given out, if it tells.
+    /// If the log is empty, this is the last number that its database has given out, provided that it tells.
     pub drawn: Option<i64>,
 }
 
 impl Progress {
-    /// The lowest number that pruning must leave, for the log to be seen as whole.
+    /// Returns the lowest number that pruning must leave, so that the next run sees the log as whole.
     pub fn first_needed(&self) -> Option<i64> {
         let expected = self.gaps.iter().find(|gap| gap.is_expected);
         expected.map(|gap| gap.first.saturating_sub(1)).or(self.last)
     }
 
-    /// Why the log may lack entries that were made after this progress. Logs are pruned from their oldest entry on.
+    /// Returns why the log may lack entries made after this progress. Logs are pruned from their oldest entry on.
     pub(super) fn why_broken(&self, now: &Remains, is_table: bool, is_captured: bool) -> Option<&'static str> {
-        // A step's gaps are mostly the entries that it filters out.
+        // If the log is a step and no table, its gaps are mostly the entries that the step filters out.
         let was_pruned = is_table && self.lowest.is_some_and(|before| now.lowest.is_none_or(|lowest| lowest > before));
         let is_exposed = |gap: &Gap| gap.is_expected && now.lowest.is_none_or(|lowest| lowest > gap.first);
         if was_pruned && self.gaps.iter().any(is_exposed) {
@@ -61,9 +61,9 @@ impl Progress {
 
 /// The numbers of a database's transactions, where it tells them.
 pub struct Transactions {
-    /// Taken before the log was read.
+    /// The oldest transaction that was open before the log was read.
     pub oldest_open: Option<u64>,
-    /// Taken after it.
+    /// The number that the next transaction would get, taken after the log was read.
     pub next: Option<u64>,
 }
 
@@ -84,7 +84,7 @@ impl GapWalk {
         self.ahead.make_contiguous()
     }
 
-    /// Whether the number is one that was waited for.
+    /// Records the number of an entry, and returns whether it was one that was waited for.
     pub fn arrive(&mut self, number: i64) -> bool {
         while let Some(passed) = self.ahead.pop_front_if(|gap| gap.last < number) {
             self.behind.extend((passed.first <= passed.last).then_some(passed));
@@ -92,7 +92,7 @@ impl GapWalk {
         let Some(gap) = self.ahead.front_mut().filter(|gap| gap.first <= number) else { return false };
         self.behind.extend((gap.first < number).then(|| Gap { last: number - 1, ..*gap }));
         gap.first = number.saturating_add(1);
-        // The oldest become one, which only means that their entries are read again.
+        // The oldest gaps are merged into one, which only means that the entries between them are read again.
         if self.behind.len() > 2 * MOST_GAPS {
             self.behind[MOST_GAPS].first = self.behind[0].first;
             self.behind.drain(..MOST_GAPS);
@@ -100,7 +100,7 @@ impl GapWalk {
         true
     }
 
-    /// The gaps that a late commit may still fill.
+    /// Returns the gaps that a late commit may still fill.
     pub fn open_gaps(self, transactions: Transactions, now: i64) -> Vec<Gap> {
         let still_open = |gap: Gap| {
             let age = now - gap.seen;

@@ -4,9 +4,9 @@ use crate::error::{Error, Result};
 use crate::plan::catalog::{Path, Table};
 use crate::project::datastores::Datastores;
 use crate::store::Access;
-use crate::store::changes::Capture;
+use crate::store::changes::{Capture, SEQUENCE};
 
-/// The statements that make `log` a log of the keys that change in `table`. With `install`, they are run.
+/// Returns the statements that make `log` a log of the keys that change in `table`. With `install`, runs them too.
 pub fn capture(datastores: &Datastores, table: &Path, log: &Path, install: bool) -> Result<Vec<String>> {
     let opened = datastores.get(&table.datastore)?;
     let source = datastores.table(table)?;
@@ -16,19 +16,12 @@ pub fn capture(datastores: &Datastores, table: &Path, log: &Path, install: bool)
             .hint("put the log table in the same database"));
     }
     if source.key.is_empty() {
-        return Err(
-            Error::project(format!("{table} has no primary key to log")).hint("give it one, or use `delta: hash`")
-        );
+        let error = Error::project(format!("{table} has no primary key to log"));
+        return Err(error.hint("give it one, or use `delta: hash`"));
     }
     let log_table = Capture::log_of(&source, datastores.resolve(log)?);
-    let is_a_log = |old: &Table| {
-        log_table
-            .columns
-            .iter()
-            .map(|column| column.name.as_str())
-            .chain([crate::store::changes::SEQUENCE])
-            .all(|name| old.column_for(name).is_some())
-    };
+    let needed = || log_table.columns.iter().map(|column| column.name.as_str()).chain([SEQUENCE]);
+    let is_a_log = |old: &Table| needed().all(|name| old.column_for(name).is_some());
     if datastores.describe(&log.datastore, &log_table.name)?.is_some_and(|old| !is_a_log(&old)) {
         return Err(Error::project(format!("{log} exists, and is not a log of {table}")).hint("choose another name"));
     }

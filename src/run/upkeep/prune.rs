@@ -15,7 +15,7 @@ use crate::value::Column;
 
 const MOST_RANGES: usize = 200;
 
-/// Deletes the entries that every target of this project has loaded, and gives their number and those targets.
+/// Deletes the entries that every target of this project has loaded, and returns their number and those targets.
 pub fn prune(datastores: &Datastores, log: &Path) -> Result<(u64, Vec<String>)> {
     let opened = datastores.get(&log.datastore)?;
     let table = datastores.table(log)?;
@@ -33,21 +33,17 @@ pub fn prune(datastores: &Datastores, log: &Path) -> Result<(u64, Vec<String>)> 
             let Delta::LogTable { log: named, sequence, .. } = &target.delta else { continue };
             let is_it = |path: &Path| datastores.table_identity(path).map(|other| other == place);
             let is_step = matches!(&named.value[..], [only] if flow.steps.iter().any(|step| only.matches(&step.name)));
-            let paths = if is_step {
-                schedule::reads(project, flow)
-            } else {
-                vec![path_of(&named.value, &known, flow.datastore.as_deref())?]
+            let paths = match is_step {
+                true => schedule::reads(project, flow),
+                false => vec![path_of(&named.value, &known, flow.datastore.as_deref())?],
             };
             if !paths.iter().map(is_it).process_results(|mut found| found.any(|found| found))? {
                 continue;
             }
             if is_step {
-                return Err(Error::project(format!(
-                    "{} reads its log through a step, so downflow cannot tell which entries it has loaded",
-                    target.table.value
-                ))
-                .at(&named.span)
-                .hint("delete old entries yourself"));
+                let why = "reads its log through a step, so downflow cannot tell which entries it has loaded";
+                let error = Error::project(format!("{} {why}", target.table.value));
+                return Err(error.at(&named.span).hint("delete old entries yourself"));
             }
             let reader = datastores.get(&target.table.value.datastore)?;
             let name = datastores.resolve(&target.table.value)?;

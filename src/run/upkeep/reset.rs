@@ -4,12 +4,13 @@ use itertools::Itertools;
 
 use super::status::databases;
 use crate::error::{Error, Result};
+use crate::place::relay;
 use crate::plan::catalog::Path;
 use crate::project::datastores::Datastores;
 use crate::state::{RunHistory, StateStore};
 use crate::store::Access;
 
-/// Says what was dropped.
+/// Resets the target, and returns a description of each thing that was dropped.
 pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
     let opened = datastores.get(&path.datastore)?;
     let name = datastores.resolve(path)?;
@@ -23,21 +24,14 @@ pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
     let store = StateStore::of(datastores, &opened, &name).ok_or_else(|| Error::internal("no state"))?;
     let state = store.read()?;
     let subscribed = state.as_ref().and_then(|state| state.position.cdc.as_ref());
-    if let Some(source) =
-        subscribed.filter(|subscribed| datastores.project.datastores.contains_key(&subscribed.datastore))
-    {
+    if let Some(source) = subscribed.filter(|saved| datastores.project.datastores.contains_key(&saved.datastore)) {
         datastores.get(&source.datastore)?;
     }
     // A first run that failed has left a slot, and no state that names it.
-    let slots = subscribed
-        .map(|subscribed| subscribed.name.clone())
-        .into_iter()
-        .chain(store.subscription_name().ok())
-        .unique()
-        .collect_vec();
-    for (source, slot) in
-        databases(datastores, &mut vec![]).iter().filter(|source| !source.read_only).cartesian_product(&slots)
-    {
+    let saved_slot = subscribed.map(|subscribed| subscribed.name.clone());
+    let slots = saved_slot.into_iter().chain(store.subscription_name().ok()).unique().collect_vec();
+    let sources = databases(datastores, &mut vec![]);
+    for (source, slot) in sources.iter().filter(|source| !source.read_only).cartesian_product(&slots) {
         if source.database()?.change_log().map_or(Ok(false), |log| log.unsubscribe(slot))? {
             dropped.push(format!("the replication slot {slot} in {}", source.name));
         }
@@ -45,7 +39,7 @@ pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
     if state.is_none() && dropped.is_empty() {
         datastores.table(path)?;
     }
-    crate::place::relay::drop_leftovers(datastores, &opened, &name)?;
+    relay::drop_leftovers(datastores, &opened, &name)?;
     database.begin(Access::Load, &[])?;
     store.clear()?;
     RunHistory(&store).clear()?;

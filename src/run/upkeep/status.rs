@@ -17,7 +17,7 @@ const RUNS_SHOWN: usize = 5;
 #[derive(Serialize)]
 pub struct TargetStatus {
     pub table: String,
-    /// `None` where no flow loads it any more.
+    /// The flow that loads the table, if any still does.
     pub flow: Option<String>,
     pub mode: Option<String>,
     pub position: String,
@@ -40,7 +40,7 @@ pub struct Overview {
     pub errors: Vec<Error>,
 }
 
-/// One datastore for each database, with a writable one before a read-only one.
+/// Returns one datastore for each database, and prefers a writable one to a read-only one.
 pub(super) fn databases(datastores: &Datastores, errors: &mut Vec<Error>) -> Vec<Rc<Opened>> {
     let is_loaded = |name: &String| {
         datastores.project.flows.values().flat_map(|flow| &flow.writes).any(|written| written.value.datastore == *name)
@@ -94,12 +94,8 @@ pub fn status(datastores: &Datastores) -> Overview {
                 status.targets.extend(targets_in(datastores, &opened, schema)?);
             }
             let slots = database.change_log().map_or(Ok(vec![]), |log| log.subscriptions())?;
-            status.slots.extend(slots.into_iter().map(|(name, held_bytes)| Slot {
-                datastore: opened.name.clone(),
-                name,
-                held_bytes,
-                target: None,
-            }));
+            let slot = |(name, held_bytes)| Slot { datastore: opened.name.clone(), name, held_bytes, target: None };
+            status.slots.extend(slots.into_iter().map(slot));
             Ok::<_, Error>(())
         };
         if let Err(error) = add() {
@@ -107,8 +103,7 @@ pub fn status(datastores: &Datastores) -> Overview {
         }
     }
     for target in &mut status.targets {
-        let slot = status.slots.iter_mut().find(|slot| Some(&slot.name) == target.slot.as_ref());
-        match slot {
+        match status.slots.iter_mut().find(|slot| Some(&slot.name) == target.slot.as_ref()) {
             Some(slot) => slot.target = Some(target.table.clone()),
             None => target.slot = None,
         }

@@ -1,4 +1,4 @@
-//! The things that a load can do in a database. Each is printed and run side by side, from the same parts.
+//! The things that a load can do in a database. Printing and running share each action, so that they cannot differ.
 
 use itertools::Itertools;
 
@@ -24,7 +24,7 @@ pub enum SqlAction {
         count: String,
         then: Box<SqlAction>,
     },
-    /// Another run may create the schema at the same moment.
+    /// Creates a schema, and lets it pass if another run has created it at the same moment.
     CreateSchema {
         name: String,
         sql: String,
@@ -57,7 +57,7 @@ pub enum SqlAction {
     CountAsUpdated(u64),
     Check(RowSearch),
     AddKey,
-    /// Drops the target and does `then`, unless something has been attached to it since it was planned.
+    /// Drops the target and does `then`. If something has been attached to it since planning, does `otherwise` instead.
     DropTable {
         then: Vec<SqlAction>,
         otherwise: Vec<SqlAction>,
@@ -156,7 +156,7 @@ fn destination<'a>(target: &LoadedTable<'a>) -> Destination<'a> {
     Destination { table: target.table(), columns: target.plan.columns(), is_new: target.plan.layout.existing.is_none() }
 }
 
-/// Gives the number of rows.
+/// Reads the source into the new table `into`, by key if the feed has keys, and returns the number of rows.
 fn stage(target: &LoadedTable, rows: &Fragment, into: &Table, feed: &mut Feed) -> Result<u64> {
     let LoadedTable { plan, database, executor, .. } = *target;
     let Some(keys) = &mut feed.keys else {
@@ -164,20 +164,22 @@ fn stage(target: &LoadedTable, rows: &Fragment, into: &Table, feed: &mut Feed) -
         return executor.create(rows, database, into, feed.tap);
     };
     let columns = plan.result_key();
+    let destination = Destination { table: into, columns: &into.columns, is_new: false };
     let mut staged = None;
+    let mut stage_part = |part: &Fragment| {
+        staged = Some(match staged {
+            None => executor.create(part, database, into, feed.tap)?,
+            Some(so_far) => so_far + executor.insert(part, database, destination, feed.tap)?,
+        });
+        Ok(())
+    };
+    let placement = &plan.placement;
     executor.for_rows_of_keys(
-        &plan.placement,
+        placement,
         rows,
         &plan.key,
-        &mut |take| keys.for_each_lot(&columns, take),
-        &mut |part| {
-            let destination = Destination { table: into, columns: &into.columns, is_new: false };
-            staged = Some(match staged {
-                None => executor.create(part, database, into, feed.tap)?,
-                Some(so_far) => so_far + executor.insert(part, database, destination, feed.tap)?,
-            });
-            Ok(())
-        },
+        &mut |take| keys.for_each_chunk(&columns, take),
+        &mut stage_part,
     )?;
     Ok(staged.unwrap_or(0))
 }

@@ -1,7 +1,5 @@
 //! Queries that look for rows which a load must not write.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 
 use crate::delta::{missing_key, repeated_key};
@@ -13,22 +11,19 @@ use crate::value::{Column, Owned, Type, batch, fit, text};
 
 type Judge = Box<dyn Fn(&[Owned]) -> Result<()>>;
 
+/// A query whose rows are judged one by one. The first bad row fails the load.
 pub struct RowSearch {
     pub rows: Plan,
-    /// Says in `explain` what it looks for.
+    /// `explain` prints this note, which says what the query looks for.
     pub note: &'static str,
-    /// The column that an error of the query itself is about.
+    /// The column to name if the query itself fails.
     column: Option<String>,
     judge: Judge,
 }
 
 impl RowSearch {
-    /// Fails if `rows` has any row, with the error that `complaint` makes of it.
-    fn for_none(
-        rows: Plan,
-        note: &'static str,
-        complaint: impl Fn(&[Column], &[Owned]) -> Error + 'static,
-    ) -> RowSearch {
+    /// Makes a search that fails if `rows` has any row, with the error that `complaint` makes of that row.
+    fn for_none(rows: Plan, note: &'static str, complaint: impl Fn(&[Column], &[Owned]) -> Error + 'static) -> Self {
         let columns = rows.columns();
         RowSearch { rows: rows.limit(1), note, column: None, judge: Box::new(move |row| Err(complaint(&columns, row))) }
     }
@@ -45,13 +40,9 @@ impl RowSearch {
     }
 }
 
-fn scan(table: &Table) -> Plan {
-    Plan::scan(Arc::new(table.clone()), Default::default())
-}
-
-/// Looks for a key that is repeated or NULL. `None` for a table without a key.
+/// Looks for a key that is repeated or NULL. Returns `None` for a table without a key.
 pub fn key(table: &Table) -> Option<RowSearch> {
-    let scan = scan(table);
+    let scan = table.scan();
     let key = table.key.iter().map(|position| (scan.fields[*position].renewed(), scan.fields[*position].expr()));
     let key = key.collect_vec();
     let parts = key.iter().map(|(field, _)| field.clone()).collect_vec();
@@ -68,7 +59,7 @@ pub fn key(table: &Table) -> Option<RowSearch> {
 
 /// Looks for an operation other than I, U and D in the column at `position`.
 pub fn operations(rows: &Table, position: usize) -> RowSearch {
-    let scan = scan(rows);
+    let scan = rows.scan();
     let shown = [position].iter().chain(&rows.key).map(|position| scan.fields[*position].clone()).collect_vec();
     let among_known = [shown[0].expr()].into_iter().chain(["I", "U", "D"].map(Expr::text)).collect();
     let is_known = Expr::new(Op::InList, among_known, Type::Bool).or_else(Expr::bool(false));
@@ -86,7 +77,7 @@ pub fn cascades(table: &Table, rows: &Table) -> Option<RowSearch> {
     let key = rows.key.iter().map(|position| &rows.columns[*position].name);
     let names = key.chain(&table.cascading).unique().filter(|name| rows.column_for(name).is_some()).collect_vec();
     let side = |table: &Table| {
-        let scan = scan(table);
+        let scan = table.scan();
         let positions = names.iter().filter_map(|name| table.column_for(name));
         let fields = positions.map(|position| scan.fields[position].clone()).collect_vec();
         scan.select(&fields)
@@ -102,7 +93,7 @@ pub fn cascades(table: &Table, rows: &Table) -> Option<RowSearch> {
     Some(RowSearch::for_none(lost, "fails the run if a cascade has taken a row", complaint))
 }
 
-/// Looks for a value in the column at `position` that `to` would round or cut. `bounds` tests what its type does not tell.
+/// Looks for a value at `position` that `to` would round or cut. `bounds` tests the limits that its type hides.
 pub fn values(
     rows: &Table,
     position: usize,
@@ -111,7 +102,7 @@ pub fn values(
     bounds: Option<ValueTest>,
 ) -> Result<Vec<RowSearch>> {
     const NOTE: &str = "fails the run on a value that does not fit";
-    let scan = scan(rows);
+    let scan = rows.scan();
     let from = rows.columns[position].ty.clone();
     let meant = scan.fields[position].expr().cast(fit::meaning(&from, &to.ty));
     let mut checks = Vec::new();

@@ -1,7 +1,5 @@
 //! Writes a mode's changes as statements between the table and its staged rows.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 
 use super::action::SqlAction;
@@ -19,13 +17,9 @@ pub struct Lowering<'a> {
     target: &'a LoadedTable<'a>,
     key: Vec<Column>,
     rows: &'a Table,
-    /// The keys that were read. Without it, `rows` is the whole result.
+    /// The table of the keys that were read. Without that table, `rows` is the whole result.
     keys: Option<&'a Table>,
     derived: Option<Table>,
-}
-
-fn scan(table: &Table) -> Plan {
-    Plan::scan(Arc::new(table.clone()), Default::default())
 }
 
 impl<'a> Lowering<'a> {
@@ -74,9 +68,8 @@ impl<'a> Lowering<'a> {
             Pairing::Matched => InsertedRows::Matched,
             Pairing::Unmatched => InsertedRows::Missing,
         };
-        let assignments = self.assignments(merge, values)?;
-        let (columns, values): (Vec<_>, Vec<_>) =
-            assignments.into_iter().map(|(to, value)| (to.clone(), value)).unzip();
+        let assignments = self.assignments(merge, values)?.into_iter();
+        let (columns, values): (Vec<_>, Vec<_>) = assignments.map(|(to, value)| (to.clone(), value)).unzip();
         Ok(merge.insert_values(table, &columns, &values, rows, &self.conditions(merge, when)?))
     }
 
@@ -84,7 +77,7 @@ impl<'a> Lowering<'a> {
         values.iter().map(|(column, term)| Ok((column, self.term(merge, term, column)?))).collect()
     }
 
-    /// `to` is the column that gets the value.
+    /// Writes a term as SQL, for the column `to` that gets its value.
     fn term(&self, merge: &Merge, term: &Term, to: &Column) -> Result<Sql> {
         Ok(match term {
             Term::New(column) => merge.column(NEW, column),
@@ -95,9 +88,8 @@ impl<'a> Lowering<'a> {
             Term::Bool(value) => merge.dialect.grammar().boolean(*value),
             Term::HighestOld(column) => merge.highest_old(column),
             Term::NotBeforeOld(moment, column) => {
-                let moment =
-                    merge.dialect.literal(&cast::cast(&(*moment).into(), &Type::Timestamp, &to.ty)?, &to.ty)?;
-                statement::greater_of(merge.column(OLD, column), moment)
+                let moment = cast::cast(&(*moment).into(), &Type::Timestamp, &to.ty)?;
+                statement::greater_of(merge.column(OLD, column), merge.dialect.literal(&moment, &to.ty)?)
             }
         })
     }
@@ -120,24 +112,17 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    /// The inputs get a table of their own, so that a plan can compute the values from them.
+    /// Makes the derived rows. Their inputs get a table of their own, so that a plan can compute the values from it.
     fn derive(&mut self, derivation: &Derivation) -> Result<Vec<SqlAction>> {
         let plan = self.target.plan;
         let dialect = self.target.dialect();
         let (fields, terms): (Vec<_>, Vec<_>) = derivation.inputs.iter().cloned().unzip();
         let inputs = self.target.scratch("due", fields.iter().map(|field| field.column.clone()).collect(), vec![]);
         let values = inputs.columns.iter().cloned().zip(terms).collect_vec();
-        let mut actions = vec![
-            SqlAction::CreateTable { table: inputs.clone(), sql: statement::create(dialect, &inputs, false) },
-            SqlAction::execute(self.insert(
-                &self.merge(NewRows::Read),
-                &inputs,
-                Pairing::New,
-                &values,
-                &derivation.when,
-            )?),
-        ];
-        let mut rows = Plan { fields, ..scan(&inputs) };
+        let create = SqlAction::CreateTable { table: inputs.clone(), sql: statement::create(dialect, &inputs, false) };
+        let fill = self.insert(&self.merge(NewRows::Read), &inputs, Pairing::New, &values, &derivation.when)?;
+        let mut actions = vec![create, SqlAction::execute(fill)];
+        let mut rows = Plan { fields, ..inputs.scan() };
         let mut values = derivation.values.clone();
         if let Some(column) = &derivation.numbered {
             let key = plan.key.iter().map(|position| rows.fields[*position].expr());
@@ -156,9 +141,9 @@ impl<'a> Lowering<'a> {
         Ok(actions)
     }
 
-    /// The column's highest number in the table, or 0.
+    /// Returns an expression for the column's highest number in the table, or for 0 if there is none.
     fn highest(&self, column: &Column) -> Result<Expr> {
-        let table = scan(self.target.table());
+        let table = self.target.table().scan();
         let used = self.field_for(&table, column)?.expr();
         let ty = used.ty.clone();
         let highest = (Field::new("highest", ty.clone()), Expr::aggregate(Aggregate::Max, vec![used], ty.clone()));
@@ -166,7 +151,7 @@ impl<'a> Lowering<'a> {
         Ok(Expr::new(Op::Subquery(Subquery::Scalar, query), vec![], ty).cast(Type::BigInt).or_else(Expr::bigint(0)))
     }
 
-    /// `table` is a scan of the target.
+    /// Finds the column's field in `table`, which is a scan of the target.
     fn field_for(&self, table: &Plan, column: &Column) -> Result<Field> {
         let position = self.target.table().column_for(&column.name);
         position.map(|position| table.fields[position].clone()).ok_or_else(|| Error::internal("a column is missing"))
@@ -174,7 +159,7 @@ impl<'a> Lowering<'a> {
 
     fn restore(&self, order: &Column, operation: &Column, deleted: &str) -> Result<String> {
         let current = &self.target.current;
-        let log = scan(self.target.table());
+        let log = self.target.table().scan();
         let loaded: Vec<Field> = current.columns.iter().map(|column| self.field_for(&log, column)).try_collect()?;
         let latest_first = (self.field_for(&log, order)?.expr(), Direction { descending: true, nulls_first: false });
         let key = current.key.iter().map(|position| loaded[*position].expr()).collect();

@@ -24,12 +24,12 @@ impl<'a> StepList<'a> {
     }
 
     pub fn add(&mut self, phase: Phase, actions: impl IntoIterator<Item = SqlAction>) {
-        let target = self.target;
-        self.steps
-            .extend(actions.into_iter().map(|action| Step { phase, work: Box::new(TableWork { target, action }) }));
+        for action in actions {
+            self.steps.push(Step { phase, work: Box::new(TableWork { target: self.target, action }) });
+        }
     }
 
-    /// Adds all that loads the rows. Any DDL that the table needs must have been added.
+    /// Adds the steps that load the rows. Any DDL that the table needs must have been added before.
     pub fn load(&mut self, strategy: LoadStrategy, request: &LoadRequest, adds_key_later: bool) -> Result<()> {
         let target = self.target;
         let load = || SqlAction::Load(target.converted(&request.rows));
@@ -41,7 +41,7 @@ impl<'a> StepList<'a> {
                 self.add(Phase::Write, clear.into_iter().chain([load()]).chain(add_key));
             }
             LoadStrategy::Rewrite { updated } => {
-                // Unlike emptying the table, this keeps no reader waiting.
+                // Unlike emptying the table, a DELETE keeps no reader waiting.
                 let sql = statement::delete_all(target.dialect(), target.table());
                 let delete = SqlAction::Execute { sql, effect: Effect::Deletes, note: "" };
                 self.add(Phase::Write, [delete, load(), SqlAction::CountAsUpdated(updated)]);
@@ -49,11 +49,8 @@ impl<'a> StepList<'a> {
             LoadStrategy::Recreate => {
                 let rows = target.converted(&target.plan.placement.root);
                 let sql = statement::create_filled(target.dialect(), target.table(), &rows.plan)?;
-                let create = SqlAction::Execute {
-                    sql,
-                    effect: Effect::Inserts,
-                    note: "unlike INSERT, this can run in parallel",
-                };
+                let note = "unlike INSERT, this can run in parallel";
+                let create = SqlAction::Execute { sql, effect: Effect::Inserts, note };
                 let mut then: Vec<_> = [create].into_iter().chain(add_key).collect();
                 if target.plan.layout.existing.is_none() {
                     self.add(Phase::Write, then);
@@ -69,7 +66,7 @@ impl<'a> StepList<'a> {
         Ok(())
     }
 
-    /// Removes the old rows, if the mode does that and there are any.
+    /// Returns the action that removes the old rows, if the mode clears the table and there are any.
     fn empty(&self, request: &LoadRequest) -> Option<SqlAction> {
         let must_empty = self.target.plan.shape.old_rows == OldRows::Cleared && !request.is_empty;
         must_empty.then(|| SqlAction::execute(self.target.dialect().empty(self.target.table())))
@@ -91,15 +88,11 @@ impl<'a> StepList<'a> {
         self.stage(&request.rows, is_by_key, &rows, keys.as_ref())?;
 
         let indexed = keys.iter().chain([&rows]).filter(|_| plan.target.needs_key());
-        self.add(
-            Phase::Check,
-            indexed.filter_map(|table| target.dialect().after_filling(table)).map(SqlAction::execute),
-        );
-        self.add(Phase::Check, checks::key(&rows).filter(|_| !plan.key_is_sure).map(SqlAction::Check));
-        self.add(
-            Phase::Check,
-            plan.shape.operation.map(|position| SqlAction::Check(checks::operations(&rows, position))),
-        );
+        let indexing = indexed.filter_map(|table| target.dialect().after_filling(table));
+        self.add(Phase::Check, indexing.map(SqlAction::execute));
+        let key_check = checks::key(&rows).filter(|_| !plan.key_is_sure);
+        let operation_check = plan.shape.operation.map(|position| checks::operations(&rows, position));
+        self.add(Phase::Check, key_check.into_iter().chain(operation_check).map(SqlAction::Check));
 
         let load = mode::Load {
             steering: target.staged_columns[plan.loaded..].to_vec(),
@@ -118,7 +111,7 @@ impl<'a> StepList<'a> {
             self.add(phase, lowering.actions(&change)?);
         }
 
-        // A delete of this very flow could take a row out again that every reload would put in.
+        // One of this flow's deletes could cascade to a row of the result, which a full reload would have.
         let keeps_all_rows =
             plan.shape.copies_rows && matches!(plan.shape.old_rows, OldRows::Compared | OldRows::Cleared);
         if keeps_all_rows && !target.table().cascading.is_empty() {
@@ -147,10 +140,8 @@ impl<'a> StepList<'a> {
             let checks = checks::values(&result, *position, to, &target.plan.key, target.database.hidden_bounds(to))?;
             self.add(Phase::Stage, checks.into_iter().map(SqlAction::Check));
         }
-        self.add(
-            Phase::Stage,
-            [SqlAction::Restage { rows: target.converted(&target.scan(&result)), into: rows.clone() }],
-        );
+        let converted = target.converted(&target.scan(&result));
+        self.add(Phase::Stage, [SqlAction::Restage { rows: converted, into: rows.clone() }]);
         Ok(())
     }
 }

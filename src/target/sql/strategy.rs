@@ -9,7 +9,7 @@ use crate::sql::dialect::Feature;
 use crate::sql::statement;
 use crate::target::interface::{LoadRequest, Selection};
 
-/// Below this, filling a table in parallel saves too little to be worth a new one.
+/// With fewer rows than this, filling a table in parallel saves too little to be worth creating it anew.
 const MANY_ROWS: u64 = 250_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +20,7 @@ pub enum LoadStrategy {
     Direct,
     /// One statement creates the table with its rows, in place of any that is there.
     Recreate,
-    /// Every row is deleted and inserted, since all have changed. This many count as updated.
+    /// Every row is deleted and inserted again, since all have changed. `updated` of them count as updates.
     Rewrite { updated: u64 },
 }
 
@@ -31,7 +31,7 @@ pub struct Shortcuts {
 }
 
 impl Shortcuts {
-    /// `is_also_read` is set where the flow may read one of its own targets.
+    /// Finds the shortcuts for a table. `is_also_read` is set if the flow may read one of its own targets.
     pub fn of(target: &LoadedTable, is_also_read: bool) -> Result<Shortcuts> {
         let plan = target.plan;
         let creates_in_parallel = target.is_in_place && target.dialect().has(Feature::ParallelCreate);
@@ -54,7 +54,7 @@ impl Shortcuts {
         })
     }
 
-    /// A new table's key is built faster once the rows are there.
+    /// Whether the key is added after the rows, which is the faster way for a new table.
     pub fn adds_key_later(&self, target: &LoadedTable) -> bool {
         (target.plan.layout.existing.is_none() || self.recreates)
             && !target.table().key.is_empty()
@@ -66,8 +66,7 @@ impl Shortcuts {
 /// Whether the sources rule out a repeated or NULL key, or else the table's own key would refuse it.
 fn is_key_safe(target: &LoadedTable) -> bool {
     let plan = target.plan;
-    let tables_key = target.table().key.iter().map(|part| &target.table().columns[*part]);
-    let has_same_key = tables_key.eq(&plan.key_columns());
+    let has_same_key = target.table().key_columns().eq(&plan.key_columns());
     plan.key.is_empty() || plan.key_is_sure || has_same_key && target.dialect().has(Feature::LateKey)
 }
 

@@ -36,22 +36,15 @@ impl<'a> LoadedTable<'a> {
         let is_at_risk =
             |position: &usize| may_change_silently(database, &given[*position], &plan.columns()[*position]);
         let at_risk = if is_in_place { (0..plan.loaded).filter(is_at_risk).collect() } else { vec![] };
-        Ok(LoadedTable {
-            plan,
-            database,
-            executor,
-            is_in_place,
-            current: plan.current_table(),
-            staged_columns,
-            at_risk,
-        })
+        let current = plan.current_table();
+        Ok(LoadedTable { plan, database, executor, is_in_place, current, staged_columns, at_risk })
     }
 
     pub fn dialect(&self) -> &'a dyn Dialect {
         self.database.dialect()
     }
 
-    /// The target itself, as it is once it has been created or altered.
+    /// Returns the target's table as it will be once it has been created or altered.
     pub fn table(&self) -> &'a Table {
         &self.plan.layout.table
     }
@@ -69,13 +62,13 @@ impl<'a> LoadedTable<'a> {
         Fragment::in_datastore(&self.plan.opened.name, plan)
     }
 
-    /// Within a database the statement converts the values. Elsewhere, downflow does as they pass.
+    /// Casts the rows to the staged types if they stay in the database. Other rows are converted as they pass downflow.
     pub fn converted(&self, rows: &Fragment) -> Fragment {
         rows.with(|plan| if self.is_in_place { with_types_of(plan, &self.staged_columns) } else { plan })
     }
 }
 
-/// A first load compares nothing, but must not start what a second cannot go on with.
+/// Fails if a column cannot be compared. A first load compares nothing, but must not succeed where a second cannot.
 fn check_comparable(plan: &TargetPlan, dialect: &dyn Dialect) -> Result<()> {
     let compared = match plan.shape.old_rows {
         OldRows::Compared => plan.columns().to_vec(),
@@ -97,7 +90,7 @@ fn may_change_silently(database: &dyn Database, from: &Column, to: &Column) -> b
         || database.hidden_bounds(to).is_some() && declaration(from) != declaration(to)
 }
 
-/// The same rows with these columns' types and names.
+/// Returns the same rows with these columns' types and names.
 pub fn with_types_of(plan: Plan, columns: &[Column]) -> Plan {
     let item = |(field, to): (&Field, &Column)| {
         let bare = to.ty.unbounded();

@@ -1,4 +1,4 @@
-//! The table's DDL, and its place among the targets.
+//! Implements `Target` for a table, and creates or alters the table for the load.
 
 use super::action::SqlAction;
 use super::script::StepList;
@@ -17,7 +17,7 @@ use crate::value::{Column, fit};
 pub struct SqlTarget<'a> {
     table: LoadedTable<'a>,
     shortcuts: Shortcuts,
-    /// Where the current rows are kept apart: the table that an earlier load made for them.
+    /// The table of current rows that an earlier load has made, if the mode keeps those apart.
     old_current: Option<Table>,
 }
 
@@ -30,17 +30,13 @@ impl<'a> SqlTarget<'a> {
         Ok(SqlTarget { table, shortcuts, old_current })
     }
 
-    /// The table of current rows as it is, if it belongs to this very target and has its key.
+    /// Returns the existing table of current rows, if it belongs to this very target and has its key.
     fn usable_current(&self) -> Option<&Table> {
         let layout = &self.table.plan.layout;
         let is_same_target = |table: &Table| layout.state.as_ref().is_none_or(|state| state.table == table.identity);
-        let key_names =
-            |table: &Table| table.key.iter().map(|part| table.columns[*part].name.clone()).collect::<Vec<_>>();
-        let has_same_key = |old: &&Table| key_names(old) == key_names(&self.table.current);
-        self.old_current
-            .as_ref()
-            .filter(has_same_key)
-            .filter(|_| layout.existing.as_deref().is_some_and(is_same_target))
+        let key_names = |table: &Table| Vec::from_iter(table.key_columns().map(|column| column.name.clone()));
+        let old = self.old_current.as_ref().filter(|old| key_names(old) == key_names(&self.table.current));
+        old.filter(|_| layout.existing.as_deref().is_some_and(is_same_target))
     }
 
     fn create_schema(&self) -> Result<Option<SqlAction>> {
