@@ -3,10 +3,10 @@
 //! Placing an operator looks at all that lies below it, and so does the engine's own planner. With segments, both
 //! take time in proportion to the chain's length.
 
-use super::Placer;
+use super::{Placer, hosts_of};
 use crate::error::Result;
-use crate::plan::rules::{self, prune_columns, push_filters};
-use crate::plan::{Expr, Node, Op, Plan, facts};
+use crate::plan::rules::{self, decorrelate_subqueries::is_lateral, prune_columns, push_filters};
+use crate::plan::{ColumnId, Expr, Node, Op, Plan, facts};
 
 /// How many operators may lie on top of each other in a segment. A step makes one to three.
 const SEGMENT_HEIGHT: usize = 32;
@@ -15,9 +15,16 @@ const HIGHEST_WHOLE: usize = 2 * SEGMENT_HEIGHT;
 
 /// A shorter way down is quickly tried one operator at a time.
 const LONG_PATH: usize = SEGMENT_HEIGHT / 2;
+/// A plan with more shared steps than this has them held one by one, from the first.
+const MOST_STEPS_WHOLE: usize = 8;
+
+/// A lateral join counts as the operators that the engine needs in its place.
+fn own_height(plan: &Plan) -> usize {
+    if is_lateral(plan) { 8 } else { 1 }
+}
 
 fn height(plan: &Plan) -> usize {
-    1 + plan.inputs().into_iter().map(height).max().unwrap_or(0)
+    own_height(plan) + plan.inputs().into_iter().map(height).max().unwrap_or(0)
 }
 
 /// Whether nearly every datastore can evaluate it.
@@ -37,25 +44,43 @@ fn ends_sorted(plan: &Plan) -> bool {
 impl Placer<'_> {
     pub(super) fn in_segments(&mut self, mut plan: Plan) -> Result<Plan> {
         let is_high = |plan: &Plan| height(plan) > HIGHEST_WHOLE;
-        if !is_high(&plan) && !rules::shared_steps(&plan).values().any(|step| is_high(&step.plan)) {
+        let steps = rules::shared_steps(&plan);
+        let has_many_steps = steps.len() > MOST_STEPS_WHOLE;
+        if !has_many_steps && !is_high(&plan) && !steps.values().any(|step| is_high(&step.plan)) {
             return Ok(plan);
         }
         rules::for_each_step(&mut plan, &mut |step| {
             *step = push_filters::apply(step.take(), &|_, condition| is_simple(condition));
         });
         prune_columns::apply(&mut plan);
+        let mut step_ids = rules::shared_steps(&plan).into_keys();
         let mut outcome = Ok(());
         rules::for_each_step(&mut plan, &mut |step| {
             if outcome.is_ok() && is_high(step) {
                 outcome = self.hold_segments(step, true).and_then(|_| self.hold_pushed_base(step));
             }
+            if let Some(id) = step_ids.next().filter(|_| has_many_steps && outcome.is_ok()) {
+                outcome = self.hold_step(id, step);
+            }
         });
         outcome.map(|()| plan)
     }
 
+    /// Holds a shared step that no database runs. Readers outside this plan find the same rows by the step's id.
+    fn hold_step(&mut self, id: ColumnId, step: &mut Plan) -> Result<()> {
+        if let Some(held) = self.held.get(&id).filter(|held| step.ids().is_subset(&held.ids())) {
+            *step = held.clone().select(&step.fields);
+        } else if can_hold(step) && !hosts_of(step).is_empty() && self.site(step).is_err() {
+            self.hold_in_place(step)?;
+            self.held.insert(id, step.clone());
+        }
+        Ok(())
+    }
+
     /// Gives the height of what is left, and the height from which it is to be cut next.
     fn hold_segments(&mut self, plan: &mut Plan, is_ordered: bool) -> Result<(usize, usize)> {
-        let mut height = 1;
+        let own_height = own_height(plan);
+        let mut height = own_height;
         let mut next_cut = SEGMENT_HEIGHT;
         let keeps_order = is_ordered && matches!(plan.node, Node::Project { .. });
         for input in plan.inputs_mut() {
@@ -69,7 +94,7 @@ impl Placer<'_> {
                 // Asking again only a quarter higher up keeps the sum of all the asking linear.
                 input_cut = input_height + input_height / 4;
             }
-            height = height.max(input_height + 1);
+            height = height.max(input_height + own_height);
             next_cut = next_cut.max(input_cut);
         }
         Ok((height, next_cut))

@@ -164,7 +164,9 @@ pub fn makers(plan: &Plan, position: usize) -> Vec<(&Plan, usize)> {
             Node::Aggregate { .. } | Node::Recursive { .. } => (None, vec![]),
             _ => (Some(plan.fields[position].id), plan.inputs()),
         };
-        match inputs.into_iter().find_map(|input| Some((input, input.position(id?)?))) {
+        // Most operators leave a column where it was, which spares a search through all the others.
+        let in_place = |input: &Plan| input.fields.get(position).filter(|field| Some(field.id) == id).map(|_| position);
+        match inputs.into_iter().find_map(|input| Some((input, in_place(input).or_else(|| input.position(id?))?))) {
             Some(carried) => waiting.push(carried),
             None => makers.push((plan, position)),
         }

@@ -44,6 +44,8 @@ on_each_kind!(
     a_chain_of_steps_is_not_multiplied,
     steps_that_read_their_input_twice_are_not_multiplied,
     nested_subqueries_are_not_multiplied,
+    a_chain_of_lateral_joins_is_not_multiplied,
+    an_in_that_tests_another_is_not_multiplied,
     a_chain_of_lookups_passes_the_limit_on_joins,
 );
 
@@ -193,6 +195,42 @@ fn nested_subqueries_are_not_multiplied(kind: Kind) {
         "select a.id, b.id as other from db.t a left join db.t b on a.v + b.v + 1 in (select id from db.t)",
         &["1|1", "2|NULL", "3|NULL"],
     );
+}
+
+fn a_chain_of_lateral_joins_is_not_multiplied(kind: Kind) {
+    let numbers = Numbers::new(kind);
+    for (subquery, expected) in [
+        ("select @.v + 1 as v", ["1|30", "2|35", "3|NULL"]),
+        ("select max(b.v) as v from db.t b where b.v <= @.v", ["1|0", "2|5", "3|NULL"]),
+    ] {
+        let join = |n: usize| format!(" cross join lateral ({}) l{n}", subquery.replace('@', &format!("l{}", n - 1)));
+        let joins: String = (1..=30).map(join).collect();
+        numbers.project.query("f", "db.r", &format!("select l0.id, l30.v from db.t l0{joins}"), "mode: replace");
+        // Where LATERAL is emulated, each DISTINCT reads all the rows before it once more.
+        assert!(numbers.select().matches("SELECT DISTINCT").count() <= 5);
+        numbers.loads("*", &expected);
+    }
+}
+
+fn an_in_that_tests_another_is_not_multiplied(kind: Kind) {
+    let numbers = Numbers::new(kind);
+    for (test, expected) in [
+        ("(@ in (select v > 1 from db.t where id < 3))", ["1|1", "2|1", "3|NULL"]),
+        ("(@ not in (select v > 1 from db.t b where b.id = a.id))", ["1|0", "2|1", "3|NULL"]),
+        ("(@ >= any (select v > 1 from db.t where id = 2))", ["1|0", "2|1", "3|NULL"]),
+    ] {
+        numbers.gives(&format!("select id, {}::int as n from db.t a", nested(test, "(v > 1)", 24)), &expected);
+        assert!(numbers.bounded(&["explain"]).exited(0).stdout.len() < 100_000);
+    }
+}
+
+#[test]
+fn each_step_of_a_chain_that_is_read_twice_is_computed_once() {
+    let numbers = Numbers::new(Kind::Sqlite);
+    numbers.chain("select a.id, (a.v + b.v) / 2 + 1 as v from @ a join @ b on a.id = b.id", 300, "mode: replace");
+    assert!(numbers.project.plan(&[])["statements"].as_array().unwrap().len() < 320);
+    numbers.bounded(&["run"]).exited(0);
+    assert_eq!(numbers.db.lines("select * from r"), ["1|300", "2|305", "3|NULL"]);
 }
 
 fn a_chain_of_lookups_passes_the_limit_on_joins(kind: Kind) {

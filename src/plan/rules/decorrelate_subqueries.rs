@@ -9,7 +9,6 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
-use crate::plan::naming::LARGEST_EXPRESSION;
 use crate::plan::{
     Aggregate, ColumnId, Comparison, Expr, Field, JoinKind, Node, Op, Plan, SetOperator, SharedStep, Subquery, facts,
 };
@@ -17,6 +16,8 @@ use crate::value::Type;
 
 /// Each level of these triples the plan.
 const DEEPEST_CORRELATED_IN: usize = 5;
+/// A tested value with subqueries of its own is copied only while it has at most this many parts.
+const LARGEST_TESTED_VALUE: usize = 1000;
 
 fn refusal(what: &str) -> Error {
     Error::project(format!("{what} can only run in a database that has all of its tables"))
@@ -44,7 +45,7 @@ pub fn any_as_exists(comparison: Comparison, args: Vec<Expr>, rows: &Plan) -> Ex
 
 /// Like `any_as_exists`, for a rule that goes on to rewrite the copies that this makes.
 pub fn nested_any_as_exists(comparison: Comparison, args: Vec<Expr>, rows: &Plan) -> Result<Expr> {
-    if args.iter().map(Expr::full_size).sum::<usize>() > LARGEST_EXPRESSION / 10 {
+    if args.iter().any(|arg| arg.has_subquery() && arg.full_size() > LARGEST_TESTED_VALUE) {
         return Err(too_many_copies());
     }
     Ok(any_as_exists(comparison, args, &without_nested_copies(rows)?))
@@ -53,7 +54,6 @@ pub fn nested_any_as_exists(comparison: Comparison, args: Vec<Expr>, rows: &Plan
 /// A stand-in for `rows` that can be copied. Each IN or ANY within them would copy its own rows again.
 fn without_nested_copies(rows: &Plan) -> Result<Plan> {
     fn depth(plan: &Plan) -> usize {
-        let is_any = |part: &Expr| matches!(part.op, Op::Subquery(Subquery::Any(_), _));
         let own = usize::from(plan.exprs().into_iter().any(|expr| expr.any(&is_any)));
         let mut deepest = plan.inputs().into_iter().map(depth).max().unwrap_or(0);
         for expr in plan.exprs() {
@@ -185,14 +185,29 @@ fn tested_values<'e>(expr: &'e mut Expr, values: &mut Vec<&'e mut Expr>) {
     }
 }
 
+/// A tested value is copied into the subquery that tests it, so its own subqueries must be gone by then.
+/// One that holds another IN also gets a column, or each level would copy all the levels within it.
+fn prepare_tested_values(input: Plan, mut values: Vec<&mut Expr>) -> Result<Plan> {
+    let nested = values.iter().positions(|value| value.any(&is_any)).collect_vec();
+    let joined = replace_subqueries(input, &mut values)?;
+    let into_column = |position: &usize| {
+        let field = Field::new("tested", values[*position].ty.clone());
+        (field.clone(), std::mem::replace(values[*position], field.expr()))
+    };
+    Ok(if nested.is_empty() { joined } else { joined.extend(nested.iter().map(into_column)) })
+}
+
+fn is_any(expr: &Expr) -> bool {
+    matches!(expr.op, Op::Subquery(Subquery::Any(_), _))
+}
+
 fn replace_subqueries(input: Plan, exprs: &mut [&mut Expr]) -> Result<Plan> {
     if !exprs.iter().any(|expr| expr.has_subquery()) {
         return Ok(input);
     }
-    // A tested value is copied into the subquery that tests it, so its own subqueries must be gone by then.
     let mut tested = Vec::new();
     exprs.iter_mut().for_each(|expr| tested_values(expr, &mut tested));
-    let mut outer = Outer::new(replace_subqueries(input, &mut tested)?);
+    let mut outer = Outer::new(prepare_tested_values(input, tested)?);
     let mut outcome = Ok(());
     for expr in exprs {
         expr.walk_mut(&mut |part| {

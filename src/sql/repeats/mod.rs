@@ -10,9 +10,9 @@ mod measure;
 
 use std::collections::HashMap;
 
-use super::dialect::planner;
+use super::dialect::{Feature, planner};
 use super::{Declined, Dialect, Rendered};
-use crate::plan::rules::{self, prune_columns, push_filters};
+use crate::plan::rules::{self, decorrelate_subqueries::is_lateral, prune_columns, push_filters};
 use crate::plan::{ColumnId, Node, Plan};
 use fence::Fencer;
 
@@ -22,15 +22,26 @@ const MOST_OPERATORS_ADDED: usize = 1000;
 /// Databases fail on subqueries within subqueries from about 20 levels, or take minutes to plan them.
 const DEEPEST_SUBQUERY: usize = 10;
 
+/// Where a database lacks LATERAL, each such join is rewritten to read the rows before it twice.
+const MOST_EMULATED_LATERALS: usize = 4;
+
 /// Declines a plan whose very shape multiplies the database's work.
 pub fn check(plan: &Plan, dialect: &dyn Dialect) -> Rendered<()> {
     check_shared_steps(plan, dialect)?;
     let steps = rules::shared_steps(plan);
-    if steps.values().map(|step| &step.plan).chain([plan]).all(|plan| subquery_depth(plan) <= DEEPEST_SUBQUERY) {
+    let mut bodies = steps.values().map(|step| &step.plan).chain([plan]);
+    if !dialect.has(Feature::Lateral) && bodies.clone().any(|body| lateral_depth(body) > MOST_EMULATED_LATERALS) {
+        return Err(dialect.lacks(&format!("a chain of more than {MOST_EMULATED_LATERALS} lateral joins")));
+    }
+    if bodies.all(|body| subquery_depth(body) <= DEEPEST_SUBQUERY) {
         return Ok(());
     }
     let reason = format!("a database gets subqueries in expressions nested at most {DEEPEST_SUBQUERY} deep");
     Err(Declined::new(reason).hint("rewrite some of them as joins"))
+}
+
+fn lateral_depth(plan: &Plan) -> usize {
+    usize::from(is_lateral(plan)) + plan.children().into_iter().map(lateral_depth).max().unwrap_or(0)
 }
 
 fn subquery_depth(plan: &Plan) -> usize {
