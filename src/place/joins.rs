@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use super::Placer;
 use crate::plan::rules::decorrelate_subqueries::is_lateral;
-use crate::plan::{ColumnId, Expr, JoinKind, Node, Origin, Plan};
+use crate::plan::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Origin, Plan};
 
-/// A tree of joins, taken apart. Inner joins may come in any order, and a left join at any time after what its ON reads.
+/// A tree of joins, taken apart. Inner joins may come in any order; a left join must follow the inputs that it reads.
 struct JoinParts {
     inputs: Vec<Plan>,
     conditions: Vec<Expr>,
     left_joins: Vec<(Plan, Expr)>,
-    /// All that the inputs give; any other column is an outer query's.
+    /// The columns of all inputs. Any other column belongs to an outer query.
     columns: BTreeSet<ColumnId>,
     origin: Origin,
 }
@@ -48,7 +48,7 @@ impl JoinParts {
         condition.columns().intersection(&self.columns).all(|id| sides.iter().any(|side| side.position(*id).is_some()))
     }
 
-    /// Takes one step, if one gives a plan that `is_good`.
+    /// Applies one filter or join whose result `is_good`. Returns false if there is none.
     fn combine(&mut self, is_good: &dyn Fn(&Plan) -> bool) -> bool {
         for (input, condition) in (0..self.inputs.len()).cartesian_product(0..self.conditions.len()) {
             if self.reads_only(&self.conditions[condition], &[&self.inputs[input]]) {
@@ -115,7 +115,7 @@ impl Placer<'_> {
         let has_equality =
             |plan: &Plan| !matches!(&plan.node, Node::Join { kind: JoinKind::Inner, on, .. } if !on.any(&is_equality));
         let is_plain = |plan: &Plan| !plan.exprs().into_iter().any(Expr::has_subquery);
-        // Best is a step that a database takes, then one that the engine can hash.
+        // Prefer a join that a database runs, then one that the engine can hash, then any.
         loop {
             let found = parts.combine(&|plan| self.site(plan).is_ok())
                 || parts.combine(&|plan| is_plain(plan) && has_equality(plan))
@@ -130,5 +130,5 @@ impl Placer<'_> {
 }
 
 fn is_equality(expr: &Expr) -> bool {
-    matches!(expr.op, crate::plan::Op::Compare(crate::plan::Comparison::Equal | crate::plan::Comparison::Same))
+    matches!(expr.op, Op::Compare(Comparison::Equal | Comparison::Same))
 }

@@ -13,7 +13,7 @@ const SEGMENT_HEIGHT: usize = 32;
 /// A plan that is no higher than this stays whole.
 const HIGHEST_WHOLE: usize = 2 * SEGMENT_HEIGHT;
 
-/// A shorter way down is quickly tried one operator at a time.
+/// A path with fewer operators than this needs no bisection, since trying each is quick.
 const LONG_PATH: usize = SEGMENT_HEIGHT / 2;
 /// A plan with more shared steps than this has them held one by one, from the first.
 const MOST_STEPS_WHOLE: usize = 8;
@@ -27,12 +27,12 @@ fn height(plan: &Plan) -> usize {
     own_height(plan) + plan.inputs().into_iter().map(height).max().unwrap_or(0)
 }
 
-/// Whether nearly every datastore can evaluate it.
+/// Whether nearly every datastore can evaluate the condition.
 fn is_simple(condition: &Expr) -> bool {
     !condition.any(&|part| matches!(part.op, Op::Call(_) | Op::Routine(_) | Op::Subquery(..)))
 }
 
-/// A held segment keeps no order.
+/// Whether the rows end up sorted. Holding them as a segment would lose that order.
 fn ends_sorted(plan: &Plan) -> bool {
     match &plan.node {
         Node::Sort { keys, .. } => !keys.is_empty(),
@@ -77,7 +77,7 @@ impl Placer<'_> {
         Ok(())
     }
 
-    /// Gives the height of what is left, and the height from which it is to be cut next.
+    /// Holds segments from the bottom up. Returns the height that is left, and the height at which to try the next cut.
     fn hold_segments(&mut self, plan: &mut Plan, is_ordered: bool) -> Result<(usize, usize)> {
         let own_height = own_height(plan);
         let mut height = own_height;
@@ -91,7 +91,7 @@ impl Placer<'_> {
                     self.hold_in_place(input)?;
                     continue;
                 }
-                // Asking again only a quarter higher up keeps the sum of all the asking linear.
+                // The next try waits until the chain is a quarter higher, so all tries together take linear time.
                 input_cut = input_height + input_height / 4;
             }
             height = height.max(input_height + own_height);

@@ -51,11 +51,11 @@ pub enum Aggregate {
     Deviation {
         sample: bool,
     },
-    /// Picks by the order of its one sort key, as after WITHIN GROUP.
+    /// An aggregate that picks a value by the order of its one sort key, as after WITHIN GROUP.
     Ranked(Ranked),
 }
 
-/// A percentile's argument is its fraction.
+/// The aggregates that take WITHIN GROUP. A percentile's argument is its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ranked {
     ContinuousPercentile,
@@ -77,7 +77,7 @@ pub enum FrameUnit {
     Groups,
 }
 
-/// Offsets are constants.
+/// One end of a window's frame. An offset is a constant, and `None` is UNBOUNDED.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Bound {
     Preceding(Option<Box<Expr>>),
@@ -98,7 +98,7 @@ impl Frame {
     }
 }
 
-/// Its arguments are the function's, then `partitions` keys, then one key for each of `order`.
+/// A window call. Its arguments are the function's, then `partitions` keys, then one key for each of `order`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     pub function: WindowFunction,
@@ -127,7 +127,7 @@ pub enum Subquery {
 pub enum Op {
     Column(ColumnId),
     Literal(Owned),
-    /// The flow's start: a constant, but another in each run.
+    /// The time at which the flow started. It is constant within a run, but differs between runs.
     Now(i64),
     /// An implicit cast is one that PostgreSQL would add by itself.
     Cast {
@@ -232,12 +232,12 @@ impl Expr {
         self.missing().negated()
     }
 
-    /// The sides must already have one type.
+    /// Compares two expressions, which must already have the same type.
     pub fn compare(self, comparison: Comparison, other: Expr) -> Expr {
         Expr::new(Op::Compare(comparison), vec![self, other], Type::Bool)
     }
 
-    /// A CASE in the default's place is merged, since databases limit nesting.
+    /// Builds a CASE. A default that is a CASE itself is merged into it, since databases limit nesting.
     pub fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, default: Expr) -> Expr {
         let mut args: Vec<Expr> = branches.into_iter().flat_map(<[Expr; 2]>::from).collect();
         let ty = default.ty.clone();
@@ -249,7 +249,7 @@ impl Expr {
         Expr::new(Op::Case, args, ty)
     }
 
-    /// NULL unless `condition` holds.
+    /// Builds an expression that has this value where `condition` holds, and is NULL elsewhere.
     pub fn only_if(self, condition: Expr) -> Expr {
         let nothing = Expr::null(self.ty.clone());
         Expr::case([(condition, self)], nothing)
@@ -363,7 +363,7 @@ impl Expr {
         1 + self.args.iter().map(Expr::size).sum::<usize>()
     }
 
-    /// The columns that it reads, also from within subqueries.
+    /// Returns the columns that the expression reads, also from within its subqueries.
     pub fn columns(&self) -> BTreeSet<ColumnId> {
         let mut columns = BTreeSet::new();
         self.add_columns(&mut columns);

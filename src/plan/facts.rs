@@ -11,7 +11,7 @@ use super::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, WindowFunction
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct KeptKey {
     pub columns: Vec<usize>,
-    /// No row can repeat it or leave it NULL.
+    /// The source enforces the key, so no row can repeat it or leave it NULL.
     pub is_sure: bool,
 }
 
@@ -147,7 +147,7 @@ pub fn is_summary(plan: &Plan) -> bool {
     false
 }
 
-/// The operators that compute the column at `position`, with its position in each, past those that only carry it.
+/// Finds the operators that compute the column at `position`, and its position in each. It looks past mere carriers.
 pub fn makers(plan: &Plan, position: usize) -> Vec<(&Plan, usize)> {
     let mut makers = Vec::new();
     let mut seen = BTreeSet::new();
@@ -174,7 +174,7 @@ pub fn makers(plan: &Plan, position: usize) -> Vec<(&Plan, usize)> {
     makers
 }
 
-/// The table's columns that these of the result are, if the plan only filters and maps one table.
+/// If the plan only filters and maps one table, returns it and the stored columns that `positions` carry unchanged.
 pub fn carried<'a>(plan: &'a Plan, positions: &[usize]) -> Option<(&'a Table, Vec<usize>)> {
     let is_row_by_row = |plan: &&Plan| {
         matches!(
@@ -198,7 +198,7 @@ pub fn is_load_time(plan: &Plan, position: usize) -> bool {
 
 type KnownColumns = HashMap<ColumnId, Option<bool>>;
 
-/// `None` if the column depends on a row. Otherwise, whether it reads the clock.
+/// Returns whether the column reads the clock, or `None` if it depends on a row.
 fn reads_only_clock(plan: &Plan, position: usize, known: &mut KnownColumns) -> Option<bool> {
     let id = plan.fields[position].id;
     if let Some(answer) = known.get(&id) {
@@ -237,7 +237,7 @@ pub fn may_break_ties(plan: &Plan) -> bool {
     })
 }
 
-/// Whether evaluating it twice could give two values.
+/// Whether evaluating the expression twice could give two values.
 pub fn is_volatile(expr: &Expr) -> bool {
     expr.any(&|part| matches!(&part.op, Op::Routine(routine) if !routine.immutable))
 }
@@ -252,7 +252,7 @@ pub fn may_vary(plan: &Plan) -> bool {
     plan.operators().iter().any(varies)
 }
 
-/// An upper guess, from the catalogs: filters are taken to keep every row.
+/// Estimates the rows from the catalogs' counts. Filters are taken to keep every row.
 pub fn estimated_rows(plan: &Plan) -> Option<u64> {
     known_rows(plan, &mut Known::new())
 }
@@ -277,7 +277,7 @@ fn known_rows(plan: &Plan, known: &mut Known<Option<u64>>) -> Option<u64> {
     rows
 }
 
-/// Whether it is a part of a recursive query, and reads that query's last round.
+/// Whether the plan is a part of a recursive query, and reads that query's last round.
 pub fn reads_round(plan: &Plan) -> bool {
     let operators = plan.operators();
     let is_own = |round| operators.iter().any(|plan| matches!(plan.node, Node::Recursive { id, .. } if id == round));

@@ -22,7 +22,7 @@ impl Expr {
         matches!(self.op, Op::Let(_)) || self.args.iter().any(Expr::has_let)
     }
 
-    /// Whether computing it could raise an error.
+    /// Whether computing the expression could raise an error.
     pub fn may_raise(&self) -> bool {
         self.any(&|part| matches!(part.op, Op::Call(_) | Op::Cast { .. } | Op::Routine(_) | Op::Subquery(..)))
     }
@@ -32,7 +32,7 @@ impl Expr {
         matches!(self.op, Op::Case | Op::Coalesce | Op::And | Op::Or)
     }
 
-    /// The same value, marked to be computed in a column of its own.
+    /// Marks the expression to be computed in a column of its own.
     pub fn set_apart(self) -> Expr {
         let ty = self.ty.clone();
         Expr::new(Op::Let(0), vec![self, Expr::new(Op::Named(0), vec![], ty.clone())], ty)
@@ -62,7 +62,7 @@ impl Expr {
 }
 
 impl Plan {
-    /// How many operators and parts of expressions it has, without those of shared steps.
+    /// Counts the plan's operators and the parts of its expressions, without entering shared steps.
     pub fn size(&self) -> usize {
         let own: usize = self.exprs().into_iter().map(Expr::full_size).sum();
         1 + own + self.inputs().into_iter().map(Plan::size).sum::<usize>()
@@ -77,7 +77,7 @@ fn named(stand_in: ColumnId, value: Expr, mut body: Expr) -> Expr {
             name = name.max(inner + 1);
         }
     });
-    let value = match need(&body, stand_in) {
+    let value = match when_read(&body, stand_in) {
         Some(mut needed) if !needed.is_true() && value.may_raise() => {
             needed.substitute(&HashMap::from([(stand_in, Expr::null(value.ty.clone()))]));
             value.only_if(needed)
@@ -91,11 +91,11 @@ fn named(stand_in: ColumnId, value: Expr, mut body: Expr) -> Expr {
 
 /// The condition under which computing `expr` reads the column, or `None` if it never does.
 /// The column's own value has no bearing on that condition.
-fn need(expr: &Expr, column: ColumnId) -> Option<Expr> {
+fn when_read(expr: &Expr, column: ColumnId) -> Option<Expr> {
     if expr.op == Op::Column(column) {
         return Some(Expr::bool(true));
     }
-    let mut needs: Vec<Option<Expr>> = expr.args.iter().map(|arg| need(arg, column)).collect();
+    let mut needs: Vec<Option<Expr>> = expr.args.iter().map(|arg| when_read(arg, column)).collect();
     let last = needs.iter().rposition(Option::is_some)?;
     let always_read = if expr.is_lazy() { &needs[..1] } else { &needs[..] };
     if always_read.iter().flatten().any(Expr::is_true) {

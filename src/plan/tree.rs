@@ -51,7 +51,7 @@ pub struct Origin {
     pub span: Option<Span>,
 }
 
-/// Where an operator was written does not change what it does.
+/// All origins are equal, since where an operator was written does not change what it does.
 impl PartialEq for Origin {
     fn eq(&self, _: &Self) -> bool {
         true
@@ -149,7 +149,7 @@ pub enum Node {
     WorkTable {
         id: ColumnId,
     },
-    /// Its rows are to be written to a scratch table in `datastore`, and read there.
+    /// The input's rows are to be written to a scratch table in `datastore`, and read there.
     Stage {
         input: Box<Plan>,
         datastore: String,
@@ -163,7 +163,7 @@ pub struct Plan {
     pub origin: Origin,
 }
 
-/// One list of each operator's parts serves for reading them and for changing them.
+/// Defines the shared and the mutable accessors from one list of each operator's inputs and expressions.
 macro_rules! parts {
     ($inputs:ident, $exprs:ident, $iter:ident $(, $mutable:tt)?) => {
         pub fn $inputs(&$($mutable)? self) -> Vec<&$($mutable)? Plan> {
@@ -211,7 +211,7 @@ impl Plan {
         Plan { origin: self.origin.clone(), fields, node: node(Box::new(self)) }
     }
 
-    /// The same operator on another input, which has all the columns that the first had.
+    /// Replaces the operator's input by one that has at least the same columns.
     pub fn over(mut self, input: Plan) -> Plan {
         match &self.node {
             Node::Window { calls, .. } => {
@@ -254,7 +254,7 @@ impl Plan {
         }
     }
 
-    /// Gives its columns, by position, these ids and names.
+    /// Gives the plan's columns, by position, these ids and names.
     pub fn known_as(self, fields: &[Field]) -> Plan {
         let exprs = self.columns_as_exprs();
         self.project(fields.iter().cloned().zip(exprs))
@@ -297,12 +297,12 @@ impl Plan {
         self.sort(vec![], Some(limit), 0)
     }
 
-    /// The same rows, from a subquery that a database must not merge into the query around it.
+    /// Puts the plan in a subquery that a database must not merge into the query around it.
     pub fn fenced(self) -> Plan {
         self.sort(vec![], None, 0)
     }
 
-    /// The first rows, in the order that the plan has.
+    /// Keeps the first `count` rows, in the plan's own order.
     pub fn first(mut self, count: u64) -> Plan {
         match self.final_sort().map(|sort| &mut sort.node) {
             Some(Node::Sort { limit, .. }) => *limit = Some(limit.map_or(count, |limit| limit.min(count))),
@@ -311,7 +311,7 @@ impl Plan {
         self
     }
 
-    /// The same rows, without sorting them for nothing.
+    /// Drops a final sort that has no limit or offset, for a reader that needs no order.
     pub fn unordered(mut self) -> Plan {
         if let Some(sort) = self.final_sort()
             && let Node::Sort { input, limit: None, offset: 0, .. } = &mut sort.node
@@ -414,7 +414,7 @@ impl Plan {
         self.operators().iter().flat_map(|plan| plan.exprs()).any(|expr| expr.any(&test))
     }
 
-    /// The columns that it reads from a query around it.
+    /// Returns the columns that the plan reads from a query around it.
     pub fn outer_columns(&self) -> BTreeSet<ColumnId> {
         let inputs = self.inputs();
         let mut used = self.columns_named();
@@ -441,7 +441,7 @@ impl Plan {
         self.inputs_mut().into_iter().for_each(|input| input.substitute(replacements));
     }
 
-    /// A copy that can stand in one plan beside the original.
+    /// Returns a copy with fresh column ids, which can stand in one plan beside the original.
     pub fn renumbered(&self) -> Plan {
         let mut copy = self.clone();
         let mut fresh = HashMap::new();

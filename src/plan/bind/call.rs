@@ -10,6 +10,7 @@ use super::{Binder, aggregate, coerce, refuse, row_hash, unsupported};
 use crate::error::{Error, Fault, Result};
 use crate::function::{self, Body, Constants, Function};
 use crate::plan::catalog::Name;
+use crate::plan::naming::LARGEST_EXPRESSION;
 use crate::plan::parse::{self, SqlText};
 use crate::plan::{Expr, Op};
 use crate::value::{Column, Type, Value, text};
@@ -42,10 +43,7 @@ pub fn function_names<'a>() -> impl Iterator<Item = &'a str> {
     public.chain(GENERIC).chain(aggregate::names())
 }
 
-/// Inlining copies arguments, so nested calls can multiply an expression.
-const LARGEST_EXPRESSION: usize = 200_000;
-
-/// Conditions and values in turn, then perhaps a default.
+/// Builds a CASE from arguments that are conditions and values in turn, and then perhaps a default.
 pub fn decode(mut args: Vec<Expr>) -> Result<Expr> {
     if args.len().is_multiple_of(2) {
         args.push(Expr::null(Type::Unknown));
@@ -75,7 +73,7 @@ fn no_overload(name: &str, types: &[Type]) -> Error {
     }
 }
 
-/// `YEARS` is `year`.
+/// Puts a unit of time in lower case and in the singular: `YEARS` becomes `year`.
 fn normalise_unit(unit: &mut Expr) -> Result<()> {
     let name = unit
         .constant_text()
@@ -109,7 +107,7 @@ impl Binder<'_> {
             (!function.within_group.is_empty() && !is_ranked, "WITHIN GROUP after this function"),
             (function.null_treatment.is_some(), "IGNORE NULLS"),
         ])?;
-        // A formula must mean the same in every project.
+        // Built-in formulas, which have no span, must not call a project's function of the same name.
         let own = self
             .catalog
             .functions()

@@ -4,7 +4,7 @@ use crate::error::{Error, Fault, Result};
 use crate::plan::{Comparison, Expr, Op, Plan};
 use crate::value::{Type, Value, cast};
 
-/// A constant is converted here and now; a quoted one that does not convert is a mistake.
+/// Casts `expr`. A constant is converted at once, and a quoted one that does not convert is a mistake.
 fn convert(expr: Expr, to: &Type, implicit: bool) -> Result<Expr> {
     if let Some(value) = expr.constant() {
         match cast::cast(value, &expr.ty, to) {
@@ -84,10 +84,10 @@ pub fn unify(exprs: Vec<Expr>) -> Result<(Vec<Expr>, Type)> {
 /// Brings values to the type that they are compared in.
 pub fn comparable(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
     let padded = exprs.iter().map(|expr| expr.ty.clone()).find(|ty| matches!(ty, Type::Char(_)));
-    // Beside `char`, trailing blanks count for nothing in a constant or a `varchar`.
+    // In a comparison with `char`, the trailing blanks of a constant or a `varchar` are ignored.
     let takes_padding = |expr: &Expr| matches!(expr.ty, Type::Char(_) | Type::Unknown | Type::Text(Some(_)));
     if let Some(ty) = padded.filter(|_| exprs.iter().all(takes_padding)) {
-        // A `char` that is left as it is keeps its indexes.
+        // A `char` column gets no cast, so that its indexes stay usable.
         let unpadded = |expr: Expr| match expr.ty {
             Type::Text(Some(length)) => convert(expr, &Type::Char(length), false),
             Type::Unknown => {
@@ -115,7 +115,7 @@ pub fn as_text(expr: Expr) -> Result<Expr> {
     if expr.ty.is_text() { implicit(expr, &Type::TEXT) } else { explicit(expr, &Type::TEXT) }
 }
 
-/// A quoted constant that nothing gave a type is text.
+/// Makes text of a quoted constant or NULL that nothing has given a type.
 pub fn settled(expr: Expr) -> Expr {
     if expr.ty == Type::Unknown { Expr { ty: Type::TEXT, ..expr } } else { expr }
 }

@@ -114,7 +114,7 @@ impl Binder<'_> {
         plan
     }
 
-    /// `copy` has the columns of `original` under other ids.
+    /// Carries the marks of loose integers over to `copy`, which has the columns of `original` under other ids.
     pub(super) fn inherit(&mut self, copy: &[Field], original: &[Field]) {
         for (copy, original) in copy.iter().zip(original) {
             if self.loose_integers.contains(&original.id) {

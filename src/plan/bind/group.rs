@@ -8,7 +8,7 @@ use super::coerce;
 use crate::error::{Error, Result};
 use crate::plan::{ColumnId, Expr, Field, Node, Op, Plan};
 
-/// PostgreSQL's limit.
+/// This is PostgreSQL's limit too.
 const MOST_GROUPING_SETS: usize = 4096;
 
 pub fn is_aggregate(expr: &Expr) -> bool {
@@ -100,7 +100,7 @@ impl Grouping {
                 None => restate(expr, &groups, &mut calls)?,
             }
         }
-        // PostgreSQL would compute it over the outer query's rows.
+        // PostgreSQL would compute such an aggregate over the outer query's rows.
         if calls.iter().any(|(_, call)| !call.columns().is_empty() && call.columns().is_disjoint(&input.ids())) {
             return Err(Error::project("an aggregate in a subquery must read a column of that subquery")
                 .hint("compute the outer query's aggregate in an earlier step"));
@@ -129,7 +129,7 @@ pub fn too_many_sets() -> Error {
     Error::project(format!("GROUP BY makes more than {MOST_GROUPING_SETS} grouping sets, which is the limit"))
 }
 
-/// The column that holds `call`, added to `calls` if it is new.
+/// Replaces `call` by the column that holds it, and adds it to `calls` if it is new.
 fn hoist(call: &mut Expr, name: &str, calls: &mut Vec<(Field, Expr)>) {
     let known = calls.iter().find(|(_, known)| known == call).map(|(field, _)| field.expr());
     *call = known.unwrap_or_else(|| {

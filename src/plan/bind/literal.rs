@@ -95,7 +95,7 @@ pub fn interval_fields(written: Option<ast::IntervalFields>) -> IntervalFields {
     IntervalFields { first, last }
 }
 
-/// `digits` are those kept after the second.
+/// Parses an interval constant, and rounds its seconds to `digits` decimal places.
 pub fn interval_of(text: &str, fields: IntervalFields, digits: Option<u64>) -> Result<Expr> {
     let interval = Interval::parse_in(text, fields).and_then(|exact| exact.rounded(digits.unwrap_or(6)));
     Ok(Expr::literal(interval.map_err(|error| error.blame(Fault::Project))?.to_string(), Type::Interval))

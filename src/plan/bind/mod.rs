@@ -55,7 +55,7 @@ pub struct FunctionDefinition {
 #[derive(Clone)]
 enum Relation {
     Shared(Arc<SharedStep>),
-    /// Reads columns or rows of the query around it, so each reader gets its own copy.
+    /// A CTE that reads columns or rows of the query around it, so each reader gets its own copy.
     Copied(Plan),
     Broken(Error),
 }

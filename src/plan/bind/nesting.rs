@@ -13,7 +13,7 @@ use crate::plan::{ColumnId, Expr, Field, Op, Plan, parse};
 const SMALL_EXPRESSION: usize = 200;
 const MOST_GROWTH: usize = 4;
 
-/// What one level of nesting is bound to.
+/// The result of binding one level of nesting: an expression, a query or an item of FROM.
 pub(super) trait Level: Sized {
     const IS_EXPR: bool = false;
 
@@ -47,7 +47,7 @@ pub(super) fn too_large() -> Error {
         .hint("compute the inner parts in an earlier step")
 }
 
-/// Whether it is something like `... + x`, which has only one argument that could be large.
+/// Whether the expression is like `... + x`, where only one argument could be large.
 fn is_plain_operator(expr: &Expr) -> bool {
     matches!((&expr.op, &expr.args[..]), (Op::Call(_), [_, last]) if last.args.is_empty() && last.subquery().is_none())
 }

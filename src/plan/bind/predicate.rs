@@ -177,7 +177,7 @@ impl Binder<'_> {
         Ok(Expr::new(Op::Subquery(Subquery::Any(comparison), Box::new(rows.project(items))), args, Type::Bool))
     }
 
-    /// Another escape character is rewritten to the backslash.
+    /// Binds a LIKE pattern, and rewrites one with another escape character to use the backslash.
     fn like_pattern(&mut self, pattern: &ast::Expr, escape: Option<&ast::Expr>, scope: &Scope) -> Result<Expr> {
         let pattern = self.expr(pattern, scope)?;
         let escape = self.exprs(escape, scope)?.pop();

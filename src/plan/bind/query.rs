@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::plan::{ColumnId, Expr, Field, Node, Plan, SetOperator, parse};
 use crate::value::{Column, Type, Value};
 
-/// What follows a query's body.
+/// The clauses that follow a query's body, such as ORDER BY and LIMIT.
 #[derive(Default)]
 pub struct Tail<'q> {
     pub order: &'q [ast::OrderByExpr],
@@ -181,7 +181,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// Where the later rounds need a wider type than the first rows have, all are bound again with it.
+    /// Binds a recursive CTE. If later rounds need a wider type than the first rows have, it is bound again with that.
     fn recursive(&mut self, name: &str, anchor: Plan, next: &SetExpr, all: bool, outer: &Scope) -> Result<Plan> {
         let id = ColumnId::fresh();
         let mut fields =
@@ -236,7 +236,7 @@ fn named(plan: Plan, alias: &ast::TableAlias) -> Result<Plan> {
     Ok(plan.select(&fields))
 }
 
-/// Each column, but a quoted constant or NULL as itself, since it can still take any type.
+/// Returns the plan's columns. A quoted constant or NULL is returned itself, since it can still take any type.
 fn outputs(plan: &Plan) -> Vec<Expr> {
     let constant = |position: usize| match &plan.node {
         Node::Project { exprs, .. } if exprs[position].ty == Type::Unknown => Some(exprs[position].clone()),

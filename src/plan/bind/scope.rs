@@ -14,7 +14,7 @@ pub struct Visible {
     pub table: Option<String>,
     pub column: Column,
     pub expr: Expr,
-    /// USING merged it, so only its qualified name still finds it.
+    /// USING merged this column with another, so only its qualified name still finds it.
     pub merged: bool,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Looks in this query only.
+    /// Finds a column of this query, without looking at the queries around it.
     pub fn own(&self, table: Option<&Name>, name: &Name) -> Result<Option<&Visible>> {
         let matching =
             self.of_table(table).into_iter().filter(|column| name.matches(&column.column.name)).collect_vec();
@@ -72,7 +72,7 @@ impl<'a> Scope<'a> {
         std::iter::successors(Some(self), |scope| scope.outer)
     }
 
-    /// Of `datastore.schema.table.column`, the last two parts count.
+    /// Finds a column here or in a query around this one. Of `datastore.schema.table.column`, the last two parts count.
     pub fn find(&self, parts: &[Name]) -> Result<&Visible> {
         let (table, name) = match parts {
             [.., table, name] => (Some(table), name),

@@ -199,7 +199,7 @@ fn all_columns(item: &SelectItem, scope: &Scope) -> Result<Vec<(Column, Expr)>> 
     }
 }
 
-/// The selected columns, then DISTINCT, ORDER BY and LIMIT. Keys that are not selected ride along until the end.
+/// Adds the select list, DISTINCT, ORDER BY and LIMIT. Sort keys that are not selected are dropped at the end.
 pub fn finish(input: Plan, mut items: Vec<Item>, order: Vec<(Expr, Direction)>, distinct: bool, tail: &Tail) -> Plan {
     if !distinct && order.is_empty() && tail.limit.is_none() && tail.offset == 0 {
         return input.project(items);

@@ -10,7 +10,7 @@ use crate::plan::{ColumnId, Comparison, Expr, Field, Node, Plan};
 use crate::value::interval::Interval;
 use crate::value::{Type, Value, decimal};
 
-/// How a member compares with the end, for as long as the series goes on.
+/// Returns the comparison with the end that holds for every member of the series.
 fn direction(step: &Expr) -> Result<Comparison> {
     let size = match (step.constant(), &step.ty) {
         (Some(Value::Int(size)), _) => *size as f64,

@@ -60,7 +60,7 @@ impl Binder<'_> {
         self.call(name, args)
     }
 
-    /// A date has no time of day to take a part of.
+    /// Binds `extract`, which refuses to take a part of the time of day from a date.
     fn extract(&mut self, args: Vec<Expr>) -> Result<Expr> {
         if is_clock_part_of_date(&args) {
             return Err(Error::project("a date has no time of day").hint("cast it to timestamp"));
@@ -68,7 +68,7 @@ impl Binder<'_> {
         self.call("extract", args)
     }
 
-    /// Unlike `extract`, it takes a date for its midnight.
+    /// Binds `date_part`, which unlike `extract` reads a date as its midnight.
     pub(super) fn date_part(&mut self, mut args: Vec<Expr>) -> Result<Expr> {
         if is_clock_part_of_date(&args) {
             args[1] = coerce::explicit(args[1].take(), &Type::Timestamp)?;
@@ -76,7 +76,7 @@ impl Binder<'_> {
         coerce::explicit(self.call("extract", args)?, &Type::Double)
     }
 
-    /// `timestamp '2024-01-01'`, which is a cast but for one thing: a `char` with no length keeps all its text.
+    /// Binds a constant like `timestamp '2024-01-01'`. Unlike in a cast, a `char` with no length keeps all its text.
     pub(super) fn typed_constant(&mut self, typed: &ast::TypedString) -> Result<Expr> {
         let value = self.value(&typed.value.value)?;
         match (&typed.data_type, value.constant_text()) {
@@ -110,7 +110,7 @@ impl Binder<'_> {
     }
 
     fn rounded_timestamp(&mut self, mut moment: Expr, digits: u64, to: &DataType) -> Result<Expr> {
-        // The time of the run is rounded in place, so that it is still known as that.
+        // The run's start time is rounded in place, so that it stays an `Op::Now`.
         let mut innermost = &mut moment;
         while matches!(innermost.op, Op::Cast { .. }) && innermost.args[0].ty.is_timestamp() {
             innermost = &mut innermost.args[0];

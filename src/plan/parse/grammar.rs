@@ -30,7 +30,7 @@ fn keyword(token: &Token) -> Keyword {
     if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
 }
 
-/// `interval(0) '1.6 seconds'`, whose precision the stock dialect drops.
+/// Parses `interval(0) '1.6 seconds'`, whose precision the stock dialect drops.
 fn interval_with_precision(parser: &mut Parser) -> Result<Expr, ParserError> {
     let data_type = parser.parse_data_type()?;
     let expr = Box::new(Expr::Value(parser.parse_value()?));

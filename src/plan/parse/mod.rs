@@ -17,13 +17,13 @@ use super::catalog::Name;
 use crate::error::{Error, Result, Span};
 use grammar::FlowGrammar;
 
-/// Levels of brackets, calls and subqueries, or operators in one chain.
+/// SQL may have this many levels of brackets, calls and subqueries, or operators in one chain.
 pub const DEEPEST_NESTING: usize = 5000;
 
 #[derive(Clone, Debug)]
 pub struct SqlText {
     pub text: String,
-    /// The YAML value that holds it; downflow's own formulas have none.
+    /// The YAML value that holds the text. Downflow's own formulas have none.
     pub span: Option<Span>,
 }
 
@@ -46,7 +46,7 @@ impl SqlText {
         self.parse(|parser| parser.parse_expr())
     }
 
-    /// What may follow ORDER BY.
+    /// Parses the text as the keys of an ORDER BY.
     pub fn sort_keys(&self) -> Result<Vec<ast::OrderByExpr>> {
         self.parse(|parser| parser.parse_comma_separated(Parser::parse_order_by_expr))
     }
@@ -88,7 +88,7 @@ impl SqlText {
         }
     }
 
-    /// YAML folds, indents and escapes the text, but keeps its visible characters in order.
+    /// Finds `place` in the file. YAML folds, indents and escapes text, but keeps visible characters in order.
     fn locate(&self, place: tokenizer::Span) -> Option<Span> {
         let whole = self.span.as_ref()?;
         if place.start.line == 0 || whole.range.is_empty() {
@@ -154,7 +154,7 @@ impl Visitor for TableFinder {
 }
 
 impl Name {
-    /// As a query must write it: in quotes also if it is a reserved word, or no word at all.
+    /// Writes the name as a query must, so also in quotes if it is a reserved word or no word at all.
     pub fn in_sql(&self) -> String {
         static WORD: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"^[\p{L}_][\p{L}0-9_]*$").expect("a valid pattern"));

@@ -17,7 +17,7 @@ pub fn read(text: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
     Ok(with_lists_marked(with_signs_apart(with_strings_joined(tokens))))
 }
 
-/// The parser would take `0b101` for a zero with the alias `b101`.
+/// Refuses a number that runs into a word. The parser would take `0b101` for a zero with the alias `b101`.
 fn check_numbers(tokens: &[TokenWithSpan]) -> Result<(), ParserError> {
     for (number, next) in tokens.iter().tuple_windows() {
         if let (Token::Number(digits, _), Token::Word(word)) = (&number.token, &next.token)
@@ -30,7 +30,7 @@ fn check_numbers(tokens: &[TokenWithSpan]) -> Result<(), ParserError> {
     Ok(())
 }
 
-/// A quoted constant goes on in the next line. The parser would take that part for an alias.
+/// Joins a quoted constant with its continuation on the next line, which the parser would take for an alias.
 fn with_strings_joined(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut joined: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     for token in tokens {
@@ -48,7 +48,7 @@ fn with_strings_joined(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     joined
 }
 
-/// `a>-1` has two operators, and not one.
+/// Splits a minus sign off a comparison, since `a>-1` has two operators.
 fn with_signs_apart(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut apart = Vec::with_capacity(tokens.len());
     for token in tokens {
@@ -71,7 +71,7 @@ fn with_signs_apart(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     apart
 }
 
-/// Past its own limit, the parser tries keywords as names, and then reports something else.
+/// Checks the depth before parsing, since past its own limit the parser reports some unrelated mistake.
 pub fn is_too_deep(tokens: &[TokenWithSpan]) -> bool {
     let mut depth = 0usize;
     let mut nots = 0;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::shared_steps;
 use crate::plan::{ColumnId, Node, Plan, SharedStep, facts};
 
-/// More operators than this are not copied, so that chains of steps cannot multiply.
+/// A step with more operators than this is not copied, so that chains of steps cannot multiply.
 const MOST_COPIED: usize = 12;
 
 pub fn apply(plan: &mut Plan) {
@@ -54,7 +54,7 @@ pub fn inline(reader: &mut Plan) {
     };
 }
 
-/// Reading a table twice, with each reader's filters, beats keeping a copy of it.
+/// Whether the step only filters and maps a table. Reading that twice, each time filtered, beats keeping a copy.
 fn is_cheap(plan: &Plan) -> bool {
     let mut waiting = vec![plan];
     for _ in 0..MOST_COPIED {

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 
 use super::{ColumnId, Node, Plan, SharedStep};
 
-/// What every plan gets before it is placed.
+/// Applies the rules that every plan gets before it is placed.
 pub fn simplify(mut plan: Plan) -> Plan {
     inline_steps::apply(&mut plan);
     prune_columns::apply(&mut plan);

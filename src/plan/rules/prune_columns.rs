@@ -13,7 +13,7 @@ pub fn apply(plan: &mut Plan) {
     let mut read = BTreeMap::new();
     let all = plan.ids();
     prune(plan, all, &mut read);
-    // In reverse, all of a step's readers have had their say before its turn.
+    // Going in reverse prunes all of a step's readers first, so `read` is complete for the step.
     let mut pruned = Vec::new();
     for (id, step) in steps.into_iter().rev() {
         let Some(needed) = read.remove(&id) else { continue };
@@ -34,11 +34,11 @@ fn retain<T>(items: &mut Vec<T>, keep: &[bool]) {
     items.retain(|_| keep.next().copied().unwrap_or(true));
 }
 
-/// The plan may keep more than `needed`. `read` collects what is needed of each shared step.
-/// Gives the columns that the plan still reads from a query around it.
+/// Drops columns outside `needed` where the operator allows it. `read` collects what is needed of each shared step.
+/// Returns the columns that the plan still reads from a query around it.
 fn prune(plan: &mut Plan, mut needed: Needed, read: &mut BTreeMap<ColumnId, Needed>) -> Needed {
     let mut keep: Vec<bool> = plan.fields.iter().map(|field| needed.contains(&field.id)).collect();
-    // Rows need a column to be counted by.
+    // One column always stays, or the rows could not be counted.
     if let (false, [first, ..]) =
         (keep.contains(&true) || matches!(plan.node, Node::Project { .. }), keep.as_mut_slice())
     {
@@ -94,7 +94,7 @@ fn prune(plan: &mut Plan, mut needed: Needed, read: &mut BTreeMap<ColumnId, Need
     outer
 }
 
-/// Operators that pass their inputs' columns on have just those that are left.
+/// Updates the fields of an operator that passes on its inputs' columns, after those were pruned.
 fn carry_fields(plan: &mut Plan) {
     let added = match &plan.node {
         Node::Window { calls, .. } => plan.fields.split_off(plan.fields.len() - calls.len()),

@@ -29,7 +29,7 @@ fn factored(condition: Expr) -> Vec<Expr> {
     common
 }
 
-fn parts(condition: Expr) -> Vec<Expr> {
+fn split_condition(condition: Expr) -> Vec<Expr> {
     condition.conjuncts().into_iter().flat_map(factored).collect()
 }
 
@@ -38,7 +38,7 @@ fn variable_parts(expr: &Expr) -> usize {
     usize::from(expr.constant().is_none()) + expr.args.iter().map(variable_parts).sum::<usize>()
 }
 
-/// Takes out the conditions that can be said of `input`, given what each column is there.
+/// Takes out the conditions that can move below an operator, and restates them by what each column means there.
 fn restate(
     conditions: &mut Vec<Expr>,
     own: &[Field],
@@ -60,7 +60,7 @@ fn restate(
     restated
 }
 
-/// What each column that the conditions read is, where it can be copied.
+/// Maps each column that the conditions read to its expression, if that can be copied.
 fn meanings<'a>(
     conditions: &[Expr],
     fields: &[Field],
@@ -78,8 +78,8 @@ fn columns_read(conditions: &[Expr]) -> BTreeSet<ColumnId> {
     read
 }
 
-/// The meanings of an input's columns where they are passed on as they are.
-fn same(conditions: &[Expr], input: &Plan) -> HashMap<ColumnId, Expr> {
+/// Like `meanings`, for an operator that passes on its input's columns unchanged.
+fn unchanged(conditions: &[Expr], input: &Plan) -> HashMap<ColumnId, Expr> {
     let read = columns_read(conditions);
     input.fields.iter().filter(|field| read.contains(&field.id)).map(|field| (field.id, field.expr())).collect()
 }
@@ -93,7 +93,7 @@ fn push(mut plan: Plan, mut conditions: Vec<Expr>, accepts: &dyn Fn(&Plan, &Expr
     match &mut plan.node {
         Node::Filter { input, predicate } => {
             let origin = plan.origin.clone();
-            let pushed = push(input.take(), [parts(predicate.take()), conditions].concat(), accepts);
+            let pushed = push(input.take(), [split_condition(predicate.take()), conditions].concat(), accepts);
             return if matches!(pushed.node, Node::Filter { .. }) { pushed.from(&origin) } else { pushed };
         }
         Node::Project { input, exprs } => {
@@ -105,7 +105,7 @@ fn push(mut plan: Plan, mut conditions: Vec<Expr>, accepts: &dyn Fn(&Plan, &Expr
             descend(input, &mut conditions, meanings);
         }
         Node::Distinct { input } | Node::Sort { input, limit: None, offset: 0, .. } => {
-            let meanings = same(&conditions, input);
+            let meanings = unchanged(&conditions, input);
             descend(input, &mut conditions, meanings);
         }
         Node::Set { inputs, .. } => {
@@ -118,19 +118,20 @@ fn push(mut plan: Plan, mut conditions: Vec<Expr>, accepts: &dyn Fn(&Plan, &Expr
             }
         }
         Node::Join { kind, left, right, on } if *kind != JoinKind::Full => {
-            let mut joining = parts(on.take());
+            let mut joining = split_condition(on.take());
             if *kind == JoinKind::Inner {
                 joining.append(&mut conditions);
             }
             let for_left = if *kind == JoinKind::Inner { &mut joining } else { &mut conditions };
-            let of_left = same(for_left, left);
+            let of_left = unchanged(for_left, left);
             descend(left, for_left, of_left);
-            let of_right = same(&joining, right);
+            let of_right = unchanged(&joining, right);
             descend(right, &mut joining, of_right);
             *on = Expr::and(joining);
         }
         _ => plan.inputs_mut().into_iter().for_each(|input| *input = push(input.take(), vec![], accepts)),
     }
-    let (near, far): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|condition| accepts(&plan, condition));
-    plan.filter(near).filter(far)
+    let (accepted, declined): (Vec<_>, Vec<_>) =
+        conditions.into_iter().partition(|condition| accepts(&plan, condition));
+    plan.filter(accepted).filter(declined)
 }

@@ -31,7 +31,7 @@ pub struct Fencer<'a> {
 }
 
 impl<'a> Fencer<'a> {
-    /// Whether the plan needs a fence, or has values to hoist.
+    /// Returns whether the plan needs a fence, or has values to hoist. It adds no fence.
     pub fn is_needed(plan: &mut Plan, dialect: &'a dyn Dialect) -> bool {
         Fencer::run(plan, dialect, true)
     }

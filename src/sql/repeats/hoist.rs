@@ -26,7 +26,7 @@ pub fn apply(plan: &mut Plan, dialect: &dyn Dialect) {
     *plan = plan.take().select(&fields);
 }
 
-/// For an operator with one input.
+/// Moves the named values of an operator with one input into columns below it.
 fn from_operator(plan: &mut Plan) {
     let mut layers = Layers::default();
     let mut done: Vec<(Expr, Expr)> = Vec::new();
@@ -62,8 +62,8 @@ fn from_values(plan: &mut Plan) {
     *plan = Plan::set(SetOperator::Union, true, selects, plan.fields.clone());
 }
 
-/// What reads one side is computed on that side. In an inner join, the rest becomes a filter.
-/// In an outer join it has no place, and the writer copies its values.
+/// A part of ON that reads one side is computed on that side. In an inner join, the rest becomes a filter.
+/// In an outer join the rest must stay in ON, where the writer copies its values.
 fn from_join(plan: &mut Plan) {
     let Node::Join { kind, left, right, on } = &mut plan.node else { return };
     let mut conditions = on.take().conjuncts();
@@ -104,12 +104,12 @@ fn take_out(expr: &mut Expr, side: &BTreeSet<ColumnId>, items: &mut Vec<(Field, 
 struct Layers {
     layers: Vec<Vec<(Field, Expr)>>,
     layer_of: HashMap<ColumnId, usize>,
-    /// The columns of the names in reach, innermost last.
+    /// The column that holds each enclosing `Let`'s value, innermost last.
     names: Vec<(u32, Expr)>,
 }
 
 impl Layers {
-    /// `guard` holds for the rows in which `expr` is computed.
+    /// Replaces each `Let` in `expr` by a column. `guard` is true for the rows in which `expr` is computed.
     fn hoist(&mut self, expr: &mut Expr, guard: &Expr) {
         match expr.op {
             Op::Named(name) => {
@@ -132,7 +132,7 @@ impl Layers {
 
     fn hoist_guarded(&mut self, expr: &mut Expr, guard: &Expr) {
         let last_to_guard = expr.args.iter().rposition(|arg| arg.has_let() && arg.may_raise()).unwrap_or(0);
-        // The rows that the arguments so far have not settled, and those that took the latest branch of a CASE.
+        // `unsettled` is true where no argument so far gave the result, `taken` where a CASE's latest test held.
         let mut unsettled = guard.clone();
         let mut taken = guard.clone();
         for (position, arg) in expr.args.iter_mut().enumerate() {

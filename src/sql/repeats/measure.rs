@@ -10,9 +10,9 @@ use crate::sql::{Dialect, Sql};
 /// An expression may be written with this many parts, or else with `MOST_GROWTH` times those that it has.
 const SMALL_EXPRESSION: usize = 400;
 pub const MOST_GROWTH: usize = 4;
-/// Taken for an operator that the dialect can write only together with its arguments.
+/// An operator that the dialect cannot write on its own is assumed to repeat each argument this often.
 const ASSUMED_COPIES: usize = 4;
-/// Stands on both sides of an argument's position in a trial of an operator's SQL.
+/// This character encloses an argument's position when `copies_written` writes an operator.
 const MARK: char = '\u{1}';
 
 /// For each computed column, the parts that it has once all the expressions below it are pasted in.
@@ -23,9 +23,9 @@ pub type Weights = HashMap<ColumnId, usize>;
 pub struct Size {
     depth: usize,
     planned: usize,
-    /// With the copies that the dialect makes.
+    /// The parts in the SQL, which include the copies that the dialect makes.
     pub written: usize,
-    /// With each computed column's expression in its place, too.
+    /// The parts after the database has also replaced each computed column by its expression.
     pub merged: usize,
 }
 
@@ -42,7 +42,7 @@ impl Size {
     }
 }
 
-/// A repeated argument that makes the expression too large, or one that is too deep, is set apart, and then counts as one part.
+/// Measures `expr`, and sets apart each argument that is too deep or whose copies make it too large.
 pub fn measure(expr: &mut Expr, weights: &Weights, dialect: &dyn Dialect) -> Size {
     if let Op::Column(id) = &expr.op {
         return Size { merged: weights.get(id).copied().unwrap_or(1), ..Size::ONE };
@@ -87,7 +87,7 @@ fn pasted_into(plan: &Plan, weights: &Weights) -> usize {
 fn copies(expr: &Expr, dialect: &dyn Dialect) -> Vec<usize> {
     let written = match expr.op {
         Op::Subquery(..) | Op::InKeys(_) | Op::And | Op::Or | Op::Not => None,
-        _ => Some(trial(expr, dialect).unwrap_or_else(|| vec![ASSUMED_COPIES; expr.args.len()])),
+        _ => Some(copies_written(expr, dialect).unwrap_or_else(|| vec![ASSUMED_COPIES; expr.args.len()])),
     };
     let copies = |position: usize| {
         written.as_ref().map_or(1, |written| written[position].max(1)) * planner::copies_made(dialect, expr, position)
@@ -97,7 +97,7 @@ fn copies(expr: &Expr, dialect: &dyn Dialect) -> Vec<usize> {
 
 /// Writes the operator alone, with a mark for each argument, and counts the marks. So no dialect has to keep a list
 /// of what it repeats.
-fn trial(expr: &Expr, dialect: &dyn Dialect) -> Option<Vec<usize>> {
+fn copies_written(expr: &Expr, dialect: &dyn Dialect) -> Option<Vec<usize>> {
     let mut writer = QueryWriter::new(dialect, &Plan::one_row(Origin::default()));
     let marked = |(position, arg): (usize, &Expr)| {
         if arg.constant().is_some() {

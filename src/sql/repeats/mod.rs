@@ -50,9 +50,9 @@ fn subquery_depth(plan: &Plan) -> usize {
     depths.map(|(position, depth)| depth + usize::from(position >= inputs)).max().unwrap_or(0)
 }
 
-/// Says whether the plan had to be changed.
+/// Hoists repeated values and adds fences where the plan needs them. Returns whether it did.
 pub fn bound(plan: &mut Plan, dialect: &dyn Dialect) -> Rendered<bool> {
-    // Emulation shares steps of its own.
+    // Emulation may have added shared steps since `check` ran.
     check_shared_steps(plan, dialect)?;
     if !Fencer::is_needed(plan, dialect) {
         return Ok(false);

@@ -25,7 +25,7 @@ pub enum RowDestination<'a> {
     Into(&'a [Column]),
 }
 
-/// Leaves room for a suffix within every database's limit on names.
+/// This length leaves room for a suffix within every database's limit on names.
 const LONGEST_NAME: usize = 50;
 
 /// Parsers limit nesting, so a subquery this deep becomes a CTE.
@@ -39,22 +39,22 @@ pub struct QueryWriter<'a> {
     pub named: Vec<(u32, Sql)>,
     /// The columns that a select list computed, or passed on from one that did.
     computed: HashSet<ColumnId>,
-    aliases: Taken,
+    aliases: TakenNames,
     named_columns: usize,
     /// The name and column names of each CTE.
     defined: HashMap<ColumnId, (String, Vec<String>)>,
     ctes: Vec<String>,
     is_recursive: bool,
-    /// A CTE must not hide a table that native SQL names.
+    /// The plan's native SQL in lower case, kept so that no CTE hides a table that it names.
     native_sql: String,
     /// Set when the dialect declined only because of where a subquery reads outer columns.
     pub needs_decorrelation: bool,
 }
 
 /// The names in use, in lower case, each with the last number that was put after it.
-type Taken = HashMap<String, usize>;
+type TakenNames = HashMap<String, usize>;
 
-fn unique(name: &str, taken: &mut Taken) -> String {
+fn unique_name(name: &str, taken: &mut TakenNames) -> String {
     let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
     let name = if name.trim().is_empty() { "t" } else { name.trim() };
     let mut candidate = name.to_owned();
@@ -77,7 +77,7 @@ impl<'a> QueryWriter<'a> {
             columns: HashMap::new(),
             named: Vec::new(),
             computed: HashSet::new(),
-            aliases: Taken::new(),
+            aliases: TakenNames::new(),
             named_columns: 0,
             defined: HashMap::new(),
             ctes: Vec::new(),
@@ -87,7 +87,7 @@ impl<'a> QueryWriter<'a> {
         }
     }
 
-    /// Any WITH clause, and the SELECT.
+    /// Returns the WITH clause, which may be empty, and the SELECT.
     pub fn statement(&mut self, plan: &Plan, output: RowDestination) -> Rendered<[String; 2]> {
         let mut select = self.select(plan)?;
         let mut values = self.values_of(&plan.fields)?;
@@ -117,17 +117,18 @@ impl<'a> QueryWriter<'a> {
     }
 
     fn alias(&mut self, wanted: &str) -> String {
-        self.dialect.quote(&unique(if self.dialect.has(Feature::GivenNames) { wanted } else { "t" }, &mut self.aliases))
+        self.dialect
+            .quote(&unique_name(if self.dialect.has(Feature::GivenNames) { wanted } else { "t" }, &mut self.aliases))
     }
 
     fn names(&mut self, fields: &[Field]) -> Vec<String> {
-        let mut taken = Taken::new();
+        let mut taken = TakenNames::new();
         let dialect = self.dialect;
         // DataFusion's ORDER BY confuses an output with an input of the same name.
         let name = |field: &Field| {
             self.named_columns += 1;
             match dialect.has(Feature::GivenNames) {
-                true => unique(&field.column.name, &mut taken),
+                true => unique_name(&field.column.name, &mut taken),
                 false => format!("v{}", self.named_columns),
             }
         };
@@ -179,8 +180,8 @@ impl<'a> QueryWriter<'a> {
         !restored.is_empty()
     }
 
-    /// Columns that were passed on bare get their wrapping again.
-    fn guard<'c>(&mut self, fields: &[Field], stored: impl IntoIterator<Item = Option<&'c Column>>) {
+    /// Wraps stored columns in the dialect's checks and conversions, and remembers their bare form.
+    fn convert_stored<'c>(&mut self, fields: &[Field], stored: impl IntoIterator<Item = Option<&'c Column>>) {
         for (field, column) in fields.iter().zip(stored) {
             if let (Some(column), Some(sql)) = (column, self.columns.get_mut(&field.id)) {
                 let guarded = self.dialect.stored(sql.clone(), column);
@@ -203,7 +204,7 @@ impl<'a> QueryWriter<'a> {
         Ok(())
     }
 
-    /// Makes `select`, which gives `plan`, a subquery.
+    /// Turns `select`, which computes `plan`, into a subquery, and starts a new SELECT from it.
     fn wrap(&mut self, mut select: Select, plan: &Plan) -> Rendered<Select> {
         self.check_nesting(plan, select.reads_work_table)?;
         if let Some(deepest) = planner::deepest_subquery(self.dialect).filter(|deepest| select.depth >= *deepest) {
@@ -230,11 +231,11 @@ impl<'a> QueryWriter<'a> {
             depth = 0;
         }
         let outer = self.read(&source, &plan.origin.step, &plan.fields, &names);
-        self.guard(&plan.fields, bare.iter().map(|bare| bare.as_deref().map(|bare| &bare.1)));
+        self.convert_stored(&plan.fields, bare.iter().map(|bare| bare.as_deref().map(|bare| &bare.1)));
         Ok(Select { reads_work_table: select.reads_work_table, depth, ..outer })
     }
 
-    /// `plan`, ready for a clause that may follow `last` and that evaluates `exprs`.
+    /// Writes `plan` so that a clause after `last` can evaluate `exprs` over it, in a subquery if need be.
     fn input(&mut self, plan: &Plan, last: Clause, exprs: &[&Expr]) -> Rendered<Select> {
         let select = self.select(plan)?;
         // An aggregate or a window function that moved into a subquery would read that subquery's rows.
@@ -250,7 +251,7 @@ impl<'a> QueryWriter<'a> {
         if select.reached > last || repeats || mixes || correlates { self.wrap(select, plan) } else { Ok(select) }
     }
 
-    /// A subquery in an expression, with `form` applied to each column.
+    /// Writes a subquery of an expression, with `form` applied to each column.
     pub fn subquery(
         &mut self,
         kind: Subquery,
@@ -331,13 +332,13 @@ impl<'a> QueryWriter<'a> {
         let names = stored.clone().map(|column| self.dialect.quote(&column.name)).collect_vec();
         let alias = self.alias(alias);
         let select = self.read_as(&source, &alias, &plan.fields, &names);
-        self.guard(&plan.fields, stored.clone().map(Some));
+        self.convert_stored(&plan.fields, stored.clone().map(Some));
         let pseudo = |(field, column): (&Field, _)| Some((field.id, self.dialect.pseudo_column(&alias, column)?));
         let pseudo = plan.fields.iter().zip(stored).filter_map(pseudo).collect_vec();
         if pseudo.is_empty() {
             return Ok(select);
         }
-        // A join would hide them.
+        // A join would hide the pseudo columns, so a subquery gives them names.
         self.columns.extend(pseudo);
         self.wrap(select, plan)
     }

@@ -9,7 +9,7 @@ use crate::sql::select::{Clause, Select};
 use crate::sql::{Declined, Rendered, Sql};
 
 impl QueryWriter<'_> {
-    /// One side of a set operation.
+    /// Writes one side of a set operation, and says whether it reads a recursive query's last round.
     fn branch(
         &mut self,
         plan: &Plan,

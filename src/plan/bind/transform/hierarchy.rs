@@ -61,7 +61,7 @@ fn levels(max_depth: u16) -> String {
     )
 }
 
-/// Starts at every node, since no root leads to a cycle.
+/// Writes a query for a node below `max_depth`. It starts at every node, since no root leads to a cycle.
 fn too_deep(max_depth: u16) -> String {
     format!(
         "{NODES}, reached (node, depth) as (

@@ -27,7 +27,7 @@ pub struct Lookup {
     pub columns: Vec<LookedUp>,
 }
 
-/// The input's side and the table's side of each equality, unless some condition is another kind.
+/// Splits each equality into the input's side and the table's. Returns `None` if a condition is of another kind.
 fn equalities(conditions: &[Expr], table: &Plan) -> Option<Vec<(Expr, Expr)>> {
     let own = table.ids();
     let pair = |condition: &Expr| match &condition.args[..] {
@@ -40,7 +40,7 @@ fn equalities(conditions: &[Expr], table: &Plan) -> Option<Vec<(Expr, Expr)>> {
     conditions.iter().map(pair).collect()
 }
 
-/// For each row of the input at most one row, with `values`, and the condition to join it on.
+/// Returns a plan with `values` that matches each input row at most once, and the condition to join it on.
 fn first_match(
     table: Plan,
     condition: Expr,

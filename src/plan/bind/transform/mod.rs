@@ -51,9 +51,9 @@ impl RowLimit {
 /// What a step asks of its rows before anything is loaded.
 #[derive(Clone)]
 pub enum Demand {
-    /// The plan counts the rows that fail, and all rows.
+    /// Few enough rows may fail validation. The check's plan counts the failed rows, and all rows.
     FewFailures(RowLimit),
-    /// The plan gives a node that is deeper, if there is one.
+    /// A hierarchy may be this deep. The check's plan gives a node that is deeper, if there is one.
     NoDeeperThan(u16),
 }
 
@@ -77,7 +77,7 @@ impl ColumnName {
 }
 
 impl Transform {
-    /// The SQL that a user wrote in it, which may name tables, variables and functions.
+    /// Returns the SQL that the user wrote in the transform, which may name tables, variables and functions.
     pub fn texts(&self) -> Vec<&SqlText> {
         match self {
             Transform::Validate(validation, _) => {
@@ -125,7 +125,7 @@ impl Binder<'_> {
         }
     }
 
-    /// Binds with mistakes blamed on `sql`.
+    /// Runs `bind`, and points its mistakes at `sql`.
     fn within<T>(&mut self, sql: &SqlText, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outer = std::mem::replace(&mut self.text, Arc::new(sql.clone()));
         let bound = bind(self);

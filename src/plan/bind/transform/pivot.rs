@@ -16,7 +16,7 @@ pub struct Pivot {
     pub label_column: ColumnName,
     /// Each label's name in the new columns, and its value in `label_column`.
     pub labels: Vec<(String, String)>,
-    /// Aggregates, by name.
+    /// Each value's name in the new columns, and the aggregate that computes it.
     pub values: Vec<(String, SqlText)>,
 }
 
@@ -29,7 +29,7 @@ pub struct Unpivot {
     pub keeps_nulls: bool,
 }
 
-/// Has each aggregate see only the rows that meet `condition`.
+/// Restricts each aggregate in `value` to the rows that meet `condition`.
 fn restricted(mut value: Expr, condition: &Expr) -> Expr {
     value.walk_mut(&mut |part| {
         let Op::Aggregate { function, .. } = part.op else { return };

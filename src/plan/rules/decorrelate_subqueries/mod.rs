@@ -3,7 +3,8 @@
 //! The subquery is computed once for all distinct values of the outer columns that it reads (its *domain*),
 //! and joined back on those columns.
 
-use std::collections::HashMap;
+mod domain;
+
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -13,8 +14,9 @@ use crate::plan::{
     Aggregate, ColumnId, Comparison, Expr, Field, JoinKind, Node, Op, Plan, SetOperator, SharedStep, Subquery, facts,
 };
 use crate::value::Type;
+use domain::Domain;
 
-/// Each level of these triples the plan.
+/// Correlated IN and ANY subqueries may nest this deep, since each level triples the plan.
 const DEEPEST_CORRELATED_IN: usize = 5;
 /// A tested value with subqueries of its own is copied only while it has at most this many parts.
 const LARGEST_TESTED_VALUE: usize = 1000;
@@ -24,7 +26,7 @@ fn refusal(what: &str) -> Error {
         .hint("rewrite it as a join, or bring the tables together with `stage:`")
 }
 
-/// Says `x op ANY (...)` with EXISTS, keeping its NULL where no row decides.
+/// Rewrites `x op ANY (...)` with EXISTS, keeping its NULL where no row decides.
 pub fn any_as_exists(comparison: Comparison, args: Vec<Expr>, rows: &Plan) -> Expr {
     let exists = |condition: &dyn Fn(Vec<Expr>) -> Expr| {
         let rows = rows.renumbered();
@@ -51,7 +53,7 @@ pub fn nested_any_as_exists(comparison: Comparison, args: Vec<Expr>, rows: &Plan
     Ok(any_as_exists(comparison, args, &without_nested_copies(rows)?))
 }
 
-/// A stand-in for `rows` that can be copied. Each IN or ANY within them would copy its own rows again.
+/// Returns a stand-in for `rows` that is safe to copy. Each IN or ANY within them would copy its own rows again.
 fn without_nested_copies(rows: &Plan) -> Result<Plan> {
     fn depth(plan: &Plan) -> usize {
         let own = usize::from(plan.exprs().into_iter().any(|expr| expr.any(&is_any)));
@@ -75,7 +77,7 @@ fn too_many_copies() -> Error {
     refusal(&format!("an IN or ANY with such subqueries nested more than {DEEPEST_CORRELATED_IN} deep"))
 }
 
-/// One row at most, and the expression over it that gives the subquery's value, or fails if there were several.
+/// Returns a plan of one row at most, and an expression over it that gives the value, or fails on several rows.
 fn checked_value(rows: Plan) -> Result<(Plan, Expr)> {
     if facts::has_one_row_at_most(&rows) {
         let value = rows.fields[0].expr();
@@ -88,7 +90,7 @@ fn checked_value(rows: Plan) -> Result<(Plan, Expr)> {
     Ok((rows.aggregate(vec![], vec![(value, any), (count, Expr::count_rows())]), checked))
 }
 
-/// The same one value, but an error if there are several rows.
+/// Makes a scalar subquery fail on several rows, for a database that would take the first.
 pub fn single_row(rows: Plan) -> Result<Plan> {
     let (rows, value) = checked_value(rows)?;
     Ok(if value.column().is_some() { rows } else { rows.project([(Field::new("value", value.ty.clone()), value)]) })
@@ -270,150 +272,11 @@ impl Outer {
             }
             .push(rows)?
         };
-        self.plan = self.plan.take().join(kind, rows, same(&outer, &keys));
+        self.plan = self.plan.take().join(kind, rows, keys_match(&outer, &keys));
         Ok(())
     }
 }
 
-fn same(left: &[Field], right: &[Field]) -> Expr {
+fn keys_match(left: &[Field], right: &[Field]) -> Expr {
     Expr::and(left.iter().zip(right).map(|(left, right)| left.expr().compare(Comparison::Same, right.expr())))
-}
-
-fn carried(fields: &[Field]) -> Vec<(Field, Expr)> {
-    fields.iter().map(|field| (field.clone(), field.expr())).collect()
-}
-
-#[derive(Clone)]
-struct Domain {
-    values: Arc<SharedStep>,
-    outer: Vec<Field>,
-    /// The recursive queries whose rows carry their value of the domain from round to round.
-    rounds: Vec<ColumnId>,
-}
-
-impl Domain {
-    fn is_read_by(&self, plan: &Plan) -> bool {
-        let read = plan.outer_columns();
-        let carries = |plan: &&Plan| matches!(&plan.node, Node::WorkTable { id } if self.rounds.contains(id));
-        self.outer.iter().any(|field| read.contains(&field.id)) || plan.operators().iter().any(carries)
-    }
-
-    fn bind(&self, mut expr: Expr, keys: &[Field]) -> Expr {
-        expr.substitute(&self.meanings(keys));
-        expr
-    }
-
-    fn meanings(&self, keys: &[Field]) -> HashMap<ColumnId, Expr> {
-        self.outer.iter().zip(keys).map(|(outer, key)| (outer.id, key.expr())).collect()
-    }
-
-    /// The plan's rows for every value of the domain, and the added columns that hold that value.
-    fn push(&self, plan: Plan) -> Result<(Plan, Vec<Field>)> {
-        let values = Plan::read(&self.values);
-        let all = values.fields.clone();
-        if !self.is_read_by(&plan) {
-            return Ok((values.from(&plan.origin).join(JoinKind::Inner, plan, Expr::bool(true)), all));
-        }
-        let lateral = is_lateral(&plan);
-        let Plan { node, fields, origin } = plan;
-        let items = |exprs: Vec<Expr>, fields: &[Field], keys: &[Field]| {
-            fields.iter().cloned().zip(exprs.into_iter().map(|expr| self.bind(expr, keys))).collect_vec()
-        };
-        let (pushed, keys) = match node {
-            Node::Filter { input, predicate } => {
-                let (input, keys) = self.push(*input)?;
-                (input.filter([self.bind(predicate, &keys)]), keys)
-            }
-            Node::Project { input, exprs } => {
-                let (input, keys) = self.push(*input)?;
-                (input.project([items(exprs, &fields, &keys), carried(&keys)].concat()), keys)
-            }
-            Node::Distinct { input } => self.push(*input).map(|(input, keys)| (input.distinct(), keys))?,
-            Node::Join { kind, left, mut right, on }
-                if kind != JoinKind::Full && (lateral || !self.is_read_by(&right)) =>
-            {
-                let (left, keys) = self.push(*left)?;
-                right.substitute(&self.meanings(&keys));
-                (left.join(kind, *right, self.bind(on, &keys)), keys)
-            }
-            Node::Join { kind, left, right, on } => {
-                let (left, left_keys) = self.push(*left)?;
-                let (right, right_keys) = self.push(*right)?;
-                let joined =
-                    left.join(kind, right, Expr::and([self.bind(on, &left_keys), same(&left_keys, &right_keys)]));
-                let either = left_keys.iter().zip(&right_keys).map(|(left, right)| left.expr().or_else(right.expr()));
-                match kind {
-                    JoinKind::Full => (joined.extend(all.iter().cloned().zip(either)), all),
-                    _ => (joined, left_keys),
-                }
-            }
-            Node::Aggregate { input, groups, sets: None, calls } => {
-                let (input, keys) = self.push(*input)?;
-                let (group_fields, call_fields) = fields.split_at(groups.len());
-                let is_count = calls
-                    .iter()
-                    .map(|call| matches!(call.op, Op::Aggregate { function: Aggregate::Count, .. }))
-                    .collect_vec();
-                let groups = [items(groups, group_fields, &keys), carried(&keys)].concat();
-                if !group_fields.is_empty() {
-                    (input.aggregate(groups, items(calls, call_fields, &keys)), keys)
-                } else {
-                    // Without GROUP BY, a value that has no rows still gets its one row.
-                    let inner = fields.iter().map(Field::renewed).collect_vec();
-                    let grouped = input.aggregate(groups, items(calls, &inner, &keys));
-                    let totals = inner.iter().zip(is_count).map(|(total, is_count)| {
-                        if is_count { total.expr().or_else(Expr::bigint(0)) } else { total.expr() }
-                    });
-                    let joined = values.join(JoinKind::Left, grouped, same(&all, &keys));
-                    (joined.project(fields.iter().cloned().zip(totals).chain(carried(&all))), all)
-                }
-            }
-            Node::Window { input, calls } => {
-                let (input, keys) = self.push(*input)?;
-                let added = &fields[fields.len() - calls.len()..];
-                let mut calls = items(calls, added, &keys);
-                for (_, call) in &mut calls {
-                    if let Op::Window(window) = &mut call.op {
-                        let at = call.args.len() - window.order.len();
-                        call.args.splice(at..at, keys.iter().map(Field::expr));
-                        window.partitions += keys.len();
-                    }
-                }
-                (input.window(calls), keys)
-            }
-            Node::Sort { input, limit: None, offset: 0, .. } => self.push(*input)?,
-            Node::Sort { input, keys: order, directions, limit, offset } => {
-                let (input, keys) = self.push(*input)?;
-                let order = order.into_iter().map(|key| self.bind(key, &keys)).zip(directions).collect();
-                let number = Field::new("position", Type::BigInt);
-                let numbered = input
-                    .window(vec![(number.clone(), Expr::row_number(keys.iter().map(Field::expr).collect(), order))]);
-                let bound = |comparison, at: u64| {
-                    number.expr().compare(comparison, Expr::bigint(at.try_into().unwrap_or(i64::MAX)))
-                };
-                let last = limit.map(|limit| bound(Comparison::LessOrEqual, limit.saturating_add(offset)));
-                (numbered.filter(last.into_iter().chain([bound(Comparison::Greater, offset)])), keys)
-            }
-            Node::Set { operator, all: keep_all, inputs } => {
-                let pushed: Vec<Plan> =
-                    inputs.into_iter().map(|input| self.push(input).map(|(input, _)| input)).try_collect()?;
-                (Plan::set(operator, keep_all, pushed, [&fields[..], &all].concat()), all)
-            }
-            node @ Node::Values { .. } => {
-                self.push(apply(Plan { node, fields: fields.clone(), origin: origin.clone() })?)?
-            }
-            Node::Recursive { id, name, all: keep_all, anchor, next } => {
-                let inner = Domain { rounds: [&self.rounds[..], &[id]].concat(), ..self.clone() };
-                let anchor = Box::new(self.push(*anchor)?.0);
-                let next = Box::new(inner.push(*next)?.0);
-                let node = Node::Recursive { id, name, all: keep_all, anchor, next };
-                (Plan { node, fields: [&fields[..], &all].concat(), origin: origin.clone() }, all)
-            }
-            node @ Node::WorkTable { .. } => {
-                (Plan { node, fields: [&fields[..], &all].concat(), origin: origin.clone() }, all)
-            }
-            _ => return Err(refusal("a correlated subquery with grouping sets")),
-        };
-        Ok((pushed.from(&origin).select(&[fields, keys.clone()].concat()), keys))
-    }
 }
