@@ -147,9 +147,8 @@ impl DraftProject {
 
     fn report(&self) -> String {
         let list = |items: &mut dyn Iterator<Item = &String>| {
-            Some(items.map(|item| format!("- {}\n", item.replace('\n', " "))).join(""))
-                .filter(|list| !list.is_empty())
-                .unwrap_or("Nothing.\n".into())
+            let lines = items.map(|item| format!("- {}\n", item.replace('\n', " "))).join("");
+            if lines.is_empty() { "Nothing.\n".into() } else { lines }
         };
         format!(
             "# Import of {}\n\n## Not converted\n\nA flow fails `check` while it, or a job that has it, has a `todo`.\n\n{}\n\

@@ -14,7 +14,7 @@ use crate::project::read_text;
 const LARGEST_FILE: u64 = 128 << 20;
 
 pub fn convert(path: &Path) -> Result<DraftProject> {
-    let shown = path.file_name().unwrap_or_default().to_string_lossy();
+    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
     let text = read_text(path, &path.to_string_lossy(), LARGEST_FILE)?.replace("\r\n", "\n");
     let is_atl = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("atl"));
     let mut draft = match text.trim_start() {
@@ -24,11 +24,11 @@ pub fn convert(path: &Path) -> Result<DraftProject> {
         }
         _ => script::convert(&text, &path.file_stem().unwrap_or_default().to_string_lossy()),
     }
-    .map_err(|error| error.context(&shown))?;
+    .map_err(|error| error.context(&file_name))?;
     if draft.flows.is_empty() {
-        return Err(Error::project(format!("{shown} holds nothing that would be a flow"))
+        return Err(Error::project(format!("{file_name} holds nothing that would be a flow"))
             .hint("flows are made of dataflows, and of INSERT ... SELECT and CREATE TABLE ... AS"));
     }
-    draft.source = shown.into();
+    draft.source = file_name.into();
     Ok(draft)
 }

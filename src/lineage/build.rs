@@ -1,4 +1,4 @@
-//! Gathers the tables that flows meet into one graph.
+//! Gathers the tables that flows read and load into one graph.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -21,21 +21,28 @@ use crate::value::Column;
 pub struct GraphBuilder<'a> {
     pub planner: &'a Planner<'a>,
     pub graph: Graph,
-    /// Two datastores may name one table, and two tables may differ only in their letter case.
+    /// The tables at each place. Two datastores may name one table, and two tables may differ only in letter case.
     by_place: HashMap<(String, TableName), Vec<TableId>>,
     /// The tables that flows load.
     loaded: Vec<(TableIdentity, TableId)>,
-    /// The partitioned tables and patterns of files, with what each shows.
+    /// The partitioned tables and patterns of files, each with the tables or files whose rows it shows.
     showing: Vec<(TableId, Vec<TableIdentity>)>,
     notes: HashMap<(String, String, Topic), Rc<Notes>>,
 }
 
 impl<'a> GraphBuilder<'a> {
-    /// The lineage of these flows.
+    /// Traces the lineage of these flows.
     pub fn of(planner: &'a Planner<'a>, flows: &[&'a Flow]) -> GraphBuilder<'a> {
-        let (graph, by_place, loaded, showing, notes) = Default::default();
-        let mut builder = GraphBuilder { planner, graph, by_place, loaded, showing, notes };
-        // A table is known by the name that its writer gives it.
+        let graph = Graph::default();
+        let mut builder = GraphBuilder {
+            planner,
+            graph,
+            by_place: HashMap::new(),
+            loaded: vec![],
+            showing: vec![],
+            notes: HashMap::new(),
+        };
+        // Targets are added first, so that a table gets the name that its writer gives it.
         for flow in flows {
             flow::written(&builder, flow).into_iter().for_each(|path| _ = builder.target(path));
         }
@@ -44,7 +51,7 @@ impl<'a> GraphBuilder<'a> {
         builder
     }
 
-    /// One catalog read serves all the tables of a schema.
+    /// Returns a schema's notes on a topic. They are read once, and serve all of the schema's tables.
     pub fn notes(&mut self, datastore: &str, schema: Option<&str>, topic: Topic) -> Rc<Notes> {
         let (Ok(opened), Some(schema)) = (self.planner.datastores.get(datastore), schema) else { return Rc::default() };
         let read = || {
@@ -55,15 +62,15 @@ impl<'a> GraphBuilder<'a> {
         self.notes.entry((opened.place.database.clone(), schema.into(), topic)).or_insert_with(read).clone()
     }
 
-    /// The graph, with the databases' comments where the project gives no description.
+    /// Returns the graph, with the databases' comments wherever the project gives no description.
     pub fn described(mut self) -> Graph {
         let mut graph = std::mem::take(&mut self.graph);
         for table in &mut graph.tables {
             let comments = self.notes(&table.datastore, table.table.schema.as_deref(), Topic::Comments);
             let columns = table.columns.iter_mut().map(|column| (column.name.as_str(), &mut column.description));
             for (column, description) in columns.chain([("", &mut table.description)]) {
-                *description =
-                    description.take().or_else(|| comments.get(&(table.table.name.clone(), column.into())).cloned());
+                let comment = || comments.get(&(table.table.name.clone(), column.into())).cloned();
+                *description = description.take().or_else(comment);
             }
         }
         graph
@@ -74,10 +81,10 @@ impl<'a> GraphBuilder<'a> {
         self.planner.datastores.identity_of(datastore, name.clone()).unwrap_or_else(unreached)
     }
 
-    /// The table that a flow loads, as that flow will leave it.
+    /// Adds the table that a flow loads, which need not exist yet.
     pub fn target(&mut self, path: &Path) -> TableId {
         let datastores = self.planner.datastores;
-        // To describe a file is to read it, and the flow tells its columns anyway.
+        // A file is not described, since that would read all of it, and the flow tells its columns anyway.
         let is_database = datastores.get(&path.datastore).is_ok_and(|opened| opened.store.database().is_some());
         let described = is_database.then(|| self.planner.table(path).ok()).flatten();
         let as_typed = |_| TableName { schema: path.schema.as_ref().map(Name::folded), name: path.name.folded() };
@@ -149,14 +156,13 @@ impl<'a> GraphBuilder<'a> {
         [&table.datastore].into_iter().chain(schema).chain([&table.name.name]).map(|part| name_part(part)).join(".")
     }
 
-    /// The position of a table's column, which is added if the table will only get it.
+    /// Returns the position of a table's column. A column that the table does not have yet is added.
     pub fn column(&mut self, table: TableId, column: &Column) -> usize {
-        self.position(table, &Name::exact(&column.name))
-            .or_else(|| self.position(table, &Name::loose(&column.name)))
-            .unwrap_or_else(|| {
-                self.graph.tables[table].columns.push(Attribute::of(column));
-                self.graph.tables[table].columns.len() - 1
-            })
+        let known = self.position(table, &Name::exact(&column.name));
+        known.or_else(|| self.position(table, &Name::loose(&column.name))).unwrap_or_else(|| {
+            self.graph.tables[table].columns.push(Attribute::of(column));
+            self.graph.tables[table].columns.len() - 1
+        })
     }
 
     pub fn position(&self, table: TableId, name: &Name) -> Option<usize> {
@@ -168,15 +174,11 @@ impl<'a> GraphBuilder<'a> {
     /// A flow that loads a partition, or a file that a pattern finds, feeds the readers of the whole.
     fn link_shown(&mut self) {
         for (whole, shown) in std::mem::take(&mut self.showing) {
-            let parts = self
-                .loaded
-                .iter()
-                .filter(|(loaded, part)| *part != whole && shown.iter().any(|place| place.covers(loaded)));
-            let mut derivation =
-                TableDerivation { reads: parts.map(|(_, part)| *part).collect(), ..TableDerivation::default() };
-            for (column, part) in
-                self.graph.columns(whole).collect_vec().into_iter().cartesian_product(&derivation.reads)
-            {
+            let is_shown = |loaded: &TableIdentity| shown.iter().any(|place| place.covers(loaded));
+            let parts = self.loaded.iter().filter(|(loaded, part)| *part != whole && is_shown(loaded));
+            let reads = parts.map(|(_, part)| *part).collect();
+            let mut derivation = TableDerivation { reads, ..TableDerivation::default() };
+            for (column, part) in self.graph.columns(whole).cartesian_product(&derivation.reads) {
                 if let Some(position) = self.position(*part, &Name::loose(&self.graph.attribute(column).name)) {
                     let original = Trace::of(ColumnRef { table: *part, position });
                     derivation.columns.entry(column.position).or_default().merge(&original);
@@ -199,7 +201,7 @@ impl<'a> GraphBuilder<'a> {
         }
     }
 
-    /// The column that a user names, or all those of a table.
+    /// Returns the column that a user names, or all columns if the name is a table's.
     pub fn find(&mut self, text: &str) -> Result<Vec<ColumnRef>> {
         let parts = dotted_name(text).filter(|parts| parts.len() > 1);
         let Some((name, of_table)) = parts.as_ref().and_then(|parts| parts.split_last()) else {
@@ -209,12 +211,10 @@ impl<'a> GraphBuilder<'a> {
             return Err(error.suggest(text, self.graph.names(namesakes)).hint("write DATASTORE.TABLE.COLUMN"));
         };
         let owner = self.named_table(of_table);
-        if let Some(column) = owner
-            .as_ref()
-            .ok()
-            .and_then(|table| Some(ColumnRef { table: *table, position: self.position(*table, name)? }))
+        if let Ok(table) = owner
+            && let Some(position) = self.position(table, name)
         {
-            return Ok(vec![column]);
+            return Ok(vec![ColumnRef { table, position }]);
         }
         match (self.named_table(&[of_table, std::slice::from_ref(name)].concat()), owner) {
             (Ok(table), _) => Ok(self.graph.columns(table).collect()),

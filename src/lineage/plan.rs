@@ -22,8 +22,7 @@ pub struct Tracer<'t, 'a> {
 
 impl<'t, 'a> Tracer<'t, 'a> {
     pub fn new(builder: &'t mut GraphBuilder<'a>) -> Self {
-        let (columns, steps, rounds, scanned) = Default::default();
-        Tracer { builder, columns, steps, rounds, scanned }
+        Tracer { builder, columns: [].into(), steps: [].into(), rounds: [].into(), scanned: [].into() }
     }
 
     /// Returns the traces of a plan's columns. The plan must have been traced.
@@ -103,11 +102,8 @@ impl<'t, 'a> Tracer<'t, 'a> {
         }
         let id = self.builder.table(table);
         let column = |column| Trace::of(ColumnRef { table: id, position: self.builder.column(id, column) });
-        native::Traced {
-            columns: table.columns.iter().map(column).collect(),
-            rows: Trace::default(),
-            reads: [id].into(),
-        }
+        let columns = table.columns.iter().map(column).collect();
+        native::Traced { columns, rows: Trace::default(), reads: [id].into() }
     }
 
     fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>, role: Role) -> Trace {

@@ -82,10 +82,9 @@ impl Trace {
     }
 
     pub fn unknowns(&self) -> Vec<&str> {
-        self.iter()
-            .filter_map(|(input, _)| if let Input::Unknown(why) = input { Some(&**why) } else { None })
-            .dedup()
-            .collect()
+        let reasons =
+            self.iter().filter_map(|(input, _)| if let Input::Unknown(why) = input { Some(&**why) } else { None });
+        reasons.dedup().collect()
     }
 }
 

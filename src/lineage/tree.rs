@@ -87,12 +87,8 @@ impl<'g> Grower<'g> {
         }
         let all =
             Trace::all(graph.traces(column).flat_map(|(derivation, trace)| [trace, &derivation.rows]), Role::Copied);
-        let mut children = all
-            .sources()
-            .into_iter()
-            .sorted_by_key(|source| graph.name(*source))
-            .map(|source| self.back(source))
-            .collect_vec();
+        let sources = all.sources().into_iter().sorted_by_key(|source| graph.name(*source));
+        let mut children = sources.map(|source| self.back(source)).collect_vec();
         if children.is_empty() && all.unknowns().is_empty() && !makers.is_empty() {
             children.push(Tree::leaf("made from no column".into()));
         }

@@ -23,18 +23,16 @@ impl<'g> Uses<'g> {
             for derivation in &graph.tables[table].derivations {
                 for (position, trace) in &derivation.columns {
                     let column = ColumnRef { table, position: *position };
-                    trace.columns().for_each(|(input, role)| {
-                        uses.columns.entry(input).or_default().push((column, role, derivation))
-                    });
+                    for (input, role) in trace.columns() {
+                        uses.columns.entry(input).or_default().push((column, role, derivation));
+                    }
                 }
-                derivation
-                    .rows
-                    .columns()
-                    .for_each(|(input, role)| uses.picks.entry(input).or_default().push((table, role, derivation)));
-                derivation
-                    .reads
-                    .iter()
-                    .for_each(|read| uses.readers.entry(*read).or_default().push((table, derivation)));
+                for (input, role) in derivation.rows.columns() {
+                    uses.picks.entry(input).or_default().push((table, role, derivation));
+                }
+                for read in &derivation.reads {
+                    uses.readers.entry(*read).or_default().push((table, derivation));
+                }
             }
         }
         uses
@@ -89,10 +87,11 @@ impl Graph {
         let mut waiting = trace.iter().cloned().collect::<Vec<_>>();
         let mut seen = BTreeSet::new();
         while let Some((input, role)) = waiting.pop() {
-            let behind = if let Input::Column(column) = &input {
-                self.definition(column.table).and_then(|view| view.columns.get(&column.position))
-            } else {
-                None
+            let behind = match &input {
+                Input::Column(column) => {
+                    self.definition(column.table).and_then(|view| view.columns.get(&column.position))
+                }
+                Input::Unknown(_) => None,
             };
             match behind {
                 Some(behind) if seen.insert((input.clone(), role)) => {

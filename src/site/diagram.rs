@@ -1,4 +1,4 @@
-//! The cards of a graph, and which feed which.
+//! The cards of a diagram, and the links between them.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use crate::lineage::{Loaded, Reads, TableId};
 
 pub struct Card {
     pub id: String,
-    /// The ids of the cards that feed it, between blanks.
+    /// The ids of the cards that feed this one, separated by blanks.
     pub inputs: String,
     pub classes: String,
     pub name: String,
@@ -42,7 +42,7 @@ fn table_card(site: &Site, table: TableId, root: &str) -> Card {
     }
 }
 
-/// Every table, with the flows that load it.
+/// Returns a card for every table, which lists the flows that load it.
 pub fn of_project(site: &Site) -> Vec<Card> {
     let card = |table: TableId| {
         let reads = site.graph.tables[table].derivations.iter().flat_map(|derivation| &derivation.reads);
@@ -52,7 +52,7 @@ pub fn of_project(site: &Site) -> Vec<Card> {
     site.graph.tables_by_name().into_iter().map(card).collect()
 }
 
-/// A flow's sources, steps and targets.
+/// Returns the cards of a flow's sources, steps and targets.
 pub fn of_flow(site: &Site, flow: &SiteFlow, places: &[Place]) -> Vec<Card> {
     let wiring = &site.graph.flows[&flow.flow.name];
     let all_reads = wiring.steps.iter().chain(wiring.targets.iter().map(|target| &target.reads));
@@ -76,7 +76,7 @@ pub fn of_flow(site: &Site, flow: &SiteFlow, places: &[Place]) -> Vec<Card> {
     sources.into_iter().map(|table| table_card(site, table, "../")).chain(steps).chain(targets).collect()
 }
 
-/// Where each of a flow's steps runs, by the fragments that hold its operators.
+/// Returns where each of a flow's steps runs, judged by the fragments that hold its operators.
 pub fn places(site: &Site, flow: &SiteFlow) -> Vec<Place> {
     let Some(plan) = &flow.plan else {
         return flow.flow.steps.iter().map(|_| Place { class: "idle".into(), label: "not planned".into() }).collect();

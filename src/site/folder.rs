@@ -13,20 +13,13 @@ const LONGEST_STEM: usize = 80;
 
 /// Returns a file name that is safe in a URL and on any file system. A hash keeps altered names apart.
 pub fn page_name(name: &str) -> String {
-    let safe = |character: char| {
-        if character.is_ascii_alphanumeric() || "._-".contains(character) {
-            character.to_ascii_lowercase()
-        } else {
-            '_'
-        }
-    };
+    let is_safe = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+    let safe = |character: char| if is_safe(character) { character.to_ascii_lowercase() } else { '_' };
     let stem: String = name.chars().map(safe).take(LONGEST_STEM).collect();
-    match stem == name && !stem.starts_with('.') {
-        true => format!("{stem}.html"),
-        false => {
-            format!("{}~{:012x}.html", stem.trim_start_matches('.'), xxhash_rust::xxh3::xxh3_64(name.as_bytes()) >> 16)
-        }
+    if stem == name && !stem.starts_with('.') {
+        return format!("{stem}.html");
     }
+    format!("{}~{:012x}.html", stem.trim_start_matches('.'), xxhash_rust::xxh3::xxh3_64(name.as_bytes()) >> 16)
 }
 
 pub struct Folder<'a> {
@@ -55,9 +48,8 @@ impl<'a> Folder<'a> {
 
     pub fn write(&mut self, name: &str, text: &str) -> Result<()> {
         let path = self.root.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(self.root))
-            .and_then(|()| fs::write(&path, text))
-            .map_err(about(&path))?;
+        fs::create_dir_all(path.parent().unwrap_or(self.root)).map_err(about(&path))?;
+        fs::write(&path, text).map_err(about(&path))?;
         self.written.insert(path);
         Ok(())
     }

@@ -66,28 +66,19 @@ pub struct Index<'s> {
 
 impl<'s> Index<'s> {
     pub fn new(site: &'s Site<'s>) -> Self {
+        let runs = |flow: &'s SiteFlow| site.targets(flow).into_iter().flat_map(move |table| site.runs_by(flow, table));
         let row = |flow: &'s SiteFlow| FlowRow {
             link: &site.flow_links[flow.flow.name.as_str()],
             description: flow.flow.description.as_deref().unwrap_or_default(),
             targets: site.targets(flow),
             pushdown: flow.explanations().iter().map(|target| target.pushdown).min(),
-            last_run: site
-                .targets(flow)
-                .into_iter()
-                .flat_map(|table| site.runs_by(flow, table))
-                .max_by_key(|run| run.started),
+            last_run: runs(flow).max_by_key(|run| run.started),
         };
         let general = site.project.mistakes.iter().flat_map(|mistake| mistake.problems());
-        Index {
-            site,
-            root: "",
-            cards: diagram::of_project(site),
-            flows: site.flows.iter().map(row).collect(),
-            problems: general
-                .chain(site.flows.iter().flat_map(SiteFlow::errors))
-                .unique_by(|problem| problem.to_string())
-                .collect(),
-        }
+        let problems = general.chain(site.flows.iter().flat_map(SiteFlow::errors));
+        let problems = problems.unique_by(|problem| problem.to_string()).collect();
+        let flows = site.flows.iter().map(row).collect();
+        Index { site, root: "", cards: diagram::of_project(site), flows, problems }
     }
 
     fn count(&self, pushdown: Pushdown) -> usize {

@@ -109,11 +109,8 @@ pub fn parse(url: &str) -> Result<BTreeMap<String, String>> {
     let in_parameter = |at: &usize| {
         rest[..*at].split_once('?').is_some_and(|(before, after)| before.contains('/') && after.contains('='))
     };
-    let (login, rest) = rest
-        .rmatch_indices('@')
-        .map(|(at, _)| at)
-        .find(|at| !in_parameter(at))
-        .map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
+    let end_of_login = rest.rmatch_indices('@').map(|(at, _)| at).find(|at| !in_parameter(at));
+    let (login, rest) = end_of_login.map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     check_login(user, password)?;
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));

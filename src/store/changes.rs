@@ -1,4 +1,6 @@
-//! A database's own record of its changes, and triggers that keep one for it.
+//! Change logs: those that a database keeps itself, and the log tables that downflow's triggers fill.
+
+use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableName};
@@ -7,10 +9,10 @@ use crate::value::{Column, Owned};
 
 /// One reader of the log.
 pub struct Subscription<'a> {
-    /// Names what is created for it on the server.
+    /// The name of whatever is created on the server for this reader, such as a replication slot.
     pub name: &'a str,
     pub tables: &'a [&'a Table],
-    /// Columns of the only table. Empty where it matters only whether anything has changed.
+    /// The key of the only table. It is empty if the reader asks only whether anything has changed.
     pub key: &'a [Column],
     /// The position that was saved with the last load.
     pub since: Option<&'a str>,
@@ -19,11 +21,11 @@ pub struct Subscription<'a> {
 }
 
 pub struct LogRead {
-    /// Every transaction up to here is visible to any snapshot that is taken from now on.
+    /// Every transaction up to this position is visible to any snapshot that is taken from now on.
     pub position: String,
-    /// Why the log no longer reaches back to the saved position.
+    /// The reason why the log no longer reaches back to the saved position, if it does not.
     pub lost: Option<String>,
-    /// Tells this log from another that has the same positions, where those alone do not.
+    /// The log's identity, for databases in which two logs can have the same positions.
     pub origin: Option<String>,
 }
 
@@ -31,10 +33,10 @@ pub struct LogRead {
 pub type Changes<'a> = &'a mut dyn FnMut(Option<Vec<Owned>>) -> Result<()>;
 
 pub trait ChangeLog {
-    /// Fails if the log cannot be used as things are set up. Gives a reason where it could miss changes to these tables.
+    /// Fails if the log is not set up. Returns a reason if the log could miss changes to these tables.
     fn check(&self, tables: &[&Table], read_only: bool) -> Result<Option<String>>;
 
-    /// Must come before the transaction that reads the rows. Nothing is consumed.
+    /// Reports the changes without consuming them. Call it before the transaction that reads the rows begins.
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead>;
 
     /// Lets the server forget the log up to `position`.
@@ -47,7 +49,7 @@ pub trait ChangeLog {
         Ok(false)
     }
 
-    /// The readers for which anything has been created, even in part.
+    /// Lists the readers for which anything has been created, even in part.
     fn subscription_names(&self) -> Result<Vec<String>> {
         Ok(vec![])
     }
@@ -57,7 +59,7 @@ pub trait ChangeLog {
         Ok(false)
     }
 
-    /// Each of downflow's readers, with the bytes of log that it holds back.
+    /// Lists downflow's readers, each with the bytes of log that it holds back.
     fn subscriptions(&self) -> Result<Vec<(String, u64)>> {
         Ok(vec![])
     }
@@ -85,7 +87,7 @@ pub enum Coverage {
     NoTriggers,
     /// Some changes may go unlogged, for this reason.
     Partial(String),
-    /// `version` changes whenever logging may have been interrupted, or rows removed without it.
+    /// Every change is logged. `version` changes if logging may have paused, or rows may have gone unlogged.
     Whole {
         version: String,
     },
@@ -93,10 +95,10 @@ pub enum Coverage {
 
 /// What a database's catalog tells of log tables.
 pub trait LogCatalog {
-    /// Changes when the server starts, as it must after its files are put back to a backup.
+    /// Returns a text that changes when the server starts, as it must after a backup of its files is restored.
     fn server_start(&self) -> Result<String>;
 
-    /// The last number that the database has given out for a column, or 0. `None` if it does not tell.
+    /// Returns the last number given out for a column, 0 before the first, or `None` if the database does not tell.
     fn last_number(&self, log: &Table, column: &str) -> Result<Option<i64>>;
 
     /// Whether the table's first column is declared as `capture` declares it.
@@ -114,12 +116,12 @@ pub fn is_same_definition(stored: &str, written: &str) -> bool {
 pub struct Capture<'a> {
     pub dialect: &'a dyn Dialect,
     pub table: &'a Table,
-    /// Its columns are the table's key.
+    /// The log table. Its columns here are only those of the key of `table`.
     pub log: &'a Table,
 }
 
 impl Capture<'_> {
-    /// The log as `Capture` takes it: a table of this name with the key of `table`.
+    /// Builds the value for `log`: a table of this name, whose columns are the key of `table`.
     pub fn log_of(table: &Table, name: TableName) -> Table {
         let columns = table.key.iter().map(|position| table.columns[*position].clone()).collect();
         Table { name, columns, ..Table::default() }
@@ -127,15 +129,14 @@ impl Capture<'_> {
 
     /// `sequence` and `logged_at` declare the log's own two columns.
     pub fn create_log(&self, sequence: &str, logged_at: &str) -> String {
-        let columns = self.log.columns.iter().map(|column| statement::definition(self.dialect, column));
+        let columns = self.log.columns.iter().map(|column| statement::definition(self.dialect, column)).join(",\n  ");
+        let log = self.dialect.table(self.log);
         format!(
-            "CREATE TABLE IF NOT EXISTS {} (\n  {SEQUENCE} {sequence},\n  {},\n  {LOGGED_AT} {logged_at}\n)",
-            self.dialect.table(self.log),
-            itertools::join(columns, ",\n  ")
+            "CREATE TABLE IF NOT EXISTS {log} (\n  {SEQUENCE} {sequence},\n  {columns},\n  {LOGGED_AT} {logged_at}\n)"
         )
     }
 
-    /// For triggers of which some are missing, disabled or not as `capture` would write them now.
+    /// Returns the coverage of triggers that are missing, disabled or not as `capture` would write them now.
     pub fn altered(&self) -> Coverage {
         Coverage::Partial(format!(
             "the triggers on {} are disabled, incomplete or out of date (`downflow capture --install` renews them)",
@@ -143,31 +144,26 @@ impl Capture<'_> {
         ))
     }
 
-    /// Within every database's limit, and still particular to this log.
+    /// Returns a trigger's name, which is short enough for every database and still particular to this log.
     pub fn trigger(&self, event: &str) -> String {
         let name = &self.log.name.name;
         let hash = xxhash_rust::xxh3::xxh3_64(self.table.name.to_string().as_bytes()) as u16;
         format!("{}_{hash:04x}_{}", &name[..name.floor_char_boundary(45)], event.to_lowercase())
     }
 
-    /// Logs the key of `row`, which is OLD or NEW, in the table that is written `log`.
+    /// Returns the INSERT that logs the key of `row`, which is OLD or NEW. `log` is the log's name in SQL.
     pub fn insert(&self, log: &str, row: &str) -> String {
         let values = self.log.columns.iter().map(|column| format!("{row}.{}", self.dialect.quote(&column.name)));
-        format!(
-            "INSERT INTO {log} ({}) VALUES ({})",
-            statement::names(self.dialect, &self.log.columns),
-            itertools::join(values, ", ")
-        )
+        let names = statement::names(self.dialect, &self.log.columns);
+        format!("INSERT INTO {log} ({names}) VALUES ({})", values.format(", "))
     }
 
-    /// Logs the old key too, unless `same` holds between each part's old and new value.
+    /// Returns an INSERT that logs the old key, unless the test `same` finds each part of the key unchanged.
     pub fn insert_if_moved(&self, log: &str, same: &str) -> String {
         let names = || self.log.columns.iter().map(|column| self.dialect.quote(&column.name));
-        let is_kept = itertools::join(
-            names().map(|name| Sql::fill(same, &["OLD", "NEW"].map(|row| Sql::atom(format!("{row}.{name}"))))),
-            " AND ",
-        );
-        let old = itertools::join(names().map(|name| format!("OLD.{name}")), ", ");
-        format!("INSERT INTO {log} ({}) SELECT {old} WHERE NOT ({is_kept})", itertools::join(names(), ", "))
+        let is_same = |name: String| Sql::fill(same, &["OLD", "NEW"].map(|row| Sql::atom(format!("{row}.{name}"))));
+        let is_kept = names().map(is_same).join(" AND ");
+        let old = names().map(|name| format!("OLD.{name}")).join(", ");
+        format!("INSERT INTO {log} ({}) SELECT {old} WHERE NOT ({is_kept})", names().join(", "))
     }
 }

@@ -53,7 +53,7 @@ impl StoreKind {
         matches!(self, StoreKind::Sqlite | StoreKind::Files)
     }
 
-    /// Whether `part` and `PART` are two tables, whatever its settings and its file system.
+    /// Whether `part` and `PART` are always two tables, whatever the server's settings and file system.
     pub fn tells_case_apart(self) -> bool {
         matches!(self, StoreKind::Postgres | StoreKind::Hana | StoreKind::Oracle)
     }

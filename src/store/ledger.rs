@@ -6,13 +6,13 @@ use super::{Database, Destination};
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableName};
 use crate::sql::statement;
-use crate::value::batch::{BatchBuilder, Consumer};
+use crate::value::batch::{self, BatchBuilder, Consumer};
 use crate::value::{Column, Owned, Type};
 
-/// Its first column is `target`, the name of a table.
+/// The layout of one such table. Its first column is always `target`, the name of a target table.
 pub struct Ledger {
     pub name: &'static str,
-    /// The numbers that tell one target's rows apart.
+    /// The names of the integer columns that tell one target's rows apart.
     pub key: &'static [&'static str],
     pub values: &'static [(&'static str, Type)],
 }
@@ -31,16 +31,12 @@ impl Ledger {
 
     pub fn of<'a>(&self, database: &'a dyn Database, target: &TableName) -> Entries<'a> {
         let numbers = self.key.iter().map(|name| Column::new(*name, Type::BigInt));
-        let columns = [Column::new("target", Type::Text(Some(255)))]
-            .into_iter()
-            .chain(numbers)
-            .chain(self.values.iter().map(|(name, ty)| Column::new(*name, ty.clone())));
+        let values = self.values.iter().map(|(name, ty)| Column::new(*name, ty.clone()));
+        let columns = [Column::new("target", Type::Text(Some(255)))].into_iter().chain(numbers).chain(values);
         let key = (0..=self.key.len()).collect_vec();
         let name = self.beside(target);
-        let columns = columns
-            .enumerate()
-            .map(|(position, column)| database.dialect().declare_own(&column, usize::from(key.contains(&position))))
-            .collect();
+        let declare = |(at, column)| database.dialect().declare_own(&column, usize::from(key.contains(&at)));
+        let columns = columns.enumerate().map(declare).collect();
         Entries { database, table: Table { name, columns, key, ..Table::default() }, target: target.name.clone() }
     }
 }
@@ -50,42 +46,33 @@ impl Entries<'_> {
         Ok(self.database.table_names(self.table.name.schema.as_deref().unwrap_or(""))?.contains(&self.table.name.name))
     }
 
-    /// Another run may create it at the same moment.
+    /// Creates the ledger. It is no error if another run creates it at the same moment.
     pub fn create(&self) -> Result<()> {
         let dialect = self.database.dialect();
         match self.database.create_table(&self.table, &statement::create(dialect, &self.table, true)) {
-            Err(_) if self.exist()? => Ok(()),
-            created => created
-                .and_then(|_| {
-                    dialect.after_creating_ledger(&self.table).map_or(Ok(0), |sql| self.database.execute(&sql))
-                })
-                .map(drop),
-        }
+            Err(_) if self.exist()? => return Ok(()),
+            created => created?,
+        };
+        dialect.after_creating_ledger(&self.table).map_or(Ok(()), |sql| self.database.execute(&sql).map(drop))
     }
 
-    fn from(&self, condition: Option<&str>) -> Result<String> {
+    fn own_rows_clause(&self) -> Result<String> {
         let dialect = self.database.dialect();
-        let table = dialect.table(&self.table);
         let target = dialect.literal(&self.target.as_str().into(), &Type::TEXT)?;
-        Ok(format!(
-            "FROM {table} WHERE target = {target}{}",
-            condition.map_or(String::new(), |condition| format!(" AND {condition}"))
-        ))
+        Ok(format!("FROM {} WHERE target = {target}", dialect.table(&self.table)))
     }
 
-    /// In the order of their key, without the `target` column.
+    /// Reads the rows in the order of their key, without the `target` column.
     pub fn read(&self, consumer: Consumer) -> Result<()> {
         let dialect = self.database.dialect();
         let columns = &self.table.columns;
         let order = statement::names(dialect, &columns[..self.table.key.len()]);
-        self.database.read(
-            &format!("SELECT {} {} ORDER BY {order}", statement::names(dialect, &columns[1..]), self.from(None)?),
-            &columns[1..],
-            consumer,
-        )
+        let sql =
+            format!("SELECT {} {} ORDER BY {order}", statement::names(dialect, &columns[1..]), self.own_rows_clause()?);
+        self.database.read(&sql, &columns[1..], consumer)
     }
 
-    /// Every target that has rows in this ledger.
+    /// Lists every target that has rows in this ledger.
     pub fn targets(&self) -> Result<Vec<String>> {
         let sql = format!("SELECT DISTINCT target FROM {}", self.database.dialect().table(&self.table));
         self.database.rows(&sql, &[Type::TEXT])?.iter().flatten().map(|name| name.text().map(Into::into)).collect()
@@ -93,7 +80,7 @@ impl Entries<'_> {
 
     pub fn rows(&self) -> Result<Vec<Vec<Owned>>> {
         let mut rows = Vec::new();
-        self.read(&mut |batch| crate::value::batch::rows(&batch).map(|more| rows.extend(more)))?;
+        self.read(&mut |batch| batch::rows(&batch).map(|more| rows.extend(more)))?;
         Ok(rows)
     }
 
@@ -110,17 +97,17 @@ impl Entries<'_> {
     }
 
     pub fn delete(&self) -> Result<()> {
-        self.database.execute(&format!("DELETE {}", self.from(None)?)).map(drop)
+        self.database.execute(&format!("DELETE {}", self.own_rows_clause()?)).map(drop)
     }
 
     /// Deletes the rows whose first number is below `oldest`, or is `also`.
     pub fn delete_older(&self, oldest: i64, also: i64) -> Result<()> {
         let number = &self.table.columns[1].name;
-        let from = self.from(Some(&format!("({number} < {oldest} OR {number} = {also})")))?;
-        self.database.execute(&format!("DELETE {from}")).map(drop)
+        let sql = format!("DELETE {} AND ({number} < {oldest} OR {number} = {also})", self.own_rows_clause()?);
+        self.database.execute(&sql).map(drop)
     }
 
-    /// The `count` rows with the highest first number of every target in the ledger, the highest first.
+    /// Returns each target's `count` rows with the highest first number, the highest first.
     pub fn latest_of_all(&self, count: usize) -> Result<Vec<Vec<Owned>>> {
         let names = self.table.columns.iter().map(|column| &column.name).join(", ");
         let number = &self.table.columns[1].name;

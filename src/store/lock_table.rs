@@ -6,7 +6,7 @@ use crate::plan::catalog::TableName;
 
 pub const NAME: &str = "_downflow_locks";
 
-/// Returns the table's name in SQL. If the table is missing, `create` makes its definition of that name.
+/// Returns the lock table's name in SQL. If the table is missing, `create` gives the statement that creates it.
 pub fn prepare(database: &dyn Database, schema: &str, create: fn(&str) -> String) -> Result<String> {
     let dialect = database.dialect();
     let table = dialect.qualified(&TableName { schema: Some(schema.into()), name: NAME.into() });

@@ -1,4 +1,4 @@
-//! The datastores: Arrow batches in and out, catalogs, locks and transactions. Nothing here knows of flows.
+//! The datastores. Each is a [`Source`] of Arrow batches, and some are a [`Database`]. Nothing here knows of flows.
 
 mod address;
 pub mod changes;
@@ -44,22 +44,22 @@ pub use kind::{StoreKind, open};
 pub use source::{FileWriter, PlanReader, Source};
 pub use trino::catalog_name;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::value::Column;
 
 /// How to reach a datastore. It has no `Debug`, since the URL may hold a password.
 #[derive(Clone, Default)]
 pub struct Settings {
     pub url: String,
-    /// Where relative paths start.
+    /// The folder in which relative paths start.
     pub folder: PathBuf,
-    /// The process's environment, over the project's `.env`.
+    /// The process's environment, and any further variables from the project's `.env`.
     pub environment: Arc<HashMap<String, String>>,
     pub zero_dates_as_null: bool,
     /// How a database behind ODBC computes checksums.
     pub hash: Option<String>,
     pub files: IndexMap<String, file::FileOptions>,
-    /// For the files whose own options do not say.
+    /// The setting for the files whose own options do not give one.
     pub spreadsheet_safe: Option<bool>,
 }
 
@@ -98,12 +98,22 @@ fn in_column(column: &Column) -> impl FnOnce(Error) -> Error + '_ {
     move |error| error.in_column(&column.name)
 }
 
-/// The driver of one connection: it runs only while that connection is waited for, so no thread is woken per row.
+/// Wraps a driver's message. A transient error is one that another try may not meet.
+fn driver_error(message: impl Into<String>, is_transient: bool) -> Error {
+    Error::run(message).blame(if is_transient { Fault::Transient } else { Fault::Run })
+}
+
+/// Blames the project for the failure of SQL that a user wrote, unless another try may succeed.
+fn as_mistake(error: Error) -> Error {
+    if error.is_transient() { error } else { error.blame(Fault::Project) }
+}
+
+/// Builds one connection's runtime. It runs only while that connection is waited for, so no thread is woken per row.
 fn connection_runtime() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
 
-/// The absolute path, through links where the file or its folder exists.
+/// Returns the absolute path, with links resolved as far as the file or its folders exist.
 fn real_path(path: &std::path::Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent().filter(|parent| *parent != path), path.file_name()) {
         (Some(parent), Some(name)) if !parent.as_os_str().is_empty() => real_path(parent).join(name),

@@ -4,7 +4,7 @@ use super::{Settings, Source, StoreKind, address};
 use crate::error::Result;
 use crate::plan::catalog::TableName;
 
-/// The namespace, and the name in it. Neither has a user or a password.
+/// Returns a table's namespace, and its name in that namespace. Neither holds a user or a password.
 pub fn public_name(settings: &Settings, store: &dyn Source, table: &TableName) -> Result<(String, String)> {
     let part = |name: &str, variable: &str| {
         let given = address::parse(&settings.url).ok()?.remove(name);

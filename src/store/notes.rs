@@ -11,13 +11,13 @@ use crate::error::{Error, Result};
 use crate::plan::parse::DEEPEST_NESTING;
 use crate::value::{Type, Value};
 
-/// How one kind of database is asked. Each query gives three texts, for the schema that stands for `$schema`.
+/// The queries for one kind of database. Each gives three texts, for the schema that stands for `$schema`.
 pub struct CatalogQueries {
-    /// A table, a column or else empty text, and its comment.
+    /// Each row is a table, a column or else empty text, and its comment.
     pub comments: &'static [&'static str],
-    /// A view, empty text, and its query or its `CREATE VIEW`.
+    /// Each row is a view, empty text, and the view's query or its `CREATE VIEW`.
     pub views: &'static [&'static str],
-    /// A function that may read tables, in lower case, and twice empty text.
+    /// Each row is the lower-case name of a function that may read tables, and two empty texts.
     pub functions: &'static [&'static str],
     /// The objects of any schema that have one of `$names`, as five texts: a role, a schema, a name, any SQL that
     /// defines the object, and whatever else decides what it gives. See [`super::definitions`].
@@ -51,10 +51,10 @@ pub enum Topic {
     Functions,
 }
 
-/// The third text of each row, by the first two.
+/// The third text of each row of a catalog query, keyed by the first two.
 pub type Notes = HashMap<(String, String), String>;
 
-/// What the database will not show is left out.
+/// Reads a schema's notes on one topic. A query that fails, as for lack of rights, adds nothing.
 pub fn read(database: &dyn Database, schema: &str, topic: Topic) -> Notes {
     let queries = match topic {
         Topic::Comments => database.catalog_queries().comments,

@@ -16,12 +16,13 @@ use crate::value::batch::Consumer;
 pub trait PlanReader {
     fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()>;
 
-    /// Offers SQL, schemas and transactions.
+    /// Returns the database behind this source, if it has SQL, schemas and transactions.
     fn database(&self) -> Option<&dyn Database> {
         None
     }
 }
 
+/// A datastore that can be read. Writing files and reading a change log are capabilities that only some have.
 pub trait Source: PlanReader {
     fn identity(&self) -> Identity;
 
@@ -33,7 +34,7 @@ pub trait Source: PlanReader {
         None
     }
 
-    /// Two names of one table have the same location.
+    /// Returns a text that is the same for any two names of one table.
     fn location(&self, name: &TableName) -> String {
         name.name.to_lowercase()
     }

@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 
-/// The error of any work on one. It names their folder, since the message would else seem to be about a datastore.
+/// Wraps the error of a temporary file. It names the folder, or the message would seem to be about a datastore.
 pub fn failure(error: impl std::fmt::Display) -> Error {
     Error::run(format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display()))
         .hint("set TMPDIR to a folder that exists, can be written and has room")

@@ -13,12 +13,12 @@ use crate::value::{Column, cast, fit};
 pub struct SourceRows<'a> {
     pub reader: &'a dyn PlanReader,
     pub plan: &'a Plan,
-    /// Told of each lot of rows that passes.
+    /// This is called with the number of rows in each batch that passes.
     pub progress: &'a dyn Fn(u64),
 }
 
 impl SourceRows<'_> {
-    /// The rows in their source's bulk format, if it has one and `columns` take every value as it is.
+    /// Returns the rows in their source's bulk format, if it has one and `columns` take every value as it is.
     pub fn raw(&self, columns: &[Column]) -> Result<Option<Box<dyn RawRows + '_>>> {
         let given = self.plan.columns();
         let is_unchanged = given.iter().zip(columns).all(|(from, to)| !fit::may_lose(from, to));
@@ -26,7 +26,7 @@ impl SourceRows<'_> {
         source.map_or(Ok(None), |source| source.read_raw(self.plan, given.len() - columns.len()))
     }
 
-    /// The plan's columns beyond the destination's go to `tap`. Gives the number of rows.
+    /// Loads the rows and returns their number. The plan's columns beyond the destination's go to `tap`.
     pub fn into_table(self, target: &dyn Database, destination: Destination, tap: Consumer) -> Result<u64> {
         if let Some(target) = target.raw_copy()
             && let Some(raw) = self.raw(destination.columns)?
@@ -56,12 +56,8 @@ impl SourceRows<'_> {
 
 /// Gives a batch's first columns the types of `to`. Each value arrives exactly, or this fails and names its column.
 pub fn convert(batch: &RecordBatch, from: &[Column], to: &[Column]) -> Result<RecordBatch> {
-    let arrays = batch
-        .columns()
-        .iter()
-        .zip(from)
-        .zip(to)
-        .map(|((array, from), to)| convert_array(array, from, to).map_err(in_column(to)));
+    let columns = batch.columns().iter().zip(from).zip(to);
+    let arrays = columns.map(|((array, from), to)| convert_array(array, from, to).map_err(in_column(to)));
     let converted = RecordBatch::try_new(batch::schema(to), arrays.collect::<Result<_>>()?)?;
     fit::check_bounds(&converted, to).map(|()| converted)
 }

@@ -129,14 +129,8 @@ fn select(mut tokens: &[Token]) -> Option<ExportedSelect> {
     let from = parts(last_clause(&mut tokens, &["FROM"]), ",").into_iter().map(source).collect::<Option<_>>()?;
     let values = after(tokens, &["AS", "SELECT"])?;
     let distinct = after(values, &["DISTINCT"]);
-    Some(ExportedSelect {
-        is_distinct: distinct.is_some(),
-        values: listed(distinct.unwrap_or(values)),
-        from,
-        filter,
-        groups,
-        order,
-    })
+    let values = listed(distinct.unwrap_or(values));
+    Some(ExportedSelect { is_distinct: distinct.is_some(), values, from, filter, groups, order })
 }
 
 fn node(statement: &[Token]) -> DataflowNode {
@@ -196,10 +190,8 @@ fn procedure(object: &[Token], kind: ProcedureKind) -> Result<Procedure> {
             tokens if super::only_prints(tokens) => {}
             tokens => {
                 if call(tokens).is_none() {
-                    statements.push(ScriptStatement::Unknown(format!(
-                        "a statement that starts with `{}`",
-                        first_name(tokens)
-                    )));
+                    let what = format!("a statement that starts with `{}`", first_name(tokens));
+                    statements.push(ScriptStatement::Unknown(what));
                 }
                 // Calls inside an unknown statement still join the job, so that its `todo` blocks their flows too.
                 statements.extend((0..tokens.len()).filter_map(|start| call(&tokens[start..])));

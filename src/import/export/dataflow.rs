@@ -105,11 +105,8 @@ impl DataflowBuilder<'_, '_> {
         match (&node.operation, kind.as_str(), &node.inputs[..], &node.outputs[..]) {
             (Operation::Read(stored), _, _, [view]) => {
                 let table = self.source(stored, &node.options);
-                self.step(
-                    view,
-                    DraftStep::Sql(format!("select * from {table}")),
-                    self.conversion.export.columns_of(stored),
-                );
+                let step = DraftStep::Sql(format!("select * from {table}"));
+                self.step(view, step, self.conversion.export.columns_of(stored));
             }
             (Operation::Query(select), _, _, [view]) if select.values.len() == view.columns.len() => {
                 if let Some(name) = node.options.names().find(|name| name.contains("outer")) {
@@ -120,11 +117,8 @@ impl DataflowBuilder<'_, '_> {
             }
             (Operation::Load(stored), _, [input], _) => self.target(stored, input, &node.options),
             (_, "merge", [_, ..], [view]) => {
-                self.step(
-                    view,
-                    DraftStep::Sql(node.inputs.iter().map(|input| all_of(input)).join("\nunion all\n")),
-                    &passed,
-                );
+                let sql = node.inputs.iter().map(|input| all_of(input)).join("\nunion all\n");
+                self.step(view, DraftStep::Sql(sql), &passed);
             }
             (_, "data_transfer", [input], [view]) => self.step(view, DraftStep::Sql(all_of(input)), &passed),
             (_, "sql", [], [view]) if !node.options.get("sql_text").trim().is_empty() => self.native(node, view),
@@ -149,11 +143,8 @@ impl DataflowBuilder<'_, '_> {
         let advice = ADVICE.iter().find(|(name, _)| *name == kind).map(|(_, advice)| format!("; use {advice}"));
         self.todo(format!("{what}{place} is not converted{}", advice.unwrap_or_default()));
         for view in &node.outputs {
-            self.step(
-                view,
-                DraftStep::Sql(inputs(node).first().map_or("select 1 as missing".into(), |input| all_of(input))),
-                passed,
-            );
+            let sql = inputs(node).first().map_or("select 1 as missing".into(), |input| all_of(input));
+            self.step(view, DraftStep::Sql(sql), passed);
         }
     }
 
@@ -194,11 +185,8 @@ impl DataflowBuilder<'_, '_> {
             let source = self.columns(view).into_iter().find(|source| source.name.eq_ignore_ascii_case(copied));
             source.is_none_or(|source| source.ty == column.ty)
         });
-        if keeps_type || column.ty.is_empty() {
-            format!("{sql} as {name}")
-        } else {
-            format!("cast({sql} as {}) as {name}", column.ty)
-        }
+        let value = if keeps_type || column.ty.is_empty() { sql } else { format!("cast({sql} as {})", column.ty) };
+        format!("{value} as {name}")
     }
 
     fn query(&mut self, select: &ExportedSelect, view: &View) -> String {
@@ -216,15 +204,12 @@ impl DataflowBuilder<'_, '_> {
     /// Returns the filter for each output of a Case transform, or `None` if an output matches no label.
     fn branches(&mut self, node: &DataflowNode) -> Option<Vec<String>> {
         let option = |name: &str, number: usize| {
-            [format!("{name}{number}"), format!("{name}_{number}")]
-                .iter()
-                .map(|name| node.options.get(name))
-                .find(|value| !value.is_empty())
+            let spellings = [format!("{name}{number}"), format!("{name}_{number}")];
+            spellings.iter().map(|name| node.options.get(name)).find(|value| !value.is_empty())
         };
         let mut branches = Vec::new();
-        for number in (usize::from(option("case_label", 0).is_none())..)
-            .take_while(|number| option("case_label", *number).is_some())
-        {
+        let first = usize::from(option("case_label", 0).is_none());
+        for number in (first..).take_while(|number| option("case_label", *number).is_some()) {
             let condition = self.sql(&tokens::read(option("case_expression", number)?).ok()?);
             branches.push((option("case_label", number)?, condition));
         }

@@ -40,11 +40,8 @@ pub fn identifier(name: &str) -> String {
 
 /// Spells a name that follows a dot. There a reserved word needs no quotes, so it still ignores letter case.
 fn after_dot(name: &str) -> String {
-    if name.chars().all(|character| character == '_' || character.is_alphabetic()) {
-        name.to_lowercase()
-    } else {
-        identifier(name)
-    }
+    let is_word = name.chars().all(|character| character == '_' || character.is_alphabetic());
+    if is_word { name.to_lowercase() } else { identifier(name) }
 }
 
 pub fn literal(text: &str) -> String {
@@ -63,27 +60,23 @@ pub struct ExpressionScope {
 
 impl Conversion<'_> {
     pub fn sql(&mut self, mut tokens: &[Token], context: &mut ExpressionScope) -> String {
-        let mut pieces = Vec::new();
+        let mut sql = String::new();
+        let mut is_first = true;
         while !tokens.is_empty() {
             let (piece, length) = self.piece(tokens, context);
-            pieces.push(piece);
+            sql += if std::mem::take(&mut is_first) || piece == "," { "" } else { " " };
+            sql += &piece;
             tokens = &tokens[length..];
         }
-        pieces
-            .iter()
-            .enumerate()
-            .flat_map(|(at, piece)| [if at == 0 || piece == "," { "" } else { " " }, piece])
-            .collect()
+        sql
     }
 
     /// Converts the first few tokens. Returns their SQL, and how many tokens were used.
     fn piece(&mut self, tokens: &[Token], context: &mut ExpressionScope) -> (String, usize) {
         let is_operator = |token: &Token| OPERATORS.iter().any(|word| token.is(word));
-        let path = tokens
-            .iter()
-            .enumerate()
-            .take_while(|(at, token)| if at % 2 == 0 { token.name().is_some() } else { token.is(".") });
-        let path = &tokens[..path.count()];
+        let is_in_path =
+            |(at, token): &(usize, &Token)| if at % 2 == 0 { token.name().is_some() } else { token.is(".") };
+        let path = &tokens[..tokens.iter().enumerate().take_while(is_in_path).count()];
         let mut unknown = |what: String| _ = context.todo.insert(what);
         match tokens {
             [sign, null, ..] if null.is("NULL") && (sign.is("=") || sign.is("==")) => ("is null".into(), 2),
@@ -96,13 +89,10 @@ impl Conversion<'_> {
                         (self.call(&names.join("."), arguments, context), path.len() + 1)
                     }
                     (_, Token::Word(word)) if path.len() == 1 => (word.to_lowercase(), 1),
-                    _ => (
-                        [identifier(names[0])]
-                            .into_iter()
-                            .chain(names[1..].iter().map(|name| after_dot(name)))
-                            .join("."),
-                        path.len(),
-                    ),
+                    _ => {
+                        let rest = names[1..].iter().map(|name| after_dot(name));
+                        ([identifier(names[0])].into_iter().chain(rest).join("."), path.len())
+                    }
                 }
             }
             [like, Token::Text(pattern), ..] if like.is("like") && pattern.contains(['[', '\\']) => {

@@ -70,10 +70,8 @@ impl<'e> Conversion<'e> {
                 }
                 ScriptStatement::Call { name, arguments } => {
                     let is_it = |other: &str| other.eq_ignore_ascii_case(name);
-                    let workflow = export
-                        .procedures
-                        .iter()
-                        .find(|other| other.kind == ProcedureKind::Workflow && is_it(&other.name));
+                    let mut workflows = export.procedures.iter().filter(|other| other.kind == ProcedureKind::Workflow);
+                    let workflow = workflows.find(|other| is_it(&other.name));
                     match (export.dataflows.iter().position(|dataflow| is_it(&dataflow.name)), workflow) {
                         (Some(position), _) if walk.calls.iter().any(|(called, _)| *called == position) => {
                             format!("`{name}` is called again, and a job runs a flow once")
@@ -140,9 +138,8 @@ impl<'e> Conversion<'e> {
         self.walk(job, &mut walk);
         for (name, value) in walk.values {
             if self.variables.get_mut(&name).is_some_and(|(_, known)| *known.get_or_insert(value.clone()) != value) {
-                walk.context
-                    .todo
-                    .insert(format!("it gives `${name}` another value than an earlier job; run it with --var"));
+                let item = format!("it gives `${name}` another value than an earlier job; run it with --var");
+                walk.context.todo.insert(item);
             }
         }
         (DraftJob { in_order: vec![], todo: walk.context.todo }, walk.calls)

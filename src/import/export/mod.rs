@@ -45,10 +45,9 @@ struct Conversion<'e> {
 /// Whether a statement only writes to the log, and calls nothing that could do more.
 fn only_prints(statement: &[Token]) -> bool {
     fn is_harmless(tokens: &[Token]) -> bool {
-        let calls = tokens.windows(2).filter(|pair| pair[1].group().is_some()).filter_map(|pair| pair[0].name());
-        calls
-            .into_iter()
-            .all(|name| ["print", "sysdate", "systime", "to_char", "job_name"].contains(&name.to_lowercase().as_str()))
+        const HARMLESS: [&str; 5] = ["print", "sysdate", "systime", "to_char", "job_name"];
+        let mut calls = tokens.windows(2).filter(|pair| pair[1].group().is_some()).filter_map(|pair| pair[0].name());
+        calls.all(|name| HARMLESS.contains(&name.to_lowercase().as_str()))
             && tokens.iter().filter_map(Token::group).all(is_harmless)
     }
     matches!(statement, [name, Token::Group(_)] if name.is("print")) && is_harmless(statement)
@@ -72,13 +71,10 @@ impl Conversion<'_> {
         let variable = format!("{}_URL", name.to_uppercase());
         let options = self.export.datastores.iter().filter(|(known, _)| plain_name(known) == name);
         let facts = options.flat_map(|(_, options)| SHOWN_OPTIONS.map(|name| options.get(name)));
-        let facts = facts
-            .filter(|fact| !fact.is_empty() && !fact.contains(['@', '=']))
-            .map(|fact| format!(", {fact}"))
-            .join("");
-        self.draft
-            .notes
-            .insert(format!("Set {variable}, in the environment or in `.env`, to the URL of {theirs}{facts}."));
+        let facts = facts.filter(|fact| !fact.is_empty() && !fact.contains(['@', '=']));
+        let facts = facts.map(|fact| format!(", {fact}")).join("");
+        let note = format!("Set {variable}, in the environment or in `.env`, to the URL of {theirs}{facts}.");
+        self.draft.notes.insert(note);
         let schema = owner.map(|owner| identifier(&owner)).unwrap_or_default();
         let datastore = DraftDatastore { url: format!("${{{variable}}}"), schema, ..DraftDatastore::default() };
         self.draft.config.datastores.insert(name.clone(), datastore);
@@ -94,10 +90,8 @@ impl Conversion<'_> {
         for (table, writers) in writers.into_iter().sorted().filter(|(_, writers)| writers.len() > 1) {
             let flows = writers.iter().map(|(name, _)| name).collect_vec();
             if writers.iter().any(|(_, mode)| *mode == "replace") || !flows.iter().all_unique() {
-                let item = format!(
-                    "{table} is loaded by {}; join their rows with `union all` in one target",
-                    flows.iter().join(" and ")
-                );
+                let names = flows.iter().join(" and ");
+                let item = format!("{table} is loaded by {names}; join their rows with `union all` in one target");
                 flows.iter().for_each(|name| _ = self.draft.flows[*name].todo.insert(item.clone()));
             }
         }
@@ -105,11 +99,8 @@ impl Conversion<'_> {
 }
 
 pub fn convert(export: &Export) -> DraftProject {
-    let declared = export
-        .procedures
-        .iter()
-        .filter(|procedure| procedure.kind != ProcedureKind::Function)
-        .flat_map(|procedure| &procedure.variables);
+    let callers = export.procedures.iter().filter(|procedure| procedure.kind != ProcedureKind::Function);
+    let declared = callers.flat_map(|procedure| &procedure.variables);
     let mut conversion = Conversion {
         export,
         draft: DraftProject::default(),
@@ -117,10 +108,8 @@ pub fn convert(export: &Export) -> DraftProject {
         functions: HashMap::new(),
         folders: HashMap::new(),
     };
-    conversion
-        .draft
-        .notes
-        .insert("Importing exports is experimental. Compare each flow's rows with those of its dataflow.".into());
+    let note = "Importing exports is experimental. Compare each flow's rows with those of its dataflow.";
+    conversion.draft.notes.insert(note.into());
     export.datastores.iter().for_each(|(name, _)| _ = conversion.datastore(name));
     let jobs = export.procedures.iter().filter(|procedure| procedure.kind == ProcedureKind::Job);
     let jobs = jobs.map(|job| (&job.name, conversion.job(job))).collect_vec();

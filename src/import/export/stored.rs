@@ -54,10 +54,9 @@ impl DataflowBuilder<'_, '_> {
             self.todo(format!("the file of the format `{format}` is a list or has a variable; set its `path`"));
         }
         let Some((view, options)) = self.conversion.export.format(format) else { return table };
-        if ["file_type", "file_format"]
-            .iter()
-            .any(|name| ["fixed", "positional"].iter().any(|kind| options.get(name).to_lowercase().contains(kind)))
-        {
+        let says_fixed =
+            |name| ["fixed", "positional"].iter().any(|kind| options.get(name).to_lowercase().contains(kind));
+        if says_fixed("file_type") || says_fixed("file_format") {
             self.todo(format!("the format `{format}` has fixed widths; give its table `widths`"));
         }
         match (options.get("column_delimiter"), delimiter(options.get("column_delimiter"))) {
@@ -107,12 +106,10 @@ impl DataflowBuilder<'_, '_> {
         let datastores = &mut conversion.draft.config.datastores;
         let datastore = conversion.folders.entry(folder.into()).or_insert_with(|| {
             let name = unused("files", |name| datastores.contains_key(name));
-            conversion
-                .draft
-                .notes
-                .insert(format!("The files of `{folder}` are expected in the project's folder `{name}`."));
-            datastores
-                .insert(name.clone(), DraftDatastore { url: format!("file:{name}"), ..DraftDatastore::default() });
+            let note = format!("The files of `{folder}` are expected in the project's folder `{name}`.");
+            conversion.draft.notes.insert(note);
+            let url = format!("file:{name}");
+            datastores.insert(name.clone(), DraftDatastore { url, ..DraftDatastore::default() });
             name
         });
         let tables = &mut datastores[&*datastore].tables;

@@ -42,12 +42,10 @@ fn options(element: Element) -> ObjectOptions {
 fn field(element: Element) -> ExportedField {
     let sizes = ["precision", "scale"].map(|name| element.attribute(name));
     let sizes = if sizes[0].is_some() { sizes } else { [element.attribute("size"), sizes[1]] };
+    let sizes = sizes.iter().flatten().filter_map(|size| size.parse().ok()).collect_vec();
     ExportedField {
         name: attribute(element, "name").trim_start_matches('$').into(),
-        ty: sql_type(
-            &attribute(element, "datatype"),
-            &sizes.iter().flatten().filter_map(|size| size.parse().ok()).collect_vec(),
-        ),
+        ty: sql_type(&attribute(element, "datatype"), &sizes),
         is_key: element.attribute("key") == Some("true"),
     }
 }
@@ -106,7 +104,8 @@ fn select(element: Element) -> Option<ExportedSelect> {
     for part in children(element) {
         match tag(part) {
             "DIProjection" => {
-                (select.values, select.is_distinct) = (expressions(part)?, select.is_distinct || is_distinct(part))
+                select.values = expressions(part)?;
+                select.is_distinct |= is_distinct(part);
             }
             "DIFrom" => select.from = children(part).map(source).collect::<Option<_>>()?,
             "DIWhere" => select.filter = expressions(part)?.into_iter().at_most_one().ok()?.unwrap_or_default(),
@@ -195,17 +194,14 @@ fn procedure(element: Element, kind: ProcedureKind) -> Procedure {
 fn table(element: Element) -> (ExportedTableName, Vec<ExportedField>) {
     let [datastore, owner, name] = ["datastore", "owner", "name"].map(|name| attribute(element, name));
     let key = named(element, "DIPrimaryKey").flat_map(children).map(|column| attribute(column, "name")).collect_vec();
-    let columns = named(element, "DIColumn")
-        .map(field)
-        .map(|field| ExportedField { is_key: field.is_key || key.contains(&field.name), ..field });
-    (ExportedTableName { datastore, owner, name }, columns.collect())
+    let keyed = |field: ExportedField| ExportedField { is_key: field.is_key || key.contains(&field.name), ..field };
+    (ExportedTableName { datastore, owner, name }, named(element, "DIColumn").map(field).map(keyed).collect())
 }
 
 pub fn read(text: &str) -> Result<Export> {
     if !is_shallow(text) {
-        return Err(Error::project(format!(
-            "the XML is nested more than {DEEPEST_NESTING} levels deep, which is the limit"
-        )));
+        let message = format!("the XML is nested more than {DEEPEST_NESTING} levels deep, which is the limit");
+        return Err(Error::project(message));
     }
     let document = Document::parse(text).map_err(|error| match error {
         roxmltree::Error::DtdDetected => Error::project("the XML has a DTD, and the limit on entities is none at all")

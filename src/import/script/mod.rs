@@ -84,11 +84,8 @@ impl Script<'_> {
             }
         }
         for (name, query) in &load.ctes {
-            let sql = if query.columns.is_empty() {
-                unindented(query)
-            } else {
-                with_names(&unindented(query), &query.columns)
-            };
+            let sql = unindented(query);
+            let sql = if query.columns.is_empty() { sql } else { with_names(&sql, &query.columns) };
             flow.steps.insert(name.folded(), DraftStep::Sql(sql));
         }
         let mut from = unused("result", |name| flow.steps.contains_key(name));
@@ -162,9 +159,8 @@ pub fn convert(text: &str, name: &str) -> Result<DraftProject> {
         match &script.statements[position].1 {
             ScriptAction::Load(load) if load.is_temporary && script.stand_in(&load.table).is_none() => {
                 let lasting = plain_name(&format!("tmp_{}_{}", script.name, folded(&load.table)));
-                draft
-                    .notes
-                    .insert(format!("The temporary table `{}` is now the table `{lasting}`.", folded(&load.table)));
+                let note = format!("The temporary table `{}` is now the table `{lasting}`.", folded(&load.table));
+                draft.notes.insert(note);
                 script.temporary.push((load.table.clone(), lasting));
             }
             ScriptAction::Create(table, columns) => _ = script.declared.insert(folded(table), columns.clone()),
@@ -192,9 +188,8 @@ pub fn convert(text: &str, name: &str) -> Result<DraftProject> {
                 undone.chain([&mut next]).for_each(|flow| _ = flow.todo.insert(item.clone()));
             }
             (_, None) => {
-                draft
-                    .notes
-                    .insert(format!("Line {}: this {start} runs as it is written, without lineage.", statement.line));
+                let note = format!("Line {}: this {start} runs as it is written, without lineage.", statement.line);
+                draft.notes.insert(note);
                 next.before.push(DraftHook { sql: statement.text.into() });
             }
         }
@@ -205,10 +200,8 @@ pub fn convert(text: &str, name: &str) -> Result<DraftProject> {
     }
     let job = DraftJob { in_order: draft.flows.keys().cloned().collect(), ..DraftJob::default() };
     draft.config.jobs.insert(draft.new_name(&script.name), job);
-    draft
-        .config
-        .datastores
-        .insert(DATASTORE.into(), DraftDatastore { url: "${DB_URL}".into(), ..DraftDatastore::default() });
+    let datastore = DraftDatastore { url: "${DB_URL}".into(), ..DraftDatastore::default() };
+    draft.config.datastores.insert(DATASTORE.into(), datastore);
     draft.notes.insert("Set DB_URL to the URL of the script's database, in the environment or in `.env`.".into());
     Ok(draft)
 }

@@ -33,11 +33,8 @@ impl<'t> Tokens<'t> {
             while at < token.span.start
                 && let Some(character) = characters.next()
             {
-                at = if character == '\n' {
-                    Location::new(at.line + 1, 1)
-                } else {
-                    Location::new(at.line, at.column + 1)
-                };
+                let ends_line = character == '\n';
+                at = if ends_line { Location::new(at.line + 1, 1) } else { Location::new(at.line, at.column + 1) };
                 offset += character.len_utf8();
             }
             offset

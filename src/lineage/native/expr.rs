@@ -14,23 +14,8 @@ use crate::plan::catalog::Name;
 use crate::plan::parse;
 
 /// The known aggregates. Any other one is still traced to its sources, but as a plain function.
-const AGGREGATES: &[&str] = &[
-    "array_agg",
-    "avg",
-    "bool_and",
-    "bool_or",
-    "count",
-    "group_concat",
-    "json_agg",
-    "jsonb_agg",
-    "max",
-    "min",
-    "stddev",
-    "string_agg",
-    "sum",
-    "total",
-    "variance",
-];
+const AGGREGATES: &str = "array_agg avg bool_and bool_or count group_concat json_agg jsonb_agg max min stddev \
+    string_agg sum total variance";
 
 struct ColumnMentions<'m, 'r, 'a> {
     reader: &'m mut NativeReader<'r, 'a>,
@@ -59,14 +44,13 @@ impl NativeReader<'_, '_> {
 
     /// Traces all the columns that a piece of syntax names, as used in `role`.
     pub(super) fn mentioned(&mut self, syntax: &impl Visit, role: Role, scope: &NativeScope) -> Trace {
-        let (trace, special, labels) = Default::default();
         let mut mentions = ColumnMentions {
             reader: self,
             scope,
-            trace,
+            trace: Trace::default(),
             roles: vec![role],
-            special,
-            labels,
+            special: HashMap::new(),
+            labels: vec![],
             depth: 0,
             is_after_exists: false,
         };
@@ -122,7 +106,7 @@ impl ColumnMentions<'_, '_, '_> {
 
     fn call(&mut self, call: &ast::Function) {
         let name = parse::names(&call.name);
-        if name.last().is_some_and(|name| AGGREGATES.contains(&name.text.to_lowercase().as_str())) {
+        if name.last().is_some_and(|name| AGGREGATES.split(' ').contains(name.text.to_lowercase().as_str())) {
             let role = self.inner(Role::Aggregated);
             self.roles.pop();
             self.roles.push(role);
@@ -156,11 +140,8 @@ impl ColumnMentions<'_, '_, '_> {
         // A named window may build on one before it.
         for ast::NamedWindowDefinition(name, window) in self.scope.windows.iter().rev() {
             if named.is_some_and(|wanted| wanted.value.eq_ignore_ascii_case(&name.value)) {
-                let keys = self.reader.mentioned(
-                    window,
-                    self.inner(Role::Window),
-                    &NativeScope { windows: &[], ..*self.scope },
-                );
+                let scope = NativeScope { windows: &[], ..*self.scope };
+                let keys = self.reader.mentioned(window, self.inner(Role::Window), &scope);
                 self.trace.merge(&keys);
                 named = match window {
                     ast::NamedWindowExpr::NamedWindow(base) => Some(base),

@@ -55,11 +55,8 @@ pub fn view(builder: &mut GraphBuilder, view: &Table, sql: Option<&str>) -> Trac
 
 fn untraced(result: &Table, what: &str, error: &Error) -> Traced {
     let unknown = Trace::unknown(format!("{what} cannot be read: {error}"));
-    Traced {
-        rows: Trace::all([&unknown], Role::Filter),
-        columns: vec![unknown; result.columns.len()],
-        reads: [].into(),
-    }
+    let rows = Trace::all([&unknown], Role::Filter);
+    Traced { rows, columns: vec![unknown; result.columns.len()], reads: [].into() }
 }
 
 fn read(builder: &mut GraphBuilder, result: &Table, sql: &str, first_schema: Option<String>) -> Result<Traced> {
@@ -102,10 +99,8 @@ impl NativeReader<'_, '_> {
             return cte.clone();
         }
         let Some(table) = self.stored(parts) else {
-            return NativeRelation::open(Trace::unknown(format!(
-                "the table `{}` is not found",
-                itertools::join(parts, ".")
-            )));
+            let why = format!("the table `{}` is not found", itertools::join(parts, "."));
+            return NativeRelation::open(Trace::unknown(why));
         };
         let id = self.builder.table(&table);
         self.reads.insert(id);
@@ -120,9 +115,8 @@ impl NativeReader<'_, '_> {
         let Some(name) = parts.last().map(|name| name.text.to_lowercase()) else { return Trace::default() };
         let schemas = self.schemas_of(parts);
         let has_it = |schema: Name| {
-            self.builder
-                .notes(self.datastore, Some(&schema.folded()), Topic::Functions)
-                .contains_key(&(name.clone(), String::new()))
+            let functions = self.builder.notes(self.datastore, Some(&schema.folded()), Topic::Functions);
+            functions.contains_key(&(name.clone(), String::new()))
         };
         if schemas.into_iter().any(has_it) { unseen(&name) } else { Trace::default() }
     }

@@ -40,10 +40,8 @@ impl NativeReader<'_, '_> {
         let name = parse::name(&cte.alias.name).folded();
         // SQLite lets a CTE recurse without the word RECURSIVE.
         let may_recurse = is_recursive || self.stored(&[parse::name(&cte.alias.name)]).is_none();
-        if !matches!(*cte.query.body, SetExpr::SetOperation { .. })
-            || !parse::mentions(&cte.query, &name)
-            || !may_recurse
-        {
+        let is_set = matches!(*cte.query.body, SetExpr::SetOperation { .. });
+        if !is_set || !parse::mentions(&cte.query, &name) || !may_recurse {
             let relation = self.query(&cte.query, outer).renamed(Some(&cte.alias));
             return self.ctes.push((name, relation));
         }

@@ -105,14 +105,11 @@ impl<'s> NativeScope<'s> {
     pub fn column(&self, parts: &[Name]) -> Option<Trace> {
         let (name, qualifier) = parts.split_last()?;
         if !qualifier.is_empty() {
-            let of_table = self.table(qualifier).and_then(|table| table.column(name).or(table.others.as_ref()));
-            // If the qualifier names no table, it may name a column, of which this is a field.
-            return of_table.cloned().or_else(|| {
-                self.table(qualifier)
-                    .is_none()
-                    .then(|| self.column(qualifier))?
-                    .map(|whole| Trace::all([&whole], Role::Computed))
-            });
+            return match self.table(qualifier) {
+                Some(table) => table.column(name).or(table.others.as_ref()).cloned(),
+                // If the qualifier names no table, it may name a column, of which this is a field.
+                None => self.column(qualifier).map(|whole| Trace::all([&whole], Role::Computed)),
+            };
         }
         let named = self.levels().find_map(|sources| sources.all.column(name)).cloned();
         let row = || self.table(parts).map(|table| table.whole(Role::Computed));

@@ -62,13 +62,8 @@ impl EventCollector {
         let outcomes: Vec<_> = std::iter::from_fn(next).collect();
         let lost = self.sent - outcomes.iter().flatten().count();
         let why = outcomes.into_iter().find_map(Result::err).unwrap_or("it is too slow".into());
-        match lost {
-            0 => Ok(()),
-            _ => Err(Error::run(format!(
-                "the collector at OPENLINEAGE_URL did not get {lost} of {} events: {why}",
-                self.sent
-            ))
-            .hint("the loads are not affected; --openlineage FILE keeps every event")),
-        }
+        let message = format!("the collector at OPENLINEAGE_URL did not get {lost} of {} events: {why}", self.sent);
+        let hint = "the loads are not affected; --openlineage FILE keeps every event";
+        if lost == 0 { Ok(()) } else { Err(Error::run(message).hint(hint)) }
     }
 }

@@ -57,10 +57,8 @@ pub fn end(
     let mut inputs = BTreeSet::new();
     let mut outputs = Vec::new();
     for Loaded { table, path, .. } in &graph.flows[&flow.name].targets {
-        let Some(derivation) = graph.tables[*table].derivations.iter().find(|derivation| derivation.flow.is_some())
-        else {
-            continue;
-        };
+        let mut derivations = graph.tables[*table].derivations.iter();
+        let Some(derivation) = derivations.find(|derivation| derivation.flow.is_some()) else { continue };
         let mut output = datasets.dataset(*table);
         output["facets"]["columnLineage"] = datasets.column_lineage(*table, derivation);
         if let Some(target) =

@@ -41,11 +41,8 @@ impl Emitter {
     /// Returns `None` if no events are asked for. OPENLINEAGE_FILE is relative to `folder`, the project's folder.
     pub fn new(project: &Project, folder: &Path, file: Option<&Path>) -> Option<Emitter> {
         let setting = |name: &str| {
-            project
-                .environment
-                .get(&format!("OPENLINEAGE_{name}"))
-                .map(|value| value.trim())
-                .filter(|value| !value.is_empty())
+            let value = project.environment.get(&format!("OPENLINEAGE_{name}"))?;
+            Some(value.trim()).filter(|value| !value.is_empty())
         };
         let file = file.map(Path::to_owned).or(setting("FILE").map(|file| folder.join(file)));
         let url = setting("URL");
@@ -61,11 +58,8 @@ impl Emitter {
             }
         }
         outlets.collector = url.map(|url| EventCollector::new(url, setting("ENDPOINT"), setting("API_KEY")));
-        Some(Emitter {
-            namespace: setting("NAMESPACE").unwrap_or("default").into(),
-            runs: Mutex::default(),
-            outlets: outlets.into(),
-        })
+        let namespace = setting("NAMESPACE").unwrap_or("default").into();
+        Some(Emitter { namespace, runs: Mutex::default(), outlets: outlets.into() })
     }
 
     fn emit(&self, event: Value) {

@@ -11,7 +11,7 @@ use crate::value::batch::Consumer;
 
 /// Rows can pass between two databases of this kind without being decoded.
 pub trait RawCopy {
-    /// Returns `None` unless the rows have a bulk format. The last `tapped` columns are not a part of it.
+    /// Returns `None` unless the rows have a bulk format. The last `tapped` columns are decoded, and not passed on.
     fn read_raw(&self, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>>;
 
     /// Returns `None` unless the destination takes rows in this format.
@@ -23,7 +23,7 @@ pub trait RawRows {
     /// Equal formats mean equal bytes for equal values.
     fn format(&self) -> &str;
 
-    /// The query leaves out any tapped column that can be computed from the rows' bytes.
+    /// Returns the query, which leaves out any tapped column that can be computed from the rows' bytes.
     fn query(&self) -> &str;
 
     /// Sends the rows to `writer`, except for the tapped columns at their end, which go to `tap`.
@@ -38,7 +38,7 @@ pub trait Recreate {
     /// Begins as usual, and keeps others from attaching anything to the tables that will be `recreated`.
     fn begin_recreating(&self, access: Access, tables: &[&Table], recreated: &[&Table]) -> Result<()>;
 
-    /// Drops one of those tables. Returns `false` if it stays, since something was attached to it after all.
+    /// Drops a table that `begin_recreating` named. Returns `false`, and keeps it, if something was attached after all.
     fn drop_if_safe_to_recreate(&self, table: &Table) -> Result<bool>;
 }
 

@@ -7,7 +7,7 @@ use crate::store::notes::CatalogQueries;
 use crate::value::{Column, Type, Value};
 
 pub trait Catalog: Connection {
-    /// A table without a schema is looked for in these. A new one goes in the first.
+    /// Returns the schemas that are searched for a table whose name has none. A new table goes in the first.
     fn default_schemas(&self) -> Vec<String>;
 
     fn schemas(&self) -> Result<Vec<String>>;
@@ -40,7 +40,7 @@ pub trait Catalog: Connection {
         }
     }
 
-    /// This name tells the database from others. Unlike `identity`, it stays the same when the server restarts.
+    /// Returns a name that tells the database from others. Unlike `identity`, it survives a restart of the server.
     fn lasting_name(&self) -> Result<String> {
         Ok(self.identity().database.clone())
     }
@@ -77,7 +77,7 @@ pub trait TableRules: Connection {
         Ok(self.dialect().declare(column, key_columns))
     }
 
-    /// Some columns silently change values that their type allows. The test passes only the values that they keep.
+    /// Returns a test that passes only the values that the column keeps, if it would silently change some others.
     fn hidden_bounds(&self, _column: &Column) -> Option<ValueTest> {
         None
     }

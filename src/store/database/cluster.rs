@@ -29,7 +29,7 @@ pub trait Cluster {
     fn fill(&self, insert: &str, catalog: &str, properties: &[String]) -> Result<u64>;
 }
 
-/// Tells the columns that the cluster only passes on, so that they may stay text.
+/// Tests whether the cluster only passes a column on, in which case the column may stay text.
 pub type IsCarried<'a> = &'a dyn Fn(&Field) -> bool;
 
 /// A database as the cluster reaches it.
@@ -39,7 +39,7 @@ pub trait RelayedDatabase {
     /// Whether the plan keeps its meaning when the cluster's connection runs it.
     fn can_run(&self, plan: &Plan) -> bool;
 
-    /// `plan` is what the database runs for the cluster, if it is a source.
+    /// Returns the checks of the cluster's connection. `plan` is what the database will run, if it is a source.
     fn questions(&self, plan: Option<&Plan>) -> Vec<Question>;
 
     /// Returns the cluster's SQL for the rows that the database computes of `plan`.
@@ -55,7 +55,7 @@ pub trait RelayedDatabase {
     fn arrived(&self, table: &Table, arriving: &[Column]) -> Rendered<String>;
 }
 
-/// A database must answer this to the cluster as it does to downflow.
+/// A query that must give the same answer through the cluster as it gives to downflow directly.
 pub struct Question {
     pub direct: &'static str,
     pub relayed: String,

@@ -6,8 +6,8 @@ use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::sql::Dialect;
 use crate::store::Identity;
-use crate::value::Column;
-use crate::value::batch::Consumer;
+use crate::value::batch::{self, Consumer};
+use crate::value::{Column, Owned, Type};
 
 /// Takes the rows of one table. Dropping it without `finish` abandons them.
 pub trait Writer {
@@ -26,7 +26,7 @@ pub trait Writer {
 pub struct Destination<'a> {
     pub table: &'a Table,
     pub columns: &'a [Column],
-    /// This transaction created the table, so no other can see it yet.
+    /// Whether this transaction created the table, so that no other can see it yet.
     pub is_new: bool,
 }
 
@@ -52,6 +52,14 @@ pub trait Connection {
     fn run_script(&self, sql: &str) -> Result<()>;
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()>;
+
+    /// Collects a whole result in memory, so use it only for results that are known to be small.
+    fn rows(&self, sql: &str, types: &[Type]) -> Result<Vec<Vec<Owned>>> {
+        let columns = types.iter().map(|ty| Column::new("value", ty.clone())).collect::<Vec<_>>();
+        let mut rows = Vec::new();
+        self.read(sql, &columns, &mut |batch| batch::rows(&batch).map(|more| rows.extend(more)))?;
+        Ok(rows)
+    }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>>;
 }

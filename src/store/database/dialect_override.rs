@@ -7,8 +7,8 @@ use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::{hana::Hana, mssql::Mssql, mysql::Mysql, oracle::Oracle, postgres::Postgres, sqlite::Sqlite};
-use crate::store::Identity;
 use crate::store::changes::ChangeLog;
+use crate::store::{Identity, oracle};
 use crate::value::batch::Consumer;
 use crate::value::{Column, Type};
 
@@ -50,7 +50,7 @@ struct OverriddenDatabase {
 }
 
 impl OverriddenDatabase {
-    /// The column keeps its type, so that the flow means what it did.
+    /// Declares the column in the other dialect. Its type stays, so that the flow means what it did.
     fn column(&self, column: Column, key_columns: usize) -> Column {
         match column.native_in(self.dialect.name()) {
             Some(_) => column,
@@ -106,12 +106,10 @@ impl Catalog for OverriddenDatabase {
         let Some(table) = self.real.describe(name)? else { return Ok(None) };
         let key_columns = |position| if table.key.contains(&position) { table.key.len() } else { 0 };
         let columns = table.columns.iter().enumerate().map(|(at, column)| self.column(column.clone(), key_columns(at)));
-        // Elsewhere, a table has row versions only if it was made to.
+        // In other databases, a table has row versions only if it was created with them.
         let row_version = match self.kind {
             _ if self.dialect.name() == self.real.dialect().name() => table.row_version.clone(),
-            DialectOverride::Oracle if table.kind == TableKind::Stored => {
-                crate::store::oracle::CATALOG.row_version(String::new())
-            }
+            DialectOverride::Oracle if table.kind == TableKind::Stored => oracle::CATALOG.row_version(String::new()),
             _ => None,
         };
         Ok(Some(Table { columns: columns.collect(), row_version, ..table }))
@@ -160,8 +158,7 @@ impl Transactions for OverriddenDatabase {
 
 impl Database for OverriddenDatabase {
     fn change_log(&self) -> Option<&dyn ChangeLog> {
-        self.real
-            .change_log()
-            .filter(|_| !matches!(self.kind, DialectOverride::Sqlite | DialectOverride::Hana | DialectOverride::Oracle))
+        let has_no_log = matches!(self.kind, DialectOverride::Sqlite | DialectOverride::Hana | DialectOverride::Oracle);
+        self.real.change_log().filter(|_| !has_no_log)
     }
 }

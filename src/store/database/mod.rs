@@ -1,4 +1,5 @@
-//! One connection to a database. Four traits say what every database can do, and [`Database`] offers the rest.
+//! One connection to a database. [`Connection`], [`Catalog`], [`TableRules`] and [`Transactions`] say what every
+//! database can do, and [`Database`] adds the capabilities that only some have.
 
 pub mod capabilities;
 mod catalog;
@@ -18,7 +19,7 @@ use crate::error::Result;
 use crate::plan::Plan;
 use crate::sql::{self, dialect::Workload};
 use crate::value::batch::{self, Consumer};
-use crate::value::{Column, Owned, Type};
+use crate::value::{Owned, Type};
 use capabilities::{KeyBitmaps, RawCopy, Recreate, RowWriters};
 use cluster::Cluster;
 
@@ -75,7 +76,7 @@ impl dyn Database + '_ {
         self.execute(&after).map(|_| done)
     }
 
-    /// Does `own` work here and `other` work, which must leave this connection alone, at the same time if it can.
+    /// Runs `own` on this connection and `other`, which must not use it, at the same time if the driver allows that.
     pub fn run_concurrently<A: Send, B>(
         &self,
         own: impl FnOnce(&dyn Database) -> Result<A> + Send,
@@ -87,14 +88,6 @@ impl dyn Database + '_ {
             let other = other();
             Ok((own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, other?))
         })
-    }
-
-    /// Use this only for results that are known to be small.
-    pub fn rows(&self, sql: &str, types: &[Type]) -> Result<Vec<Vec<Owned>>> {
-        let columns = types.iter().map(|ty| Column::new("value", ty.clone())).collect::<Vec<_>>();
-        let mut rows = Vec::new();
-        self.read(sql, &columns, &mut |batch| batch::rows(&batch).map(|more| rows.extend(more)))?;
-        Ok(rows)
     }
 
     pub fn rows_of(&self, plan: &Plan) -> Result<Vec<Vec<Owned>>> {

@@ -16,20 +16,20 @@ enum Usage {
     Name,
     Call,
     CallWithoutArguments,
-    /// Text in quotes that is not one word, and could be either.
+    /// Text in quotes that is not one word, and so could be a name or a call.
     Quoted,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Mention {
     name: String,
-    /// The word before its dot.
+    /// The word before the name's dot, such as a schema.
     qualifier: Option<String>,
     usage: Usage,
 }
 
 impl Mention {
-    /// A schema whose name has several words is known by its last.
+    /// Whether this may name the object. Only the last word of a schema's name is seen, so only that is compared.
     fn is_of(&self, name: &TableName) -> bool {
         let is_in_schema = match (&self.qualifier, &name.schema) {
             (Some(qualifier), Some(schema)) => schema.to_lowercase().ends_with(&qualifier.to_lowercase()),
@@ -88,12 +88,12 @@ impl Mentions {
         self.0.is_empty()
     }
 
-    /// Each name as it is written, and in lower case.
+    /// Returns each name as it is written, and again in lower case.
     pub fn spellings(&self) -> impl Iterator<Item = String> {
         self.0.iter().flat_map(|mention| [mention.name.clone(), mention.name.to_lowercase()])
     }
 
-    /// A list of aliases makes a table look like a call, so those count too.
+    /// Whether the table is named. Calls count too, since a list of aliases makes a table look like one.
     pub fn names(&self, table: &TableName) -> bool {
         self.0.iter().any(|mention| mention.is_of(table))
     }
@@ -106,7 +106,7 @@ impl Mentions {
         self.0.iter().filter(|mention| mention.usage == Usage::CallWithoutArguments).map(|mention| &*mention.name)
     }
 
-    /// A word after a dot is a column, and no keyword.
+    /// Whether one of the keywords occurs. A word after a dot is a column, and does not count unless it is called.
     pub fn has_any<'a>(&self, keywords: impl IntoIterator<Item = &'a str>) -> bool {
         let bare = || self.0.iter().filter(|mention| mention.qualifier.is_none() || mention.usage != Usage::Name);
         keywords.into_iter().any(|keyword| bare().any(|mention| mention.name.eq_ignore_ascii_case(keyword)))

@@ -19,11 +19,11 @@ use mentions::Mentions;
 
 /// Without one of these words, a function's body reads no table.
 const READING_WORDS: [&str; 5] = ["from", "join", "table", "update", "into"];
-/// With one of these, it may put a statement together while it runs.
+/// With one of these words, a function may put a statement together while it runs.
 const DYNAMIC_WORDS: [&str; 4] = ["execute", "prepare", "call", "dblink"];
-/// With one of these, two readings of a query may pick different rows.
+/// With one of these words, two readings of a query may pick different rows.
 const PICKING_WORDS: [&str; 6] = ["limit", "offset", "fetch", "over", "distinct", "tablesample"];
-/// The clock and the session, as the databases spell them outside their catalogs.
+/// The words that read the clock or the session, and that not every catalog lists as functions.
 const VARYING_WORDS: &str = "now today tomorrow yesterday sysdate current_date current_time current_timestamp \
     localtime localtimestamp curdate curtime utc_date utc_time utc_timestamp rand random_bytes nextval lastval rownum";
 
@@ -37,7 +37,7 @@ enum DefinitionKind {
     Column,
     /// A function that is declared to depend on its arguments alone.
     Function,
-    /// Any other function.
+    /// A function whose result may differ for the same arguments.
     Varying,
     Aggregate,
 }
@@ -46,9 +46,9 @@ enum DefinitionKind {
 struct Definition {
     name: TableName,
     role: DefinitionKind,
-    /// `None` where this user may not read it, or it is compiled code.
+    /// The defining SQL. It is `None` if this user may not read it, or if the object is compiled code.
     sql: Option<String>,
-    /// Whatever else decides what it gives.
+    /// Whatever else decides the object's results.
     version: String,
 }
 
@@ -90,7 +90,7 @@ pub struct Definitions<'a> {
 }
 
 impl<'a> Definitions<'a> {
-    /// `None` where the database's catalog is not asked for definitions.
+    /// Returns `None` for a kind of database that has no query for definitions.
     pub fn of_table(database: &'a dyn Database, table: &Table) -> Result<Option<Self>> {
         match &table.kind {
             TableKind::Native(sql) => Self::gather(database, Mentions::in_sql(sql)),
@@ -118,7 +118,7 @@ impl<'a> Definitions<'a> {
         Ok(Some(Definitions { database, root, found }))
     }
 
-    /// Changes whenever one of the definitions does.
+    /// Returns a text that changes whenever one of the definitions does.
     pub fn fingerprint(&self) -> String {
         let describe = |Definition { name, sql, version, .. }: &Definition| {
             format!("{name} {} {version}", sql.as_deref().unwrap_or_default())
@@ -140,10 +140,7 @@ impl<'a> Definitions<'a> {
         let views = self.found.iter().filter(|definition| definition.role == DefinitionKind::View);
         self.root.has_any(PICKING_WORDS)
             || views.map(Definition::mentions).any(|view| view.has_any(PICKING_WORDS))
-            || self
-                .found
-                .iter()
-                .any(|definition| definition.sql.is_none() || definition.role == DefinitionKind::Varying)
+            || self.found.iter().any(|found| found.sql.is_none() || found.role == DefinitionKind::Varying)
     }
 
     /// Whether the root, a function, gives the same result whenever it has the same arguments.
@@ -151,7 +148,7 @@ impl<'a> Definitions<'a> {
         self.why_calls_vary(&self.root).is_none()
     }
 
-    /// Why an expression with these mentions could change while the columns that it reads do not.
+    /// Returns why an expression with these mentions could change while the columns that it reads do not.
     fn why_calls_vary(&self, expression: &Mentions) -> Option<String> {
         let mut waiting = vec![expression.clone()];
         let mut seen = BTreeSet::new();
@@ -176,13 +173,13 @@ impl<'a> Definitions<'a> {
         None
     }
 
-    /// Lookups are often declared immutable, so the declaration alone proves nothing.
+    /// Whether a function's body may read a table. Lookups are often declared immutable, so that proves nothing.
     fn may_read_tables(&self, body: &Mentions) -> bool {
         let names_one = self.found.iter().any(|table| !table.is_function() && table.is_named_in(body));
         body.has_any(DYNAMIC_WORDS) || names_one && body.has_any(READING_WORDS)
     }
 
-    /// Why a row of `table`, the root, might change while the one stored row behind it does not.
+    /// Returns why a row of `table`, the root, might change while the one stored row behind it does not.
     pub fn why_rows_vary(&self, table: &Table) -> Option<String> {
         match &table.kind {
             TableKind::Native(sql) => self.why_query_varies(sql, 0).map(|why| format!("its native SQL {why}")),

@@ -7,12 +7,12 @@ use sqlparser::ast::{self, Expr, GroupByExpr, Query, SetExpr, TableFactor, Table
 use crate::plan::catalog::TableName;
 use crate::plan::parse;
 
-/// Those that MySQL and SQLite have. PostgreSQL's are in its catalog.
+/// The aggregates of MySQL and SQLite. PostgreSQL lists its own in its catalog.
 const AGGREGATES: &str = "avg bit_and bit_or bit_xor count group_concat json_arrayagg json_group_array \
     json_group_object json_objectagg max min std stddev stddev_pop stddev_samp string_agg sum total var_pop var_samp \
     variance";
 
-/// The table or view that the query only filters and maps.
+/// Returns the query's table or view, if the query does no more than filter and map it.
 pub fn only_source(query: &Query) -> Option<TableName> {
     let reads_other_rows = ast::visit_expressions(query, |expr| match expr {
         Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Break(()),

@@ -25,29 +25,19 @@ pub fn register(session: &SessionContext) {
     for function in function::kernels() {
         let params = function.params.iter().map(|ty| arrow_type(ty.form())).collect();
         let returns = arrow_type(function.returns.form());
-        session.register_udf(create_udf(
-            &function.id,
-            params,
-            returns,
-            Volatility::Immutable,
-            Arc::new(move |args| apply(function, args)),
-        ));
+        let kernel = Arc::new(move |args: &[ColumnarValue]| apply(function, args));
+        session.register_udf(create_udf(&function.id, params, returns, Volatility::Immutable, kernel));
     }
     for (name, is_interval) in [(SUM_DECIMAL, false), (SUM_INTERVAL, true)] {
-        session.register_udaf(AggregateUDF::from(EngineSum {
-            name,
-            is_interval,
-            signature: Signature::exact(vec![DataType::Utf8], Volatility::Immutable),
-        }));
+        let signature = Signature::exact(vec![DataType::Utf8], Volatility::Immutable);
+        session.register_udaf(AggregateUDF::from(EngineSum { name, is_interval, signature }));
     }
 }
 
 fn apply(function: &Function, args: &[ColumnarValue]) -> Computed<ColumnarValue> {
     let rows = args.iter().find_map(|arg| if let ColumnarValue::Array(array) = arg { Some(array.len()) } else { None });
-    let arrays: Vec<ArrayRef> = args
-        .iter()
-        .map(|arg| arg.to_array(if matches!(arg, ColumnarValue::Scalar(_)) { 1 } else { rows.unwrap_or(1) }))
-        .collect::<Computed<_>>()?;
+    let length = |arg: &ColumnarValue| if matches!(arg, ColumnarValue::Scalar(_)) { 1 } else { rows.unwrap_or(1) };
+    let arrays: Vec<ArrayRef> = args.iter().map(|arg| arg.to_array(length(arg))).collect::<Computed<_>>()?;
     let compute = || -> Result<ArrayRef> {
         let cells: Vec<Cells> = arrays.iter().map(|array| Cells::new(array)).collect::<Result<_>>()?;
         let mut results = ArrayBuilder::new(function.returns.form());
@@ -60,11 +50,10 @@ fn apply(function: &Function, args: &[ColumnarValue]) -> Computed<ColumnarValue>
         Ok(results.finish())
     };
     let results = compute().map_err(failure)?;
-    Ok(if rows.is_some() {
-        ColumnarValue::Array(results)
-    } else {
-        ColumnarValue::Scalar(ScalarValue::try_from_array(&results, 0)?)
-    })
+    match rows {
+        Some(_) => Ok(ColumnarValue::Array(results)),
+        None => ScalarValue::try_from_array(&results, 0).map(ColumnarValue::Scalar),
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -88,11 +77,8 @@ impl AggregateUDFImpl for EngineSum {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Computed<Box<dyn Accumulator>> {
-        Ok(Box::new(Total {
-            sum: Sum::default(),
-            is_interval: self.is_interval,
-            seen: args.is_distinct.then(Default::default),
-        }))
+        let seen = args.is_distinct.then(Default::default);
+        Ok(Box::new(Total { sum: Sum::default(), is_interval: self.is_interval, seen }))
     }
 }
 
@@ -100,18 +86,15 @@ impl AggregateUDFImpl for EngineSum {
 struct Total {
     sum: Sum,
     is_interval: bool,
-    /// For DISTINCT, the values so far. They are also its state, joined by commas.
+    /// The values so far, for DISTINCT. Joined by commas, they are also the accumulator's state.
     seen: Option<std::collections::BTreeSet<String>>,
 }
 
 impl Total {
     fn each(&mut self, array: &ArrayRef, mut change: impl FnMut(&mut Self, &Value) -> Result<()>) -> Computed<()> {
         let cells = Cells::new(array).map_err(failure)?;
-        (0..array.len())
-            .map(|row| cells.get(row))
-            .filter(|value| !value.is_null())
-            .try_for_each(|value| change(self, &value))
-            .map_err(failure)
+        let mut values = (0..array.len()).map(|row| cells.get(row)).filter(|value| !value.is_null());
+        values.try_for_each(|value| change(self, &value)).map_err(failure)
     }
 }
 

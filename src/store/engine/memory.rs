@@ -5,7 +5,7 @@ use std::fmt;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 
-/// Room for a few batches, without which an operator cannot even spill.
+/// The room for a few batches, without which an operator cannot even spill.
 const SMALLEST_FLOOR: usize = 4 << 20;
 
 /// A sort that is merging keeps all that it can get, which would starve the next sort up. So each operator may have

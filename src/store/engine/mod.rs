@@ -22,8 +22,8 @@ use tokio::runtime::Runtime;
 
 use super::{PlanReader, Writer, temporary};
 use crate::error::{Error, Result};
-use crate::plan::Plan;
 use crate::plan::catalog::Table;
+use crate::plan::{Node, Plan};
 use crate::sql;
 use crate::value::batch::{self, Consumer};
 use spool::{Spool, SpoolWriter};
@@ -31,7 +31,7 @@ use spool::{Spool, SpoolWriter};
 pub const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 /// Expressions nest deeply, and DataFusion recurses through them.
 const STACK_BYTES: usize = 256 << 20;
-/// DataFusion's rules that paste one operator's expressions into another: for logical plans, and for physical ones.
+/// DataFusion's rules that paste one operator's expressions into another, in logical plans and then in physical ones.
 const MERGING_RULES: [&str; 2] = ["push_down_filter", "optimize_projections"];
 const MERGING_PHYSICAL_RULES: [&str; 3] = ["ProjectionPushdown", "FilterPushdown", "FilterPushdown(Post)"];
 
@@ -69,9 +69,8 @@ impl Engine {
     /// The table can be read once the writer has finished.
     pub fn writer(&self, table: &Table) -> Result<Box<dyn Writer + '_>> {
         let name = table.name.name.clone();
-        Ok(Box::new(SpoolWriter::new(&table.columns, move |spool| {
-            self.tables.borrow_mut().push((name, Arc::new(spool)))
-        })?))
+        let deliver = move |spool| self.tables.borrow_mut().push((name, Arc::new(spool)));
+        Ok(Box::new(SpoolWriter::new(&table.columns, deliver)?))
     }
 
     fn session(&self, hash_joins: bool, must_stay_nested: bool) -> Result<SessionContext> {
@@ -134,18 +133,15 @@ impl PlanReader for Engine {
             while let Some(next) = self.runtime.block_on(stream.next()) {
                 let Ok(batch) = next else { return Ok(next.map(drop)) };
                 has_begun.set(has_begun.get() || batch.num_rows() > 0);
-                let arrays = batch
-                    .columns()
-                    .iter()
-                    .zip(schema.fields())
-                    .map(|(array, field)| arrow::compute::cast(array, field.data_type()));
+                let columns = batch.columns().iter().zip(schema.fields());
+                let arrays = columns.map(|(array, field)| arrow::compute::cast(array, field.data_type()));
                 consumer(RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_, _>>()?)?)?;
             }
             Ok(Ok(()))
         };
         // Rows that were handed on cannot be taken back, and a union hands some on before its later joins start.
         let is_large = self.tables.borrow().iter().map(|(_, spool)| spool.bytes).sum::<usize>() > self.memory_limit / 4;
-        let has_union = plan.operators().iter().any(|plan| matches!(plan.node, crate::plan::Node::Set { .. }));
+        let has_union = plan.operators().iter().any(|plan| matches!(plan.node, Node::Set { .. }));
         Ok(match attempt(!(is_large && has_union))? {
             Err(error) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) && !has_begun.get() => {
                 attempt(false)?

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{BufWriter, Read};
+use std::io::{BufWriter, Read, Seek, SeekFrom};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
@@ -45,19 +45,12 @@ pub struct SpoolWriter<F> {
     deliver: F,
 }
 
-impl<F> SpoolWriter<F> {
-    pub fn new(columns: &[Column], deliver: F) -> Result<Self>
-    where
-        F: FnOnce(Spool),
-    {
+impl<F: FnOnce(Spool)> SpoolWriter<F> {
+    pub fn new(columns: &[Column], deliver: F) -> Result<Self> {
         let schema = batch::schema(columns);
         let file = tempfile::tempfile().map_err(temporary::failure)?;
-        Ok(SpoolWriter {
-            out: StreamWriter::try_new_buffered(file, &schema).map_err(temporary::failure)?,
-            schema,
-            rows: 0,
-            deliver,
-        })
+        let out = StreamWriter::try_new_buffered(file, &schema).map_err(temporary::failure)?;
+        Ok(SpoolWriter { out, schema, rows: 0, deliver })
     }
 }
 
@@ -65,22 +58,16 @@ impl<F: FnOnce(Spool)> Writer for SpoolWriter<F> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
         let step = batch.num_rows().div_ceil(batch.get_array_memory_size().div_ceil(BATCH_BYTES).max(1)).max(1);
+        let slice = |start: usize| batch.slice(start, step.min(batch.num_rows() - start));
         let mut starts = (0..batch.num_rows()).step_by(step);
-        starts
-            .try_for_each(|start| self.out.write(&batch.slice(start, step.min(batch.num_rows() - start))))
-            .map_err(temporary::failure)
+        starts.try_for_each(|start| self.out.write(&slice(start))).map_err(temporary::failure)
     }
 
     fn finish(self: Box<Self>) -> Result<u64> {
         let file = self.out.into_inner().map_err(temporary::failure)?.into_inner().map_err(temporary::failure)?;
         let bytes = file.metadata()?.len() as usize;
-        (self.deliver)(Spool {
-            file: Arc::new(Mutex::new(file)),
-            schema: self.schema,
-            projection: None,
-            rows: self.rows,
-            bytes,
-        });
+        let file = Arc::new(Mutex::new(file));
+        (self.deliver)(Spool { file, schema: self.schema, projection: None, rows: self.rows, bytes });
         Ok(self.rows as u64)
     }
 }
@@ -94,7 +81,7 @@ struct SpoolReader {
 impl Read for SpoolReader {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        std::io::Seek::seek(&mut *file, std::io::SeekFrom::Start(self.position))?;
+        file.seek(SeekFrom::Start(self.position))?;
         file.read(buffer).inspect(|count| self.position += *count as u64)
     }
 }
@@ -124,14 +111,10 @@ impl TableProvider for Spool {
 
 impl DataSource for Spool {
     fn open(&self, _: usize, _: Arc<TaskContext>) -> Planned<SendableRecordBatchStream> {
-        let batches = StreamReader::try_new_buffered(
-            SpoolReader { file: self.file.clone(), position: 0 },
-            self.projection.clone(),
-        )?;
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema.clone(),
-            futures::stream::iter(batches.map(|batch| Ok(batch?))),
-        )))
+        let reader = SpoolReader { file: self.file.clone(), position: 0 };
+        let batches = StreamReader::try_new_buffered(reader, self.projection.clone())?;
+        let stream = futures::stream::iter(batches.map(|batch| Ok(batch?)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), stream)))
     }
 
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
@@ -147,11 +130,8 @@ impl DataSource for Spool {
     }
 
     fn partition_statistics(&self, _: Option<usize>) -> Planned<Arc<Statistics>> {
-        Ok(Arc::new(
-            Statistics::new_unknown(&self.schema)
-                .with_num_rows(Precision::Inexact(self.rows))
-                .with_total_byte_size(Precision::Inexact(self.bytes)),
-        ))
+        let statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.rows));
+        Ok(Arc::new(statistics.with_total_byte_size(Precision::Inexact(self.bytes))))
     }
 
     fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {

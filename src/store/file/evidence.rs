@@ -150,9 +150,9 @@ impl Numbers {
     }
 
     /// Chooses the column's reading. Returns `None` if no mark fits all values, and fails if the mark is in doubt.
-    fn reading(&self, habits: &FileLocale) -> Result<Option<&Reading>> {
+    fn reading(&self, locale: &FileLocale) -> Result<Option<&Reading>> {
         let open = |example| left_open(example, "could have decimals or thousands", "`decimal` to \".\" or \",\"");
-        let habitual = self.possible().find(|reading| Some(reading.mark) == habits.mark);
+        let habitual = self.possible().find(|reading| Some(reading.mark) == locale.mark);
         let Some(reading) = habitual.or(self.possible().next()) else { return Ok(None) };
         if self.readings.len() == 1 {
             return Ok(Some(reading));
@@ -163,10 +163,10 @@ impl Numbers {
             return doubtful.map_or(Ok(Some(reading)), |example| Err(open(example)));
         }
         // One `3,5` that was typed by hand must not make each `1.250` a thousand times as much.
-        let is_mark_shown = is_only || habits.shown_mark == Some(reading.mark);
-        let are_thousands_likely = reading.mark == habits.delimiters_mark
+        let is_mark_shown = is_only || locale.shown_mark == Some(reading.mark);
+        let are_thousands_likely = reading.mark == locale.delimiters_mark
             || reading.has_sure_thousands
-            || habits.marks_with_thousands.contains(&reading.mark);
+            || locale.marks_with_thousands.contains(&reading.mark);
         match &reading.doubtful_thousands {
             Some(example) if !(is_mark_shown && are_thousands_likely) => Err(open(example)),
             _ => Ok(Some(reading)),
@@ -174,15 +174,15 @@ impl Numbers {
     }
 
     /// Returns the column's numeric type, or `None` if some value is not a number.
-    fn ty(&self, habits: &FileLocale) -> Option<Type> {
-        let reading = match self.reading(habits) {
+    fn ty(&self, locale: &FileLocale) -> Option<Type> {
+        let reading = match self.reading(locale) {
             _ if self.has_text => return None,
             Ok(reading) => reading?,
             Err(_) => return Some(Type::DECIMAL),
         };
         let Extent { whole_digits, places } = reading.extent;
         // Where the point is the decimal mark, `192.168.100.200` is no number.
-        if reading.mark == ',' && reading.has_sure_thousands && places == 0 && habits.mark == Some('.') {
+        if reading.mark == ',' && reading.has_sure_thousands && places == 0 && locale.mark == Some('.') {
             return None;
         }
         let is_vast = self.has_exponent && (places > MOST_PLACES || whole_digits + places > MOST_DIGITS);
@@ -223,10 +223,8 @@ impl Dates {
     }
 
     fn observe(&mut self, text: &str, is_typed: bool) {
-        self.has_short_years = self.has_short_years
-            && SHORT_YEARS
-                .iter()
-                .any(|format| (text.len() == 8 || !format.contains('.')) && moment(text, format).is_some());
+        let fits = |format: &&str| (text.len() == 8 || !format.contains('.')) && moment(text, format).is_some();
+        self.has_short_years = self.has_short_years && SHORT_YEARS.iter().any(fits);
         let mut day = None;
         self.formats.retain(|format| {
             // A typed date fits beside dates of any spelling.
@@ -260,11 +258,11 @@ impl Dates {
         (DAY_FIRST.contains(&format) || MONTH_FIRST.contains(&format)).then(|| DAY_FIRST.contains(&format))
     }
 
-    fn format(&self, example: &str, habits: &FileLocale) -> Result<String> {
+    fn format(&self, example: &str, locale: &FileLocale) -> Result<String> {
         if let Some(declared) = self.declared_format.as_ref().filter(|_| self.doubtful.is_some()) {
             return Ok(declared.clone());
         }
-        let follows_habit = |format: &&String| habits.is_day_first == Some(format.starts_with("%d"));
+        let follows_habit = |format: &&String| locale.is_day_first == Some(format.starts_with("%d"));
         match (&self.formats[..], &self.doubtful) {
             ([], _) if self.has_short_years => {
                 Err(left_open(example, "has a year of two digits", "`date_format`, such as \"%d/%m/%y\","))
@@ -296,15 +294,12 @@ impl FileLocale {
         let shown_mark = shown.iter().map(|reading| reading.mark).all_equal_value().ok();
         let has_semicolons = delimiter == Some(b';');
         let likely_mark = shown_mark.filter(|mark| Some(*mark) != delimiter.map(char::from));
+        let with_thousands = shown.iter().filter(|reading| reading.has_sure_thousands);
         FileLocale {
             mark: options.decimal.or(likely_mark).or((!has_semicolons).then_some('.')),
             shown_mark,
             delimiters_mark: if has_semicolons { ',' } else { '.' },
-            marks_with_thousands: shown
-                .iter()
-                .filter(|reading| reading.has_sure_thousands)
-                .map(|reading| reading.mark)
-                .collect(),
+            marks_with_thousands: with_thousands.map(|reading| reading.mark).collect(),
             is_day_first: columns.iter().filter_map(|column| column.dates.is_day_first()).all_equal_value().ok(),
         }
     }
@@ -321,13 +316,8 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn new(options: &FileOptions) -> Evidence {
-        Evidence {
-            example: None,
-            numbers: Numbers::new(options),
-            dates: Dates::new(options),
-            may_be_bool: true,
-            may_be_time: true,
-        }
+        let numbers = Numbers::new(options);
+        Evidence { example: None, numbers, dates: Dates::new(options), may_be_bool: true, may_be_time: true }
     }
 
     pub fn observe(&mut self, text: &str, mark: FieldMark) {
@@ -344,23 +334,16 @@ impl Evidence {
         self.dates.observe(text, mark == FieldMark::Typed);
     }
 
-    fn finding(&self, habits: &FileLocale) -> Finding {
-        let mark = self.numbers.reading(habits).map(|reading| reading.map_or('.', |reading| reading.mark));
+    fn finding(&self, locale: &FileLocale) -> Finding {
+        let mark = self.numbers.reading(locale).map(|reading| reading.map_or('.', |reading| reading.mark));
         let Some(example) = &self.example else {
-            return Finding {
-                ty: None,
-                mark,
-                date_format: Ok(self.dates.declared_format.clone().unwrap_or(ISO.into())),
-            };
+            let date_format = Ok(self.dates.declared_format.clone().unwrap_or(ISO.into()));
+            return Finding { ty: None, mark, date_format };
         };
-        let number = self.numbers.ty(habits);
-        let ty = self
-            .may_be_bool
-            .then_some(Type::Bool)
-            .or(self.dates.ty(number.is_some()))
-            .or(number)
-            .unwrap_or(if self.may_be_time { Type::Time } else { Type::TEXT });
-        Finding { ty: Some(ty), mark, date_format: self.dates.format(example, habits) }
+        let number = self.numbers.ty(locale);
+        let ty = self.may_be_bool.then_some(Type::Bool).or(self.dates.ty(number.is_some())).or(number);
+        let ty = ty.unwrap_or(if self.may_be_time { Type::Time } else { Type::TEXT });
+        Finding { ty: Some(ty), mark, date_format: self.dates.format(example, locale) }
     }
 }
 
@@ -374,8 +357,8 @@ pub struct Finding {
 
 impl Finding {
     pub fn of_file(columns: &[Evidence], delimiter: Option<u8>, options: &FileOptions) -> Vec<Finding> {
-        let habits = FileLocale::of(columns, delimiter, options);
-        columns.iter().map(|column| column.finding(&habits)).collect()
+        let locale = FileLocale::of(columns, delimiter, options);
+        columns.iter().map(|column| column.finding(&locale)).collect()
     }
 
     pub fn spelling(&self, ty: &Type) -> Result<Spelling> {

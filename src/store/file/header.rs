@@ -91,8 +91,7 @@ fn are_periods(columns: &[&HeaderColumn]) -> bool {
     let are_years = columns.iter().tuple_windows().all(|(one, next)| follows(one, next));
     let are_dates = columns.iter().all(|column| is_date(column.top) || is_date(&format!("{}-01", column.top)));
     let are_amounts = |column: &&HeaderColumn| {
-        column.below.iter().all(|cell| is_number(cell) && !is_date(cell))
-            && !column.below.iter().all(|cell| year(cell).is_some())
+        column.below.iter().all(|cell| is_amount(cell)) && !column.below.iter().all(|cell| year(cell).is_some())
     };
     columns.len() > 1 && (are_years || are_dates) && columns.iter().all(are_amounts)
 }

@@ -25,10 +25,8 @@ pub fn title_rows(rows: &[Record]) -> usize {
     let is_lone = |row: &&Record| width > 1 && row.trimmed().skip(1).all(str::is_empty);
     let is_short = |row: &&Record| row.width() < width && row.filled() < fullest || row.filled() * 2 <= fullest;
     let leading = rows.iter().take_while(is_short).count();
-    let above_gap = (1..=leading)
-        .rev()
-        .find(|next| rows.get(*next).is_some_and(|row| row.line > rows[next - 1].line + 1))
-        .unwrap_or(0);
+    let follows_gap = |next: &usize| rows.get(*next).is_some_and(|row| row.line > rows[next - 1].line + 1);
+    let above_gap = (1..=leading).rfind(follows_gap).unwrap_or(0);
     above_gap + rows[above_gap..].iter().take_while(is_lone).count()
 }
 
@@ -48,9 +46,6 @@ pub fn starts_with_second_header(rows: &[Record], null_if: &[String]) -> bool {
 /// Whether the row is a label such as "Total" followed only by numbers, as in `Total,,,452.20`.
 pub fn is_total(row: &Record) -> bool {
     let mut filled = row.trimmed().filter(|cell| !cell.is_empty()).peekable();
-    filled
-        .next()
-        .is_some_and(|label| TOTALS.iter().any(|total| total.eq_ignore_ascii_case(label.trim_end_matches(':'))))
-        && filled.peek().is_some()
-        && filled.all(is_number)
+    let is_label = |cell: &str| TOTALS.iter().any(|total| total.eq_ignore_ascii_case(cell.trim_end_matches(':')));
+    filled.next().is_some_and(is_label) && filled.peek().is_some() && filled.all(is_number)
 }

@@ -45,7 +45,7 @@ type Surveyed = (Vec<Located>, Rc<Survey>);
 pub struct Files {
     folder: PathBuf,
     tables: IndexMap<String, FileOptions>,
-    /// For the tables that do not say.
+    /// The setting for the tables whose own options do not give one.
     spreadsheet_safe: Option<bool>,
     /// Finding a text file's types reads all of it, so that is done once for each version of its files.
     surveys: RefCell<HashMap<String, Surveyed>>,
@@ -53,7 +53,7 @@ pub struct Files {
     versions: RefCell<HashMap<String, Vec<Located>>>,
 }
 
-/// Another try plans anew, with the files as they are then.
+/// Fails if a file has changed. The error is transient, since another try plans anew with the files as they are then.
 fn check_unchanged(files: &[Located]) -> Result<()> {
     let changed = files.iter().find(|file| file.has_changed());
     changed.map_or(Ok(()), |file| Err(file.blame("it changed while the flow was reading it").blame(Fault::Transient)))
@@ -75,7 +75,7 @@ impl Files {
         entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).filter(|name| !name.starts_with('.'))
     }
 
-    /// The file of that very name, or else those that the name matches as a pattern.
+    /// Returns the file of exactly that name, or else the files that the name matches as a pattern.
     fn locate(&self, name: &TableName) -> Result<Vec<Located>> {
         let wanted = self.options(name).path;
         // Only `downflow.yaml`, which names the folder itself, may point past it.
@@ -118,7 +118,7 @@ impl Files {
         error.suggest(&format!("\"{}\"", name.name), known.sorted())
     }
 
-    /// Gives the version that stands for these files as they are.
+    /// Keeps the list of files, and returns the version that stands for them as they are now.
     fn remember(&self, files: Vec<Located>) -> String {
         let mut hasher = DefaultHasher::new();
         files.iter().for_each(|file| (&file.shown, &file.version).hash(&mut hasher));
@@ -155,7 +155,7 @@ impl Source for Files {
         "a folder of files"
     }
 
-    /// The name is one from `tables:`, or else a path. `files.orders.csv` has lost the quotes around its dot.
+    /// A name is a key of `tables:`, or else a path. In `files.orders.csv`, what looks like a schema is part of it.
     fn table_name(&self, path: &catalog::Path) -> Option<TableName> {
         let text = path.schema.iter().chain([&path.name]).map(|part| &part.text).join(".");
         let name = Name { text, ..path.name.clone() };
@@ -177,12 +177,10 @@ impl Source for Files {
         let options = self.options(name);
         let files = self.locate(name)?;
         let Some(first) = files.first() else { return options.format_of(options.path.as_ref()).map(|_| None) };
+        let surveyed = || self.survey(name, &files).and_then(|survey| Ok((survey.columns(&options)?, survey.rows)));
         let (kind, described) = match options.format_of(&first.path)? {
             Format::Parquet => (TableKind::Stored, parquet::describe(&files)),
-            _ => (
-                TableKind::Untyped,
-                self.survey(name, &files).and_then(|survey| Ok((survey.columns(&options)?, survey.rows))),
-            ),
+            _ => (TableKind::Untyped, surveyed()),
         };
         check_unchanged(&files)?;
         let (columns, rows) = described?;

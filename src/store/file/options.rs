@@ -77,10 +77,8 @@ impl FileOptions {
             (_, "xlsx" | "xlsm") => Format::Workbook,
             (_, "jsonl" | "ndjson" | "json") => Format::JsonLines,
             (_, other @ ("xls" | "xlsb" | "ods")) => {
-                return refusal(
-                    &format!(".{other} files"),
-                    "save it as .xlsx; if it is really text, set `format: csv`",
-                );
+                let hint = "save it as .xlsx; if it is really text, set `format: csv`";
+                return refusal(&format!(".{other} files"), hint);
             }
             (_, other @ ("zip" | "zst" | "bz2" | "xz" | "7z" | "tar" | "tgz" | "xml")) => {
                 return refusal(&format!(".{other} files"), "use CSV, plain or with gzip, or Parquet");

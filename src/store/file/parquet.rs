@@ -143,11 +143,8 @@ fn from_stored(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
         DataType::Date64 => convert(&convert(array, &DataType::Date32)?, &DataType::Int64),
         nested if nested.is_nested() => {
             let formatter = ArrayFormatter::try_new(array, &FormatOptions::default().with_null("null"))?;
-            Ok(Arc::new(
-                (0..array.len())
-                    .map(|row| array.is_valid(row).then(|| formatter.value(row).to_string()))
-                    .collect::<StringArray>(),
-            ))
+            let text = |row| array.is_valid(row).then(|| formatter.value(row).to_string());
+            Ok(Arc::new((0..array.len()).map(text).collect::<StringArray>()))
         }
         _ => convert(array, &batch::arrow_type(ty.form())),
     }
@@ -158,11 +155,8 @@ pub fn read(file: &Located, columns: &[Column], consumer: Consumer) -> Result<()
     let (reader, own) = open(file)?;
     let positions = columns.iter().map(|column| own.column_for(&column.name)).collect_vec();
     let read = positions.iter().flatten().copied().sorted().dedup().collect_vec();
-    let stored = positions
-        .iter()
-        .zip(columns)
-        .map(|(position, column)| position.map_or(column, |position| &own.columns[position]).clone())
-        .collect_vec();
+    let as_stored = |(position, column): (&Option<usize>, _)| position.map_or(column, |at| &own.columns[at]).clone();
+    let stored = positions.iter().zip(columns).map(as_stored).collect_vec();
     let mask = ProjectionMask::roots(reader.parquet_schema(), read.clone());
     for batch in reader.with_projection(mask).with_batch_size(BATCH_ROWS).build()? {
         let batch = batch.map_err(|error| Error::from(error).context(&file.shown))?;
@@ -173,11 +167,8 @@ pub fn read(file: &Located, columns: &[Column], consumer: Consumer) -> Result<()
                 None => Ok(new_null_array(&batch::arrow_type(column.ty.form()), batch.num_rows())),
             }
         });
-        consumer(transfer::convert(
-            &RecordBatch::try_new(batch::schema(&stored), arrays.try_collect()?)?,
-            &stored,
-            columns,
-        )?)?;
+        let batch = RecordBatch::try_new(batch::schema(&stored), arrays.try_collect()?)?;
+        consumer(transfer::convert(&batch, &stored, columns)?)?;
     }
     Ok(())
 }

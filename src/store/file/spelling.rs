@@ -16,24 +16,17 @@ pub fn moment(text: &str, format: &str) -> Option<time::WrittenTime> {
         return time::parse(text);
     }
     let mut parsed = Parsed::new();
-    let rest = chrono::format::parse_and_remainder(&mut parsed, text, StrftimeItems::new(format))
-        .ok()?
-        .trim_start_matches([' ', ',', 'T']);
+    let rest = chrono::format::parse_and_remainder(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+    let rest = rest.trim_start_matches([' ', ',', 'T']);
     // `%Y` would read `26` as the year 26, so a year below 1000 must be written with four digits.
-    let date = parsed
-        .to_naive_date()
-        .ok()
-        .filter(|_| parsed.year().is_none_or(|year| year >= 1000 || text.contains(&format!("{year:04}"))))?;
-    let clock = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"]
-        .iter()
-        .find_map(|format| chrono::NaiveTime::parse_from_str(rest, format).ok());
+    let has_whole_year = parsed.year().is_none_or(|year| year >= 1000 || text.contains(&format!("{year:04}")));
+    let date = parsed.to_naive_date().ok().filter(|_| has_whole_year)?;
+    let clock_formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
+    let clock = clock_formats.iter().find_map(|format| chrono::NaiveTime::parse_from_str(rest, format).ok());
     let clock = if rest.is_empty() { parsed.to_naive_time().ok() } else { Some(clock?) };
     let micros = clock.and_then(|clock| (clock - chrono::NaiveTime::MIN).num_microseconds());
-    Some(time::WrittenTime {
-        days: time::days(date),
-        time: micros,
-        offset: parsed.offset().map(|seconds| i64::from(seconds) * time::SECOND),
-    })
+    let offset = parsed.offset().map(|seconds| i64::from(seconds) * time::SECOND);
+    Some(time::WrittenTime { days: time::days(date), time: micros, offset })
 }
 
 /// Fails where a time has digits that microseconds cannot hold.
@@ -56,13 +49,11 @@ fn read_number<'a>(text: &str, mark: char, column: &Column) -> Result<Value<'a>>
         None => text.into(),
     };
     match text::parse(&number, ty) {
-        Ok(Value::Float(value)) if !number::survives_as_float(&number, value, ty) => Err(Error::run(format!(
-            "{} has more digits than {ty} holds",
-            text::quoted(text)
-        ))
-        .hint(
-            "make the column numeric in `columns` under the datastore's `tables:`; to round it, cast it in the flow",
-        )),
+        Ok(Value::Float(value)) if !number::survives_as_float(&number, value, ty) => {
+            let hint = "make the column numeric in `columns` under the datastore's `tables:`; \
+                        to round it, cast it in the flow";
+            Err(Error::run(format!("{} has more digits than {ty} holds", text::quoted(text))).hint(hint))
+        }
         Err(_)
             if ty.is_integer()
                 && let Ok(exact) = text::parse(&number, &Type::DECIMAL) =>

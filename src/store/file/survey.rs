@@ -18,7 +18,7 @@ use crate::value::{Column, Type, Value};
 /// What one pass over all of a table's values has shown.
 pub struct Survey {
     names: Vec<String>,
-    /// `None` for a column that has no value in any file.
+    /// Each column's type, or `None` for a column that has no value in any file.
     types: Vec<Option<Type>>,
     files: Vec<FileSurvey>,
     pub rows: u64,
@@ -34,13 +34,11 @@ struct FileSurvey {
 }
 
 fn position_of(names: &[String], name: &str) -> Option<usize> {
-    names
-        .iter()
-        .position(|known| known == name)
-        .or_else(|| names.iter().position(|known| Name::loose(name).matches(known)))
+    let exact = names.iter().position(|known| known == name);
+    exact.or_else(|| names.iter().position(|known| Name::loose(name).matches(known)))
 }
 
-/// `visit` also gets the delimiter, which hints at the decimal mark.
+/// Opens the file's rows for `visit`, which also gets the delimiter, since that hints at the decimal mark.
 fn with_rows<T>(
     file: &Located,
     options: &FileOptions,
@@ -71,7 +69,7 @@ fn cell<'r>(record: &'r Record, position: usize, options: &FileOptions) -> Optio
     Some(unescaped.map_or((text, mark), |text| (text, FieldMark::Text)))
 }
 
-/// Text holds the values of any two types, as they were written.
+/// Returns a type for the values of both. Failing any other, text holds them as they were written.
 fn common_type(one: &Type, other: &Type) -> Type {
     match one.common(other) {
         Some(Type::Decimal { .. }) => {
@@ -134,17 +132,13 @@ impl Survey {
         if is_same || header.is_empty() {
             return Ok(());
         }
-        Err(Error::run(format!(
-            "{} has the columns {}, but {} has {}",
-            file.shown,
-            header.join(", "),
-            first.file.shown,
-            self.names.join(", ")
-        ))
-        .hint("narrow the pattern, and join the tables with `union all`"))
+        let found = header.join(", ");
+        let expected = self.names.join(", ");
+        let message = format!("{} has the columns {found}, but {} has {expected}", file.shown, first.file.shown);
+        Err(Error::run(message).hint("narrow the pattern, and join the tables with `union all`"))
     }
 
-    /// Where a file has one of the table's columns. Of two names that differ only in case, each keeps its own values.
+    /// Finds one of the table's columns in a file. Two names that differ only in case stay two columns.
     fn position_in(&self, own_names: &[String], name: &str) -> Option<usize> {
         position_of(own_names, name).filter(|own| own_names[*own] == name || !self.names.contains(&own_names[*own]))
     }
@@ -166,24 +160,17 @@ impl Survey {
     }
 
     pub fn columns(&self, options: &FileOptions) -> Result<Vec<Column>> {
-        let mut columns = self
-            .names
-            .iter()
-            .zip(&self.types)
-            .map(|(name, ty)| Column::new(name, ty.clone().unwrap_or(Type::TEXT)))
-            .collect_vec();
-        // Objects may all lack a key that others would have.
+        let typed = self.names.iter().zip(&self.types);
+        let mut columns = typed.map(|(name, ty)| Column::new(name, ty.clone().unwrap_or(Type::TEXT))).collect_vec();
+        // In JSON Lines, `columns` may name a key that no object has yet.
         let is_open = options.format_of(options.path.as_ref()).is_ok_and(|format| format == Format::JsonLines);
         for (name, ty) in &options.columns {
             match position_of(&self.names, name) {
                 Some(position) => columns[position].ty = ty.clone(),
                 None if is_open => columns.push(Column::new(name, ty.clone())),
                 None => {
-                    return Err(Error::project(format!(
-                        "`columns` names `{name}`, which {} does not have",
-                        options.path
-                    ))
-                    .suggest(name, &self.names));
+                    let message = format!("`columns` names `{name}`, which {} does not have", options.path);
+                    return Err(Error::project(message).suggest(name, &self.names));
                 }
             }
         }
@@ -194,7 +181,7 @@ impl Survey {
         Ok(columns)
     }
 
-    /// How the last file spells a column's values, for rows that are added to it.
+    /// Returns how the last file spells a column's values, so that appended rows can match.
     pub fn spelling(&self, column: &Column) -> Result<Spelling> {
         let Some(last) = self.files.last() else { return Ok(Spelling::Plain) };
         last.spelling(self.position_in(&last.names, &column.name), column)

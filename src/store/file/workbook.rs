@@ -67,14 +67,11 @@ fn sheet_name(book: &mut Book, options: &FileOptions) -> Result<String> {
             filled.push(sheet.name);
         }
     }
-    filled
-        .into_iter()
-        .at_most_one()
-        .map_err(|mut several| {
-            Error::run(format!("the workbook has several sheets: {}", several.join(", ")))
-                .hint("name one as `sheet` under the datastore's `tables:`")
-        })?
-        .ok_or_else(|| Error::run("the workbook is empty"))
+    if filled.len() > 1 {
+        return Err(Error::run(format!("the workbook has several sheets: {}", filled.join(", ")))
+            .hint("name one as `sheet` under the datastore's `tables:`"));
+    }
+    filled.pop().ok_or_else(|| Error::run("the workbook is empty"))
 }
 
 /// Formats a number as Excel shows it. Excel keeps 15 digits, but stores the rounding noise beyond them.
@@ -111,12 +108,8 @@ struct SheetCells<'a> {
 
 impl<'a> SheetCells<'a> {
     fn new(book: &'a mut Book, name: &str, skipped_rows: u64) -> Result<Self> {
-        Ok(SheetCells {
-            reader: book.worksheet_cells_reader(name).map_err(unreadable)?,
-            skipped_rows,
-            is_done: false,
-            ahead: None,
-        })
+        let reader = book.worksheet_cells_reader(name).map_err(unreadable)?;
+        Ok(SheetCells { reader, skipped_rows, is_done: false, ahead: None })
     }
 
     /// Returns the next cell that is not empty.
@@ -135,10 +128,8 @@ impl<'a> SheetCells<'a> {
                 DataRef::String(text) | DataRef::DurationIso(text) => (text, FieldMark::Bare),
                 DataRef::SharedString(text) => (text.into(), FieldMark::Bare),
                 DataRef::DateTimeIso(text) => (text, FieldMark::Typed),
-                DataRef::DateTime(value) => moment(&value).map_or_else(
-                    || ("a date that is out of range".into(), FieldMark::Broken),
-                    |text| (text, FieldMark::Typed),
-                ),
+                DataRef::DateTime(value) if let Some(text) = moment(&value) => (text, FieldMark::Typed),
+                DataRef::DateTime(_) => ("a date that is out of range".into(), FieldMark::Broken),
                 DataRef::Error(error) => (error.to_string(), FieldMark::Broken),
             };
             if !text.is_empty() {

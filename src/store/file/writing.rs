@@ -1,4 +1,4 @@
-//! A folder of files as the home of targets.
+//! Writes targets as files in a folder.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -9,11 +9,10 @@ use crate::plan::catalog::TableName;
 use crate::store::{FileWriter, Writer, real_path};
 use crate::value::Column;
 
-/// Waits until no other run writes in the folder. The lock lasts as long as what is returned.
+/// Waits until no other run writes in the folder. The lock lasts until the returned file is dropped.
 pub fn lock_folder(folder: &Path) -> Result<File> {
-    let locked = std::fs::create_dir_all(folder)
-        .and_then(|()| File::open(folder))
-        .and_then(|folder| folder.lock().map(|()| folder));
+    let opened = std::fs::create_dir_all(folder).and_then(|()| File::open(folder));
+    let locked = opened.and_then(|folder| folder.lock().map(|()| folder));
     locked.map_err(|error| Error::run(format!("{}: {error}", folder.display())))
 }
 

@@ -10,20 +10,22 @@ use arrow::array::RecordBatch;
 use itertools::Itertools;
 
 use super::changes::{Capture, Clock};
-use super::vendor::{self, Login, Scratch, Tls, catalog::facts};
+use super::notes::CatalogQueries;
+use super::vendor::catalog::{VendorCatalog, VendorConnection, facts};
+use super::vendor::{self, Login, Scratch, Tls};
 use super::{
-    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, in_column,
+    Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, as_mistake,
+    in_column,
 };
-use crate::error::{Fault, Result};
-use crate::plan::catalog::{Name, Routine, Table, TableName};
+use crate::error::Result;
+use crate::plan::catalog::Table;
 use crate::sql::dialect::hana::{self, Hana, NAME};
 use crate::sql::{Dialect, statement};
+use crate::value::Column;
 use crate::value::batch::{BatchBuilder, Cells, Consumer};
-use crate::value::{Column, Type};
-use catalog::CATALOG;
 use session::HanaSession;
 
-/// Otherwise, creating a scratch table would commit.
+/// Without this setting, creating a scratch table would commit the transaction.
 const SET_UP: &str = "SET TRANSACTION AUTOCOMMIT DDL OFF";
 
 pub struct HanaConnection {
@@ -33,7 +35,7 @@ pub struct HanaConnection {
     schema: String,
     in_transaction: Cell<bool>,
     scratch: Scratch,
-    /// HANA's locks end with their transaction, so they are held in that of another session.
+    /// The session that holds the locks. HANA's locks end with their transaction, so they need one of their own.
     locker: RefCell<Option<HanaSession>>,
 }
 
@@ -55,7 +57,7 @@ impl HanaConnection {
         Ok(HanaConnection { identity: connection.login.identity(NAME, &database, user), schema, ..connection })
     }
 
-    /// Outside `begin` and `commit`, each statement commits.
+    /// Commits the last statement, unless it ran between `begin` and `commit`.
     fn settle(&self) -> Result<()> {
         if self.in_transaction.get() { Ok(()) } else { self.session.execute("COMMIT").map(drop) }
     }
@@ -126,45 +128,27 @@ impl Connection for HanaConnection {
     }
 }
 
-impl Catalog for HanaConnection {
-    fn default_schemas(&self) -> Vec<String> {
-        vec![self.schema.clone()]
+impl VendorConnection for HanaConnection {
+    const CATALOG: VendorCatalog = catalog::CATALOG;
+    const QUERIES: &CatalogQueries = &catalog::CATALOG_QUERIES;
+
+    fn own_schema(&self) -> &str {
+        &self.schema
     }
 
-    fn schemas(&self) -> Result<Vec<String>> {
-        CATALOG.schemas(self)
-    }
-
-    fn table_names(&self, schema: &str) -> Result<Vec<String>> {
-        CATALOG.table_names(self, schema)
-    }
-
-    fn describe(&self, name: &TableName) -> Result<Option<Table>> {
-        CATALOG.describe(self, name)
-    }
-
-    fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
+    fn result_columns(&self, sql: &str) -> Result<Vec<Column>> {
         let described = self.session.read(&format!("SELECT * FROM (\n{sql}\n) WHERE 1 = 0"), &mut |_| Ok(()));
-        let fields =
-            described.map_err(|error| if error.is_transient() { error } else { error.blame(Fault::Project) })?;
+        let fields = described.map_err(as_mistake)?;
         Ok(fields.iter().map(|field| hana::column(field.displayname(), &values::declaration(field))).collect())
     }
 
-    fn routine(&self, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
-        CATALOG.routine(self, schema, name, args)
-    }
-
-    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
-        &catalog::CATALOG_QUERIES
-    }
-
-    fn use_schema(&self, schema: Option<&str>) -> Result<()> {
-        self.execute(&format!("SET SCHEMA {}", Hana.quote(schema.unwrap_or(&self.schema)))).map(drop)
+    fn switch_schema(&self, schema: &str) -> Result<()> {
+        self.execute(&format!("SET SCHEMA {}", Hana.quote(schema))).map(drop)
     }
 }
 
 impl TableRules for HanaConnection {
-    /// Not unasked: a user may lack the right, and nothing tells that beforehand.
+    /// A user may lack the right to create scratch tables, and nothing tells that beforehand.
     fn can_stage(&self) -> bool {
         false
     }
@@ -203,7 +187,7 @@ impl Transactions for HanaConnection {
         self.in_transaction.set(false);
         self.session.execute("ROLLBACK")?;
         self.locker.take().map_or(Ok(0), |locker| locker.execute("ROLLBACK"))?;
-        // The rollback may have dropped them.
+        // Errors are ignored, since the rollback may have dropped the scratch tables already.
         self.scratch.take().iter().for_each(|name| _ = self.execute(&format!("DROP TABLE {name}")));
         self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED").map(drop)
     }
@@ -211,7 +195,6 @@ impl Transactions for HanaConnection {
 
 impl Database for HanaConnection {
     fn capture(&self, capture: &Capture) -> Vec<String> {
-        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
-        catalog::capture(capture).split_off(exists.into())
+        vendor::without_existing_log(self, capture, catalog::capture(capture))
     }
 }

@@ -11,24 +11,20 @@ use tokio::runtime::Runtime;
 use super::values;
 use crate::error::{Error, Fault, Result};
 use crate::store::vendor::{Login, Tls};
+use crate::store::{connection_runtime, driver_error};
 
 const ROWS_AT_ONCE: usize = 4096;
 
 impl From<HdbError> for Error {
     fn from(error: HdbError) -> Error {
-        // A wait for a lock, a deadlock, and a conflict with another transaction.
+        // The codes are for a lock timeout, a deadlock, and a conflict with another transaction.
         const TRANSIENT: [i32; 3] = [131, 133, 138];
-        let (message, is_transient) = match error.server_error() {
-            Some(reported) => (reported.text().into(), TRANSIENT.contains(&reported.code())),
-            None => (
-                error.display_with_inner(),
-                matches!(
-                    error,
-                    HdbError::Io { .. } | HdbError::ErrorAfterReconnect { .. } | HdbError::ConnectionBroken { .. }
-                ),
-            ),
-        };
-        Error::run(message).blame(if is_transient { Fault::Transient } else { Fault::Run })
+        use HdbError::{ConnectionBroken, ErrorAfterReconnect, Io};
+        let is_cut = matches!(error, Io { .. } | ErrorAfterReconnect { .. } | ConnectionBroken { .. });
+        match error.server_error() {
+            Some(reported) => driver_error(reported.text(), TRANSIENT.contains(&reported.code())),
+            None => driver_error(error.display_with_inner(), is_cut),
+        }
     }
 }
 
@@ -69,7 +65,7 @@ impl HanaSession {
             .with_auto_commit(false)
             .with_fetch_size(ROWS_AT_ONCE as u32)
             .with_read_timeout(None);
-        let runtime = crate::store::connection_runtime()?;
+        let runtime = connection_runtime()?;
         let (inner, id) = runtime.block_on(login.in_time(async {
             let inner = hdbconnect_async::Connection::with_configuration(params.build()?, &configuration).await?;
             id_of(&inner).await.map(|id| (inner, id))
@@ -90,13 +86,13 @@ impl HanaSession {
 
     pub fn execute(&self, sql: &str) -> Result<u64> {
         let changed = |part| if let HdbReturnValue::AffectedRows(counts) = part { counts.iter().sum() } else { 0 };
-        let rows = self
+        let response = self
             .runtime
             .block_on(async { Ok::<usize, Error>(self.inner()?.statement(sql).await?.into_iter().map(changed).sum()) });
-        self.check().and(rows.map(|rows| rows as u64))
+        self.check().and(response.map(|rows| rows as u64))
     }
 
-    /// Gives the result's description.
+    /// Hands each row to `take`, and returns the description of the result's columns.
     pub fn read(
         &self,
         sql: &str,

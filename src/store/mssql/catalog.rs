@@ -6,7 +6,7 @@ use crate::store::changes::Capture;
 use crate::store::notes::CatalogQueries;
 use crate::store::vendor::{self, catalog::VendorCatalog};
 
-/// What `Catalog::columns` gives, for the result of a query.
+/// Builds the SQL that describes a query's result, in the form of `VendorCatalog::columns`.
 macro_rules! described {
     ($query:literal) => {
         concat!(
@@ -27,7 +27,7 @@ ORDER BY column_ordinal"
     };
 }
 
-/// `{0}` is a query. If it is wrong, a fifth column says why.
+/// Describes the query that stands for `{0}`. If the query is wrong, a fifth column says why.
 pub const DESCRIBE: &str = described!("{0}");
 
 pub const CATALOG: VendorCatalog = VendorCatalog {
@@ -89,7 +89,7 @@ WHERE schema_id = SCHEMA_ID($schema) AND type IN ('FN', 'FS')"],
     grammar: &sqlparser::dialect::MsSqlDialect {},
 };
 
-/// The log table comes first. An update logs both its keys, whether or not they differ.
+/// Returns the statements for the log table and then its trigger. An update logs both keys, even if they are equal.
 pub fn capture(capture: &Capture) -> Vec<String> {
     let table = capture.dialect.table(capture.table);
     let log = capture.dialect.table(capture.log);

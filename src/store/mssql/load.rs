@@ -6,7 +6,7 @@ use tiberius::{SqlBulkCopyOption, TokenRow};
 
 use super::MssqlConnection;
 use super::values::{self, Bulk};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sql::dialect::mssql::Mssql;
 use crate::sql::{Dialect, Sql, statement};
 use crate::store::vendor::values::misfit;
@@ -14,7 +14,7 @@ use crate::store::{Connection, Destination, TableRules, ValueTest, Writer, in_co
 use crate::value::Column;
 use crate::value::batch::Cells;
 
-/// SQL Server takes 1,000, and compiles fewer faster.
+/// SQL Server takes up to 1,000 rows in one INSERT, but compiles shorter statements faster.
 const ROWS_PER_INSERT: usize = 200;
 
 pub struct MssqlLoad<'a> {
@@ -38,7 +38,7 @@ impl<'a> MssqlLoad<'a> {
         }
     }
 
-    /// Without these options, it would skip constraints and triggers, and put defaults in place of NULLs.
+    /// Sends a bulk load. Without its options, it would skip constraints and triggers, and put defaults for NULLs.
     fn in_bulk(&self, cells: &[Cells], count: usize, bulk: &[Bulk]) -> Result<u64> {
         let row = |row| {
             let mut values = TokenRow::with_capacity(cells.len());
@@ -69,26 +69,21 @@ impl<'a> MssqlLoad<'a> {
         let row = |row| {
             let constant = |(cells, column): (&Cells, &Column)| {
                 let value = cells.get(row);
-                // One type for all of a column's values, which would otherwise be brought to a common one.
+                // Decimals are cast, since the server would otherwise bring a column's constants to a common type.
                 let constant = match (Mssql.literal_in_context(&value, &column.ty), &column.ty) {
                     (Ok(number), ty) if ty.is_decimal() => Ok(number.cast(ty)),
                     (constant, _) => constant,
                 };
                 constant.map_err(|_| in_column(column)(misfit(&value, column)))
             };
-            cells
-                .iter()
-                .zip(&self.columns)
-                .map(constant)
-                .collect::<Result<Vec<_>>>()
-                .map(|values| Sql::call("", values))
+            let constants: Result<Vec<_>> = cells.iter().zip(&self.columns).map(constant).collect();
+            constants.map(|values| Sql::call("", values))
         };
         let names = statement::names(&Mssql, &self.columns);
         (0..count).chunks(ROWS_PER_INSERT).into_iter().try_fold(0, |written, rows| {
             let rows = rows.map(row).process_results(|mut rows| rows.join(",\n"))?;
-            Ok::<_, Error>(
-                written + self.connection.execute(&format!("INSERT INTO {} ({names}) VALUES {rows}", self.table))?,
-            )
+            let sql = format!("INSERT INTO {} ({names}) VALUES {rows}", self.table);
+            self.connection.execute(&sql).map(|inserted| written + inserted)
         })
     }
 }

@@ -8,28 +8,29 @@ mod values;
 use std::cell::{Cell, RefCell};
 
 use futures::{StreamExt, TryStreamExt};
+use tiberius::error::Error as TdsError;
 use tiberius::{AuthMethod, Config, EncryptionLevel};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 use super::changes::{Capture, ChangeLog, Clock};
-use super::vendor::catalog::{facts, texts};
+use super::notes::CatalogQueries;
+use super::vendor::catalog::{VendorCatalog, VendorConnection, facts, texts};
 use super::vendor::{self, Login, Scratch, Tls};
 use super::{
-    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest,
-    Writer, in_column,
+    Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest, Writer,
+    driver_error, in_column,
 };
-use crate::error::{Error, Fault, Result};
-use crate::plan::catalog::{Name, Routine, Table, TableName};
+use crate::error::{Error, Result};
+use crate::plan::catalog::Table;
 use crate::sql::dialect::mssql::{DEFAULT_COLLATION, Mssql, NAME, string};
 use crate::sql::{Dialect, Sql};
+use crate::value::Column;
 use crate::value::batch::{BatchBuilder, Consumer};
-use crate::value::{Column, Type};
-use catalog::CATALOG;
 
 const ROWS_AT_ONCE: usize = 512;
-/// What the dialect's SQL takes for granted.
+/// The settings that the dialect's SQL takes for granted.
 const SET_UP: &str =
     "SET ANSI_NULLS, ANSI_NULL_DFLT_ON, ANSI_PADDING, ANSI_WARNINGS, ARITHABORT, CONCAT_NULL_YIELDS_NULL,
     QUOTED_IDENTIFIER, XACT_ABORT ON; SET NUMERIC_ROUNDABORT, IMPLICIT_TRANSACTIONS OFF; SET TEXTSIZE 2147483647;
@@ -51,18 +52,15 @@ pub struct MssqlConnection {
     locks: RefCell<Vec<Sql>>,
 }
 
-impl From<tiberius::error::Error> for Error {
-    fn from(error: tiberius::error::Error) -> Error {
-        // A killed session, a deadlock, conflicts of a snapshot, and Azure's failovers.
+impl From<TdsError> for Error {
+    fn from(error: TdsError) -> Error {
+        // The codes are for a killed session, a deadlock, conflicts of a snapshot, and Azure's failovers.
         const TRANSIENT: [u32; 7] = [596, 1205, 3960, 3961, 40197, 40501, 40613];
-        let (message, is_transient) = match &error {
-            tiberius::error::Error::Server(reported) => {
-                (reported.message().into(), TRANSIENT.contains(&reported.code()))
-            }
-            tiberius::error::Error::Io { message, .. } => (message.clone(), true),
-            other => (other.to_string(), false),
-        };
-        Error::run(message).blame(if is_transient { Fault::Transient } else { Fault::Run })
+        match error {
+            TdsError::Server(reported) => driver_error(reported.message(), TRANSIENT.contains(&reported.code())),
+            TdsError::Io { message, .. } => driver_error(message, true),
+            other => Error::run(other.to_string()),
+        }
     }
 }
 
@@ -72,14 +70,11 @@ async fn connect(login: &Login) -> Result<TdsClient> {
     config.port(login.port);
     config.application_name("downflow");
     config.authentication(AuthMethod::sql_server(&login.user, &login.password));
-    // By default, a statement gets 30 seconds.
+    // By default, the driver gives a statement only 30 seconds.
     config.command_timeout(None);
     login.database.iter().for_each(|database| config.database(database));
-    config.encryption(if login.tls == Tls::Disabled {
-        EncryptionLevel::NotSupported
-    } else {
-        EncryptionLevel::Required
-    });
+    let is_plain = login.tls == Tls::Disabled;
+    config.encryption(if is_plain { EncryptionLevel::NotSupported } else { EncryptionLevel::Required });
     match &login.trusted {
         _ if login.tls == Tls::Unverified => config.trust_cert(),
         Some(path) => config.trust_cert_ca(path.display()),
@@ -111,7 +106,7 @@ impl MssqlConnection {
         Ok(MssqlConnection { identity, schema, collation, has_snapshots: snapshots == "1", ..connection })
     }
 
-    /// As a batch: the driver's `execute` runs it in a scope of its own, with which a scratch table would end.
+    /// Runs SQL as a batch. The driver's `execute` would give it a scope of its own, with which a scratch table ends.
     fn run(&self, sql: &str) -> Result<Vec<Vec<tiberius::Row>>> {
         let mut client = self.client.borrow_mut();
         Ok(self.runtime.block_on(async { client.simple_query(sql).await?.into_results().await })?)
@@ -133,7 +128,7 @@ impl Connection for MssqlConnection {
         &self.identity
     }
 
-    /// The driver's own count includes what triggers change.
+    /// The server is asked for the count, since the driver's own includes the rows that triggers change.
     fn execute(&self, sql: &str) -> Result<u64> {
         let count = self.run(&format!("{sql};\nSELECT ROWCOUNT_BIG()"))?.pop().and_then(|mut rows| rows.pop());
         let count = count.ok_or_else(|| Error::internal("no count of rows"))?.try_get::<i64, _>(0)?;
@@ -177,48 +172,33 @@ impl Connection for MssqlConnection {
     }
 }
 
-impl Catalog for MssqlConnection {
-    fn default_schemas(&self) -> Vec<String> {
-        vec![self.schema.clone()]
+impl VendorConnection for MssqlConnection {
+    const CATALOG: VendorCatalog = catalog::CATALOG;
+    const QUERIES: &CatalogQueries = &catalog::CATALOG_QUERIES;
+
+    fn own_schema(&self) -> &str {
+        &self.schema
     }
 
-    fn schemas(&self) -> Result<Vec<String>> {
-        CATALOG.schemas(self)
-    }
-
-    fn table_names(&self, schema: &str) -> Result<Vec<String>> {
-        CATALOG.table_names(self, schema)
-    }
-
-    fn describe(&self, name: &TableName) -> Result<Option<Table>> {
-        match CATALOG.describe(self, name)? {
-            // In place of the columns comes one row with an error.
-            Some(table) if table.columns.iter().any(|column| column.name.is_empty()) => {
-                let all = format!("SELECT * FROM {}", Mssql.qualified(name));
-                Err(self.describe_query(&all).err().unwrap_or(Error::run("it has no columns")).context(name))
-            }
-            described => Ok(described),
+    /// For a table that it cannot describe, the server gives one row with an error in place of the columns.
+    fn check_described(&self, table: &Table) -> Result<()> {
+        if table.columns.iter().all(|column| !column.name.is_empty()) {
+            return Ok(());
         }
+        let all = format!("SELECT * FROM {}", Mssql.qualified(&table.name));
+        Err(self.result_columns(&all).err().unwrap_or(Error::run("it has no columns")).context(&table.name))
     }
 
-    fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
+    fn result_columns(&self, sql: &str) -> Result<Vec<Column>> {
         let column = |[name, declaration, _, _, error]: [String; 5]| match error.is_empty() {
-            true => Ok(CATALOG.listed([name, declaration, String::new(), String::new()])),
+            true => Ok(Self::CATALOG.listed([name, declaration, String::new(), String::new()])),
             false => Err(Error::project(error)),
         };
         texts(self, &Sql::fill(catalog::DESCRIBE, &[string(sql)]).text)?.into_iter().map(column).collect()
     }
 
-    fn routine(&self, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
-        CATALOG.routine(self, schema, name, args)
-    }
-
-    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
-        &catalog::CATALOG_QUERIES
-    }
-
     /// A session cannot have another default schema than its user's.
-    fn use_schema(&self, _schema: Option<&str>) -> Result<()> {
+    fn switch_schema(&self, _schema: &str) -> Result<()> {
         Ok(())
     }
 }
@@ -257,7 +237,7 @@ impl Transactions for MssqlConnection {
         Ok(())
     }
 
-    /// A snapshot's transaction cannot alter a table.
+    /// A load gets no snapshot, since a transaction that has one cannot alter a table.
     fn begin(&self, access: Access, _tables: &[&Table]) -> Result<()> {
         let level = if self.has_snapshots && access != Access::Load { "SNAPSHOT" } else { "READ COMMITTED" };
         self.run(&format!("SET TRANSACTION ISOLATION LEVEL {level}; BEGIN TRANSACTION")).map(drop)
@@ -284,7 +264,6 @@ impl Database for MssqlConnection {
     }
 
     fn capture(&self, capture: &Capture) -> Vec<String> {
-        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
-        catalog::capture(capture).split_off(exists.into())
+        vendor::without_existing_log(self, capture, catalog::capture(capture))
     }
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::MssqlConnection;
 use crate::error::Result;
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableKind};
 use crate::sql::dialect::StoredColumns;
 use crate::sql::dialect::mssql::{Mssql, string};
 use crate::sql::{Dialect, Sql};
@@ -13,7 +13,7 @@ use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_u
 use crate::store::vendor::catalog::{facts, texts};
 use crate::value::{Column, Type, Value, batch};
 
-/// The lowest version that can still be asked for, and what changes when tracking starts again or a backup is restored.
+/// Returns the query for the oldest version still kept, and for an era that a restore or re-enabled tracking changes.
 fn bounds(table: &Table) -> String {
     format!(
         "SELECT CHANGE_TRACKING_MIN_VALID_VERSION(object_id), CONCAT(object_id, '-', begin_version, '-',
@@ -23,8 +23,8 @@ FROM sys.change_tracking_tables WHERE object_id = OBJECT_ID({})",
     )
 }
 
-/// Whether the entry may stand for other keys too, and then its key. Two spellings that are equal under a key's
-/// collation share an entry, which happens only if the key was inserted again.
+/// Returns the query for the changed keys, each after a flag that says whether it may stand for other keys too. Two
+/// spellings that are equal under a key's collation share an entry, which happens only if the key was inserted again.
 fn changed_keys(table: &Table, key: &[Column], since: i64) -> String {
     let is_vague = match key.iter().any(|part| part.ty.is_text()) {
         true => format!(
@@ -59,7 +59,7 @@ impl MssqlConnection {
     }
 }
 
-/// The version in a saved position, if the changes after it are all still there.
+/// Returns the version in a saved position, if the changes after it are all still there.
 fn usable(saved: &str, era: &str, valid: std::ops::RangeInclusive<i64>) -> Option<i64> {
     let (version, saved_era) = saved.split_once('/')?;
     version.parse().ok().filter(|version| saved_era == era && valid.contains(version))
@@ -67,7 +67,7 @@ fn usable(saved: &str, era: &str, valid: std::ops::RangeInclusive<i64>) -> Optio
 
 impl ChangeLog for MssqlConnection {
     fn check(&self, tables: &[&Table], _read_only: bool) -> Result<Option<String>> {
-        let stored = tables.iter().copied().filter(|table| table.kind == crate::plan::catalog::TableKind::Stored);
+        let stored = tables.iter().copied().filter(|table| table.kind == TableKind::Stored);
         self.tracking(&stored.collect_vec())?;
         let computed =
             tables.iter().flat_map(|table| &table.columns).find(|column| column.is(|native| native.shows_catalog));
@@ -90,11 +90,8 @@ impl ChangeLog for MssqlConnection {
         }
         let (lowest_now, era_now) = self.tracking(subscription.tables)?;
         let is_whole = era_now == era && usable(saved, &era, lowest.max(lowest_now)..=current).is_some();
-        Ok(LogRead {
-            position,
-            lost: (!is_whole).then(|| "Change Tracking no longer reaches back to the last run".into()),
-            origin: None,
-        })
+        let lost = (!is_whole).then(|| "Change Tracking no longer reaches back to the last run".into());
+        Ok(LogRead { position, lost, origin: None })
     }
 }
 

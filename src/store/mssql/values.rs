@@ -121,11 +121,8 @@ pub fn encode<'a>(value: Value<'a>, bulk: Bulk, column: &Column) -> Result<Colum
         Bulk::Decimal(scale) => {
             let number = |value: &Value| {
                 let digits = decimal::with_places(value.text()?, scale.into());
-                let units = digits
-                    .replace('.', "")
-                    .parse()
-                    .ok()
-                    .filter(|_| decimal::split(&digits).2.len() == usize::from(scale));
+                let has_scale = decimal::split(&digits).2.len() == usize::from(scale);
+                let units = digits.replace('.', "").parse().ok().filter(|_| has_scale);
                 units.map(|units| Numeric::new_with_scale(units, scale)).ok_or_else(misfit)
             };
             ColumnData::Numeric(present.map(number).transpose()?)

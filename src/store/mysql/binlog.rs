@@ -12,7 +12,7 @@ use mysql_async::{BinlogStream, BinlogStreamRequest, Row};
 
 use super::{MysqlConnection, connect, statements};
 use crate::error::{Error, Result};
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::store::Transactions;
 use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
 use crate::value::{Column, Owned, Type, text};
@@ -47,9 +47,8 @@ impl std::fmt::Display for BinlogPosition {
 }
 
 fn cell<T: mysql_async::prelude::FromValue>(row: &Row, position: usize) -> Result<T> {
-    row.get_opt(position)
-        .and_then(Result::ok)
-        .ok_or_else(|| Error::internal("the server's answer about its binary log"))
+    let value = row.get_opt(position).and_then(Result::ok);
+    value.ok_or_else(|| Error::internal("the server's answer about its binary log"))
 }
 
 fn needs_rights(error: Error) -> Error {
@@ -68,10 +67,8 @@ impl MysqlConnection {
             answer => answer.map_err(Into::into),
         }
         .map_err(needs_rights)?;
-        status
-            .into_iter()
-            .next()
-            .ok_or_else(|| not_set_up("`delta: cdc` needs log_bin = ON", "set it and restart the server"))
+        let row = status.into_iter().next();
+        row.ok_or_else(|| not_set_up("`delta: cdc` needs log_bin = ON", "set it and restart the server"))
     }
 
     /// Whether the server may be a replica that does not log what it replays. Only MariaDB shows if it ever replayed.
@@ -116,16 +113,10 @@ impl ChangeLog for MysqlConnection {
             return Ok(Some("binlog_do_db or binlog_ignore_db keeps changes out of the log".into()));
         }
         if self.replays_without_logging()? {
-            return Ok(Some(
-                "the server is a replica with log_slave_updates = OFF, so its log lacks what it replays".into(),
-            ));
+            let reason = "the server is a replica with log_slave_updates = OFF, so its log lacks what it replays";
+            return Ok(Some(reason.into()));
         }
-        for table in tables {
-            if let Some(reason) = self.cascade_into(table)? {
-                return Ok(Some(reason));
-            }
-        }
-        Ok(None)
+        tables.iter().find_map(|table| self.cascade_into(table).transpose()).transpose()
     }
 
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
@@ -241,12 +232,9 @@ impl BinlogReader<'_, '_> {
             Some(EventData::RowsEvent(rows)) => {
                 let Some(map) = stream.get_tme(rows.table_id()) else { return (self.changes)(None) };
                 let is_it = |table: &&&Table| {
-                    table.name.name.eq_ignore_ascii_case(&map.table_name())
-                        && table
-                            .name
-                            .schema
-                            .as_ref()
-                            .is_some_and(|schema| schema.eq_ignore_ascii_case(&map.database_name()))
+                    let TableName { schema, name } = &table.name;
+                    name.eq_ignore_ascii_case(&map.table_name())
+                        && schema.as_ref().is_some_and(|schema| schema.eq_ignore_ascii_case(&map.database_name()))
                 };
                 let Some(table) = tables.iter().find(is_it) else { return Ok(()) };
                 for images in rows.rows(map) {
@@ -258,11 +246,8 @@ impl BinlogReader<'_, '_> {
                 Ok(())
             }
             Some(EventData::QueryEvent(query)) => {
-                if statements::may_change(&query.query(), tables, &mut self.prepared) {
-                    (self.changes)(None)
-                } else {
-                    Ok(())
-                }
+                let may_change = statements::may_change(&query.query(), tables, &mut self.prepared);
+                if may_change { (self.changes)(None) } else { Ok(()) }
             }
             Some(EventData::IncidentEvent(_) | EventData::ExecuteLoadQueryEvent(_)) => (self.changes)(None),
             _ if COMPRESSED_EVENTS.contains(&event.header().event_type_raw()) => (self.changes)(None),

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use mysql_async::Row;
+use mysql_async::prelude::Queryable;
 use regex::Regex;
 
 use super::MysqlConnection;
@@ -35,7 +36,7 @@ fn triggers(capture: &Capture) -> [Trigger; 4] {
     .map(|(name, event, body)| Trigger { name: capture.trigger(name), event, body })
 }
 
-/// A trigger of the same name may be out of date, or have gone with a table that was renamed.
+/// Each trigger is dropped first, since one of the same name may be out of date, or have gone with a renamed table.
 pub fn statements(capture: &Capture) -> Vec<String> {
     let table = capture.dialect.table(capture.table);
     let mut statements =
@@ -48,7 +49,7 @@ pub fn statements(capture: &Capture) -> Vec<String> {
     statements
 }
 
-/// A LIKE pattern for a name as InnoDB has it, which spells all but letters, digits and `_` in a code of its own.
+/// Returns a LIKE pattern for InnoDB's form of a name, which encodes all characters but letters, digits and `_`.
 fn innodb_pattern(name: &str) -> String {
     let part = |character: char| match character {
         '_' => "!_".into(),
@@ -59,14 +60,14 @@ fn innodb_pattern(name: &str) -> String {
 }
 
 impl MysqlConnection {
-    /// Unlike much of `information_schema`, this is shown to any user of the table, and is never cached.
+    /// Returns SHOW CREATE TABLE. Unlike much of `information_schema`, any user of the table sees it, and never cached.
     fn definition(&self, table: &Table) -> Result<String> {
         let shown: Vec<Row> = self.query(&format!("SHOW CREATE TABLE {}", self.dialect.table(table)))?;
         let definition = shown.first().and_then(|row| row.get_opt::<Vec<u8>, _>(1)?.ok());
         Ok(String::from_utf8_lossy(&definition.ok_or_else(|| Error::internal("no definition"))?).into())
     }
 
-    /// Says so if a foreign key changes the table's rows. Neither triggers nor the binary log see that.
+    /// Returns a reason if a foreign key can change the table's rows. Neither triggers nor the binary log see that.
     pub(super) fn cascade_into(&self, table: &Table) -> Result<Option<String>> {
         static CASCADE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?m)^  CONSTRAINT (.+) FOREIGN KEY .* ON (?:DELETE|UPDATE) (?:CASCADE|SET )")
@@ -78,7 +79,7 @@ impl MysqlConnection {
         }))
     }
 
-    /// InnoDB's numbers for a table and its partitions, which a TRUNCATE changes. Empty if they cannot be seen.
+    /// Returns InnoDB's ids of a table and its partitions, which a TRUNCATE changes, or none if they cannot be seen.
     fn innodb_ids(&self, table: &TableName) -> Result<Vec<String>> {
         let view = if self.dialect.is_mariadb { "innodb_sys_tables" } else { "innodb_tables" };
         let pattern =
@@ -87,7 +88,7 @@ impl MysqlConnection {
             "SELECT CONCAT(name, ' ', table_id) FROM information_schema.{view}
             WHERE name LIKE '{pattern}' ESCAPE '!' OR name LIKE '{pattern}#%' ESCAPE '!' ORDER BY 1"
         );
-        match self.runtime.block_on(mysql_async::prelude::Queryable::query(&mut *self.inner.borrow_mut(), sql)) {
+        match self.runtime.block_on(self.inner.borrow_mut().query(sql)) {
             Err(mysql_async::Error::Server(refusal)) if refusal.code == NEEDS_A_RIGHT => Ok(vec![]),
             ids => Ok(ids?),
         }
@@ -106,7 +107,7 @@ impl MysqlConnection {
 }
 
 impl LogCatalog for MysqlConnection {
-    /// Both times are those of the statement's start, so their difference is steady.
+    /// The time and the uptime are both taken at the statement's start, so their difference is steady.
     fn server_start(&self) -> Result<String> {
         let schema = if self.dialect.is_mariadb { "information_schema" } else { "performance_schema" };
         let sql = format!(
@@ -144,12 +145,8 @@ impl LogCatalog for MysqlConnection {
         let wanted = triggers(capture);
         let ours = listed.iter().filter(|(name, ..)| wanted.iter().any(|wanted| wanted.name == *name)).collect_vec();
         if ours.iter().all(|(_, _, _, body, _)| body.is_empty()) {
-            return Ok(match self.may_see_triggers(&schema)? {
-                true => Coverage::NoTriggers,
-                false => {
-                    Coverage::Partial(format!("no triggers on {table} can be seen, which takes the right TRIGGER"))
-                }
-            });
+            let unseen = format!("no triggers on {table} can be seen, which takes the right TRIGGER");
+            return Ok(if self.may_see_triggers(&schema)? { Coverage::NoTriggers } else { Coverage::Partial(unseen) });
         }
         let is_installed = |wanted: &Trigger| {
             ours.iter().any(|(name, is_after, event, body, _)| {

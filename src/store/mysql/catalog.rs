@@ -128,12 +128,10 @@ pub fn describe(connection: &MysqlConnection, name: &TableName) -> Result<Option
     Ok(Some(Table {
         datastore: String::new(),
         name: name.clone(),
-        kind: if is_view {
-            TableKind::View
-        } else if can_undo {
-            TableKind::Stored
-        } else {
-            TableKind::WithoutTransactions
+        kind: match (is_view, can_undo) {
+            (true, _) => TableKind::View,
+            (false, true) => TableKind::Stored,
+            (false, false) => TableKind::WithoutTransactions,
         },
         key_is_enforced: !may_become_null,
         referenced_by: connection.query(&referring)?,
@@ -235,22 +233,13 @@ pub fn routine(
         _ => String::from("CAST(NULL AS CHAR)"),
     };
     let written = if name.schema.is_some() { connection.dialect.qualified(&name) } else { name.name.clone() };
-    match describe_query(
-        connection,
-        &format!(
-            "SELECT {} AS result FROM (SELECT 1) AS one WHERE FALSE",
-            Sql::call(&written, params.iter().map(sample))
-        ),
-    ) {
+    let call = Sql::call(&written, params.iter().map(sample));
+    match describe_query(connection, &format!("SELECT {call} AS result FROM (SELECT 1) AS one WHERE FALSE")) {
         Err(error) if name.schema.is_none() && error.is_mistake() => Ok(None),
-        described => Ok(described?.pop().map(|result| Routine {
-            datastore: String::new(),
-            name,
-            params,
-            returns: result.ty,
-            version,
-            immutable,
-        })),
+        described => {
+            let Some(Column { ty: returns, .. }) = described?.pop() else { return Ok(None) };
+            Ok(Some(Routine { datastore: String::new(), name, params, returns, version, immutable }))
+        }
     }
 }
 

@@ -2,39 +2,28 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use mysql_async::{ClientIdentity, Conn, DriverError, IoError, OptsBuilder, SslOpts};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::store::{Settings, address};
 
-const PARAMETERS: [&str; 11] = [
-    "user",
-    "password",
-    "host",
-    "port",
-    "dbname",
-    "socket",
-    "ssl-mode",
-    "ssl-ca",
-    "ssl-cert",
-    "ssl-key",
-    "connect_timeout",
-];
+const PARAMETERS: &str = "user password host port dbname socket ssl-mode ssl-ca ssl-cert ssl-key connect_timeout";
 const MODES: [&str; 5] = ["disabled", "preferred", "required", "verify_ca", "verify_identity"];
 const DEFAULT_TIMEOUT_SECONDS: u64 = 15;
 
-/// Also gives the server's name, for messages.
+/// Returns the connection, and the server's name for messages.
 pub async fn connect(settings: &Settings) -> Result<(Conn, String)> {
     let values = address::parse(&settings.url)?;
-    if let Some(unknown) = values.keys().find(|name| !PARAMETERS.contains(&name.as_str())) {
-        return Err(Error::project("the URL has a parameter that downflow does not know").suggest(unknown, PARAMETERS));
+    if let Some(unknown) = values.keys().find(|name| !PARAMETERS.split(' ').contains(name.as_str())) {
+        let error = Error::project("the URL has a parameter that downflow does not know");
+        return Err(error.suggest(unknown, PARAMETERS.split(' ')));
     }
     let get = |name: &str| values.get(name).map(String::as_str);
     let file = |name: &str| values.get(name).map(|path| settings.folder.join(path));
     let number = |name: &str, default: u64| {
-        get(name).map_or(Ok(default), |text| {
-            text.parse().map_err(|_| Error::project(format!("the URL's {name} is not a number")))
-        })
+        let parsed = get(name).map_or(Ok(default), str::parse);
+        parsed.map_err(|_| Error::project(format!("the URL's {name} is not a number")))
     };
     let host = get("host").unwrap_or("localhost");
     let port = number("port", 3306)? as u16;
@@ -49,23 +38,18 @@ pub async fn connect(settings: &Settings) -> Result<(Conn, String)> {
         // An UPDATE counts the rows that it matched, as in other databases.
         .client_found_rows(true);
 
-    let mode = get("ssl-mode")
-        .unwrap_or(if get("ssl-ca").is_some() { "verify_ca" } else { "preferred" })
-        .to_lowercase()
-        .replace('-', "_");
+    let default_mode = if get("ssl-ca").is_some() { "verify_ca" } else { "preferred" };
+    let mode = get("ssl-mode").unwrap_or(default_mode).to_lowercase().replace('-', "_");
     if !MODES.contains(&mode.as_str()) {
         return Err(Error::project(format!("unknown ssl-mode `{mode}`")).suggest(&mode, MODES));
     }
+    let own_files = file("ssl-cert").zip(file("ssl-key"));
     let tls = SslOpts::default()
         .with_danger_accept_invalid_certs(!mode.starts_with("verify"))
         .with_danger_skip_domain_validation(mode != "verify_identity")
         .with_disable_built_in_roots(get("ssl-ca").is_some())
         .with_root_certs(file("ssl-ca").into_iter().map(Into::into).collect())
-        .with_client_identity(
-            file("ssl-cert")
-                .zip(file("ssl-key"))
-                .map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into())),
-        );
+        .with_client_identity(own_files.map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into())));
     if let Some(path) = ["ssl-ca", "ssl-cert", "ssl-key"].into_iter().filter_map(file).find(|path| !path.is_file()) {
         return Err(Error::run(format!("cannot read {}: there is no such file", path.display())));
     }
@@ -75,12 +59,8 @@ pub async fn connect(settings: &Settings) -> Result<(Conn, String)> {
     let connected = tokio::time::timeout(Duration::from_secs(limit), connecting).await;
     let connected =
         connected.map_err(|_| Error::run(format!("no answer within {limit} seconds (connect_timeout)"))).flatten();
-    let failed = |error: Error| {
-        error
-            .blame(crate::error::Fault::Run)
-            .context(format!("cannot connect to {server}"))
-            .hint("check the datastore's URL, and that the server is running")
-    };
+    let hint = "check the datastore's URL, and that the server is running";
+    let failed = |error: Error| error.blame(Fault::Run).context(format!("cannot connect to {server}")).hint(hint);
     Ok((connected.map_err(failed)?, server))
 }
 

@@ -7,12 +7,13 @@ use itertools::Itertools;
 use super::MysqlConnection;
 use super::bounds::Bounds;
 use crate::error::{Error, Result};
+use crate::sql::dialect::mysql::string;
 use crate::sql::{Dialect, Sql, statement};
 use crate::store::{Connection, Destination, Writer, in_column};
 use crate::value::batch::Cells;
 use crate::value::{Column, Type, Value, decimal, fit, text, time};
 
-/// Well under the smallest `max_allowed_packet` in use.
+/// This size is well under the smallest `max_allowed_packet` in use.
 const STATEMENT_BYTES: usize = 1 << 20;
 
 pub struct MysqlLoad<'a> {
@@ -22,7 +23,7 @@ pub struct MysqlLoad<'a> {
     rows: u64,
 }
 
-/// The text that MySQL reads as this value. Bytes are in hex.
+/// Returns the text that MySQL reads as this value. Bytes are written in hex.
 fn spelled<'a>(value: &'a Value, ty: &Type) -> Result<std::borrow::Cow<'a, str>> {
     let written = text::format(value, if *ty == Type::TimestampTz { &Type::Timestamp } else { ty })?;
     let is_beyond = match value {
@@ -43,16 +44,11 @@ fn spelled<'a>(value: &'a Value, ty: &Type) -> Result<std::borrow::Cow<'a, str>>
 }
 
 impl<'a> MysqlLoad<'a> {
-    pub fn new(connection: &'a MysqlConnection, destination: Destination) -> Self {
-        MysqlLoad {
-            connection,
-            table: connection.dialect.table(destination.table),
-            columns: destination.columns.to_vec(),
-            rows: 0,
-        }
+    pub fn new(connection: &'a MysqlConnection, Destination { table, columns, .. }: Destination) -> Self {
+        MysqlLoad { connection, table: connection.dialect.table(table), columns: columns.to_vec(), rows: 0 }
     }
 
-    /// How a column gets its value from text, where it does not simply read it.
+    /// Returns the SQL template that converts text for a column, unless the column can read the text as it is.
     fn conversion(column: &Column) -> Option<&'static str> {
         match column.ty {
             Type::Bytes => Some("UNHEX({0})"),
@@ -90,48 +86,31 @@ impl<'a> MysqlLoad<'a> {
         for (position, column) in self.columns.iter().enumerate() {
             let name = self.connection.dialect.quote(&column.name);
             let variable = format!("@field_{position}");
-            assignments.extend(
-                Self::conversion(column)
-                    .map(|template| format!("{name} = {}", Sql::fill(template, &[Sql::atom(&variable)]))),
-            );
-            fields.push(if Self::conversion(column).is_some() { variable } else { name });
+            let conversion = Self::conversion(column).map(|template| Sql::fill(template, &[Sql::atom(&variable)]));
+            assignments.extend(conversion.as_ref().map(|value| format!("{name} = {value}")));
+            fields.push(if conversion.is_some() { variable } else { name });
         }
         let set = if assignments.is_empty() { String::new() } else { format!(" SET {}", assignments.join(", ")) };
-        let lots = data.chunks(STATEMENT_BYTES).map(|lot| Ok(bytes::Bytes::copy_from_slice(lot))).collect_vec();
-        self.connection.inner.borrow_mut().set_infile_handler(async move { Ok(futures::stream::iter(lots).boxed()) });
-        self.connection
-            .execute(&format!(
-                "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {} CHARACTER SET utf8mb4 ({}){set}",
-                self.table,
-                fields.join(", ")
-            ))
-            .map(drop)
+        let chunks = data.chunks(STATEMENT_BYTES).map(|chunk| Ok(bytes::Bytes::copy_from_slice(chunk))).collect_vec();
+        self.connection.inner.borrow_mut().set_infile_handler(async move { Ok(futures::stream::iter(chunks).boxed()) });
+        let into = format!("{} CHARACTER SET utf8mb4 ({})", self.table, fields.join(", "));
+        self.connection.execute(&format!("LOAD DATA LOCAL INFILE 'rows' INTO TABLE {into}{set}")).map(drop)
     }
 
     fn insert(&self, batch: &RecordBatch) -> Result<()> {
-        let start = format!(
-            "INSERT INTO {} ({}) VALUES ",
-            self.table,
-            statement::names(&self.connection.dialect, &self.columns)
-        );
+        let names = statement::names(&self.connection.dialect, &self.columns);
+        let start = format!("INSERT INTO {} ({names}) VALUES ", self.table);
         let cells = Cells::of(batch)?;
         let mut rows = String::new();
         for row in 0..batch.num_rows() {
             let literal = |(cells, column): (&Cells, &Column)| {
                 let value = cells.get(row);
-                let written =
-                    crate::sql::dialect::mysql::string(&spelled(&value, &column.ty).map_err(in_column(column))?);
-                Ok(if value.is_null() {
-                    Sql::atom("NULL")
-                } else {
-                    Sql::fill(Self::conversion(column).unwrap_or("{0}"), &[written])
-                })
+                let written = string(&spelled(&value, &column.ty).map_err(in_column(column))?);
+                let template = Self::conversion(column).unwrap_or("{0}");
+                Ok(if value.is_null() { Sql::atom("NULL") } else { Sql::fill(template, &[written]) })
             };
-            rows += &Sql::call(
-                if rows.is_empty() { "" } else { "," },
-                cells.iter().zip(&self.columns).map(literal).collect::<Result<Vec<_>>>()?,
-            )
-            .text;
+            let literals = cells.iter().zip(&self.columns).map(literal).collect::<Result<Vec<_>>>()?;
+            rows += &Sql::call(if rows.is_empty() { "" } else { "," }, literals).text;
             if rows.len() >= STATEMENT_BYTES || row + 1 == batch.num_rows() {
                 self.connection.execute(&(start.clone() + &std::mem::take(&mut rows)))?;
             }

@@ -14,21 +14,21 @@ use std::cell::{Cell, RefCell};
 
 use itertools::Itertools;
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Conn, Row};
+use mysql_async::{Conn, DriverError, IoError, Row};
 use tokio::runtime::Runtime;
 
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest,
-    Writer, in_column,
+    Writer, driver_error, in_column,
 };
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
-use crate::sql::Dialect;
 use crate::sql::dialect::mysql::{Mysql, string};
+use crate::sql::{Dialect, Sql};
 use crate::value::batch::{BatchBuilder, Consumer};
-use crate::value::{Column, Type, Value, text};
+use crate::value::{Column, Type, Value, decimal, text};
 
 const ROWS_AT_ONCE: usize = 512;
 
@@ -42,30 +42,23 @@ pub struct MysqlConnection {
     is_writable: bool,
     has_scratch: Cell<bool>,
     is_abandoned: Cell<bool>,
-    /// For the further connections that the binary log needs.
+    /// The settings for the further connections that reading the binary log needs.
     settings: Settings,
     _cancellable: Cancellable,
 }
 
 impl From<mysql_async::Error> for Error {
     fn from(error: mysql_async::Error) -> Error {
-        // A server that is shutting down, a wait for a lock, a deadlock, a table newer than the snapshot, and a
-        // connection that was killed.
+        // The codes are for a server that is shutting down, a lock timeout, a deadlock, a table newer than the
+        // snapshot, and a connection that was killed.
         const TRANSIENT: [u16; 6] = [1053, 1205, 1213, 1412, 1927, 4031];
-        let is_transient = match &error {
-            mysql_async::Error::Server(reported) => TRANSIENT.contains(&reported.code),
-            other => matches!(
-                other,
-                mysql_async::Error::Io(_) | mysql_async::Error::Driver(mysql_async::DriverError::ConnectionClosed)
-            ),
-        };
-        let message = match error {
-            mysql_async::Error::Server(reported) => reported.message,
-            mysql_async::Error::Io(mysql_async::IoError::Io(cause)) => cause.to_string(),
-            mysql_async::Error::Io(cause) => cause.to_string(),
-            other => other.to_string(),
-        };
-        Error::run(message).blame(if is_transient { Fault::Transient } else { Fault::Run })
+        match error {
+            mysql_async::Error::Server(reported) => driver_error(reported.message, TRANSIENT.contains(&reported.code)),
+            mysql_async::Error::Io(IoError::Io(cause)) => driver_error(cause.to_string(), true),
+            mysql_async::Error::Io(cause) => driver_error(cause.to_string(), true),
+            mysql_async::Error::Driver(DriverError::ConnectionClosed) => driver_error(error.to_string(), true),
+            other => Error::run(other.to_string()),
+        }
     }
 }
 
@@ -115,7 +108,7 @@ impl MysqlConnection {
         rows.into_iter().map(converted).collect()
     }
 
-    fn may_see_triggers(&self, schema: &crate::sql::Sql) -> Result<bool> {
+    fn may_see_triggers(&self, schema: &Sql) -> Result<bool> {
         let is_ours = "privilege_type = 'TRIGGER' AND REPLACE(grantee, '''', '') = CURRENT_USER()";
         let sql = format!(
             "SELECT 1 FROM information_schema.user_privileges WHERE {is_ours}
@@ -139,9 +132,7 @@ fn decode<'a>(value: Option<&'a mysql_async::Value>, ty: &Type) -> Result<Value<
         Type::Real => Ok(f64::from(text::parse(written, &Type::Double)?.float()? as f32).into()),
         // MySQL gives the places of the widest value that the expression could have.
         Type::Decimal { scale, .. } => {
-            Ok(crate::value::decimal::with_places(&crate::value::decimal::parse(written)?, scale.unwrap_or(0).into())
-                .into_owned()
-                .into())
+            Ok(decimal::with_places(&decimal::parse(written)?, scale.unwrap_or(0).into()).into_owned().into())
         }
         Type::Date | Type::Timestamp | Type::TimestampTz if written.contains("-00") => {
             Err(text::invalid(written, ty).hint("`zero_dates: null` on the datastore reads such dates as NULL"))
@@ -165,7 +156,7 @@ impl Connection for MysqlConnection {
         self.fail_on_warnings().map(|()| changed)
     }
 
-    /// A new table has no values yet that a warning could be about.
+    /// Warnings are not checked, since a new table has no values yet that one could be about.
     fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
         self.has_scratch.set(self.has_scratch.get() || table.kind == TableKind::Scratch);
         self.run(sql).map(|()| 0)
@@ -240,17 +231,15 @@ impl Catalog for MysqlConnection {
     }
 
     fn use_schema(&self, schema: Option<&str>) -> Result<()> {
-        schema
-            .or(self.database.as_deref())
-            .map_or(Ok(()), |schema| self.run(&format!("USE {}", self.dialect.quote(schema))))
+        let Some(schema) = schema.or(self.database.as_deref()) else { return Ok(()) };
+        self.run(&format!("USE {}", self.dialect.quote(schema)))
     }
 }
 
 impl TableRules for MysqlConnection {
     /// A user sees only the triggers of tables on which they may create some.
     fn may_have_triggers(&self, table: &TableName) -> Result<bool> {
-        let [schema, name] =
-            [table.schema.as_deref().unwrap_or(""), &table.name].map(crate::sql::dialect::mysql::string);
+        let [schema, name] = [table.schema.as_deref().unwrap_or(""), &table.name].map(string);
         let sql = format!(
             "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {schema} AND event_object_table = {name}"
         );
@@ -261,7 +250,7 @@ impl TableRules for MysqlConnection {
         self.is_writable && self.database.is_some() && catalog::may_create_scratch(self)
     }
 
-    /// MySQL fails with "Can't reopen table".
+    /// Only MariaDB can. MySQL fails with "Can't reopen table".
     fn can_reread_scratch(&self) -> bool {
         self.dialect.is_mariadb
     }
@@ -278,12 +267,10 @@ impl TableRules for MysqlConnection {
         let bytes = |column: &Column| {
             if let Type::Text(Some(length)) | Type::Char(length) = column.ty { u64::from(length) * 4 } else { 16 }
         };
-        let (total, in_place) = columns.iter().map(bytes).fold((0, 0), |(total, in_place), bytes| {
-            (total + bytes.min(1020), in_place + if bytes > 255 { 42 } else { bytes })
-        });
-        for column in columns.iter_mut().filter(|column| {
-            (total > 60_000 || in_place > 7000) && bytes(column) > 42 && column.native_in(self.dialect.name()).is_none()
-        }) {
+        let total: u64 = columns.iter().map(|column| bytes(column).min(1020)).sum();
+        let in_place: u64 = columns.iter().map(bytes).map(|bytes| if bytes > 255 { 42 } else { bytes }).sum();
+        let is_loosenable = |column: &Column| bytes(column) > 42 && column.native_in(self.dialect.name()).is_none();
+        for column in columns.iter_mut().filter(|column| (total > 60_000 || in_place > 7000) && is_loosenable(column)) {
             column.ty = Type::TEXT;
         }
     }
@@ -304,7 +291,7 @@ impl Transactions for MysqlConnection {
         }
     }
 
-    /// Under a stricter level, INSERT ... SELECT locks its sources, and still ignores the snapshot.
+    /// A load reads committed rows: under a stricter level, INSERT ... SELECT locks its sources, and has no snapshot.
     ///
     /// The snapshot is taken by the first row that is read. By then the tables cannot be renamed or truncated any more.
     fn begin(&self, access: Access, tables: &[&Table]) -> Result<()> {
@@ -316,11 +303,8 @@ impl Transactions for MysqlConnection {
             _ => self.dialect.table(table),
         };
         // A view or native SQL may read a row even so, which is why those come last.
-        let in_order = tables.iter().sorted_by_key(|table| table.is_query());
-        in_order
-            .map(source)
-            .unique()
-            .try_for_each(|source| self.run(&format!("SELECT 1 FROM {source} AS locked LIMIT 0")))
+        let mut sources = tables.iter().sorted_by_key(|table| table.is_query()).map(source).unique();
+        sources.try_for_each(|source| self.run(&format!("SELECT 1 FROM {source} AS locked LIMIT 0")))
     }
 
     fn open_writers(&self) -> Result<Vec<String>> {

@@ -28,16 +28,16 @@ const PINNED: [(&str, &str); 16] = [
 ];
 
 impl MysqlConnection {
-    /// What the dialect's SQL takes for granted. The limits are lifted because passing them cuts results short.
+    /// Sets what the dialect's SQL takes for granted. The limits are lifted because passing them cuts results short.
     pub(super) fn set_up(&self) -> Result<()> {
         let own = match self.dialect.is_mariadb {
-            // So it joins by hash where there is no index. Under a lower level, it would also where there is one.
+            // At level 8, MariaDB joins by hash only where there is no index. At a lower one, it may ignore an index.
             true => {
                 "max_recursive_iterations = 4294967295, join_cache_level = 8, join_buffer_size = 16777216,
                 join_buffer_space_limit = 67108864, optimizer_switch = 'subquery_cache=off,join_cache_bka=on,mrr=off'"
             }
-            // Merging subqueries gives wrong rows: it takes an outer join's constants for never NULL, and mixes up two
-            // readings of one CTE.
+            // MySQL's merging of subqueries gives wrong rows: it takes an outer join's constants for never NULL, and
+            // mixes up two readings of one CTE.
             false => "cte_max_recursion_depth = 4294967295, optimizer_switch = 'derived_merge=off'",
         };
         self.run(&format!(
@@ -82,7 +82,7 @@ impl MysqlConnection {
 
     /// A warning means that a value was cut, rounded or replaced by NULL.
     pub(super) fn fail_on_warnings(&self) -> Result<()> {
-        // These are about speed, replication or spelling, not about values.
+        // These codes are about speed, replication or spelling, not about values.
         const HARMLESS: [u32; 9] = [1003, 1105, 1276, 1287, 1592, 1681, 1739, 3170, 4176];
         if self.inner.borrow().get_warnings() == 0 {
             return Ok(());
@@ -91,9 +91,7 @@ impl MysqlConnection {
         let is_harmless =
             |(_, code, message): &(String, u32, String)| HARMLESS.contains(code) && !message.starts_with("Cast to");
         let warnings: Vec<(String, u32, String)> = self.query("SHOW WARNINGS")?;
-        warnings
-            .into_iter()
-            .find(|warning| !is_harmless(warning))
-            .map_or(Ok(()), |(_, _, message)| Err(Error::run(message)))
+        let harmful = warnings.into_iter().find(|warning| !is_harmless(warning));
+        harmful.map_or(Ok(()), |(_, _, message)| Err(Error::run(message)))
     }
 }

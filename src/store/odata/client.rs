@@ -1,5 +1,6 @@
 //! Requests to one service: its login, retries, and the rule that no link leads elsewhere.
 
+use std::io::ErrorKind::{ConnectionRefused, InvalidData};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -95,10 +96,9 @@ impl ServiceClient {
         if url.origin() != self.root.origin() {
             let theirs = url.origin().ascii_serialization();
             let ours = self.root.origin().ascii_serialization();
-            return Err(Error::run(format!(
-                "the service sent a link to {theirs}, and downflow follows only those to {ours}"
-            ))
-            .hint("behind a proxy, have the service write its links with the proxy's address"));
+            let message = format!("the service sent a link to {theirs}, and downflow follows only those to {ours}");
+            let hint = "behind a proxy, have the service write its links with the proxy's address";
+            return Err(Error::run(message).hint(hint));
         }
         for (name, value) in self.root.query_pairs() {
             if url.query_pairs().all(|(known, _)| known != name) {
@@ -139,16 +139,10 @@ impl ServiceClient {
                     }
                 }
                 Err(ureq::Error::BodyExceedsLimit(_)) => {
-                    return Err(Error::run(format!(
-                        "an answer of {} is above the limit of {LARGEST_ANSWER_MB} MB",
-                        url.path()
-                    ))
-                    .hint("have the service send its rows in pages"));
+                    let message = format!("an answer of {} is above the limit of {LARGEST_ANSWER_MB} MB", url.path());
+                    return Err(Error::run(message).hint("have the service send its rows in pages"));
                 }
-                Err(ureq::Error::Io(error))
-                    if error.kind() != std::io::ErrorKind::ConnectionRefused
-                        && error.kind() != std::io::ErrorKind::InvalidData =>
-                {
+                Err(ureq::Error::Io(error)) if !matches!(error.kind(), ConnectionRefused | InvalidData) => {
                     (Error::run(format!("{}: {error}", url.path())), None)
                 }
                 // The text of these errors would show the query, which may hold a password.

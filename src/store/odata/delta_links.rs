@@ -47,10 +47,8 @@ impl Service {
     fn subscribe(&self, table: &Table) -> Result<String> {
         let link = self.pages(self.client.url(&table.name.name, &[]), true, &mut |_| Ok(()))??;
         link.map(|link| self.client.to_keep(link)).ok_or_else(|| {
-            not_set_up(
-                format!("the service gave no delta link for {}", table.name),
-                "have it track that entity set's changes",
-            )
+            let message = format!("the service gave no delta link for {}", table.name);
+            not_set_up(message, "have it track that entity set's changes")
         })
     }
 }

@@ -67,27 +67,22 @@ fn column(property: Node) -> Option<Column> {
 
 pub fn read(xml: &str) -> Result<Metadata> {
     if !crate::store::xml::is_shallow(xml) {
-        return Err(Error::run(format!(
-            "$metadata is nested more than {DEEPEST_NESTING} levels deep, which is the limit"
-        )));
+        let message = format!("$metadata is nested more than {DEEPEST_NESTING} levels deep, which is the limit");
+        return Err(Error::run(message));
     }
     let document = Document::parse(xml).map_err(|error| {
         Error::run(format!("$metadata is not XML that downflow reads: {error}"))
             .hint("the URL must be the service's root")
     })?;
     let root = document.root_element();
-    let version = if root.attribute("Version").is_some_and(|version| version.starts_with('4')) {
-        ProtocolVersion::Four
-    } else {
-        ProtocolVersion::Two
-    };
+    let is_four = root.attribute("Version").is_some_and(|version| version.starts_with('4'));
+    let version = if is_four { ProtocolVersion::Four } else { ProtocolVersion::Two };
     let mut types = std::collections::HashMap::new();
     for schema in named(root, "Schema") {
         for prefix in ["Namespace", "Alias"].into_iter().filter_map(|name| schema.attribute(name)) {
-            let entities = named(schema, "EntityType");
-            types.extend(
-                entities.map(|entity| (format!("{prefix}.{}", entity.attribute("Name").unwrap_or("")), entity)),
-            );
+            for entity in named(schema, "EntityType") {
+                types.insert(format!("{prefix}.{}", entity.attribute("Name").unwrap_or("")), entity);
+            }
         }
     }
     let table = |set: Node| {
@@ -99,14 +94,9 @@ pub fn read(xml: &str) -> Result<Metadata> {
         let columns = all("Property").filter_map(column).collect_vec();
         let position = |part: Node| columns.iter().position(|column| Some(&*column.name) == part.attribute("Name"));
         let key = all("PropertyRef").map(position).collect::<Option<_>>().unwrap_or_default();
-        let table = Table {
-            name: TableName { schema: None, name: name.into() },
-            kind: TableKind::Stored,
-            columns,
-            key,
-            ..Table::default()
-        };
-        (!table.columns.is_empty()).then(|| (name.to_owned(), table))
+        let name = TableName { schema: None, name: name.into() };
+        let table = Table { name, kind: TableKind::Stored, columns, key, ..Table::default() };
+        (!table.columns.is_empty()).then(|| (table.name.name.clone(), table))
     };
     Ok(Metadata { version, sets: named(root, "EntitySet").filter_map(table).collect() })
 }

@@ -55,16 +55,11 @@ impl Service {
         let mut is_first = true;
         let prefer =
             format!("{}odata.maxpagesize={PAGE_ROWS}", if tracks_changes { "odata.track-changes," } else { "" });
-        let headers = match version {
-            ProtocolVersion::Two => {
-                [("Accept", "application/json"), ("MaxDataServiceVersion", "2.0"), ("Prefer", &prefer)]
-            }
-            ProtocolVersion::Four => [
-                ("Accept", "application/json;IEEE754Compatible=true"),
-                ("OData-MaxVersion", "4.01"),
-                ("Prefer", &prefer),
-            ],
+        let (accept, highest_version) = match version {
+            ProtocolVersion::Two => ("application/json", ("MaxDataServiceVersion", "2.0")),
+            ProtocolVersion::Four => ("application/json;IEEE754Compatible=true", ("OData-MaxVersion", "4.01")),
         };
+        let headers = [("Accept", accept), highest_version, ("Prefer", &prefer)];
         loop {
             let body = match self.client.get(&url, &headers)? {
                 Err(refusal) if is_first => return Ok(Err(refusal)),

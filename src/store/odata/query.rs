@@ -142,12 +142,8 @@ impl<'a> ServiceQuery<'a> {
         match condition {
             ServiceFilter::Compare(position, comparison, value) => {
                 let column = &self.table.columns[*position];
-                format!(
-                    "{} {} {}",
-                    column.name,
-                    operator(*comparison).0,
-                    literal(value, column, self.version).unwrap_or_default()
-                )
+                let constant = literal(value, column, self.version).unwrap_or_default();
+                format!("{} {} {constant}", column.name, operator(*comparison).0)
             }
             ServiceFilter::IsNull(position, is) => {
                 format!("{} {} null", self.table.columns[*position].name, if *is { "eq" } else { "ne" })
@@ -213,13 +209,9 @@ impl<'a> ServiceQuery<'a> {
                 parts.iter().map(|part| self.holds(part, row)).process_results(|mut parts| parts.any(|holds| holds))?
             }
             ServiceFilter::Keys(positions, _, forms) => {
+                let key = positions.iter().map(|position| form(&row[*position], *position));
                 positions.iter().all(|position| !row[*position].is_null())
-                    && forms.contains(
-                        &positions
-                            .iter()
-                            .map(|position| form(&row[*position], *position))
-                            .collect::<Result<Vec<_>>>()?,
-                    )
+                    && forms.contains(&key.collect::<Result<Vec<_>>>()?)
             }
         })
     }

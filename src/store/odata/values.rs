@@ -102,9 +102,7 @@ pub fn literal(value: &Value, column: &Column, version: ProtocolVersion) -> Opti
         "Boolean" => value.bool().ok()?.to_string(),
         "Byte" | "SByte" | "Int16" | "Int32" => value.int().ok()?.to_string(),
         "Int64" => format!("{}{}", value.int().ok()?, if is_two { "L" } else { "" }),
-        "Decimal" if decimal::is_finite(&written) => {
-            format!("{written}{}", if is_two { "M" } else { "" })
-        }
+        "Decimal" if decimal::is_finite(&written) => format!("{written}{}", if is_two { "M" } else { "" }),
         "Guid" => typed("guid", written.into()),
         "Date" => moment()?,
         "DateTime" => typed("datetime", moment()? + if column.ty == Type::Date { "T00:00:00" } else { "" }),

@@ -11,7 +11,7 @@ use crate::sql::Dialect;
 use crate::sql::dialect::odbc::NAME;
 use crate::value::{Column, Native, Type};
 
-/// These columns of each row, counted from 1. NULL is empty text.
+/// Returns the columns with these `numbers`, counted from 1, of each row. NULL becomes empty text.
 fn texts<const N: usize>(mut cursor: impl Cursor, numbers: [u16; N]) -> Result<Vec<[String; N]>> {
     let mut rows = Vec::new();
     let mut units = Vec::new();
@@ -34,7 +34,7 @@ pub fn schemas(connection: &OdbcConnection) -> Result<Vec<String>> {
     Ok(if names.is_empty() { vec![String::new()] } else { names })
 }
 
-/// ODBC has no question for it, and not every database has the standard's.
+/// ODBC has no call for the current schema, and not every database has CURRENT_SCHEMA, so the last resort is a guess.
 pub fn default_schemas(connection: &OdbcConnection, schemas: &[String]) -> Vec<String> {
     let ask = |sql| texts(connection.query(sql).ok()?, [1]).ok().map(|rows| rows.concat());
     let is_usual = |name: &&String| schemas.len() == 1 || ["public", "dbo", "main"].contains(&&*name.to_lowercase());
@@ -42,14 +42,14 @@ pub fn default_schemas(connection: &OdbcConnection, schemas: &[String]) -> Vec<S
     told.unwrap_or_else(|| schemas.iter().filter(is_usual).cloned().collect())
 }
 
-/// The driver takes the schema as a pattern.
+/// The result is filtered again, since the driver takes the schema's name as a pattern.
 pub fn table_names(connection: &OdbcConnection, schema: &str) -> Result<Vec<String>> {
     let mut statement = connection.inner.preallocate()?;
     let listed = texts(statement.tables_cursor(&connection.catalog, schema, "%", "")?, [2, 3])?;
     Ok(listed.into_iter().filter(|[found, _]| found == schema).map(|[_, name]| name).collect())
 }
 
-/// The database's names for text, and for bytes, of any length. odbc-api has no function for it.
+/// Returns the database's types for text and for bytes of any length. odbc-api has no function for this.
 pub fn long_types(connection: &OdbcConnection) -> Result<[String; 2]> {
     let name = |ty, standard: &str| {
         let mut statement = connection.inner.preallocate()?;
@@ -83,7 +83,7 @@ fn type_of(reported: DataType, name: &str, is_unsigned: bool) -> Type {
         DataType::Integer | DataType::BigInt => Type::BigInt,
         DataType::Numeric { precision, scale } | DataType::Decimal { precision, scale } => {
             match (u16::try_from(precision), u16::try_from(scale)) {
-                // What PostgreSQL's driver says of a number without bounds.
+                // PostgreSQL's driver reports these bounds for a number that has none.
                 (Ok(28), Ok(6)) => Type::DECIMAL,
                 (Ok(precision @ 1..=1000), Ok(scale)) if scale <= precision => Type::decimal(precision, scale),
                 _ => Type::DECIMAL,
@@ -107,7 +107,7 @@ fn type_of(reported: DataType, name: &str, is_unsigned: bool) -> Type {
     }
 }
 
-/// The database's own name for a result column's type, in lower case. odbc-api has no function for it.
+/// Returns the database's own name for a result column's type, in lower case. odbc-api has no function for this.
 fn type_name(cursor: &mut impl Cursor, number: u16) -> String {
     let mut units = [0u16; 128];
     let mut bytes = 0i16;
@@ -121,7 +121,7 @@ fn type_name(cursor: &mut impl Cursor, number: u16) -> String {
     String::from_utf16_lossy(&units[..bytes.clamp(0, room) as usize / 2]).to_lowercase()
 }
 
-/// `source` may follow FROM.
+/// Describes the columns of `source`, which is any SQL that may follow FROM.
 pub fn columns_of(connection: &OdbcConnection, source: &str) -> Result<Vec<Column>> {
     let sql = format!("SELECT * FROM {source} WHERE 1 = 0");
     let mut cursor = connection.query(&sql)?;
@@ -148,19 +148,14 @@ pub fn describe(connection: &OdbcConnection, name: &TableName) -> Result<Option<
     let columns = columns_of(connection, &connection.dialect.qualified(name))?;
     let mut statement = connection.inner.preallocate()?;
     // Not every driver knows of keys.
-    let parts = match statement.primary_keys_cursor(None, Some(schema).filter(|schema| !schema.is_empty()), &name.name)
-    {
-        Ok(cursor) => texts(cursor, [4])?.concat(),
-        Err(_) => vec![],
-    };
+    let listed = statement.primary_keys_cursor(None, Some(schema).filter(|schema| !schema.is_empty()), &name.name);
+    let parts = listed.map_or(Ok(vec![]), |cursor| texts(cursor, [4]))?.concat();
     let key: Option<Vec<usize>> =
         parts.iter().map(|part| columns.iter().position(|column| column.name == *part)).collect();
     // Many warehouses record a key without enforcing it.
     let key = key.unwrap_or_default();
-    let key_is_enforced = false;
     let referring = statement.foreign_keys_cursor(&connection.catalog, schema, &name.name, "", "", "");
     let referenced_by = referring.map_or(Ok(vec![]), |cursor| texts(cursor, [7]))?.concat();
-    let name = name.clone();
-    let kind = TableKind::Special;
-    Ok(Some(Table { name, kind, columns, key, key_is_enforced, referenced_by, ..Table::default() }))
+    let table = Table { name: name.clone(), kind: TableKind::Special, columns, referenced_by, ..Table::default() };
+    Ok(Some(Table { key, key_is_enforced: false, ..table }))
 }

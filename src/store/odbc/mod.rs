@@ -13,9 +13,10 @@ use odbc_api::{ConnectionOptions, Cursor};
 use regex::{Captures, Regex};
 
 use super::{
-    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest, Writer,
+    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest,
+    Writer, as_mistake, driver_error,
 };
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::odbc::{Odbc, PARAMETER};
@@ -28,9 +29,9 @@ pub struct OdbcConnection {
     inner: odbc_api::Connection<'static>,
     dialect: Odbc,
     identity: Identity,
-    /// It may hold a password.
+    /// The connection string, which may hold a password.
     string: String,
-    /// A lock is an update that this connection never commits.
+    /// The connection that holds the locks, each of which is an update that it never commits.
     locker: RefCell<Option<odbc_api::Connection<'static>>>,
     catalog: String,
     default_schemas: Vec<String>,
@@ -39,10 +40,10 @@ pub struct OdbcConnection {
 impl From<odbc_api::Error> for Error {
     fn from(error: odbc_api::Error) -> Error {
         let odbc_api::Error::Diagnostics { record, .. } = &error else { return Error::run(error.to_string()) };
-        // Lost connections, conflicts between transactions, and a server that is shutting down.
+        // The states are for lost connections, conflicts between transactions, and a server that is shutting down.
         let is_transient = ["08", "40001", "57P0"].iter().any(|class| record.state.as_str().starts_with(class));
         let message = itertools::join(odbc_api::handles::slice_to_cow_utf8(&record.message).split_whitespace(), " ");
-        Error::run(message).blame(if is_transient { Fault::Transient } else { Fault::Run })
+        driver_error(message, is_transient)
     }
 }
 
@@ -53,7 +54,7 @@ fn connect(string: &str) -> Result<odbc_api::Connection<'static>> {
     odbc_api::environment()?.connect_with_connection_string(string, options).map_err(refused)
 }
 
-/// A statement of the dialect's, with its marked constants as parameters.
+/// Turns the constants that the dialect has marked in a statement into parameters.
 fn with_parameters(sql: &str) -> (String, Vec<VarWCharBox>) {
     static CONSTANT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!("{}'((?:[^']|'')*)'", regex::escape(PARAMETER))).expect("a valid pattern")
@@ -90,7 +91,7 @@ impl OdbcConnection {
         let schemas = catalog::schemas(&connection)?;
         connection.default_schemas = catalog::default_schemas(&connection, &schemas);
         connection.dialect.long_types = catalog::long_types(&connection)?;
-        // Such a database has its own schemas in upper case.
+        // A database that folds names to upper case has its own schemas in upper case.
         let letters = [&schemas[..], &connection.default_schemas].concat().concat();
         connection.dialect.folds_up = letters.contains(char::is_uppercase) && !letters.contains(char::is_lowercase);
         Ok(connection)
@@ -134,7 +135,7 @@ impl Connection for OdbcConnection {
         Ok(connect(&self.string)?.execute(sql, (), None).map(|_| 0)?)
     }
 
-    /// A later statement's error comes with its result.
+    /// All results are fetched, since a later statement's error comes only with its result.
     fn run_script(&self, sql: &str) -> Result<()> {
         let mut result = self.inner.execute(sql, (), None)?;
         while let Some(cursor) = result {
@@ -170,8 +171,7 @@ impl Catalog for OdbcConnection {
     }
 
     fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
-        let described = catalog::columns_of(self, &format!("(\n{sql}\n) AS native_rows"));
-        described.map_err(|error| if error.is_transient() { error } else { error.blame(Fault::Project) })
+        catalog::columns_of(self, &format!("(\n{sql}\n) AS native_rows")).map_err(as_mistake)
     }
 
     fn routine(&self, _schema: Option<&str>, _name: &Name, _args: &[Type]) -> Result<Option<Routine>> {

@@ -16,7 +16,7 @@ struct Buffers {
 pub fn rows(mut cursor: impl Cursor, columns: &[Column], consumer: Consumer) -> Result<()> {
     let mut builder = BatchBuilder::new(columns, consumer);
     let mut buffers = Buffers::default();
-    // Of all that the dialect computes, only a checksum is a `bigint` here and not a number there.
+    // A checksum is the only computed `bigint` that the database may send as text or bytes.
     let mut are_checksums = Vec::new();
     for (number, column) in (1..).zip(columns) {
         let is_computed = column.ty == Type::BigInt && column.native.is_none();
@@ -37,18 +37,9 @@ pub fn rows(mut cursor: impl Cursor, columns: &[Column], consumer: Consumer) -> 
 
 fn is_text_or_bytes(reported: DataType) -> bool {
     use DataType::*;
-    matches!(
-        reported,
-        Char { .. }
-            | WChar { .. }
-            | Varchar { .. }
-            | WVarchar { .. }
-            | LongVarchar { .. }
-            | WLongVarchar { .. }
-            | Binary { .. }
-            | Varbinary { .. }
-            | LongVarbinary { .. }
-    )
+    matches!(reported, Char { .. } | Varchar { .. } | LongVarchar { .. })
+        || matches!(reported, WChar { .. } | WVarchar { .. } | WLongVarchar { .. })
+        || matches!(reported, Binary { .. } | Varbinary { .. } | LongVarbinary { .. })
 }
 
 impl Buffers {

@@ -38,7 +38,7 @@ impl OdbcConnection {
         })
     }
 
-    /// A lock is lost with its connection.
+    /// Fails if the connection that holds the locks is lost, since the locks are lost with it.
     pub(super) fn check_locks(&self) -> Result<()> {
         self.locker.borrow().iter().try_for_each(|locker| {
             let mut statement = locker.preallocate()?;

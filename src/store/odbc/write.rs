@@ -16,7 +16,7 @@ const MOST_PARAMETERS: usize = 1000;
 pub struct OdbcInsert<'a> {
     connection: &'a OdbcConnection,
     head: String,
-    /// The marks of one row.
+    /// The parameter marks of one row, such as `(?, ?)`.
     row: String,
     columns: Vec<Column>,
     bounds: Vec<Option<ValueTest>>,

@@ -87,7 +87,7 @@ pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     ..CatalogQueries::NOTHING
 };
 
-/// The log table comes first.
+/// Returns the statements for the log table and then its trigger.
 pub fn capture(capture: &Capture) -> Vec<String> {
     let table = capture.dialect.table(capture.table);
     let log = capture.dialect.table(capture.log);

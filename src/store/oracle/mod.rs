@@ -12,19 +12,22 @@ use oracledb::{BindParameters, Config, ErrorKind, Statement, ToDbValue};
 pub use catalog::CATALOG;
 
 use super::changes::{Capture, Clock};
-use super::vendor::{self, Login, Tls, catalog::facts};
+use super::notes::CatalogQueries;
+use super::vendor::catalog::{VendorCatalog, VendorConnection, facts};
+use super::vendor::{self, Login, Tls};
 use super::{
-    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, in_column,
+    Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, driver_error,
+    in_column,
 };
 use crate::error::{Error, Fault, Result};
-use crate::plan::catalog::{Name, Routine, Table, TableName};
+use crate::plan::catalog::Table;
 use crate::sql::dialect::oracle::{self, NAME, Oracle};
 use crate::sql::{Dialect, statement};
+use crate::value::Column;
 use crate::value::batch::{BatchBuilder, Cells, Consumer};
-use crate::value::{Column, Type};
 
 const ROWS_AT_ONCE: u32 = 2000;
-/// What the dialect's SQL takes for granted.
+/// The settings that the dialect's SQL takes for granted.
 const SET_UP: &str = "ALTER SESSION SET TIME_ZONE = '+00:00' NLS_COMP = BINARY NLS_SORT = BINARY \
     NLS_NUMERIC_CHARACTERS = '.,' NLS_CALENDAR = 'GREGORIAN' NLS_NCHAR_CONV_EXCP = TRUE";
 const FACTS: &str =
@@ -41,14 +44,14 @@ pub struct OracleConnection {
 
 impl From<oracledb::Error> for Error {
     fn from(error: oracledb::Error) -> Error {
-        // A killed session, a deadlock, a shutdown, a snapshot from before a table's DDL, lost connections, and a
-        // conflict with another transaction.
+        // The codes are for a killed session, a deadlock, a shutdown, a snapshot from before a table's DDL, lost
+        // connections, and a conflict with another transaction.
         const TRANSIENT: [usize; 8] = [28, 60, 1089, 1466, 3113, 3114, 3135, 8177];
         let is_transient = match error.kind() {
             ErrorKind::DbError(reported) => TRANSIENT.contains(&reported.code()),
             other => matches!(other, ErrorKind::DeadConnection | ErrorKind::NotConnected | ErrorKind::StreamOperation),
         };
-        Error::run(error.to_string().trim_end()).blame(if is_transient { Fault::Transient } else { Fault::Run })
+        driver_error(error.to_string().trim_end(), is_transient)
     }
 }
 
@@ -85,20 +88,18 @@ impl OracleConnection {
         connection.execute(SET_UP)?;
         let [database, user, schema, characters] = facts(&connection, FACTS)?;
         if characters != "AL32UTF8" {
-            return Err(Error::run(format!(
-                "the database's character set is {characters}, and downflow needs AL32UTF8"
-            ))
-            .hint("in any other, text would be sorted, hashed and stored differently"));
+            let message = format!("the database's character set is {characters}, and downflow needs AL32UTF8");
+            return Err(Error::run(message).hint("in any other, text would be sorted, hashed and stored differently"));
         }
         Ok(OracleConnection { identity: login.identity(NAME, &database, user), schema, ..connection })
     }
 
-    /// Few of downflow's statements come twice, and a cached one may name a table that is gone.
+    /// Statements are not cached: few of downflow's come twice, and a cached one may name a table that is gone.
     fn statement(&self, sql: &str) -> Result<Statement> {
         Ok(self.inner.statement(sql)?.exclude_from_cache().fetch_array_size(ROWS_AT_ONCE).build()?)
     }
 
-    /// The driver never commits by itself.
+    /// Commits the last statement unless a transaction is open, since the driver never commits by itself.
     fn settle(&self) -> Result<()> {
         if self.in_transaction.get() { Ok(()) } else { self.commit() }
     }
@@ -166,35 +167,21 @@ impl Connection for OracleConnection {
 
     fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {
         let marks = (1..=columns.len()).map(|number| format!(":{number}")).join(", ");
-        let sql =
-            format!("INSERT INTO {} ({}) VALUES ({marks})", Oracle.table(table), statement::names(&Oracle, columns));
-        Ok(Box::new(OracleInsert {
-            connection: self,
-            statement: self.statement(&sql)?,
-            columns: columns.into(),
-            rows: 0,
-        }))
+        let names = statement::names(&Oracle, columns);
+        let statement = self.statement(&format!("INSERT INTO {} ({names}) VALUES ({marks})", Oracle.table(table)))?;
+        Ok(Box::new(OracleInsert { connection: self, statement, columns: columns.into(), rows: 0 }))
     }
 }
 
-impl Catalog for OracleConnection {
-    fn default_schemas(&self) -> Vec<String> {
-        vec![self.schema.clone()]
+impl VendorConnection for OracleConnection {
+    const CATALOG: VendorCatalog = CATALOG;
+    const QUERIES: &CatalogQueries = &catalog::CATALOG_QUERIES;
+
+    fn own_schema(&self) -> &str {
+        &self.schema
     }
 
-    fn schemas(&self) -> Result<Vec<String>> {
-        CATALOG.schemas(self)
-    }
-
-    fn table_names(&self, schema: &str) -> Result<Vec<String>> {
-        CATALOG.table_names(self, schema)
-    }
-
-    fn describe(&self, name: &TableName) -> Result<Option<Table>> {
-        CATALOG.describe(self, name)
-    }
-
-    fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
+    fn result_columns(&self, sql: &str) -> Result<Vec<Column>> {
         let cursor = self.inner.query(&format!("SELECT * FROM (\n{sql}\n) WHERE 1 = 0"), &[]).map_err(|error| {
             let fault = if matches!(error.kind(), ErrorKind::DbError(_)) { Fault::Project } else { Fault::Run };
             Error::from(error).blame(fault)
@@ -209,22 +196,13 @@ impl Catalog for OracleConnection {
         Ok(cursor.columns().iter().map(column).collect())
     }
 
-    fn routine(&self, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
-        CATALOG.routine(self, schema, name, args)
-    }
-
-    fn catalog_queries(&self) -> &'static super::notes::CatalogQueries {
-        &catalog::CATALOG_QUERIES
-    }
-
-    fn use_schema(&self, schema: Option<&str>) -> Result<()> {
-        let schema = Oracle.quote(schema.unwrap_or(&self.schema));
-        self.execute(&format!("ALTER SESSION SET CURRENT_SCHEMA = {schema}")).map(drop)
+    fn switch_schema(&self, schema: &str) -> Result<()> {
+        self.execute(&format!("ALTER SESSION SET CURRENT_SCHEMA = {}", Oracle.quote(schema))).map(drop)
     }
 }
 
 impl TableRules for OracleConnection {
-    /// Not unasked, since empty text would become NULL there.
+    /// Empty text would become NULL in a scratch table, so staging happens only when a flow asks for it.
     fn can_stage(&self) -> bool {
         false
     }
@@ -243,7 +221,7 @@ impl Transactions for OracleConnection {
         vendor::clock(self, "SELECT SYS_EXTRACT_UTC(SYSTIMESTAMP), CAST(SYSTIMESTAMP AS TIMESTAMP) FROM DUAL")
     }
 
-    /// Numbers up to 2^30 are for users' own locks. 4 says that this session has the lock already.
+    /// Oracle leaves the lock ids below 2^30 to users. The status 4 means that this session has the lock already.
     fn lock(&self, name: &str) -> Result<()> {
         let id = xxhash_rust::xxh3::xxh3_64(name.as_bytes()) >> 34;
         let request = format!(
@@ -255,7 +233,7 @@ impl Transactions for OracleConnection {
         Ok(())
     }
 
-    /// Under a stricter level, a load would fail whenever an index block splits.
+    /// A load reads committed rows, since under a stricter level it would fail whenever an index block splits.
     fn begin(&self, access: Access, _tables: &[&Table]) -> Result<()> {
         self.commit()?;
         self.in_transaction.set(true);
@@ -287,7 +265,6 @@ impl Transactions for OracleConnection {
 
 impl Database for OracleConnection {
     fn capture(&self, capture: &Capture) -> Vec<String> {
-        let exists = matches!(self.describe(&capture.log.name), Ok(Some(_)));
-        catalog::capture(capture).split_off(exists.into())
+        vendor::without_existing_log(self, capture, catalog::capture(capture))
     }
 }

@@ -69,12 +69,8 @@ pub fn encode(value: &Value, column: &Column) -> Result<BoundValue> {
     };
     // Oracle takes empty text for NULL, but a CHAR can hold it as blanks.
     let string = |value: &Value| {
-        let text = text::format(value, ty)?;
-        Ok::<_, crate::error::Error>(if text.is_empty() && matches!(ty, Type::Char(_)) {
-            " ".into()
-        } else {
-            text.into_owned()
-        })
+        let is_padded = matches!(ty, Type::Char(_));
+        text::format(value, ty).map(|text| if text.is_empty() && is_padded { " ".into() } else { text.into_owned() })
     };
     Ok(match ty.form() {
         _ if *ty == Type::Date || ty.is_timestamp() => {

@@ -86,13 +86,11 @@ fn function(capture: &Capture) -> String {
 
 fn body(capture: &Capture) -> String {
     let log = capture.dialect.table(capture.log);
+    let moved = capture.insert_if_moved(&log, "CAST({0} AS text) COLLATE \"C\" = CAST({1} AS text)");
     let lines = [
         format!("IF TG_OP = 'TRUNCATE' THEN INSERT INTO {log} DEFAULT VALUES; END IF;"),
         format!("IF TG_OP = 'DELETE' THEN {}; END IF;", capture.insert(&log, "OLD")),
-        format!(
-            "IF TG_OP = 'UPDATE' THEN {}; END IF;",
-            capture.insert_if_moved(&log, "CAST({0} AS text) COLLATE \"C\" = CAST({1} AS text)")
-        ),
+        format!("IF TG_OP = 'UPDATE' THEN {moved}; END IF;"),
         format!("IF TG_OP IN ('INSERT', 'UPDATE') THEN {}; END IF;", capture.insert(&log, "NEW")),
     ];
     format!("\nBEGIN\n  {}\n  RETURN NULL;\nEND", lines.join("\n  "))

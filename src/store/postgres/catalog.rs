@@ -14,7 +14,7 @@ use crate::store::Connection;
 use crate::store::definitions::Definitions;
 use crate::value::{Column, Native, Type, Value};
 
-/// Types from here on are not PostgreSQL's own.
+/// Types with this oid or a higher one are not built into PostgreSQL.
 pub const FIRST_USER_TYPE: u32 = 10_000;
 
 /// Whether values of the type hold ids that only their own database's catalog can read.
@@ -92,7 +92,7 @@ pub fn type_of(oid: u32, modifier: i32, declaration: &str) -> Type {
     }
 }
 
-/// A domain counts as its base type.
+/// Builds a column from its type's oid, modifier and declaration. A domain counts as its base type.
 fn column(
     connection: &PostgresConnection,
     name: String,
@@ -116,16 +116,8 @@ fn column(
 }
 
 fn stored_column(connection: &PostgresConnection, row: &Row) -> Result<Column> {
-    let is_inexact = || {
-        Ok::<_, Error>(
-            !connection
-                .query(
-                    "SELECT FROM pg_collation WHERE oid = $1::oid AND NOT collisdeterministic",
-                    &[&row.try_get::<_, u32>(5)?.to_string()],
-                )?
-                .is_empty(),
-        )
-    };
+    let sql = "SELECT FROM pg_collation WHERE oid = $1::oid AND NOT collisdeterministic";
+    let is_inexact = || Ok::<_, Error>(!connection.query(sql, &[&row.try_get::<_, u32>(5)?.to_string()])?.is_empty());
     let native = Native {
         odd_collation: row.try_get(4)? && (connection.dialect.bytewise || is_inexact()?),
         generated: row.try_get(6)?,
@@ -150,13 +142,15 @@ pub fn describe(connection: &PostgresConnection, name: &TableName) -> Result<Opt
     let numbers: Vec<i16> = rows.iter().map(|row| row.try_get(8)).try_collect()?;
     let are_heaps: Vec<bool> = shown.iter().map(|row| row.try_get(4)).chain([first.try_get(16)]).try_collect()?;
     let cascading = rows.iter().filter(|row| row.try_get(18).unwrap_or(true)).map(|row| row.try_get(0));
-    // The transaction that wrote a row, and its place: an update changes both, and freezing neither.
+    // A row's version is its writer and its place: an update changes both, and freezing changes neither.
     let hidden =
         [("xmin", "xid"), ("ctid", "tid"), ("tableoid", "oid")].into_iter().take(if kind == "p" { 3 } else { 2 });
     let row_version = RowVersion {
         columns: hidden.map(|(name, ty)| Column::new(name, Type::Other(ty.into()))).collect(),
         era: connection.era.clone(),
     };
+    let key = key_positions.iter().positions(Option::is_some).sorted_by_key(|position| key_positions[*position]);
+    let name_of = |row: &Row| Ok::<_, Error>(TableName { schema: row.try_get(0)?, name: row.try_get(1)? });
     Ok(Some(Table {
         row_version: (!are_heaps.contains(&false)).then_some(row_version),
         datastore: String::new(),
@@ -167,20 +161,13 @@ pub fn describe(connection: &PostgresConnection, name: &TableName) -> Result<Opt
             _ => TableKind::Special,
         },
         columns: rows.iter().map(|row| stored_column(connection, row)).try_collect()?,
-        key: key_positions
-            .iter()
-            .positions(Option::is_some)
-            .sorted_by_key(|position| key_positions[*position])
-            .collect(),
+        key: key.collect(),
         // A table's key does not reach the tables that inherit from it.
         key_is_enforced: kind == "p" || !is_related,
         estimated_rows: sizes.into_iter().max().filter(|_| kind != "f").map(i64::unsigned_abs),
         identity: oid.to_string(),
         version: format!("{} {numbers:?} {}", first.try_get::<_, u32>(14)?, definitions.into_iter().sorted().join(" ")),
-        shows: shown
-            .iter()
-            .map(|row| Ok::<_, Error>(TableName { schema: row.try_get(0)?, name: row.try_get(1)? }))
-            .try_collect()?,
+        shows: shown.iter().map(name_of).try_collect()?,
         referenced_by: first.try_get(15)?,
         cascading: cascading.try_collect()?,
     }))
@@ -190,15 +177,14 @@ fn result_columns(connection: &PostgresConnection, statement: &tokio_postgres::S
     let describe = |described: &tokio_postgres::Column| {
         let oid = described.type_().oid();
         let modifier = described.type_modifier();
-        let declaration = connection
-            .texts("SELECT format_type($1::oid, $2::int)", &[&oid.to_string(), &modifier.to_string()])?
-            .concat();
+        let sql = "SELECT format_type($1::oid, $2::int)";
+        let declaration = connection.texts(sql, &[&oid.to_string(), &modifier.to_string()])?.concat();
         column(connection, described.name().into(), (oid, modifier, declaration), Native::default())
     };
     statement.columns().iter().map(describe).collect()
 }
 
-/// Class 42 is a statement that is wrong in itself.
+/// Blames the project for an error of class 42, which means that the statement is wrong in itself.
 fn as_mistake(error: tokio_postgres::Error) -> Error {
     let fault =
         if error.code().is_some_and(|code| code.code().starts_with("42")) { Fault::Project } else { Fault::Run };
@@ -206,10 +192,8 @@ fn as_mistake(error: tokio_postgres::Error) -> Error {
 }
 
 pub fn describe_query(connection: &PostgresConnection, sql: &str) -> Result<Vec<Column>> {
-    result_columns(
-        connection,
-        &connection.prepare(&format!("SELECT * FROM (\n{sql}\n) AS native"))?.map_err(as_mistake)?,
-    )
+    let statement = connection.prepare(&format!("SELECT * FROM (\n{sql}\n) AS native"))?.map_err(as_mistake)?;
+    result_columns(connection, &statement)
 }
 
 /// The server itself picks the overload, by preparing a call.
@@ -225,19 +209,15 @@ pub fn routine(
     let read = |row: &Row| {
         Ok::<(String, String, bool, bool), Error>((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?))
     };
-    let found = name.pick(
-        connection.query(sql, &[schema.unwrap_or(""), &name.text])?.iter().map(read).collect::<Result<Vec<_>>>()?,
-        |found| &found.0,
-    );
+    let rows = connection.query(sql, &[schema.unwrap_or(""), &name.text])?;
+    let found = name.pick(rows.iter().map(read).collect::<Result<Vec<_>>>()?, |found| &found.0);
     let Some((spelled, home, ..)) = found.first() else { return Ok(None) };
     if found.iter().all(|(.., is_plain)| !is_plain) {
         return Err(Error::project(format!("`{name}` is an aggregate or gives several rows"))
             .hint("call it in a `native:` step"));
     }
-    let name = TableName {
-        schema: found.iter().map(|found| &found.1).all_equal().then(|| home.clone()),
-        name: spelled.clone(),
-    };
+    let schema = found.iter().map(|found| &found.1).all_equal().then(|| home.clone());
+    let name = TableName { schema, name: spelled.clone() };
     let placeholders = args.iter().enumerate().map(|(position, ty)| {
         let placeholder = Sql::atom(format!("${}", position + 1));
         if *ty == Type::Unknown { placeholder } else { placeholder.cast(ty) }
@@ -266,7 +246,7 @@ pub fn routine(
     }))
 }
 
-/// An enum is created, or given its new labels. Any other type that this database lacks becomes text.
+/// Returns a column that this database can hold: an enum is created or extended, and any other unknown type is text.
 pub fn with_known_type(connection: &PostgresConnection, column: Column, prepare: bool) -> Result<Column> {
     let Type::Other(name) = &column.ty else { return Ok(column) };
     let exists =
@@ -283,20 +263,15 @@ pub fn with_known_type(connection: &PostgresConnection, column: Column, prepare:
         for schema in connection.texts(schema, &[enumeration])? {
             connection.execute(&format!("CREATE SCHEMA {}", connection.dialect.quote(&schema)))?;
         }
-        connection.execute(&format!(
-            "CREATE TYPE {enumeration} AS {}",
-            Sql::call("ENUM ", labels.iter().map(quoted).collect::<Result<Vec<_>, _>>()?)
-        ))?;
+        let constants = labels.iter().map(quoted).collect::<Result<Vec<_>, _>>()?;
+        connection.execute(&format!("CREATE TYPE {enumeration} AS {}", Sql::call("ENUM ", constants)))?;
     }
     let known =
         connection.texts("SELECT enumlabel::text FROM pg_enum WHERE enumtypid = to_regtype($1)", &[enumeration])?;
     for (position, label) in labels.iter().enumerate().filter(|(_, label)| !known.contains(label)) {
         let next = labels[position..].iter().find(|later| known.contains(later)).map(quoted).transpose()?;
-        connection.execute(&format!(
-            "ALTER TYPE {enumeration} ADD VALUE IF NOT EXISTS {}{}",
-            quoted(label)?,
-            next.map_or(String::new(), |next| format!(" BEFORE {next}"))
-        ))?;
+        let place = next.map_or(String::new(), |next| format!(" BEFORE {next}"));
+        connection.execute(&format!("ALTER TYPE {enumeration} ADD VALUE IF NOT EXISTS {}{place}", quoted(label)?))?;
     }
     Ok(column)
 }

@@ -6,7 +6,7 @@ use bytes::{BufMut, BytesMut};
 
 use crate::error::{Error, Result};
 use crate::value::interval::Interval;
-use crate::value::{Type, Value, decimal, text, time};
+use crate::value::{Type, Value, cast, decimal, text, time};
 
 pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub const TRAILER: &[u8] = &[0xff, 0xff];
@@ -107,14 +107,10 @@ fn encode_decimal(number: &str, out: &mut BytesMut) {
     let (negative, whole, fraction) = decimal::split(number);
     let before = whole.len().div_ceil(4);
     let after = fraction.len().div_ceil(4);
-    for word in [
-        (before + after) as u16,
-        (before as u16).wrapping_sub(1),
-        if negative { NEGATIVE } else { 0 },
-        fraction.len() as u16,
-    ] {
-        out.put_u16(word);
-    }
+    out.put_u16((before + after) as u16);
+    out.put_u16((before as u16).wrapping_sub(1));
+    out.put_u16(if negative { NEGATIVE } else { 0 });
+    out.put_u16(fraction.len() as u16);
     let value = |digits: &[u8]| digits.iter().fold(0, |value, digit| value * 10 + u16::from(digit - b'0'));
     whole.as_bytes().rchunks(4).rev().for_each(|digits| out.put_u16(value(digits)));
     fraction.as_bytes().chunks(4).for_each(|digits| out.put_u16(value(digits) * 10u16.pow(4 - digits.len() as u32)));
@@ -122,10 +118,8 @@ fn encode_decimal(number: &str, out: &mut BytesMut) {
 
 pub fn without_nul(text: &str) -> Result<&str> {
     if text.contains('\0') {
-        return Err(Error::run(format!(
-            "{} has a NUL character, which PostgreSQL cannot store in text",
-            text::quoted(text)
-        )));
+        let message = format!("{} has a NUL character, which PostgreSQL cannot store in text", text::quoted(text));
+        return Err(Error::run(message));
     }
     Ok(text)
 }
@@ -137,12 +131,8 @@ pub fn encode(value: &Value, ty: &Type, out: &mut BytesMut) -> Result<()> {
     match (value, ty) {
         (Value::Null, _) => return Ok(()),
         (Value::Bool(value), _) => out.put_u8((*value).into()),
-        (Value::Int(value), Type::SmallInt) => {
-            out.put_i16((*value).try_into().map_err(|_| crate::value::cast::out_of_range(ty))?)
-        }
-        (Value::Int(value), Type::Int) => {
-            out.put_i32((*value).try_into().map_err(|_| crate::value::cast::out_of_range(ty))?)
-        }
+        (Value::Int(value), Type::SmallInt) => out.put_i16((*value).try_into().map_err(|_| cast::out_of_range(ty))?),
+        (Value::Int(value), Type::Int) => out.put_i32((*value).try_into().map_err(|_| cast::out_of_range(ty))?),
         (Value::Int(days), Type::Date) => {
             out.put_i32(days.saturating_sub(EPOCH_DAYS).clamp(i32::MIN.into(), i32::MAX.into()) as i32)
         }

@@ -10,7 +10,7 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{passfile, tls};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::store::{Settings, address};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 15;
@@ -123,12 +123,8 @@ pub async fn connect(settings: &Settings) -> Result<(Client, MakeRustlsConnect)>
     config.connect_timeout(limit);
     let mut first_error = None;
     for attempt in attempts {
-        let connecting = tokio::time::timeout(
-            limit * host.split(',').count() as u32,
-            config.ssl_mode(*attempt).connect(tls.clone()),
-        )
-        .await;
-        match connecting {
+        let connecting = config.ssl_mode(*attempt).connect(tls.clone());
+        match tokio::time::timeout(limit * host.split(',').count() as u32, connecting).await {
             Ok(Ok((client, connection))) => {
                 tokio::spawn(connection);
                 return Ok((client, tls));
@@ -142,8 +138,6 @@ pub async fn connect(settings: &Settings) -> Result<(Client, MakeRustlsConnect)>
         }
     }
     let error = first_error.unwrap_or_else(|| Error::internal("no way to connect"));
-    Err(error
-        .blame(crate::error::Fault::Run)
-        .context(format!("cannot connect to {host}:{}", parameters.get("port").unwrap_or("")))
-        .hint("check the datastore's URL, and that the server is running"))
+    let context = format!("cannot connect to {host}:{}", parameters.get("port").unwrap_or(""));
+    Err(error.blame(Fault::Run).context(context).hint("check the datastore's URL, and that the server is running"))
 }

@@ -7,8 +7,8 @@ use bytes::{BufMut, Bytes, BytesMut};
 use futures::SinkExt;
 use tokio_postgres::CopyInSink;
 
-use super::copy_out::{LOT_BYTES, wire_types};
-use super::{PostgresConnection, codec, raw};
+use super::copy_out::LOT_BYTES;
+use super::{PostgresConnection, codec};
 use crate::error::Result;
 use crate::sql::{Dialect, statement};
 use crate::store::{Destination, Writer, in_column};
@@ -22,7 +22,7 @@ struct Copy<'a> {
     is_binary: bool,
 }
 
-fn start<'a>(
+pub fn start<'a>(
     connection: &'a PostgresConnection,
     destination: Destination,
     is_binary: bool,
@@ -31,11 +31,8 @@ fn start<'a>(
     let names = statement::names(&connection.dialect, destination.columns);
     // Frozen rows need no later vacuum to rewrite them.
     let options = format!("FORMAT {}, FREEZE {}", if is_binary { "binary" } else { "text" }, destination.is_new);
-    let sink = Box::pin(
-        connection
-            .runtime
-            .block_on(connection.client.copy_in(&format!("COPY {table} ({names}) FROM STDIN ({options})")))?,
-    );
+    let sql = format!("COPY {table} ({names}) FROM STDIN ({options})");
+    let sink = Box::pin(connection.runtime.block_on(connection.client.copy_in(&sql))?);
     let mut copy = Copy { connection, sink, columns: destination.columns.to_vec(), is_binary };
     if is_binary {
         copy.write_raw(codec::HEADER.into())?;
@@ -45,21 +42,6 @@ fn start<'a>(
 
 pub fn writer<'a>(connection: &'a PostgresConnection, destination: Destination) -> Result<Box<dyn Writer + 'a>> {
     start(connection, destination, destination.columns.iter().all(|column| !matches!(column.ty, Type::Other(_))))
-}
-
-pub fn raw_writer<'a>(
-    connection: &'a PostgresConnection,
-    destination: Destination,
-    format: &str,
-) -> Result<Option<Box<dyn Writer + 'a>>> {
-    // This SELECT is only prepared, never run, so it needs no right to read the table.
-    let select = format!(
-        "SELECT {} FROM {}",
-        statement::names(&connection.dialect, destination.columns),
-        connection.dialect.table(destination.table)
-    );
-    let takes_format = raw::format_of(&wire_types(connection, &select)?).as_deref() == Some(format);
-    takes_format.then(|| start(connection, destination, true)).transpose()
 }
 
 fn encode_text(value: &Value, ty: &Type, out: &mut BytesMut) -> Result<()> {

@@ -38,11 +38,8 @@ pub fn decodable(sql: &str, columns: &[Column], wire: &[u32], first: usize) -> S
     }
     let items = (0..columns.len())
         .map(|position| cast(position).map_or(format!("c{position}"), |ty| format!("CAST(c{position} AS {ty})")));
-    format!(
-        "SELECT {} FROM ({sql}) AS result({})",
-        items.format(", "),
-        (0..columns.len()).map(|position| format!("c{position}")).format(", ")
-    )
+    let names = (0..columns.len()).map(|position| format!("c{position}"));
+    format!("SELECT {} FROM ({sql}) AS result({})", items.format(", "), names.format(", "))
 }
 
 /// Hands rows to `take` in lots, each row without its count of fields. The server sends one message for each row.
@@ -68,10 +65,7 @@ pub fn copy(connection: &PostgresConnection, sql: &str, take: &mut dyn FnMut(&[B
             Ok::<_, Error>(false)
         });
         is_finished = filled?;
-        if let Err(error) = take(&rows) {
-            connection.abandon_statement();
-            return Err(error);
-        }
+        take(&rows).inspect_err(|_| connection.abandon_statement())?;
         rows.clear();
     }
     Ok(())

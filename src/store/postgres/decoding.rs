@@ -26,24 +26,15 @@ const IS_IN_IDENTITY: u8 = 1;
 impl ChangeLog for PostgresConnection {
     fn check(&self, tables: &[&Table], read_only: bool) -> Result<Option<String>> {
         if read_only {
-            return Err(Error::project(
-                "`delta: cdc` creates a replication slot and a publication, but the source is read_only",
-            )
-            .hint("remove `read_only`, or use `delta: hash`"));
+            let message = "`delta: cdc` creates a replication slot and a publication, but the source is read_only";
+            return Err(Error::project(message).hint("remove `read_only`, or use `delta: hash`"));
         }
         let level = self.texts("SELECT current_setting('wal_level')", &[])?.concat();
         if level != "logical" {
-            return Err(not_set_up(
-                format!("`delta: cdc` needs wal_level = logical, and the source has `{level}`"),
-                "set it and restart the server",
-            ));
+            let message = format!("`delta: cdc` needs wal_level = logical, and the source has `{level}`");
+            return Err(not_set_up(message, "set it and restart the server"));
         }
-        for table in tables {
-            if let Some(reason) = self.why_unpublishable(table)? {
-                return Ok(Some(reason));
-            }
-        }
-        Ok(None)
+        tables.iter().find_map(|table| self.why_unpublishable(table).transpose()).transpose()
     }
 
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
@@ -59,32 +50,24 @@ impl ChangeLog for PostgresConnection {
             "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({name}, '{end}', NULL, 'proto_version', '1', 'publication_names', {name})"
         );
         let mut decoder = Decoder { key: subscription.key, positions: None, logs_old_key: false, changes };
-        let mut visible_to = self
-            .texts(
-                "SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = $1",
-                &[subscription.name],
-            )?
-            .concat();
+        let confirmed = "SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = $1";
+        let mut visible_to = self.texts(confirmed, &[subscription.name])?.concat();
         let mut is_pending = false;
-        Connection::read(
-            self,
-            &sql,
-            &[Column::new("lsn", Type::TEXT), Column::new("data", Type::Bytes)],
-            &mut |batch| {
-                let cells = Cells::of(&batch)?;
-                for (position, data) in (0..batch.num_rows()).map(|row| (cells[0].get(row), cells[1].get(row))) {
-                    match data.bytes()? {
-                        [b'B', .., a, b, c, d] => {
-                            let id = u32::from_be_bytes([*a, *b, *c, *d]);
-                            is_pending |= open.contains(&id) || id.wrapping_sub(next) as i32 >= 0;
-                        }
-                        [b'C', ..] if !is_pending => position.text()?.clone_into(&mut visible_to),
-                        message => decoder.decode(message).unwrap_or_else(|| Err(codec::malformed()))?,
+        let columns = [Column::new("lsn", Type::TEXT), Column::new("data", Type::Bytes)];
+        Connection::read(self, &sql, &columns, &mut |batch| {
+            let cells = Cells::of(&batch)?;
+            for (position, data) in (0..batch.num_rows()).map(|row| (cells[0].get(row), cells[1].get(row))) {
+                match data.bytes()? {
+                    [b'B', .., a, b, c, d] => {
+                        let id = u32::from_be_bytes([*a, *b, *c, *d]);
+                        is_pending |= open.contains(&id) || id.wrapping_sub(next) as i32 >= 0;
                     }
+                    [b'C', ..] if !is_pending => position.text()?.clone_into(&mut visible_to),
+                    message => decoder.decode(message).unwrap_or_else(|| Err(codec::malformed()))?,
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         Ok(LogRead { position: if is_pending { visible_to } else { end }, lost, origin })
     }
 
@@ -115,10 +98,8 @@ impl ChangeLog for PostgresConnection {
         let sql =
             "SELECT slot_name::text, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8 FROM pg_replication_slots
             WHERE starts_with(slot_name, 'downflow_') AND database = current_database() ORDER BY 1";
-        self.query(sql, &[])?
-            .iter()
-            .map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)?.unsigned_abs())))
-            .collect()
+        let rows = self.query(sql, &[])?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)?.unsigned_abs()))).collect()
     }
 }
 
@@ -161,11 +142,8 @@ impl Decoder<'_, '_> {
                     }
                 }
                 self.logs_old_key = self.key.iter().all(|column| identity.contains(&column.name.as_bytes()));
-                self.positions = self
-                    .key
-                    .iter()
-                    .map(|column| names.iter().position(|name| *name == column.name.as_bytes()))
-                    .collect();
+                let position = |column: &Column| names.iter().position(|name| *name == column.name.as_bytes());
+                self.positions = self.key.iter().map(position).collect();
             }
             b'T' => return Some((self.changes)(None)),
             b'U' | b'D' if !self.logs_old_key => return Some((self.changes)(None)),

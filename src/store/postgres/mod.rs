@@ -27,12 +27,14 @@ use tokio::runtime::Runtime;
 use tokio_postgres::types::{ToSql, Type as WireType};
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
-use super::capabilities::{KeyBitmaps, RawCopy, RawRows, Recreate, RowWriters};
+use super::capabilities::{KeyBitmaps, RawCopy, Recreate, RowWriters};
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
-use super::{Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer};
-use crate::error::{Error, Fault, Result};
-use crate::plan::Plan;
+use super::{
+    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer,
+    driver_error,
+};
+use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::StoredColumns;
@@ -41,7 +43,7 @@ use crate::value::batch::Consumer;
 use crate::value::{Column, Type};
 use session::SESSION;
 
-/// A crash resets the statistics, and starts the server's own processes anew. Release 14 tells only the latter reliably.
+/// Reads the server's facts. A crash shows in the time of the statistics' reset, or in release 14 in new process ids.
 const FACTS: &str = "SELECT concat_ws(' ', pg_postmaster_start_time(), current_setting('port'), d.oid, d.datname),
     current_user::text, current_schemas(false)::text[], current_setting('server_version_num')::int,
     d.datcollate IN ('C', 'POSIX') AND coalesce(to_jsonb(d) ->> 'datlocprovider', 'c') = 'c',
@@ -61,13 +63,13 @@ pub struct PostgresConnection {
     identity: Identity,
     default_schemas: Vec<String>,
     can_stage: bool,
-    /// Changes when the server restarts or recovers from a crash, after which it may number transactions again.
+    /// A text that changes when the server restarts or recovers from a crash, after which it may reuse transaction ids.
     era: String,
-    /// Whether its checksums can be computed from the rows that it sends.
+    /// Whether the server hashes as `digest` does, so that checksums can be computed from the rows that it sends.
     hashes_alike: bool,
     used_schema: Mutex<Option<String>>,
     in_transaction: AtomicBool,
-    /// A user's script may have begun a transaction of its own.
+    /// Whether a user's script has run, which may have begun a transaction of its own.
     has_run_script: AtomicBool,
     is_abandoned: AtomicBool,
     _cancellable: Cancellable,
@@ -78,24 +80,16 @@ impl From<tokio_postgres::Error> for Error {
         let Some(reported) = error.as_db_error() else {
             let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
             let is_cut = error.is_closed() || causes.clone().any(|cause| cause.is::<std::io::Error>());
-            return Error::run(causes.map(ToString::to_string).unique().join(": ")).blame(if is_cut {
-                Fault::Transient
-            } else {
-                Fault::Run
-            });
+            return driver_error(causes.map(ToString::to_string).unique().join(": "), is_cut);
         };
         let place =
             reported.where_().filter(|place| place.starts_with("COPY")).and_then(|place| place.split_once(", column "));
         let column = place.and_then(|(_, column)| column.split(':').next());
         let parts = [Some(reported.message()), reported.detail()];
-        // Lost connections, conflicts between transactions, and a server that is shutting down.
+        // The codes are for lost connections, conflicts between transactions, and a server that is shutting down.
         let is_transient =
             ["08", "40001", "40P01", "57P0"].iter().any(|class| reported.code().code().starts_with(class));
-        let error = Error::run(parts.into_iter().flatten().join(": ")).blame(if is_transient {
-            Fault::Transient
-        } else {
-            Fault::Run
-        });
+        let error = driver_error(parts.into_iter().flatten().join(": "), is_transient);
         reported.hint().into_iter().fold(column.into_iter().fold(error, Error::in_column), Error::hint)
     }
 }
@@ -110,7 +104,7 @@ impl PostgresConnection {
             let tls = tls.clone();
             async move { _ = token.cancel_query(tls).await }
         });
-        // Ends the statement of a run that was killed. Servers on some systems cannot, and that is no fault.
+        // This setting ends the statement of a killed run. Servers on some systems refuse it, which is ignored.
         let watch = client.batch_execute("SET client_connection_check_interval = 1000");
         let (session, _, facts) = runtime.block_on(futures::future::join3(
             client.batch_execute(SESSION),
@@ -156,7 +150,7 @@ impl PostgresConnection {
         self.is_abandoned.store(true, Relaxed);
     }
 
-    /// Asks about a statement that may be wrong, without spoiling the transaction.
+    /// Prepares a statement that may be wrong, without spoiling the transaction if it is.
     fn prepare(&self, sql: &str) -> Result<Result<tokio_postgres::Statement, tokio_postgres::Error>> {
         let guard = |sql| if self.in_transaction.load(Relaxed) { self.execute(sql).map(drop) } else { Ok(()) };
         guard("SAVEPOINT asking")?;
@@ -176,13 +170,8 @@ impl Connection for PostgresConnection {
 
     fn execute(&self, sql: &str) -> Result<u64> {
         let messages = self.runtime.block_on(self.client.simple_query(sql))?;
-        Ok(messages
-            .iter()
-            .rev()
-            .find_map(
-                |message| if let SimpleQueryMessage::CommandComplete(rows) = message { Some(*rows) } else { None },
-            )
-            .unwrap_or(0))
+        let count = |message| if let SimpleQueryMessage::CommandComplete(rows) = message { Some(rows) } else { None };
+        Ok(messages.into_iter().rev().find_map(count).unwrap_or(0))
     }
 
     fn attempt(&self, sql: &str) -> Result<Result<()>> {
@@ -241,10 +230,8 @@ impl Catalog for PostgresConnection {
         let mut used = self.used_schema.lock().unwrap_or_else(PoisonError::into_inner);
         if std::mem::replace(&mut *used, schema.map(Into::into)).as_deref() != schema {
             let path = schema.into_iter().chain(self.default_schemas.iter().map(String::as_str));
-            self.query(
-                "SELECT set_config('search_path', $1, false)",
-                &[&path.map(|schema| self.dialect.quote(schema)).join(", ")],
-            )?;
+            let path = path.map(|schema| self.dialect.quote(schema)).join(", ");
+            self.query("SELECT set_config('search_path', $1, false)", &[&path])?;
         }
         Ok(())
     }
@@ -297,7 +284,7 @@ impl Transactions for PostgresConnection {
     }
 
     fn table_outside_snapshot(&self) -> Result<Option<String>> {
-        snapshot::table_outside_snapshot(self)
+        Ok(self.texts(snapshot::OUTSIDE_SNAPSHOT, &[])?.pop())
     }
 
     fn check_deferred(&self) -> Result<()> {
@@ -353,15 +340,5 @@ impl Database for PostgresConnection {
 
     fn row_writers(&self) -> Option<&dyn RowWriters> {
         Some(self)
-    }
-}
-
-impl RawCopy for PostgresConnection {
-    fn read_raw(&self, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>> {
-        raw::rows(self, plan, tapped)
-    }
-
-    fn raw_writer(&self, destination: Destination, format: &str) -> Result<Option<Box<dyn Writer + '_>>> {
-        copy_in::raw_writer(self, destination, format)
     }
 }

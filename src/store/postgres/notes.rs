@@ -17,8 +17,8 @@ pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     grammar: &sqlparser::dialect::PostgreSqlDialect {},
 };
 
-/// Objects from 16384 on are users'. Of PostgreSQL's own functions, only those that vary or aggregate are given. The
-/// listed ones are marked as stable only for settings that downflow's session fixes.
+/// Oids from 16384 on are users' objects. Of PostgreSQL's own functions, only those that vary or aggregate are given,
+/// except for the listed ones, which depend only on settings that downflow's session fixes.
 const DEFINITIONS: &str = "WITH relation AS (
         SELECT c.*, nspname::text AS schema FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE relname = ANY (ARRAY[$names]::name[]) AND relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// The password on the first line that matches host, port, database and user.
+/// Returns the password on the first line that matches the host, port, database and user in `wanted`.
 pub fn find(file: &Path, wanted: [&str; 4]) -> Option<String> {
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::mode(&file.metadata().ok()?) & 0o077 != 0 {

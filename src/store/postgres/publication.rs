@@ -45,10 +45,9 @@ impl PostgresConnection {
         let facts = self.query(&sql, &[&self.dialect.table(table)])?.pop().ok_or_else(codec::malformed)?;
         let name = &table.name;
         if facts.try_get(0)? {
-            return Err(not_set_up(
-                format!("`delta: cdc` needs a primary key that is not deferrable, or a REPLICA IDENTITY, on {name}"),
-                "add one",
-            ));
+            let message =
+                format!("`delta: cdc` needs a primary key that is not deferrable, or a REPLICA IDENTITY, on {name}");
+            return Err(not_set_up(message, "add one"));
         }
         Ok(if facts.try_get(1)? {
             Some(format!("{name} has a virtual column, so publishing it could stop its updates"))
@@ -113,10 +112,9 @@ impl PostgresConnection {
     /// Recreates publication and slot, and returns the origin. The publication must predate every decoded change.
     fn subscribe_anew(&self, name: &str, tables: &[String]) -> Result<Option<String>> {
         // A slot's name is taken on the whole server, and the datastore may have named another database there before.
-        self.query(
-            "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots WHERE slot_name = $1",
-            &[name],
-        )?;
+        let drop_slot =
+            "SELECT pg_drop_replication_slot(slot_name)::text FROM pg_replication_slots WHERE slot_name = $1";
+        self.query(drop_slot, &[name])?;
         self.unsubscribe(name)?;
         // From release 18 on, updates fail while a generated column of the replica identity is not published.
         let can_publish_generated = "SELECT WHERE current_setting('server_version_num')::int >= 180000";
@@ -124,11 +122,8 @@ impl PostgresConnection {
             true => "",
             false => " WITH (publish_generated_columns = stored)",
         };
-        self.execute(&format!(
-            "CREATE PUBLICATION {} FOR TABLE {}{options}",
-            self.dialect.quote(name),
-            tables.join(", ")
-        ))?;
+        let publication = self.dialect.quote(name);
+        self.execute(&format!("CREATE PUBLICATION {publication} FOR TABLE {}{options}", tables.join(", ")))?;
         let origin = self.texts(ORIGIN, &[name])?.pop();
         if let Err(error) = self.query("SELECT pg_create_logical_replication_slot($1, 'pgoutput')::text", &[name]) {
             _ = self.unsubscribe(name);

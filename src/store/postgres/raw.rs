@@ -6,22 +6,22 @@ use itertools::Itertools;
 use super::catalog::needs_catalog;
 use super::copy_out::{copy, decodable, needed_cast, wire_types};
 use super::digest::Digest;
-use super::{PostgresConnection, codec};
+use super::{PostgresConnection, codec, copy_in};
 use crate::error::Result;
 use crate::plan::{Expr, Node, Op, Plan};
-use crate::sql;
-use crate::store::capabilities::RawRows;
-use crate::store::{Writer, in_column};
+use crate::sql::{self, Dialect, statement};
+use crate::store::capabilities::{RawCopy, RawRows};
+use crate::store::{Destination, Writer, in_column};
 use crate::value::batch::{BatchBuilder, Consumer};
 use crate::value::{Column, Value};
 
-/// `None` if the bytes of some type hold ids that mean something else in another database.
-pub fn format_of(types: &[u32]) -> Option<String> {
+/// Names the format of rows of these types. Returns `None` if a type holds ids that only this database can read.
+fn format_of(types: &[u32]) -> Option<String> {
     (!types.iter().copied().any(needs_catalog))
         .then(|| format!("PostgreSQL {}", types.iter().map(|oid| if *oid == 1043 { 25 } else { *oid }).join(" ")))
 }
 
-/// Where a tapped column comes from. The server is not asked for what the passed ones give.
+/// Where a tapped column comes from. The server is not asked for one that can be had from the passed columns.
 enum TapOrigin {
     Sent,
     Passed(usize),
@@ -51,36 +51,42 @@ fn origin(connection: &PostgresConnection, tapped: &Expr, passed: &[Expr], wire:
     }
 }
 
-pub fn rows<'a>(
-    connection: &'a PostgresConnection,
-    plan: &Plan,
-    tapped: usize,
-) -> Result<Option<Box<dyn RawRows + 'a>>> {
-    let mut sql = sql::query(&connection.dialect, plan)?;
-    let passed = plan.fields.len() - tapped;
-    let wire = wire_types(connection, &sql)?;
-    let Some(format) = format_of(&wire[..passed]) else { return Ok(None) };
-    let origins = (passed..plan.fields.len())
-        .map(|position| match &plan.node {
-            Node::Project { exprs, .. } => origin(connection, &exprs[position], &exprs[..passed], &wire),
+impl RawCopy for PostgresConnection {
+    fn read_raw(&self, plan: &Plan, tapped: usize) -> Result<Option<Box<dyn RawRows + '_>>> {
+        let mut sql = sql::query(&self.dialect, plan)?;
+        let passed = plan.fields.len() - tapped;
+        let wire = wire_types(self, &sql)?;
+        let Some(format) = format_of(&wire[..passed]) else { return Ok(None) };
+        let origin_at = |position: usize| match &plan.node {
+            Node::Project { exprs, .. } => origin(self, &exprs[position], &exprs[..passed], &wire),
             _ => TapOrigin::Sent,
-        })
-        .collect_vec();
-    let is_sent = |position: &usize| *position < passed || matches!(origins[position - passed], TapOrigin::Sent);
-    let sent = (0..plan.fields.len()).filter(is_sent).collect_vec();
-    let mut columns = plan.columns();
-    let tapped = columns[passed..].to_vec();
-    if let (Node::Project { input, exprs }, true) = (&plan.node, sent.len() < columns.len()) {
-        let narrowed = (**input).clone().project(sent.iter().map(|at| (plan.fields[*at].clone(), exprs[*at].clone())));
-        sql = sql::query(&connection.dialect, &narrowed)?;
-        columns = narrowed.columns();
+        };
+        let origins = (passed..plan.fields.len()).map(origin_at).collect_vec();
+        let is_sent = |position: &usize| *position < passed || matches!(origins[position - passed], TapOrigin::Sent);
+        let sent = (0..plan.fields.len()).filter(is_sent).collect_vec();
+        let mut columns = plan.columns();
+        let tapped = columns[passed..].to_vec();
+        if let (Node::Project { input, exprs }, true) = (&plan.node, sent.len() < columns.len()) {
+            let kept = sent.iter().map(|at| (plan.fields[*at].clone(), exprs[*at].clone()));
+            let narrowed = (**input).clone().project(kept);
+            sql = sql::query(&self.dialect, &narrowed)?;
+            columns = narrowed.columns();
+        }
+        let sql = decodable(&sql, &columns, &sent.iter().map(|position| wire[*position]).collect_vec(), passed);
+        Ok(Some(Box::new(Raw { connection: self, sql, format, passed, tapped, origins })))
     }
-    let sql = decodable(&sql, &columns, &sent.iter().map(|position| wire[*position]).collect_vec(), passed);
-    Ok(Some(Box::new(Raw { connection, sql, format, passed, tapped, origins })))
+
+    fn raw_writer(&self, destination: Destination, format: &str) -> Result<Option<Box<dyn Writer + '_>>> {
+        // This SELECT is only prepared, never run, so it needs no right to read the table.
+        let names = statement::names(&self.dialect, destination.columns);
+        let select = format!("SELECT {names} FROM {}", self.dialect.table(destination.table));
+        let takes_format = format_of(&wire_types(self, &select)?).as_deref() == Some(format);
+        takes_format.then(|| copy_in::start(self, destination, true)).transpose()
+    }
 }
 
 impl Raw<'_> {
-    /// `rest` is the row after its passed fields.
+    /// Adds one row's tapped values to `builder`. `fields` are its passed fields, and `rest` the bytes after them.
     fn tap(&mut self, fields: &[Option<&[u8]>], mut rest: &[u8], builder: &mut BatchBuilder) -> Result<()> {
         for (position, (origin, column)) in self.origins.iter_mut().zip(&self.tapped).enumerate() {
             let value = match origin {
@@ -106,7 +112,7 @@ impl RawRows for Raw<'_> {
     fn send(mut self: Box<Self>, writer: &mut dyn Writer, tap: Consumer, progress: &dyn Fn(u64)) -> Result<()> {
         let mut builder = BatchBuilder::new(&self.tapped, tap);
         copy(self.connection, &std::mem::take(&mut self.sql), &mut |rows| {
-            let mut lot = BytesMut::with_capacity(rows.iter().map(|row| row.len() + 2).sum());
+            let mut bytes = BytesMut::with_capacity(rows.iter().map(|row| row.len() + 2).sum());
             let mut fields = vec![];
             for row in rows {
                 let mut rest: &[u8] = if self.tapped.is_empty() { &[] } else { row };
@@ -115,11 +121,11 @@ impl RawRows for Raw<'_> {
                     (0..self.passed).try_for_each(|_| codec::next_field(&mut rest).map(|field| fields.push(field)))?;
                     self.tap(&fields, rest, &mut builder)?;
                 }
-                lot.put_i16(self.passed as i16);
-                lot.put_slice(&row[..row.len() - rest.len()]);
+                bytes.put_i16(self.passed as i16);
+                bytes.put_slice(&row[..row.len() - rest.len()]);
             }
             progress(rows.len() as u64);
-            writer.write_raw(lot.freeze())
+            writer.write_raw(bytes.freeze())
         })?;
         builder.flush()
     }

@@ -58,7 +58,7 @@ impl Recreate for PostgresConnection {
         snapshot::begin(self, access, tables, recreated)
     }
 
-    /// A view that is newer than the snapshot, or a use of the table's row type, shows only in the attempt.
+    /// A view newer than the snapshot, or a use of the table's row type, shows only when the DROP is tried.
     fn drop_if_safe_to_recreate(&self, table: &Table) -> Result<bool> {
         let name = self.dialect.table(table);
         self.execute(&format!("LOCK {name}"))?;

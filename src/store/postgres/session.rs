@@ -1,6 +1,6 @@
 //! The session's settings.
 
-/// What the dialect's SQL and the codec take for granted, whatever the server, database or role has set.
+/// The settings that the dialect's SQL and the codec take for granted, whatever the server, database or role has set.
 ///
 /// `lc_monetary` stays, since it says what a stored `money` is worth. So does `row_security`, which can only turn
 /// hidden rows into an error. The last statement takes `pg_catalog` out of the search path: it then comes first, and

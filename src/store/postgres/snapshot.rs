@@ -12,8 +12,8 @@ use crate::plan::catalog::{Table, TableKind};
 use crate::sql::Dialect;
 use crate::store::{Access, Connection};
 
-/// `pg_class` is read in the snapshot, while these functions tell how things are now.
-const OUTSIDE_SNAPSHOT: &str = "SELECT now.identity
+/// Finds the tables changed since the snapshot: `pg_class` is read in it, while the functions tell how things are now.
+pub const OUTSIDE_SNAPSHOT: &str = "SELECT now.identity
     FROM (SELECT DISTINCT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384) AS used
     CROSS JOIN LATERAL pg_identify_object('pg_class'::regclass, relation, 0) AS now
     LEFT JOIN pg_class c ON c.oid = relation
@@ -46,8 +46,4 @@ pub fn begin(connection: &PostgresConnection, access: Access, tables: &[&Table],
         }
         locked => Ok(locked?),
     }
-}
-
-pub fn table_outside_snapshot(connection: &PostgresConnection) -> Result<Option<String>> {
-    Ok(connection.texts(OUTSIDE_SNAPSHOT, &[])?.pop())
 }

@@ -9,23 +9,23 @@ use crate::error::Result;
 use crate::plan::Plan;
 use crate::sql;
 use crate::sql::statement::RowsOf;
+use crate::store::Connection;
 use crate::store::capabilities::{KeyBitmaps, KnownWriters, RowCount, RowWriters};
-use crate::store::{Connection, Database};
 use crate::value::Type;
 
-/// A row has only the low 32 bits of its transaction's number.
+/// Older transactions cannot be told apart safely, since a row has only the low 32 bits of its writer's number.
 const MOST_TRANSACTIONS: u64 = 1 << 30;
-/// Any further writers stay unknown, which costs a comparison of all rows.
+/// Any writers beyond this many stay unknown, which costs a comparison of all rows.
 const MOST_WRITERS: usize = 1000;
 
-/// Drawing a number from a sequence takes this lock too, and holds it until the transaction ends.
+/// Lists other sessions that are writing. Drawing from a sequence takes the same lock, until the transaction ends.
 pub const OPEN_WRITERS: &str =
     "SELECT DISTINCT l.virtualtransaction FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
     WHERE l.mode = 'RowExclusiveLock' AND l.pid IS DISTINCT FROM pg_backend_pid()
         AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
         AND c.oid >= 16384 AND c.relkind IN ('r', 'p', 'S') AND c.relpersistence <> 't'";
 
-/// An `xid` has an order only by its age, which wraps around.
+/// Returns SQL for a transaction's age. Values of `xid` wrap around, so only their ages can be compared.
 fn age_of(transaction: u64) -> String {
     format!("(SELECT age(CAST('{}' AS xid)))", transaction as u32)
 }
@@ -60,7 +60,7 @@ impl RowWriters for PostgresConnection {
         let also = known.also.iter().map(|transaction| *transaction as u32).join(",");
         let is_unknown = format!("{} AND NOT xmin = ANY ('{{{also}}}')", is_between(known.before, next));
         let sql = format!("SELECT count(*), count(*) FILTER (WHERE {is_unknown}) {from}");
-        let counts = <dyn Database>::rows(self, &sql, &[Type::BigInt, Type::BigInt])?.concat();
+        let counts = self.rows(&sql, &[Type::BigInt, Type::BigInt])?.concat();
         let [rows, unknown] = &counts[..] else { return Err(codec::malformed()) };
         Ok(RowCount { rows: rows.int()?.unsigned_abs(), is_edited: unknown.int()? > 0 || !is_near(known.before, next) })
     }

@@ -5,11 +5,11 @@ use crate::error::Result;
 use crate::plan::catalog::Table;
 use crate::store::changes::{Capture, Coverage, LogCatalog, is_same_definition};
 
-/// The indexes through which OR REPLACE can remove a row with another key than the new row's, firing no trigger.
+/// Lists the indexes through which OR REPLACE can remove a row with another key than the new row's, firing no trigger.
 const REPLACING: &str = "SELECT i.name FROM pragma_index_list(?1) AS i WHERE i.\"unique\" AND (
     i.origin <> 'pk' OR EXISTS (SELECT 1 FROM pragma_index_xinfo(i.name) WHERE key AND upper(coll) <> 'BINARY'))";
 
-/// Each trigger's name and definition.
+/// Returns each trigger's name and definition.
 fn triggers(capture: &Capture) -> [(String, String); 3] {
     let table = capture.dialect.quote(&capture.table.name.name);
     let log = capture.dialect.quote(&capture.log.name.name);
@@ -44,7 +44,7 @@ impl SqliteConnection {
 }
 
 impl LogCatalog for SqliteConnection {
-    /// There is no server. The entries' times tell a file that was put back.
+    /// SQLite has no server. A restored file is recognised by the times of the log's entries.
     fn server_start(&self) -> Result<String> {
         Ok(String::new())
     }

@@ -9,7 +9,7 @@ use crate::sql::Dialect;
 use crate::sql::dialect::sqlite::{NAME, Sqlite};
 use crate::value::{Column, Native, Type};
 
-/// `None` where nothing is declared.
+/// Returns `None` if the declaration names no type.
 fn declared_type(declaration: &str) -> Option<Type> {
     let upper = declaration.to_uppercase();
     let has = |words: &[&str]| words.iter().any(|word| upper.contains(word));
@@ -21,13 +21,8 @@ fn declared_type(declaration: &str) -> Option<Type> {
         "DATE" => Type::Date,
         "TIME" => Type::Time,
         "TIMESTAMPTZ" => Type::TimestampTz,
-        "TIMESTAMP" | "DATETIME" => {
-            if has(&["WITH TIME"]) {
-                Type::TimestampTz
-            } else {
-                Type::Timestamp
-            }
-        }
+        "TIMESTAMP" | "DATETIME" if has(&["WITH TIME"]) => Type::TimestampTz,
+        "TIMESTAMP" | "DATETIME" => Type::Timestamp,
         "NUMERIC" | "DECIMAL" | "DEC" | "NUMBER" | "MONEY" => match bounds[..] {
             [precision @ 1..=1000] => Type::decimal(precision as u16, 0),
             [precision @ 1..=1000, scale] if scale <= precision => Type::decimal(precision as u16, scale as u16),
@@ -56,11 +51,8 @@ fn columns(
     let classes = untyped
         .map(|(name, ..)| format!("coalesce(group_concat(DISTINCT typeof({})), '')", Sqlite.quote(name)))
         .join(" || ' ' || ");
-    let found = if classes.is_empty() {
-        String::new()
-    } else {
-        connection.texts(&format!("SELECT {classes} FROM {source}"), &[])?.concat()
-    };
+    let sql = format!("SELECT {classes} FROM {source}");
+    let found = if classes.is_empty() { String::new() } else { connection.texts(&sql, &[])?.concat() };
     let mut found = found.split(' ');
     let column = |(name, mut declaration, generated): (String, String, bool)| {
         let ty = declared_type(&declaration).unwrap_or_else(|| {
@@ -76,27 +68,13 @@ fn columns(
         let loose_integer =
             ty == Type::BigInt && !["BIG", "8"].iter().any(|word| declaration.to_uppercase().contains(word));
         let odd_collation = odd_collation && ty.is_text();
-        Column {
-            name,
-            ty,
-            native: Some(
-                Native {
-                    dialect: NAME,
-                    declaration,
-                    odd_collation,
-                    loose_integer,
-                    generated,
-                    may_hold_any_type: true,
-                    ..Native::default()
-                }
-                .into(),
-            ),
-        }
+        let native = Native { dialect: NAME, declaration, odd_collation, generated, ..Native::default() };
+        Column { name, ty, native: Some(Native { loose_integer, may_hold_any_type: true, ..native }.into()) }
     };
     Ok(declared.into_iter().map(column).collect())
 }
 
-/// The tables and views whose names occur in a view's definition, or in theirs.
+/// Returns the tables and views whose names occur in a view's definition, or in those of the views that it names.
 fn shown(connection: &SqliteConnection, view: &str) -> Result<Vec<TableName>> {
     let sql = "WITH RECURSIVE below(name) AS (
             SELECT ?1
@@ -105,14 +83,11 @@ fn shown(connection: &SqliteConnection, view: &str) -> Result<Vec<TableName>> {
             JOIN sqlite_schema AS other ON other.type IN ('table', 'view')
                 AND lower(view.sql) || ' ' GLOB '*[^a-z0-9_]' || lower(other.name) || '[^a-z0-9_]*'
         ) SELECT name FROM below WHERE name <> ?1";
-    Ok(connection
-        .texts(sql, &[view])?
-        .into_iter()
-        .map(|name| TableName { schema: Some(SCHEMA.into()), name })
-        .collect())
+    let names = connection.texts(sql, &[view])?;
+    Ok(names.into_iter().map(|name| TableName { schema: Some(SCHEMA.into()), name }).collect())
 }
 
-/// Its kind, its first page and its definition. A view may read any other, so it has theirs too.
+/// Returns a table's kind, first page and definition. A view may read any other, so it gets all views' definitions.
 pub fn version(connection: &SqliteConnection, name: &TableName) -> Result<Option<String>> {
     let sql = "SELECT type || ' ' || rootpage || ' ' || sql || iif(type = 'view',
             (SELECT group_concat(sql, '' ORDER BY name) FROM sqlite_schema WHERE type = 'view'), '')
@@ -135,12 +110,8 @@ pub fn describe(connection: &SqliteConnection, name: &TableName) -> Result<Optio
         listed.iter().positions(|(_, place, _)| *place > 0).sorted_by_key(|position| listed[*position].1).collect_vec();
     let is_row_id = matches!(key[..], [only] if listed[only].0.1.eq_ignore_ascii_case("integer"));
     let never_null = is_row_id || key.iter().all(|position| listed[*position].2);
-    let mut columns = columns(
-        connection,
-        &source,
-        listed.into_iter().map(|(declared, ..)| declared).collect(),
-        is_view || identity.to_uppercase().contains("COLLATE"),
-    )?;
+    let declared = listed.into_iter().map(|(declared, ..)| declared).collect();
+    let mut columns = columns(connection, &source, declared, is_view || identity.to_uppercase().contains("COLLATE"))?;
     // A STRICT table enforces its types. A key with no index of its own is the row's number, and so an integer.
     let strict = "SELECT name FROM pragma_table_list(?1) WHERE schema = 'main' AND strict";
     let is_strict = identity.to_uppercase().contains("STRICT") && !connection.texts(strict, &[&name.name])?.is_empty();
@@ -152,7 +123,8 @@ pub fn describe(connection: &SqliteConnection, name: &TableName) -> Result<Optio
             native.may_hold_any_type = !(is_enforced || key_is_integer && key == [position]);
         }
     }
-    let estimate = |sql: String| {
+    let estimate = || {
+        let sql = format!("SELECT (SELECT max(rowid) FROM {source}) - (SELECT min(rowid) FROM {source}) + 1");
         inner.query_row(&sql, [], |row| row.get::<_, Option<i64>>(0)).ok().map(|rows| rows.unwrap_or(0).unsigned_abs())
     };
     let referring =
@@ -167,11 +139,7 @@ pub fn describe(connection: &SqliteConnection, name: &TableName) -> Result<Optio
         // Other types can spell one value in several ways.
         key_is_enforced: never_null
             && key.iter().all(|position| matches!(columns[*position].ty, Type::BigInt | Type::Text(_))),
-        estimated_rows: (!is_view)
-            .then(|| {
-                estimate(format!("SELECT (SELECT max(rowid) FROM {source}) - (SELECT min(rowid) FROM {source}) + 1"))
-            })
-            .flatten(),
+        estimated_rows: if is_view { None } else { estimate() },
         shows: if is_view { shown(connection, &name.name)? } else { vec![] },
         referenced_by: connection.texts(referring, &[&name.name])?,
         cascading: connection.texts(cascading, &[&name.name])?,
@@ -187,9 +155,7 @@ pub fn describe_query(connection: &SqliteConnection, sql: &str) -> Result<Vec<Co
     let source = format!("(\n{sql}\n)");
     let inner = connection.inner.borrow();
     let statement = inner.prepare(&format!("SELECT * FROM {source}"))?;
-    let declared = statement
-        .columns()
-        .map(|column| (column.name().into(), column.decl_type().unwrap_or("").into(), false))
-        .collect();
-    columns(connection, &source, declared, true)
+    let declared =
+        statement.columns().map(|column| (column.name().into(), column.decl_type().unwrap_or("").into(), false));
+    columns(connection, &source, declared.collect(), true)
 }

@@ -46,7 +46,7 @@ fn scalar(
     Ok(connection.create_scalar_function(name, arity, PURE, move |context| call(context).map_err(failure))?)
 }
 
-/// Names the column that the second argument names.
+/// Adds the column's name, which is the function's second argument, to an error.
 fn in_named_column<T>(context: &Context, result: Result<T>) -> Result<T> {
     result.map_err(|error| error.context(format!("column {}", context.get_raw(1).as_str().unwrap_or(""))))
 }
@@ -63,19 +63,15 @@ pub fn register(connection: &rusqlite::Connection) -> Result<()> {
         scalar(connection, &reader(&ty), 2 + i32::from(ty.is_decimal()), move |context| {
             let scale = || context.get_raw(2).as_i64().ok().and_then(|scale| u16::try_from(scale).ok());
             let ty = if ty.is_decimal() { Type::Decimal { precision: None, scale: scale() } } else { ty.clone() };
-            in_named_column(
-                context,
-                values::read_stored(context.get_raw(0), &ty).and_then(|value| spelled(value, &ty)).map(stored),
-            )
+            let value = values::read_stored(context.get_raw(0), &ty).and_then(|value| spelled(value, &ty));
+            in_named_column(context, value.map(stored))
         })?;
     }
     for (name, converts_text) in AS_NUMBER.into_iter().zip([false, true]) {
         scalar(connection, name, 2, move |context| {
             let number = values::read(context.get_raw(0), &Type::DECIMAL);
-            in_named_column(
-                context,
-                number.and_then(|number| values::to_store(number, &Type::DECIMAL, converts_text)).map(stored),
-            )
+            let value = number.and_then(|number| values::to_store(number, &Type::DECIMAL, converts_text));
+            in_named_column(context, value.map(stored))
         })?;
     }
     scalar(connection, DIGEST, -1, |context| {
@@ -107,9 +103,8 @@ impl Aggregate<Sum, Stored> for SqliteSum {
     }
 
     fn step(&self, context: &mut Context, sum: &mut Sum) -> rusqlite::Result<()> {
-        values::read(context.get_raw(0), &Type::DECIMAL)
-            .and_then(|value| sum.add(&value, self.is_interval))
-            .map_err(failure)
+        let value = values::read(context.get_raw(0), &Type::DECIMAL).map_err(failure)?;
+        sum.add(&value, self.is_interval).map_err(failure)
     }
 
     fn finalize(&self, _: &mut Context, mut sum: Option<Sum>) -> rusqlite::Result<Stored> {
@@ -123,8 +118,7 @@ impl WindowAggregate<Sum, Stored> for SqliteSum {
     }
 
     fn inverse(&self, context: &mut Context, sum: &mut Sum) -> rusqlite::Result<()> {
-        values::read(context.get_raw(0), &Type::DECIMAL)
-            .and_then(|value| sum.remove(&value, self.is_interval))
-            .map_err(failure)
+        let value = values::read(context.get_raw(0), &Type::DECIMAL).map_err(failure)?;
+        sum.remove(&value, self.is_interval).map_err(failure)
     }
 }

@@ -59,12 +59,8 @@ fn ready(opened: rusqlite::Result<rusqlite::Connection>) -> Result<rusqlite::Con
 impl SqliteConnection {
     pub fn open(path: PathBuf) -> Result<SqliteConnection> {
         let identity = Identity::new(super::real_path(&path).display().to_string(), "");
-        let connection = SqliteConnection {
-            inner: RefCell::new(ready(rusqlite::Connection::open_in_memory())?),
-            exists: Cell::new(false),
-            path,
-            identity,
-        };
+        let inner = RefCell::new(ready(rusqlite::Connection::open_in_memory())?);
+        let connection = SqliteConnection { inner, exists: Cell::new(false), path, identity };
         if connection.path.exists() {
             connection.open_file()?;
         }
@@ -83,12 +79,9 @@ impl SqliteConnection {
     }
 
     fn texts(&self, sql: &str, params: &[&str]) -> Result<Vec<String>> {
-        Ok(self
-            .inner
-            .borrow()
-            .prepare(sql)?
-            .query_map(params_from_iter(params), |row| row.get(0))?
-            .collect::<rusqlite::Result<_>>()?)
+        let inner = self.inner.borrow();
+        let mut statement = inner.prepare(sql)?;
+        Ok(statement.query_map(params_from_iter(params), |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
     }
 
     fn in_transaction(&self) -> bool {
@@ -121,10 +114,8 @@ impl Connection for SqliteConnection {
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
             for (position, column) in columns.iter().enumerate() {
-                builder.push(
-                    position,
-                    &values::read_stored(row.get_ref(position)?, &column.ty).map_err(in_column(column))?,
-                )?;
+                let value = values::read_stored(row.get_ref(position)?, &column.ty).map_err(in_column(column))?;
+                builder.push(position, &value)?;
             }
             builder.end_row()?;
         }
@@ -134,10 +125,8 @@ impl Connection for SqliteConnection {
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
         let table = Sqlite.table(destination.table);
         let names = statement::names(&Sqlite, destination.columns);
-        let sql = format!(
-            "INSERT OR ABORT INTO {table} ({names}) {}",
-            Sql::call("VALUES ", destination.columns.iter().map(|_| "?"))
-        );
+        let marks = Sql::call("VALUES ", destination.columns.iter().map(|_| "?"));
+        let sql = format!("INSERT OR ABORT INTO {table} ({names}) {marks}");
         Ok(Box::new(Inserts { connection: self, sql, columns: destination.columns.to_vec(), rows: 0 }))
     }
 }
@@ -168,17 +157,13 @@ impl Catalog for SqliteConnection {
     }
 
     fn routine(&self, schema: Option<&str>, name: &Name, args: &[Type]) -> Result<Option<Routine>> {
-        let is_known = !self
-            .texts(
-                "SELECT name FROM pragma_function_list WHERE name = lower(?1) AND type = 's' AND builtin",
-                &[&name.text],
-            )?
-            .is_empty();
+        let sql = "SELECT name FROM pragma_function_list WHERE name = lower(?1) AND type = 's' AND builtin";
+        let is_known = !self.texts(sql, &[&name.text])?.is_empty();
         Ok((is_known && schema.is_none()).then(|| Routine {
             datastore: String::new(),
             name: TableName { schema: None, name: name.text.to_lowercase() },
             params: args.iter().map(|ty| if *ty == Type::Unknown { Type::TEXT } else { ty.clone() }).collect(),
-            // They have no declared types, and text holds whatever they give.
+            // SQLite's functions have no declared types, and text holds whatever they give.
             returns: Type::TEXT,
             immutable: false,
             version: String::new(),
@@ -194,7 +179,7 @@ impl Catalog for SqliteConnection {
         Ok(())
     }
 
-    /// Describing a view again would read all its rows, where its columns have no declared types.
+    /// Only the definition is compared, since describing a view with untyped columns would read all its rows.
     fn is_unchanged(&self, table: &Table) -> Result<bool> {
         let is_native = matches!(table.kind, TableKind::Native(_));
         Ok(is_native || catalog::version(self, &table.name)?.is_some_and(|version| version == table.version))
@@ -246,11 +231,8 @@ impl Transactions for SqliteConnection {
     }
 
     fn begin(&self, _access: Access, _tables: &[&Table]) -> Result<()> {
-        if self.in_transaction() {
-            Ok(())
-        } else {
-            Ok(self.inner.borrow().execute_batch("BEGIN; SELECT count(*) FROM sqlite_schema")?)
-        }
+        let sql = "BEGIN; SELECT count(*) FROM sqlite_schema";
+        if self.in_transaction() { Ok(()) } else { Ok(self.inner.borrow().execute_batch(sql)?) }
     }
 
     fn check_deferred(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use rusqlite::types::ValueRef;
 
 use crate::error::{Error, Result};
 use crate::sql::dialect::sqlite::spelled;
-use crate::value::{Type, Value, cast, decimal, text, time};
+use crate::value::{Type, Value, cast, decimal, float, text, time};
 
 /// `value` must be in SQLite's form already.
 pub fn borrowed<'a>(value: &'a Value) -> ValueRef<'a> {
@@ -61,11 +61,7 @@ pub fn read<'a>(value: ValueRef<'a>, ty: &Type) -> Result<Value<'a>> {
 
 /// Arithmetic in SQLite leaves 0.30000000000000004 in a column with two places, and SQLite itself shows 0.3.
 fn from_real(number: f64, scale: Option<u16>) -> Result<String> {
-    let shortest = if number.is_finite() {
-        (number + 0.0).to_string()
-    } else {
-        crate::value::float::format(number, &Type::Double)
-    };
+    let shortest = if number.is_finite() { (number + 0.0).to_string() } else { float::format(number, &Type::Double) };
     let is_within = |text: &str| scale.is_none_or(|scale| decimal::split(text).2.len() <= scale.into());
     if is_within(&shortest) {
         return Ok(shortest);
@@ -89,7 +85,7 @@ pub fn read_stored<'a>(value: ValueRef<'a>, ty: &Type) -> Result<Value<'a>> {
     })
 }
 
-/// The number that equals a decimal. Where none does, it stays text, unless the column would convert that.
+/// Returns the number that equals a decimal. If none does, it stays text, or fails if the column would convert that.
 pub fn as_number(number: &str, converts_text: bool) -> Result<Value<'static>> {
     let plain = decimal::with_places(number, 0);
     if let Ok(whole) = plain.parse::<i64>() {

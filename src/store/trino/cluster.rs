@@ -26,9 +26,8 @@ impl Cluster for TrinoConnection {
         if let (None, Some(catalog)) = (self.properties.get(), self.own_catalog()) {
             let name = format!("{catalog}.unsupported_type_handling");
             let known = self.texts(&format!("SHOW SESSION LIKE {}", Sql::quoted(&name)))?;
-            _ = self
-                .properties
-                .set(Vec::from_iter(known.contains(&name).then(|| format!("{name}=CONVERT_TO_VARCHAR"))));
+            let property = known.contains(&name).then(|| format!("{name}=CONVERT_TO_VARCHAR"));
+            _ = self.properties.set(Vec::from_iter(property));
         }
         Ok(self.properties.get().map_or(&[], Vec::as_slice))
     }
@@ -52,10 +51,8 @@ impl Cluster for TrinoConnection {
         // The connector would fill a table of its own first, which a failure can leave behind.
         let direct = format!("{catalog}.non_transactional_insert=true");
         let properties = properties.iter().cloned().chain([direct]).unique().collect();
-        Ok(self
-            .client
-            .run(insert, &ClusterSession { properties, ..ClusterSession::default() }, &mut |_| Ok(()))?
-            .rows_changed)
+        let session = ClusterSession { properties, ..ClusterSession::default() };
+        Ok(self.client.run(insert, &session, &mut |_| Ok(()))?.rows_changed)
     }
 }
 

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use super::cluster::Cluster;
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, address,
-    in_column,
+    as_mistake, in_column,
 };
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
@@ -35,7 +35,7 @@ fn only_read() -> Error {
         .hint("name the database behind it as a datastore with a `catalog:`, and load that with `--engine`")
 }
 
-/// A catalog's name goes into HTTP headers, and is the name of a file on the cluster.
+/// Checks a catalog's name, which goes into HTTP headers and is the name of a file on the cluster.
 pub fn catalog_name(name: &str) -> Result<String> {
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-".contains(character);
     match !name.is_empty() && name.chars().all(is_plain) {
@@ -65,7 +65,7 @@ impl TrinoConnection {
         })
     }
 
-    /// The first column of a small result.
+    /// Returns the first column of a small result.
     fn texts(&self, sql: &str) -> Result<Vec<String>> {
         let mut texts = Vec::new();
         self.client.run(sql, &ClusterSession::default(), &mut |row| {
@@ -83,12 +83,8 @@ impl TrinoConnection {
     }
 
     fn columns_of(&self, source: &str) -> Result<Vec<Column>> {
-        Ok(self
-            .run(&format!("SELECT * FROM {source} LIMIT 0"), &mut |_| Ok(()))?
-            .columns
-            .iter()
-            .map(values::column)
-            .collect())
+        let outcome = self.run(&format!("SELECT * FROM {source} LIMIT 0"), &mut |_| Ok(()))?;
+        Ok(outcome.columns.iter().map(values::column).collect())
     }
 
     fn listed(&self, column: &str, table: &str, filter: &str) -> Result<Vec<String>> {
@@ -156,8 +152,7 @@ impl Catalog for TrinoConnection {
     }
 
     fn describe_query(&self, sql: &str) -> Result<Vec<Column>> {
-        self.columns_of(&format!("(\n{sql}\n)"))
-            .map_err(|error| if error.is_transient() { error } else { error.blame(Fault::Project) })
+        self.columns_of(&format!("(\n{sql}\n)")).map_err(as_mistake)
     }
 
     fn routine(&self, _schema: Option<&str>, _name: &Name, _args: &[Type]) -> Result<Option<Routine>> {

@@ -42,7 +42,7 @@ impl<R: BufRead> Records<R> {
             }
             record.ends.push((end, if quoted { FieldMark::Quoted } else { FieldMark::Bare }));
             start = end;
-            at = at + 1;
+            at += 1;
         }
         Ok(())
     }
@@ -60,8 +60,8 @@ impl<R: BufRead> RecordSource for Records<R> {
                 self.parser.read_record(input, &mut self.fields[length..], &mut self.ends[count..]);
             self.raw.extend(&input[..read]);
             self.input.consume(read);
-            length = length + written;
-            count = count + ended;
+            length += written;
+            count += ended;
             match result {
                 _ if self.raw.len() > LONGEST_RECORD => {
                     break Err(too_long().hint("look for a quote that is not closed"));

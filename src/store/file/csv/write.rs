@@ -140,20 +140,14 @@ impl CsvOutput {
                 .then(|| format!("\"{}\"", value.replace('"', "\"\"")));
             let (bytes, _, is_lossy) = self.encoding.encode(quoted.as_deref().unwrap_or(value));
             if is_lossy {
-                return Err(Error::run(format!(
-                    "{} cannot be written in {}",
-                    text::quoted(value),
-                    self.encoding.name()
-                ))
-                .hint("use the `encoding` utf-8"));
+                let message = format!("{} cannot be written in {}", text::quoted(value), self.encoding.name());
+                return Err(Error::run(message).hint("use the `encoding` utf-8"));
             }
             self.out.write_all(&bytes)?;
         }
-        Ok(self.out.write_all(if position + 1 == self.columns.len() {
-            self.line_end.as_bytes()
-        } else {
-            std::slice::from_ref(&self.delimiter)
-        })?)
+        let is_last = position + 1 == self.columns.len();
+        let ending = if is_last { self.line_end.as_bytes() } else { std::slice::from_ref(&self.delimiter) };
+        Ok(self.out.write_all(ending)?)
     }
 }
 
