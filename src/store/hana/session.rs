@@ -86,10 +86,10 @@ impl HanaSession {
 
     pub fn execute(&self, sql: &str) -> Result<u64> {
         let changed = |part| if let HdbReturnValue::AffectedRows(counts) = part { counts.iter().sum() } else { 0 };
-        let response = self
+        let rows = self
             .runtime
             .block_on(async { Ok::<usize, Error>(self.inner()?.statement(sql).await?.into_iter().map(changed).sum()) });
-        self.check().and(response.map(|rows| rows as u64))
+        self.check().and(rows.map(|rows| rows as u64))
     }
 
     /// Hands each row to `take`, and returns the description of the result's columns.

@@ -60,7 +60,7 @@ fn innodb_pattern(name: &str) -> String {
 }
 
 impl MysqlConnection {
-    /// Returns SHOW CREATE TABLE. Unlike much of `information_schema`, any user of the table sees it, and never cached.
+    /// Returns SHOW CREATE TABLE. Unlike much of `information_schema`, it is uncached and open to any user.
     fn definition(&self, table: &Table) -> Result<String> {
         let shown: Vec<Row> = self.query(&format!("SHOW CREATE TABLE {}", self.dialect.table(table)))?;
         let definition = shown.first().and_then(|row| row.get_opt::<Vec<u8>, _>(1)?.ok());

@@ -35,9 +35,7 @@ fn spelled<'a>(value: &'a Value, ty: &Type) -> Result<std::borrow::Cow<'a, str>>
             return Ok(decimal::with_places(number, 0));
         }
         Value::Text(_) => ty.is_decimal(),
-        Value::Int(moment) if *ty == Type::Date || ty.is_timestamp() => {
-            !time::is_finite(*moment) || written.ends_with("BC") || written.find('-') != Some(4)
-        }
+        Value::Int(moment) if *ty == Type::Date || ty.is_timestamp() => !time::is_in_usual_years(*moment, ty),
         _ => false,
     };
     if is_beyond { Err(Error::run(format!("MySQL cannot store {written}"))) } else { Ok(written) }

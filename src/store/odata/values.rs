@@ -95,7 +95,7 @@ pub fn literal(value: &Value, column: &Column, version: ProtocolVersion) -> Opti
         text::format(value, if column.ty == Type::TimestampTz { &Type::Timestamp } else { &column.ty }).ok()?;
     let is_two = version == ProtocolVersion::Two;
     let typed = |prefix: &str, plain: String| if is_two { format!("{prefix}'{plain}'") } else { plain };
-    let moment = || Some(written.replace(' ', "T")).filter(|text| text.find('-') == Some(4) && !text.ends_with("BC"));
+    let moment = || time::is_in_usual_years(value.int().ok()?, &column.ty).then(|| written.replace(' ', "T"));
     Some(match edm_type(column).strip_prefix("Edm.")? {
         _ if value.is_null() => return None,
         "String" => format!("'{}'", written.replace('\'', "''")),
