@@ -65,7 +65,8 @@ fn the_loads_files_import_one_another_in_no_circle() {
     let modules: Vec<String> = imports.keys().cloned().collect();
     imports.retain(|module, _| is_within(module, &["delta", "mode", "target", "run"]));
     assert!(imports.len() > 40);
-    let module_of = |path: &String| modules.iter().filter(|module| path.starts_with(&format!("{module}::"))).max();
+    let module_of =
+        |path: &String| modules.iter().filter(|module| format!("{path}::").starts_with(&format!("{module}::"))).max();
     while !imports.is_empty() {
         let is_free = |(module, named): &(&String, &BTreeSet<String>)| {
             named.iter().filter_map(module_of).all(|other| other == *module || !imports.contains_key(other))

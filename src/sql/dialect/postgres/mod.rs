@@ -208,8 +208,10 @@ impl Comparisons for Postgres {
         let array = |(position, arg): (usize, &Argument)| {
             // A key that PostgreSQL cannot hold matches nothing.
             let element = |row: &Vec<Owned>| match self.text_of(&row[position], &arg.expr.ty) {
-                Ok(text) => format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")),
-                Err(_) => "NULL".into(),
+                Ok(text) if !row[position].is_null() => {
+                    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
+                }
+                _ => "NULL".into(),
             };
             string(&format!("{{{}}}", rows.iter().map(element).join(",")))
                 .cast(format!("{}[]", open_type(&arg.expr.ty)))
