@@ -102,9 +102,15 @@ fn only_changed_rows_are_computed() {
         src.execute(
             "create table item as select n as id, n as price from generate_series(1, 9) n;
              create table sale as select n as id, n % 9 + 1 as item, n * 100 as n from generate_series(1, 90) n;
-             create function checked(n int) returns int language plpgsql immutable as $$ begin
-                assert n < 9000 or current_setting('test.is_loaded', true) is distinct from 'yes'; return n; end $$",
+             create function checked(n int) returns int language plpgsql immutable as $$ begin return n; end $$",
         );
+        src.execute(&format!("alter database {} set track_functions = 'all'", src.name));
+        // A session reports its calls when it ends.
+        let calls = || -> u64 {
+            let others = "pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()";
+            wait_until("the run's sessions end", || src.count(others) == 0);
+            src.value("select pg_stat_get_function_calls('checked'::regproc)").parse().unwrap()
+        };
         let shapes = [
             "select id, src.checked(n) as v from src.sale",
             "select s.id, src.checked(n + price) as v from src.sale s join src.item i on i.id = s.item",
@@ -116,9 +122,11 @@ fn only_changed_rows_are_computed() {
             project.query(&format!("q{number}"), &format!("dst.q{number}"), sql, &format!("key: [id], delta: {delta}"));
         }
         project.run_with(&[]);
-        src.execute(&format!("alter database {} set test.is_loaded = 'yes'", src.name));
+        let for_all_rows = calls();
         src.execute("update sale set n = 7 where id = 1; update item set price = 0 where id = 3");
         project.run_with(&[]);
+        let for_changes = calls() - for_all_rows;
+        assert!(for_changes > 0 && for_changes * 4 < for_all_rows, "{for_changes} calls after {for_all_rows}");
         for (number, (sql, _)) in &flows {
             assert_same_rows(dst.all(&format!("q{number}")), src.rows(&sql.replace("src.", "")));
         }
