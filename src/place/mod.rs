@@ -194,7 +194,7 @@ impl<'a> Placer<'a> {
         if !self.rules.pushes_down && plan.picked_columns().is_none() {
             return Err(Declined::new("--no-pushdown was given").hint("run without it"));
         }
-        if self.is_splitting && rules::shared_steps(plan).values().any(|step| facts::may_vary(&step.plan)) {
+        if self.is_splitting && rules::shared_steps(plan).values().any(|step| facts::may_vary_by_itself(&step.plan)) {
             return Err(Declined::new("it reads a step that might give other rows if it ran twice")
                 .hint("give that step `stage: DATASTORE`"));
         }

@@ -244,12 +244,20 @@ pub fn is_volatile(expr: &Expr) -> bool {
 
 /// Whether two runs over the same data could give different rows, by ties or by chance.
 pub fn may_vary(plan: &Plan) -> bool {
-    let varies = |plan: &&Plan| match &plan.node {
+    plan.operators().into_iter().any(operator_may_vary)
+}
+
+/// Like `may_vary`, but this does not look into the shared steps that the plan reads.
+pub fn may_vary_by_itself(plan: &Plan) -> bool {
+    operator_may_vary(plan) || plan.children().into_iter().any(may_vary_by_itself)
+}
+
+fn operator_may_vary(plan: &Plan) -> bool {
+    match &plan.node {
         Node::Sort { limit, offset, .. } => limit.is_some() || *offset > 0,
         Node::Window { .. } => true,
         _ => plan.exprs().into_iter().any(is_volatile),
-    };
-    plan.operators().iter().any(varies)
+    }
 }
 
 /// Estimates the rows from the catalogs' counts. Filters are taken to keep every row.

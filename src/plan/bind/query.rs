@@ -160,9 +160,9 @@ impl Binder<'_> {
             SetExpr::SetOperation { left, op: ast::SetOperator::Union, set_quantifier, right }
                 if may_recurse && parse::mentions(&**right, &name) =>
             {
-                let is_safe_to_recreate =
+                let is_plain_union =
                     cte.query.with.is_none() && cte.query.order_by.is_none() && cte.query.limit_clause.is_none();
-                refuse(&[(!is_safe_to_recreate, "WITH, ORDER BY or LIMIT in a recursive query")])?;
+                refuse(&[(!is_plain_union, "WITH, ORDER BY or LIMIT in a recursive query")])?;
                 let anchor = named(coerce::settle(self.body(left, outer)?), &cte.alias)?;
                 let recursive = self.recursive(&name, anchor, right, keeps_duplicates(set_quantifier)?, outer);
                 self.at(&**right, recursive)?
