@@ -276,9 +276,11 @@ impl ChangeDetector for Watermark {
         let start = self.start(saved.and_then(|saved| saved.watermark.as_ref()), &clock)?;
         let mut statements =
             executor.statements_to_read(&self.highest_stamp(start.clone(), &clock), "the next mark")?;
-        if let Some(start) = start {
-            statements.extend(executor.statements_to_read(&self.rows_since(start), "the keys from the saved mark on")?);
-        }
+        let note = match start {
+            Some(_) => "the keys from the saved mark on",
+            None => "with the next mark in place of NULL; a later run tells a restored source by this row",
+        };
+        statements.extend(executor.statements_to_read(&self.rows_since(start.unwrap_or(Value::Null)), note)?);
         Ok([vec![], statements])
     }
 

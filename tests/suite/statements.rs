@@ -76,13 +76,14 @@ fn record(mut client: &TcpStream, mut server: &TcpStream, recorded: &Mutex<Vec<S
     }
 }
 
-/// Without what differs from one run to the next: scratch tables' numbers, times, keys, and hashes of definitions.
+/// Without what differs from one run to the next: scratch tables' numbers, times, keys, marks and hashes of definitions.
 fn normalised(sql: &str) -> String {
     let varying = [
         (r"(?s)^COPY \((.*)\) TO STDOUT.*", "$1"),
         (r"(_downflow_[a-z]+)_\w+", "$1"),
         (r"'20\d\d-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?'", "NOW"),
         (r"'\{[^}]*\}'", "KEYS"),
+        (r"version >= .*? OR ", "version >= MARK OR "),
         (r"\b\d{15,}\b", "NUMBER"),
         (r"test_\d+_\d+", "test"),
     ];
