@@ -61,7 +61,7 @@ pub fn place(
     Ok(Placement { left_over, notes: vec![format!("computed in downflow, since {reason}")], ..ordinary })
 }
 
-type Catalog<'a> = Box<dyn RelayedDatabase + 'a>;
+type Relayed<'a> = Box<dyn RelayedDatabase + 'a>;
 
 struct ClusterPlanner<'a> {
     request: ClusterRequest<'a>,
@@ -72,7 +72,7 @@ struct ClusterPlanner<'a> {
 
 impl ClusterPlanner<'_> {
     /// Returns the catalog through which the cluster reaches a datastore, or `None` if it cannot reach it.
-    fn catalog<'o>(&self, opened: &'o Opened) -> Result<Option<Catalog<'o>>> {
+    fn catalog<'o>(&self, opened: &'o Opened) -> Result<Option<Relayed<'o>>> {
         let Some(database) = opened.store.database() else { return Ok(None) };
         let dialect = database.dialect();
         let other = database.cluster();
@@ -124,8 +124,8 @@ impl ClusterPlanner<'_> {
         &self,
         mut plan: Plan,
         parts: &HashMap<String, (String, Plan)>,
-        catalogs: &HashMap<&str, Catalog>,
-        destination: Option<Catalog>,
+        catalogs: &HashMap<&str, Relayed>,
+        destination: Option<Relayed>,
         mut relay: Relay,
     ) -> Rendered<Placement> {
         if let Some(table) = plan.tables().into_iter().find(|table| table.kind != TableKind::Held) {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::captured::Captured;
-use super::progress::{GapWalk, Remains, Transactions};
+use super::progress::{GapWalk, Remains, TransactionNumbers};
 use crate::delta::detector::{ChangeDetector, DeltaContext, Memory, Saved};
 use crate::delta::keys::{self, Changed, KeyCollector, Keys};
 use crate::delta::request::{DeltaRequest, version_of};
@@ -177,7 +177,7 @@ impl LogTable {
             Ok(())
         })?;
         let next = open_transactions()?.map(|open| open.end);
-        let gaps = walk.open_gaps(Transactions { oldest_open, next }, now);
+        let gaps = walk.open_gaps(TransactionNumbers { oldest_open, next }, now);
         Ok(Progress { last, checksum, gaps, ..Progress::default() })
     }
 

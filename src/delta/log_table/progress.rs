@@ -60,7 +60,7 @@ impl Progress {
 }
 
 /// The numbers of a database's transactions, where it tells them.
-pub struct Transactions {
+pub struct TransactionNumbers {
     /// The oldest transaction that was open before the log was read.
     pub oldest_open: Option<u64>,
     /// The number that the next transaction would get, taken after the log was read.
@@ -101,7 +101,7 @@ impl GapWalk {
     }
 
     /// Returns the gaps that a late commit may still fill.
-    pub fn open_gaps(self, transactions: Transactions, now: i64) -> Vec<Gap> {
+    pub fn open_gaps(self, transactions: TransactionNumbers, now: i64) -> Vec<Gap> {
         let still_open = |gap: Gap| {
             let age = now - gap.seen;
             let has_open_writer =

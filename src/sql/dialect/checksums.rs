@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Argument;
 use crate::sql::Rendered;
 
-pub trait Checksums {
+pub trait RowHashing {
     /// Writes a 64-bit checksum that tells apart any two rows that a user would.
     fn digest(&self, values: &[Argument]) -> Rendered;
 

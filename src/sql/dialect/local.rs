@@ -2,7 +2,7 @@
 //! so its own typing and arithmetic, which differ from the contract's, never come into play.
 
 use super::grammar::Grammar;
-use super::{AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, kernels};
+use super::{AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, kernels};
 use crate::function::Function;
 use crate::plan::Aggregate;
 use crate::plan::catalog::Routine;
@@ -88,7 +88,7 @@ impl Comparisons for Local {
     }
 }
 
-impl Checksums for Local {
+impl RowHashing for Local {
     fn digest(&self, _values: &[Argument]) -> Rendered {
         Err(self.lacks("checksums"))
     }

@@ -27,7 +27,7 @@ use crate::function::Function;
 use crate::plan::catalog::{Routine, Table, TableKind, TableName};
 use crate::plan::{Aggregate, Expr, Plan, Window};
 use crate::value::{Owned, Type, Value};
-pub use checksums::Checksums;
+pub use checksums::RowHashing;
 pub use columns::{StoredColumns, declared};
 pub use comparisons::{Comparisons, standard_operator};
 use grammar::Grammar;
@@ -142,7 +142,7 @@ pub fn arithmetic(function: &Function, args: &[Argument]) -> Option<Sql> {
 }
 
 /// Writes names, expressions and queries. Its supertraits each do one further job.
-pub trait Dialect: Comparisons + StoredColumns + Statements + Checksums {
+pub trait Dialect: Comparisons + StoredColumns + Statements + RowHashing {
     /// The name that `Native::dialect` holds and that messages show.
     fn name(&self) -> &'static str;
 

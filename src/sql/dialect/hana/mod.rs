@@ -11,7 +11,7 @@ pub use types::column;
 
 use super::grammar::Grammar;
 use super::{
-    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, standard_operator,
+    AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, standard_operator,
     strict,
 };
 use crate::function::Function;
@@ -149,7 +149,7 @@ impl Comparisons for Hana {
     }
 }
 
-impl Checksums for Hana {
+impl RowHashing for Hana {
     fn digest(&self, values: &[Argument]) -> Rendered {
         let hashed = |text: &Sql| Sql::fill("BINTOHEX(HASH_SHA256(TO_BINARY({0})))", std::slice::from_ref(text));
         let piece = |arg: &Argument| {

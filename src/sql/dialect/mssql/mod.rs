@@ -15,7 +15,7 @@ pub use text::string;
 pub use types::{DEFAULT_COLLATION, column};
 
 use super::grammar::Grammar;
-use super::{AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, standard_operator, strict};
+use super::{AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, standard_operator, strict};
 use crate::function::Function;
 use crate::plan::catalog::Routine;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Window};
@@ -254,7 +254,7 @@ impl Comparisons for Mssql {
     }
 }
 
-impl Checksums for Mssql {
+impl RowHashing for Mssql {
     fn digest(&self, values: &[Argument]) -> Rendered {
         let piece = |arg: &Argument| {
             let template = match &arg.expr.ty {

@@ -13,7 +13,7 @@ mod tables;
 use itertools::Itertools;
 
 use super::grammar::Grammar;
-use super::{AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, strict, written};
+use super::{AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, strict, written};
 use crate::function::Function;
 use crate::plan::catalog::Routine;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Plan};
@@ -336,7 +336,7 @@ impl Comparisons for Mysql {
     }
 }
 
-impl Checksums for Mysql {
+impl RowHashing for Mysql {
     /// QUOTE tells NULL from any text, and ends each value unmistakably.
     fn digest(&self, values: &[Argument]) -> Rendered {
         let quoted = values.iter().map(|value| {

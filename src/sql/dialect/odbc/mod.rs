@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::grammar::Grammar;
 use super::{
-    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, declared, written,
+    AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, declared, written,
 };
 use crate::function::Function;
 use crate::plan::catalog::{Table, TableKind, TableName};
@@ -211,7 +211,7 @@ impl Comparisons for Odbc {
     }
 }
 
-impl Checksums for Odbc {
+impl RowHashing for Odbc {
     /// Each value is written as its length and its text, so that no two rows are written alike.
     fn digest(&self, values: &[Argument]) -> Rendered {
         let hash = self.hash()?;

@@ -12,7 +12,7 @@ pub use types::column;
 
 use super::grammar::Grammar;
 use super::{
-    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, standard_operator,
+    AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, standard_operator,
     strict, written,
 };
 use crate::function::Function;
@@ -192,7 +192,7 @@ impl Comparisons for Oracle {
     }
 }
 
-impl Checksums for Oracle {
+impl RowHashing for Oracle {
     /// NULL is written as no text at all, and every other value as some.
     fn digest(&self, values: &[Argument]) -> Rendered {
         const HASHED: &str = "RAWTOHEX(STANDARD_HASH({0}, 'SHA256'))";

@@ -5,7 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::Postgres;
-use crate::sql::dialect::{Argument, Checksums, written};
+use crate::sql::dialect::{Argument, RowHashing, written};
 use crate::sql::fragment::Binding;
 use crate::sql::{Rendered, Sql};
 use crate::value::Type;
@@ -70,7 +70,7 @@ pub fn digest(values: &[Argument]) -> Sql {
     Sql::chain(&values.iter().enumerate().map(part).collect_vec(), "\0  #", Binding::Other)
 }
 
-impl Checksums for Postgres {
+impl RowHashing for Postgres {
     fn digest(&self, values: &[Argument]) -> Rendered {
         Ok(digest(values))
     }

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::grammar::Grammar;
 use super::{
-    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, declared, kernels,
+    AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, declared, kernels,
     written,
 };
 use crate::error::{Error, Result};
@@ -223,7 +223,7 @@ impl Comparisons for Sqlite {
     }
 }
 
-impl Checksums for Sqlite {
+impl RowHashing for Sqlite {
     fn digest(&self, values: &[Argument]) -> Rendered {
         let bare = |(arg, sql): (&Argument, Sql)| arg.sql.bare.as_ref().map_or(sql, |bare| Sql::atom(&bare.0));
         let parts = values.iter().zip(written(values)).map(bare).collect_vec();

@@ -12,7 +12,7 @@ mod rewrite;
 use itertools::Itertools;
 
 use super::{
-    AggregateCall, Argument, Checksums, Comparisons, Dialect, Feature, Statements, StoredColumns, standard_operator,
+    AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, standard_operator,
     written,
 };
 use crate::function::Function;
@@ -230,7 +230,7 @@ impl Comparisons for Trino {
     }
 }
 
-impl Checksums for Trino {
+impl RowHashing for Trino {
     /// JSON tells NULL from any text, and ends each value unmistakably.
     fn digest(&self, values: &[Argument]) -> Rendered {
         let text = |value: &Argument| match value.expr.ty {
