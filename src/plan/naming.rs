@@ -103,13 +103,12 @@ fn when_read(expr: &Expr, column: ColumnId) -> Option<Expr> {
     }
     // Each branch is a test that settles the question, and the answer then.
     let mut branches = Vec::new();
-    for position in 0..=last {
-        let arg = &expr.args[position];
+    for (position, (arg, need)) in expr.args.iter().zip(&mut needs).enumerate().take(last + 1) {
         if expr.op == Op::Case && position % 2 == 1 {
-            branches.push((expr.args[position - 1].clone(), needs[position].take().unwrap_or(Expr::bool(false))));
+            branches.push((expr.args[position - 1].clone(), need.take().unwrap_or(Expr::bool(false))));
             continue;
         }
-        if let Some(mut needed) = needs[position].take() {
+        if let Some(mut needed) = need.take() {
             if matches!(expr.op, Op::Let(_)) && position == 1 && !needed.is_true() {
                 needed = Expr::new(expr.op.clone(), vec![expr.args[0].clone(), needed], Type::Bool);
             }

@@ -68,7 +68,7 @@ fn without_nested_copies(rows: &Plan) -> Result<Plan> {
         _ if rows.outer_columns().is_empty() && !facts::reads_round(rows) => {
             Ok(Plan::read(&rows.renumbered().share(&rows.origin.step)))
         }
-        ..DEEPEST_CORRELATED_IN => Ok(rows.clone()),
+        1..DEEPEST_CORRELATED_IN => Ok(rows.clone()),
         _ => Err(too_many_copies()),
     }
 }
