@@ -164,6 +164,19 @@ fn explain_prints_what_one_database_gets() {
     explain_prints_what_the_servers_get(&db, &db);
 }
 
+#[test]
+fn keys_are_picked_before_the_rows_get_the_targets_types() {
+    let db = Db::mysql();
+    let project = Project::with(&[("src", &db), ("dst", &db)]);
+    create_source(&project, &db);
+    db.execute("create table copy (id varchar(9) primary key, name varchar(9), version int)");
+    write_flow(&project, "copy", "mode: upsert, delta: {watermark: version}");
+    project.run();
+    let staging = explained(&project, &[]).into_iter().map(|(_, sql)| sql).filter(|sql| sql.starts_with("INSERT"));
+    let staging = staging.filter(|sql| sql.contains("`item`")).join("\n");
+    assert!(staging.contains("WHERE `item`.`id` IN"), "{staging}");
+}
+
 /// The modes' statements for HANA, Oracle and SQL Server are with the vendors' tests.
 #[test]
 fn each_modes_and_deltas_statements_stay_as_reviewed() {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::checks::{self, RowSearch};
+use super::staging::Staging;
 use super::table::LoadedTable;
 use crate::error::Result;
 use crate::mode::Effect;
@@ -39,12 +40,7 @@ pub enum SqlAction {
         table: Table,
         column: Column,
     },
-    /// Reads the source into a new scratch table.
-    Stage {
-        rows: Fragment,
-        into: Table,
-        is_by_key: bool,
-    },
+    Stage(Staging),
     /// Copies staged rows into a new scratch table.
     Restage {
         rows: Fragment,
@@ -79,13 +75,8 @@ impl SqlAction {
             SqlAction::CreateSchema { sql, .. } | SqlAction::CreateTable { sql, .. } => here(sql, ""),
             SqlAction::CreateType(_) | SqlAction::CountAsUpdated(_) => vec![],
             SqlAction::Retype { table, column } => dialect.retype(table, column).map_or(vec![], |sql| here(&sql, "")),
-            SqlAction::Stage { rows, into, is_by_key: true } => {
-                let rows = executor.by_any_key(rows, &plan.key)?;
-                executor.statements_to_create(&rows, database, into, "for the changed keys only")?
-            }
-            SqlAction::Stage { rows, into, .. } | SqlAction::Restage { rows, into } => {
-                executor.statements_to_create(rows, database, into, "")?
-            }
+            SqlAction::Stage(staging) => staging.statements(target)?,
+            SqlAction::Restage { rows, into } => executor.statements_to_create(rows, database, into, "")?,
             SqlAction::StageKeys(keys) => {
                 here(&statement::create(dialect, keys, false), "downflow fills this with the changed keys")
             }
@@ -121,7 +112,7 @@ impl SqlAction {
             SqlAction::CreateTable { table, sql } => _ = database.create_table(table, sql)?,
             SqlAction::CreateType(column) => _ = database.column_for(column, 0, true)?,
             SqlAction::Retype { table, column } => database.retype(table, column)?,
-            SqlAction::Stage { rows, into, .. } => outcome.rows_staged = stage(target, rows, into, feed)?,
+            SqlAction::Stage(staging) => outcome.rows_staged = staging.run(target, feed)?,
             SqlAction::Restage { rows, into } => _ = executor.create(rows, database, into, &mut |_| Ok(()))?,
             SqlAction::StageKeys(table) => {
                 database.create_table(table, &statement::create(target.dialect(), table, false))?;
@@ -154,34 +145,6 @@ impl SqlAction {
 
 fn destination<'a>(target: &LoadedTable<'a>) -> Destination<'a> {
     Destination { table: target.table(), columns: target.plan.columns(), is_new: target.plan.layout.existing.is_none() }
-}
-
-/// Reads the source into the new table `into`, by key if the feed has keys, and returns the number of rows.
-fn stage(target: &LoadedTable, rows: &Fragment, into: &Table, feed: &mut Feed) -> Result<u64> {
-    let LoadedTable { plan, database, executor, .. } = *target;
-    let Some(keys) = &mut feed.keys else {
-        executor.prepare(&plan.placement)?;
-        return executor.create(rows, database, into, feed.tap);
-    };
-    let columns = plan.result_key();
-    let destination = Destination { table: into, columns: &into.columns, is_new: false };
-    let mut staged = None;
-    let mut stage_part = |part: &Fragment| {
-        staged = Some(match staged {
-            None => executor.create(part, database, into, feed.tap)?,
-            Some(so_far) => so_far + executor.insert(part, database, destination, feed.tap)?,
-        });
-        Ok(())
-    };
-    let placement = &plan.placement;
-    executor.for_rows_of_keys(
-        placement,
-        rows,
-        &plan.key,
-        &mut |take| keys.for_each_chunk(&columns, take),
-        &mut stage_part,
-    )?;
-    Ok(staged.unwrap_or(0))
 }
 
 /// An action together with the table that it is for.

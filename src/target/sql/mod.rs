@@ -4,6 +4,7 @@ mod action;
 mod checks;
 mod lower;
 mod script;
+mod staging;
 mod strategy;
 mod table;
 mod target;

@@ -3,6 +3,7 @@
 use super::action::{SqlAction, TableWork};
 use super::checks;
 use super::lower::Lowering;
+use super::staging::Staging;
 use super::strategy::LoadStrategy;
 use super::table::LoadedTable;
 use crate::error::Result;
@@ -125,7 +126,8 @@ impl<'a> StepList<'a> {
         let target = self.target;
         let stage_keys = keys.cloned().map(SqlAction::StageKeys);
         if target.at_risk.is_empty() {
-            let stage = SqlAction::Stage { rows: target.converted(source), into: rows.clone(), is_by_key };
+            let stage =
+                SqlAction::Stage(Staging { rows: source.clone(), into: rows.clone(), is_by_key, converts: true });
             self.add(Phase::Stage, [stage].into_iter().chain(stage_keys));
             return Ok(());
         }
@@ -133,7 +135,8 @@ impl<'a> StepList<'a> {
         let own_types =
             given.iter().zip(&rows.columns).map(|(from, to)| target.dialect().declare(&from.renamed(&to.name), 0));
         let result = target.scratch("result", own_types.collect(), vec![]);
-        let stage = SqlAction::Stage { rows: source.clone(), into: result.clone(), is_by_key };
+        let stage =
+            SqlAction::Stage(Staging { rows: source.clone(), into: result.clone(), is_by_key, converts: false });
         self.add(Phase::Stage, [stage].into_iter().chain(stage_keys));
         for position in &target.at_risk {
             let to = &rows.columns[*position];
