@@ -16,6 +16,16 @@ pub enum Fault {
     Transient,
 }
 
+/// What a database has objected to, for the errors that downflow can do something about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    UniqueIndex,
+    ForeignKey,
+    MissingRight,
+    /// The server has run out of disk, or into its limit on temporary files.
+    NoRoom,
+}
+
 #[derive(Debug)]
 pub struct SourceFile {
     pub path: String,
@@ -71,11 +81,21 @@ pub struct Problem {
     column: Option<String>,
     /// Set if the hint only says to make room for a value, so that a more exact one may replace it.
     is_misfit: bool,
+    cause: Option<Cause>,
 }
 
 impl Error {
     fn new(fault: Fault, message: String) -> Self {
-        let problem = Problem { fault, message, hint: None, span: None, table: None, column: None, is_misfit: false };
+        let problem = Problem {
+            fault,
+            message,
+            hint: None,
+            span: None,
+            table: None,
+            column: None,
+            is_misfit: false,
+            cause: None,
+        };
         Error { problems: vec![problem] }
     }
 
@@ -112,6 +132,15 @@ impl Error {
     /// Replaces any hint, for a caller that knows better.
     pub fn instead(self, hint: impl Into<String>) -> Self {
         self.each(|problem| problem.hint = None).hint(hint)
+    }
+
+    /// Hints at the statements that would give the user the rights that it lacks, if there are any.
+    pub fn hint_at_grants(self, grants: &[String]) -> Self {
+        if grants.is_empty() {
+            self
+        } else {
+            self.instead(format!("have an administrator run: {};", grants.join("; ")))
+        }
     }
 
     /// Adds a place in the project's files unless there is one, since the innermost is the most exact.
@@ -151,6 +180,14 @@ impl Error {
     pub fn column_that_may_be_too_narrow(&self) -> Option<&str> {
         let mut unexplained = self.problems.iter().filter(|problem| problem.is_misfit || problem.hint.is_none());
         unexplained.find_map(|problem| problem.column.as_deref())
+    }
+
+    pub fn caused_by(self, cause: Option<Cause>) -> Self {
+        self.each(|problem| problem.cause = cause)
+    }
+
+    pub fn is_caused_by(&self, cause: Cause) -> bool {
+        self.problems.iter().any(|problem| problem.cause == Some(cause))
     }
 
     pub fn blame(self, fault: Fault) -> Self {

@@ -32,7 +32,9 @@ pub fn plan_with<'a>(planner: &'a Planner<'a>, names: &[String]) -> Result<(Vec<
         let targets = Error::all(scheduled.mistakes.into_iter().chain(plan.clone().err()))
             .and(plan.clone())
             .and_then(|plan| run::explain(&plan, datastores, planner.options));
-        let warnings = plan.map(|plan| plan.warnings.clone()).unwrap_or_default();
+        let lacking =
+            plan.iter().flat_map(|plan| run::rights::warnings(plan, datastores).unwrap_or_else(|error| vec![error]));
+        let warnings = plan.iter().flat_map(|plan| plan.warnings.clone()).chain(lacking).collect();
         Planned { name: scheduled.flow.name.clone(), targets, warnings }
     };
     let planned = schedule::order(datastores, &flows).into_iter().map(plan).collect_vec();

@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::mode::{OldRows, Shape};
-use crate::plan::catalog::{Table, TableKind, TableName};
-use crate::sql::{Dialect, dialect::grammar, statement};
+use crate::plan::catalog::{Name, Table, TableKind, TableName};
+use crate::sql::dialect::{Feature, grammar};
+use crate::sql::{Dialect, statement};
 use crate::state::State;
 use crate::store::Database;
 use crate::value::{Column, Type, fit};
@@ -100,7 +101,14 @@ impl Layout {
             let key_columns =
                 [key, unique].iter().find(|index| index.contains(&position)).map_or(0, |index| index.len());
             let column = if key_columns > 0 { column } else { &roomy[position] };
-            let placed = layout.place(column, key_columns, database)?;
+            let has_namesake =
+                result.iter().any(|other| other.name != column.name && Name::loose(&other.name).matches(&column.name));
+            let is_exact = has_namesake && database.dialect().has(Feature::CaseSensitiveColumns);
+            let placed = layout.place(column, key_columns, is_exact, database)?;
+            if placed.is(|native| native.generated) && (position >= result.len() || !shape.can_be_checked()) {
+                return Err(Error::project(format!("the database computes the column `{}` itself", placed.name))
+                    .hint("leave it out of the result"));
+            }
             if layout.columns.iter().any(|earlier| earlier.name == placed.name) {
                 return Err(repeated_name(&placed.name));
             }
@@ -116,19 +124,24 @@ impl Layout {
     }
 
     /// Finds, widens or adds the table's column for `wanted`. `key_columns` is the width of the key that it is in.
-    fn place(&mut self, wanted: &Column, key_columns: usize, database: &dyn Database) -> Result<Column> {
+    /// With `is_exact`, a name in another letter case is another column.
+    fn place(
+        &mut self,
+        wanted: &Column,
+        key_columns: usize,
+        is_exact: bool,
+        database: &dyn Database,
+    ) -> Result<Column> {
         let declare = |column: &Column| database.column_for(column, key_columns, false);
         let fresh = declare(wanted)?.renamed(grammar::column_name(database.dialect(), wanted));
-        let Some(position) = self.table.column_for(&wanted.name) else {
+        let fresh = if is_exact { fresh.renamed(&wanted.name) } else { fresh };
+        let is_it = |position: &usize| !is_exact || self.table.columns[*position].name == wanted.name;
+        let Some(position) = self.table.column_for(&wanted.name).filter(is_it) else {
             self.table.columns.push(fresh.clone());
             self.added.push(fresh.clone());
             return Ok(fresh);
         };
         let old = self.table.columns[position].clone();
-        if old.is(|native| native.generated) {
-            return Err(Error::project(format!("the database computes the column `{}` itself", old.name))
-                .hint("leave it out of the result"));
-        }
         let is_outgrown = is_ours(&old, &self.table, self.state.as_ref()) && fit::may_lose(&fresh, &old);
         let Some(wider) = wider(&old, &fresh).filter(|_| is_outgrown) else { return Ok(old) };
         let wider = declare(&wider)?;

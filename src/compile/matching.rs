@@ -1,6 +1,6 @@
 //! The tables that a pattern stands for, now or once other flows have run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
@@ -11,6 +11,7 @@ use crate::project::datastores::Datastores;
 use crate::project::{Flow, Pattern, TargetConfig};
 use crate::store::StoreKind;
 use crate::store::file::paths;
+use crate::store::notes::{self, Topic};
 
 /// A table that a pattern takes, and its name in the target's datastore.
 pub struct Match {
@@ -84,6 +85,48 @@ fn is_table(datastores: &Datastores, pattern: &Pattern, source: &str) -> bool {
     !datastores.table(&pattern.source_path(source)).is_ok_and(|table| table.kind == TableKind::View)
 }
 
+/// Lists the pairs of tables in the path's schema that are tied in this way.
+fn ties(datastores: &Datastores, path: &Path, topic: Topic) -> Result<BTreeSet<(String, String)>> {
+    let opened = datastores.get(&path.datastore)?;
+    let Some(database) = opened.store.connection() else { return Ok(BTreeSet::new()) };
+    let schema = datastores.schemas(path)?.into_iter().next().unwrap_or_default();
+    Ok(notes::read(database, &schema, topic).into_keys().collect())
+}
+
+/// Splits the matches into the groups that the targets' foreign keys tie together. In each, parents come before the
+/// tables that point to them, as far as no circle prevents it.
+pub fn groups(datastores: &Datastores, pattern: &Pattern, matches: Vec<Match>) -> Result<Vec<Vec<Match>>> {
+    let mut links = ties(datastores, &pattern.template.table.value, Topic::Parents)?;
+    let mut waiting: BTreeMap<String, Match> = matches.into_iter().map(|found| (found.name.clone(), found)).collect();
+    links.retain(|(child, parent)| child != parent && waiting.contains_key(child) && waiting.contains_key(parent));
+    let parents = links.iter().cloned().into_group_map();
+    let neighbours = links.into_iter().flat_map(|(child, parent)| [(child.clone(), parent.clone()), (parent, child)]);
+    let neighbours = neighbours.into_group_map();
+    let mut groups = Vec::new();
+    while let Some(first) = waiting.keys().next().cloned() {
+        let mut tied = Vec::new();
+        visit(&first, &neighbours, &mut BTreeSet::new(), &mut tied);
+        let mut seen = BTreeSet::new();
+        let mut in_order = Vec::new();
+        tied.into_iter().sorted().for_each(|name| visit(name, &parents, &mut seen, &mut in_order));
+        groups.push(in_order.into_iter().filter_map(|name| waiting.remove(name)).collect());
+    }
+    Ok(groups)
+}
+
+/// Adds a table to `order`, after all that can be reached from it.
+fn visit<'a>(
+    name: &'a str,
+    next: &'a HashMap<String, Vec<String>>,
+    seen: &mut BTreeSet<&'a str>,
+    order: &mut Vec<&'a str>,
+) {
+    if seen.insert(name) {
+        next.get(name).into_iter().flatten().for_each(|other| visit(other, next, seen, order));
+        order.push(name);
+    }
+}
+
 /// Lists the tables that a pattern takes, in the order of their names. Views are still among them.
 pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ahead: bool) -> Result<Vec<Match>> {
     let from = &pattern.from;
@@ -102,6 +145,12 @@ pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ah
     }
     if sources.is_empty() {
         return Err(Error::run(format!("no table matches {}", from.value)).at(&from.span));
+    }
+    let has_copy = |source: &str| existing.iter().any(|name| Name::loose(name).matches(&pattern.target_name(source)));
+    for (partition, whole) in ties(datastores, &from.value, Topic::Partitions)? {
+        if pattern.takes(&whole) && !has_copy(&partition) {
+            sources.remove(&partition);
+        }
     }
     let spellings = existing.into_iter().into_group_map_by(|name| name.to_lowercase());
     let namesakes = sources.iter().counts_by(|source| source.to_lowercase());

@@ -27,6 +27,12 @@ pub struct ChosenDelta {
     pub fingerprint: String,
 }
 
+impl ChosenDelta {
+    pub fn is_as_asked(&self) -> bool {
+        self.reason.is_none()
+    }
+}
+
 impl fmt::Display for ChosenDelta {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.detector.borrow())?;

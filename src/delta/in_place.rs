@@ -14,7 +14,8 @@ use crate::error::{Error, Result};
 use crate::place::{Fragment, Statement, scratch_name};
 use crate::plan::catalog::Table;
 use crate::plan::{Aggregate, Comparison, Expr, Field, Plan, SetOperator, facts};
-use crate::sql::statement::{self, Merge};
+use crate::sql::merge::{InsertedRows, Merge, NEW};
+use crate::sql::statement;
 use crate::state::Position;
 use crate::store::Database;
 use crate::value::{Column, Type};
@@ -60,7 +61,7 @@ impl ChangeDetector for InPlace {
     }
 
     fn fingerprint(&self, _request: &DeltaRequest) -> Result<String> {
-        Ok("signatures".into())
+        Ok("signatures in a cache".into())
     }
 
     fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
@@ -132,7 +133,7 @@ impl Signatures<'_> {
         let dialect = self.database.dialect();
         Ok(vec![
             statement::drop_if_exists(dialect, &self.saved.name),
-            statement::create(dialect, &self.saved, false),
+            statement::create_cache(dialect, &self.saved),
             statement::insert(dialect, &self.saved, &self.saved.columns, &self.now.plan)?,
         ])
     }
@@ -164,9 +165,9 @@ impl Signatures<'_> {
         let dialect = self.database.dialect();
         let (key, signature) = self.saved.columns.split_at(self.saved.key.len());
         let merge = Merge { dialect, target: &self.saved, rows: &self.differing, key };
-        let is_present = merge.is_not_null(statement::NEW, &signature[0]);
+        let is_present = merge.is_not_null(NEW, &signature[0]);
         let delete = merge.delete(&[merge.is_among(&self.differing, &[])]);
-        let insert = merge.insert(&self.saved.columns, statement::InsertedRows::New, &[is_present]);
+        let insert = merge.insert(&self.saved.columns, InsertedRows::New, &[is_present]);
         dialect.after_filling(&self.differing).into_iter().chain([delete, insert]).collect()
     }
 }

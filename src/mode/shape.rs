@@ -17,6 +17,13 @@ pub struct Shape {
     pub operation: Option<usize>,
 }
 
+impl Shape {
+    /// Whether the table has each row that a load has written just as the result has it, so that this can be checked.
+    pub fn can_be_checked(&self) -> bool {
+        self.current_rows == CurrentRows::WholeTable && self.old_rows != OldRows::MatchedByKey
+    }
+}
+
 /// What a load does with the rows that the table has.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum OldRows {

@@ -120,6 +120,8 @@ pub struct Table {
     pub referenced_by: Vec<String>,
     /// Its columns whose foreign keys delete or change a row when the row that it points to goes or changes.
     pub cascading: Vec<String>,
+    /// Names what may hide some of its rows from this user: each table under row security, and each restrictive policy.
+    pub row_security: Vec<String>,
     pub row_version: Option<RowVersion>,
 }
 

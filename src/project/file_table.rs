@@ -16,6 +16,7 @@ pub fn read(node: &YamlNode) -> Result<FileOptions> {
         "path",
         "format",
         "delimiter",
+        "escape",
         "decimal",
         "date_format",
         "encoding",
@@ -50,6 +51,8 @@ pub fn read(node: &YamlNode) -> Result<FileOptions> {
             [only] if !b"\"\r\n".contains(only) => Ok(*only),
             _ => Err(node.mistake("a delimiter is one ASCII character, or `tab`")),
         }),
+        escapes_with_backslash: fields
+            .or_default("escape", |node| node.choice("escape", &[("double", false), ("backslash", true)])),
         decimal: fields.optional("decimal", |node| node.choice("decimal mark", &[(".", '.'), (",", ',')])),
         date_format: fields.optional("date_format", date_format),
         encoding: fields.optional("encoding", |node| {

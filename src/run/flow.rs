@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::runner::Runner;
-use super::{failpoint, hooks, subscriptions, transaction};
-use crate::compile::Planner;
-use crate::error::{Error, Result};
+use super::{failpoint, hooks, rights, subscriptions, transaction};
+use crate::compile::{FlowPlan, Planner};
+use crate::error::{Cause, Error, Result};
 use crate::place::relay;
 use crate::plan::catalog::Path;
 use crate::project::Flow;
@@ -99,5 +99,14 @@ fn plan_and_load(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<TargetRe
     }
     let loaded = transaction::load(runner, &plan, run);
     plan.targets.iter().flat_map(|target| &target.placement.relay).for_each(|relay| relay.clean_up(datastores));
-    loaded
+    loaded.map_err(
+        |error| if error.is_caused_by(Cause::MissingRight) { with_grants(error, &plan, datastores) } else { error },
+    )
+}
+
+fn with_grants(error: Error, plan: &FlowPlan, datastores: &Datastores) -> Error {
+    // A transaction that has failed answers no question.
+    datastores.release_all();
+    let grants = rights::missing(plan, datastores).into_iter().flatten().flat_map(|(_, grants)| grants);
+    error.hint_at_grants(&grants.collect::<Vec<_>>())
 }

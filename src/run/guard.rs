@@ -1,7 +1,14 @@
 //! Stops a load that would gut a table, as it would if its source were half loaded.
 
+use std::collections::BTreeSet;
+
+use crate::compile::TargetPlan;
 use crate::error::{Error, Result};
+use crate::plan::catalog::TableKind;
 use crate::project::TargetConfig;
+use crate::project::datastores::Datastores;
+use crate::state::State;
+use crate::store::definitions::Definitions;
 
 /// Fewer deletes than this are never suspect by default.
 const FEW_DELETES: u64 = 1000;
@@ -52,4 +59,33 @@ pub fn check_takeover(target: &TargetConfig, loss: &Loss, was_ever_loaded: &dyn 
         rows_before()?
     ))
     .hint("check the target's name; if it is right, run once with --allow-deletes"))
+}
+
+/// Names what may hide rows of the target's sources from the users that read them.
+pub fn row_security(plan: &TargetPlan, datastores: &Datastores) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    for table in plan.placement.tables() {
+        names.extend(table.row_security.iter().cloned());
+        if let TableKind::Native(_) = table.kind {
+            let opened = datastores.get(&table.datastore)?;
+            names
+                .extend(Definitions::of_table(opened.connection()?, table)?.iter().flat_map(Definitions::row_security));
+        }
+    }
+    Ok(names)
+}
+
+/// Fails if rows would be removed that may only have been hidden since the last load.
+pub fn check_hidden(loss: &Loss, now: &BTreeSet<String>, state: Option<&State>) -> Result<()> {
+    let is_new = |name: &&String| state.is_none_or(|state| !state.row_security.contains(*name));
+    match now.iter().find(is_new).filter(|_| loss.rows > 0) {
+        Some(table) => Err(Error::run(format!(
+            "row security has begun to apply to {table}, and the run would remove {} rows, so nothing was changed",
+            loss.rows
+        ))
+        .hint(
+            "give the source's user a policy that shows all rows; if these are to go, run once with --allow-deletes",
+        )),
+        None => Ok(()),
+    }
 }

@@ -1,6 +1,7 @@
 //! One target's load. Its delta says which rows to read, the target gives the steps for them, and the state is saved.
 
 use std::cell::RefMut;
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
@@ -34,6 +35,9 @@ pub struct TargetLoad<'a> {
     moment: Option<i64>,
     /// A user who may only fill an existing table goes without a history of runs.
     has_run_history: bool,
+    saves_state: bool,
+    /// What may hide rows of the sources.
+    row_security: BTreeSet<String>,
     notes: Vec<String>,
 }
 
@@ -63,6 +67,8 @@ impl<'a> TargetLoad<'a> {
             position: Position::default(),
             moment: plan.layout.state.as_ref().and_then(|state| state.moment),
             has_run_history: false,
+            saves_state: false,
+            row_security: BTreeSet::new(),
             notes: [plan.placement.notes.clone(), target.notes()].concat(),
         }
     }
@@ -117,7 +123,10 @@ impl<'a> TargetLoad<'a> {
         self.steps = self.target.preparation()?;
         self.run(Phase::Create)?;
         if let Some(state) = &self.context.state {
-            if memory::needs_state(self.plan, self.detector.memory()) {
+            self.row_security = guard::row_security(self.plan, self.context.executor.datastores)?;
+            self.saves_state = memory::needs_state(self.plan, self.detector.memory())
+                || !self.row_security.is_empty() && state.can_be_kept()?;
+            if self.saves_state {
                 state.prepare(self.detector.memory() == Memory::Digests)?;
             }
             self.has_run_history = RunHistory(state).prepare().is_ok();
@@ -188,7 +197,7 @@ impl<'a> TargetLoad<'a> {
         }
         let Some(store) = &self.context.state else { return Ok(()) };
         let memory = self.detector.memory();
-        if memory::needs_state(self.plan, memory) {
+        if self.saves_state {
             let table = self.target.table_afterwards()?;
             if self.before.is_state_stale && self.plan.layout.state.as_ref().is_some_and(|state| state.rows.is_some()) {
                 drop_other_memory(store, memory)?;
@@ -199,7 +208,12 @@ impl<'a> TargetLoad<'a> {
             };
             self.position = self.detector.save(read, &self.context)?;
             let described = memory::state_for(self.plan, &table, memory);
-            let mut state = State { position: self.position.clone(), moment: self.moment, ..described };
+            let mut state = State {
+                position: self.position.clone(),
+                moment: self.moment,
+                row_security: self.row_security.clone(),
+                ..described
+            };
             if memory.has_every_key() {
                 let counts = self.outcome.counts();
                 let counted = self.before.count.map(|before| (before + counts.inserted).saturating_sub(counts.deleted));
@@ -220,6 +234,10 @@ impl<'a> TargetLoad<'a> {
     fn check_deletes(&self) -> Result<()> {
         let counts = self.outcome.counts();
         let target = self.plan.target;
+        let check_loss = |loss: &Loss| {
+            guard::check_hidden(loss, &self.row_security, self.plan.layout.state.as_ref())?;
+            guard::check_loss(target, loss)
+        };
         if self.plan.shape.old_rows == OldRows::Cleared {
             // A table that was filled in bulk cannot always be read before the commit.
             let loss = Loss {
@@ -227,7 +245,7 @@ impl<'a> TargetLoad<'a> {
                 leaves_nothing: &|| Ok(counts.inserted == 0),
                 rows_before: &|| Ok(counts.deleted),
             };
-            return guard::check_loss(target, &loss);
+            return check_loss(&loss);
         }
         let count_back = || Ok((self.target.count()? + counts.deleted).saturating_sub(counts.inserted));
         let loss = Loss {
@@ -235,7 +253,7 @@ impl<'a> TargetLoad<'a> {
             leaves_nothing: &|| self.target.is_empty(),
             rows_before: &|| self.before.count.map_or_else(count_back, Ok),
         };
-        guard::check_loss(target, &loss)?;
+        check_loss(&loss)?;
         match target.mode {
             Mode::Sync => guard::check_takeover(target, &loss, &|| self.was_ever_loaded()),
             _ => Ok(()),

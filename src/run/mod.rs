@@ -15,6 +15,7 @@ mod hooks;
 mod load;
 mod memory;
 mod patterns;
+pub mod rights;
 mod runner;
 mod subscriptions;
 mod transaction;

@@ -1,4 +1,5 @@
 //! Runs a flow that has patterns. Each of their tables loads as a flow of its own would, several at a time.
+//! Tables that foreign keys tie together load as one flow.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -36,7 +37,7 @@ pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Res
 struct PatternLoad<'a> {
     flow: &'a Flow,
     pattern: &'a Pattern,
-    matches: Vec<Match>,
+    groups: Vec<Vec<Match>>,
     next: AtomicUsize,
     reports: Mutex<Vec<TargetReport>>,
     /// This lock is held while a table with an enum loads, since two tables that share one would both create it.
@@ -48,12 +49,12 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern) -> Result<Vec<T
     let table = &pattern.template.table;
     let target = datastores.get(&table.value.datastore)?;
     target.check_writable(&format!("load {}", table.value)).map_err(|error| error.at(&table.span))?;
-    let matches = matching::matches(datastores, flow, pattern, false)?;
+    let groups = matching::groups(datastores, pattern, matching::matches(datastores, flow, pattern, false)?)?;
     let at_once =
         if datastores.kind(&target.name).is_some_and(|kind| kind.has_one_writer()) { 1 } else { pattern.at_once };
-    let workers = at_once.min(matches.len());
+    let workers = at_once.min(groups.len());
     let work =
-        PatternLoad { flow, pattern, matches, next: 0.into(), reports: Mutex::default(), types: Mutex::default() };
+        PatternLoad { flow, pattern, groups, next: 0.into(), reports: Mutex::default(), types: Mutex::default() };
     let project = datastores.project;
     let &Runner { variables, options, observer, .. } = runner;
     let start = |datastores: &Datastores| {
@@ -77,23 +78,32 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern) -> Result<Vec<T
 
 impl PatternLoad<'_> {
     fn run(&self, runner: &Runner) {
-        while let Some(found) = self.matches.get(self.next.fetch_add(1, Ordering::Relaxed)) {
+        while let Some(group) = self.groups.get(self.next.fetch_add(1, Ordering::Relaxed)) {
             let mut reports = Vec::new();
-            let table = self.pattern.target_path(&found.name).to_string();
-            if let Err(error) = self.load(runner, found, &mut reports) {
-                let error = Some(error.in_table(&table));
-                reports = vec![TargetReport { table, error, ..TargetReport::default() }];
+            if let Err(error) = self.load(runner, group, &mut reports) {
+                let failed = |found: &Match| {
+                    let table = self.pattern.target_path(&found.name).to_string();
+                    TargetReport { error: Some(error.clone().in_table(&table)), table, ..TargetReport::default() }
+                };
+                reports = group.iter().map(failed).collect();
                 runner.datastores.release_all();
             }
             self.reports.lock().unwrap_or_else(PoisonError::into_inner).extend(reports);
         }
     }
 
-    fn load(&self, runner: &Runner, found: &Match, reports: &mut Vec<TargetReport>) -> Result<()> {
-        let source = runner.datastores.table(&self.pattern.source_path(&found.source))?;
-        let Some(target) = found.target(runner.datastores, self.pattern, &source)? else { return Ok(()) };
-        let has_enum = source.columns.iter().any(|column| column.is(|native| native.enumeration.is_some()));
+    fn load(&self, runner: &Runner, group: &[Match], reports: &mut Vec<TargetReport>) -> Result<()> {
+        let mut targets = Vec::new();
+        let mut has_enum = false;
+        for found in group {
+            let source = runner.datastores.table(&self.pattern.source_path(&found.source))?;
+            targets.extend(found.target(runner.datastores, self.pattern, &source)?);
+            has_enum |= source.columns.iter().any(|column| column.is(|native| native.enumeration.is_some()));
+        }
+        if targets.is_empty() {
+            return Ok(());
+        }
         let _alone = has_enum.then(|| self.types.lock().unwrap_or_else(PoisonError::into_inner));
-        flow::run(runner, &self.flow.with_targets(vec![target]), reports)
+        flow::run(runner, &self.flow.with_targets(targets), reports)
     }
 }

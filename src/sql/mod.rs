@@ -6,6 +6,7 @@ pub mod dialect;
 mod emulate;
 mod expr;
 mod fragment;
+pub mod merge;
 #[cfg(test)]
 mod reference;
 mod repeats;

@@ -24,6 +24,9 @@ pub struct State {
     pub created_columns: BTreeMap<String, String>,
     /// The columns that a load has filled.
     pub columns: BTreeSet<String>,
+    /// What could hide the sources' rows at the last load, as `Table::row_security` names it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub row_security: BTreeSet<String>,
     pub position: Position,
     /// The time of the last load in mode `history` or `changes`, in microseconds.
     pub moment: Option<i64>,

@@ -8,13 +8,14 @@ use serde::Serialize;
 use super::store::StateStore;
 use crate::error::Result;
 use crate::report::Counts;
+use crate::store::capabilities::Need;
 use crate::store::ledger::Ledger;
 use crate::value::{Owned, Type, time};
 
 const KEPT_FOR: i64 = 90 * time::DAY;
 
 /// The table of runs. Its `started` is in microseconds since 1970.
-const RUNS: Ledger = Ledger {
+pub(super) const RUNS: Ledger = Ledger {
     name: "_downflow_runs",
     key: &["started"],
     values: &[
@@ -77,6 +78,11 @@ pub struct RunHistory<'a>(pub &'a StateStore<'a>);
 impl RunHistory<'_> {
     pub fn prepare(&self) -> Result<()> {
         self.0.create_if_missing(&RUNS)
+    }
+
+    /// Lists what `save` must be allowed to do. Where the ledger cannot be created, no history is kept.
+    pub fn needs(&self) -> Result<Vec<Need>> {
+        Ok(if self.0.has(&RUNS)? { RUNS.needs(self.0.target).into() } else { vec![] })
     }
 
     /// Replaces any earlier record of the same run, and drops the runs that are too old to keep.

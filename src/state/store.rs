@@ -5,12 +5,14 @@ use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::State;
-use crate::error::{Error, Result};
+use super::runs::RUNS;
+use crate::error::{Cause, Error, Result};
 use crate::plan::catalog::TableName;
 use crate::project::datastores::{Datastores, Opened};
 use crate::sql::dialect::Feature;
 use crate::sql::statement;
 use crate::store::Database;
+use crate::store::capabilities::Need;
 use crate::store::ledger::{Entries, Ledger};
 use crate::value::Type;
 
@@ -63,12 +65,43 @@ impl<'a> StateStore<'a> {
 
     /// Creates the tables that `save` and `digests` need. This must come before the transaction.
     pub fn prepare(&self, with_digests: bool) -> Result<()> {
-        self.create_if_missing(&STATE)?;
-        if with_digests { self.create_if_missing(&DIGESTS) } else { Ok(()) }
+        for ledger in [&STATE].into_iter().chain(with_digests.then_some(&DIGESTS)) {
+            self.create_if_missing(ledger)?;
+            self.connection.make_transactional(&ledger.beside(self.target))?;
+        }
+        Ok(())
+    }
+
+    /// Whether this user could save a state at all.
+    pub fn can_be_kept(&self) -> Result<bool> {
+        Ok(self.has(&STATE)? || self.database.can_create_in(self.target.schema.as_deref().unwrap_or(""))?)
+    }
+
+    /// Lists what `prepare`, `save` and `digests` must be allowed to do.
+    pub fn needs(&self, with_digests: bool) -> Result<Vec<Need>> {
+        let mut needs = Vec::new();
+        for ledger in [&STATE].into_iter().chain(with_digests.then_some(&DIGESTS)) {
+            needs.extend((!self.has(ledger)?).then(|| Need::CreateIn(self.target.schema.clone().unwrap_or_default())));
+            needs.extend(ledger.needs(self.target));
+        }
+        Ok(needs)
+    }
+
+    /// Adds the statements that a second user of the schema's state lacks.
+    fn with_grants(&self, error: Error) -> Error {
+        let needs = [&STATE, &DIGESTS, &RUNS].map(|ledger| ledger.needs(self.target)).concat();
+        match error.is_caused_by(Cause::MissingRight).then(|| self.connection.missing_grants(&needs)) {
+            Some(Ok(grants)) => error.hint_at_grants(&grants),
+            _ => error,
+        }
     }
 
     pub fn read(&self) -> Result<Option<State>> {
-        let saved = if self.has(&STATE)? { self.entries(&STATE).rows()?.pop() } else { None };
+        let saved = if self.has(&STATE)? {
+            self.entries(&STATE).rows().map_err(|error| self.with_grants(error))?.pop()
+        } else {
+            None
+        };
         let Some(row) = saved else { return Ok(None) };
         let format = row[0].int()?;
         if format > FORMAT {

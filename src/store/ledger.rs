@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::capabilities::Need;
 use super::{Database, Destination};
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableName};
@@ -29,6 +30,10 @@ impl Ledger {
         TableName { schema: target.schema.clone(), name: self.name.into() }
     }
 
+    pub fn needs(&self, target: &TableName) -> [Need; 3] {
+        ["SELECT", "INSERT", "DELETE"].map(|privilege| Need::Table(privilege, self.beside(target)))
+    }
+
     pub fn of<'a>(&self, database: &'a dyn Database, target: &TableName) -> Entries<'a> {
         let numbers = self.key.iter().map(|name| Column::new(*name, Type::BigInt));
         let values = self.values.iter().map(|(name, ty)| Column::new(*name, ty.clone()));
@@ -51,7 +56,7 @@ impl Entries<'_> {
         let dialect = self.database.dialect();
         match self.database.create_table(&self.table, &statement::create(dialect, &self.table, true)) {
             Err(_) if self.exist()? => return Ok(()),
-            created => created?,
+            created => created.map_err(|error| error.context(format!("cannot create {}", self.table.name)))?,
         };
         dialect.after_creating_ledger(&self.table).map_or(Ok(()), |sql| self.database.execute(&sql).map(drop))
     }

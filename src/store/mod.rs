@@ -2,6 +2,7 @@
 
 mod address;
 pub mod changes;
+pub mod constraints;
 mod database;
 pub mod definitions;
 pub mod engine;
@@ -19,11 +20,14 @@ pub mod notes;
 mod odata;
 #[cfg(feature = "odbc")]
 mod odbc;
+mod option_file;
 mod oracle;
+mod parameter;
 mod postgres;
 mod source;
 mod sqlite;
 pub mod temporary;
+mod tls;
 pub mod transfer;
 mod trino;
 mod vendor;
@@ -46,6 +50,9 @@ pub use trino::catalog_name;
 
 use crate::error::{Error, Fault, Result};
 use crate::value::Column;
+
+/// A firewall may drop a connection that is silent for longer, as one is while the other database works.
+const KEEPALIVE_IDLE: std::time::Duration = std::time::Duration::from_secs(60);
 
 /// How to reach a datastore. It has no `Debug`, since the URL may hold a password.
 #[derive(Clone, Default)]

@@ -1,4 +1,4 @@
-//! What a catalog says beyond columns and keys: comments, the queries of views, and users' functions.
+//! What a catalog says beyond columns and keys: comments, views, users' functions, and ties between tables.
 
 use std::collections::HashMap;
 
@@ -19,6 +19,13 @@ pub struct CatalogQueries {
     pub views: &'static [&'static str],
     /// Each row is the lower-case name of a function that may read tables, and two empty texts.
     pub functions: &'static [&'static str],
+    /// Each row is a table, another of its schema that one of its foreign keys points to, and empty text.
+    pub parents: &'static [&'static str],
+    /// Each row is a partition, a table of its schema that it is a part of, and empty text.
+    pub partitions: &'static [&'static str],
+    /// What is declared for `$table`, as six texts: a kind, a constraint's name, a column, and the schema, table and
+    /// column that a foreign key points to. See [`super::constraints`].
+    pub constraints: Option<&'static str>,
     /// The objects of any schema that have one of `$names`, as five texts: a role, a schema, a name, any SQL that
     /// defines the object, and whatever else decides what it gives. See [`super::definitions`].
     pub definitions: Option<&'static str>,
@@ -26,8 +33,16 @@ pub struct CatalogQueries {
 }
 
 impl CatalogQueries {
-    pub const NOTHING: CatalogQueries =
-        CatalogQueries { comments: &[], views: &[], functions: &[], definitions: None, grammar: &GenericDialect };
+    pub const NOTHING: CatalogQueries = CatalogQueries {
+        comments: &[],
+        views: &[],
+        functions: &[],
+        parents: &[],
+        partitions: &[],
+        constraints: None,
+        definitions: None,
+        grammar: &GenericDialect,
+    };
 
     /// Reads a query in the database's own dialect.
     pub fn parse(&self, sql: &str) -> Result<Box<Query>> {
@@ -49,6 +64,8 @@ pub enum Topic {
     Comments,
     Views,
     Functions,
+    Parents,
+    Partitions,
 }
 
 /// The third text of each row of a catalog query, keyed by the first two.
@@ -60,6 +77,8 @@ pub fn read(database: &dyn Database, schema: &str, topic: Topic) -> Notes {
         Topic::Comments => database.catalog_queries().comments,
         Topic::Views => database.catalog_queries().views,
         Topic::Functions => database.catalog_queries().functions,
+        Topic::Parents => database.catalog_queries().parents,
+        Topic::Partitions => database.catalog_queries().partitions,
     };
     let ask = |sql: &&str| {
         let schema = database.dialect().literal(&Value::from(schema), &Type::TEXT)?;

@@ -44,6 +44,11 @@ pub trait Target {
     /// Counts the target's current rows at this point of the load.
     fn count(&self) -> Result<u64>;
 
+    /// Whether a load may put rows into a scratch table beside the target.
+    fn may_stage(&self) -> bool {
+        false
+    }
+
     /// Returns the table if the load will drop and recreate it. The transaction must keep others from attaching to it.
     fn recreated(&self) -> Option<&Table> {
         None

@@ -52,6 +52,8 @@ pub struct Outcome {
     counts: Counts,
     superseded: u64,
     pub rows_staged: u64,
+    /// Set if rows were written while foreign keys were not checked.
+    pub has_unchecked_links: bool,
 }
 
 impl Outcome {

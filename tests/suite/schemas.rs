@@ -110,3 +110,30 @@ fn two_tables_never_load_one_target() {
         });
     }
 }
+
+#[test]
+fn a_partitioned_table_is_taken_once() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, dst| {
+        src.execute(
+            "create table t (id int primary key) partition by range (id); create table t_low partition of t for values from (0) to (9);
+             create table t_rest partition of t default; insert into t values (1), (11)",
+        );
+        dst.execute("create table t_low (id int primary key)");
+        project.copy("all", "dst.*", "src.*", "");
+        project.run_with(&[]);
+        assert_eq!(dst.user_tables(), ["t", "t_low"]);
+        project.copy("all", "dst.*", "src.*", "except: [t]");
+        project.run_with(&[]);
+        assert_eq!([dst.count("t_low"), dst.count("t_rest")], [1, 1]);
+    });
+}
+
+#[test]
+fn sqlites_own_tables_are_left_out() {
+    between(Kind::Sqlite, Kind::Postgres, |project, src, dst| {
+        src.execute("create table t (id integer primary key autoincrement, story blob sub_type text); insert into t values (1, 'once'); analyze");
+        project.copy("all", "dst.*", "src.*", "");
+        project.run();
+        assert_eq!(dst.lines("table t"), ["1|once"]);
+    });
+}

@@ -3,11 +3,20 @@
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use ureq::Agent;
+use ureq::http::Method;
 
 use crate::error::{Error, Result};
-use crate::store::http;
+use crate::store::http::{Failure, HttpClient, RetryRules};
 
+/// These are the statuses after which OpenLineage's own clients try again. An event that arrives twice does no harm.
+const RETRIES: RetryRules = RetryRules {
+    statuses: &[408, 429, 500, 502, 503, 504],
+    waits: &[300, 600, 1200],
+    longest_wait: Duration::from_secs(60),
+    repeats_posts: true,
+    repeats_if_empty: false,
+    largest_answer_mb: 16,
+};
 const LONGEST_REQUEST: Duration = Duration::from_secs(5);
 /// How long to wait for the events that are still unsent when the last flow has ended.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -27,17 +36,16 @@ impl EventCollector {
         let (events, queue) = mpsc::channel::<String>();
         let (report, outcomes) = mpsc::channel();
         let post_all = move || {
-            let agent: Agent = http::config().timeout_global(Some(LONGEST_REQUEST)).build().into();
+            let client = HttpClient::new(&RETRIES, |limits| limits.timeout_global(Some(LONGEST_REQUEST)));
+            let login = bearer.as_deref().map(|bearer| ("Authorization", bearer));
+            let headers: Vec<_> = [("Content-Type", "application/json")].into_iter().chain(login).collect();
             for event in queue {
-                let request = agent.post(&url).content_type("application/json");
-                let answer =
-                    bearer.iter().fold(request, |request, bearer| request.header("Authorization", bearer)).send(event);
+                let answer = client.send(Method::POST, &url, &headers, &event);
                 _ = report.send(match &answer {
-                    Ok(answer) if answer.status().is_success() => Ok(()),
-                    Ok(answer) => Err(format!("it answered {}", answer.status())),
-                    // The text of these errors would show the URL, which may hold a password.
-                    Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Err("its URL or API key is not valid".into()),
-                    Err(error) => Err(error.to_string()),
+                    Ok(answer) if answer.status.is_success() => Ok(()),
+                    Ok(answer) => Err(format!("it answered {}", answer.status)),
+                    Err(Failure::InvalidRequest) => Err("its URL or API key is not valid".into()),
+                    Err(failure) => Err(failure.to_string()),
                 });
                 // If the collector is down, each further event would wait for its own timeout.
                 if answer.is_err() {

@@ -28,6 +28,7 @@ const FILE_TABLE: Map = Map { title: "File table", required: &["path"], keys: &[
     ("path", Text, "A file, or a pattern of files, in the datastore's folder."),
     ("format", Choice(&["csv", "parquet", "xlsx", "jsonl"]), "By default, what the file's name says."),
     ("delimiter", Text, "One ASCII character, or `tab`."),
+    ("escape", Choice(&["double", "backslash"]), "How a quote is written in a quoted field. The default is `double`."),
     ("decimal", Choice(&[".", ","]), "The decimal mark."),
     ("date_format", Text, "As for strftime, such as `%d.%m.%Y`."),
     ("encoding", Text, "Such as `windows-1252`."),

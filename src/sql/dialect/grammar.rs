@@ -27,6 +27,8 @@ pub struct Grammar {
     pub load_hint: &'static str,
     /// What stands before a scratch table's name, and after its columns.
     pub scratch: [&'static str; 2],
+    /// What stands before the name of a table whose rows may be lost in a crash, and are of no use to a replica.
+    pub cache: &'static str,
     /// What starts a scratch table's name, where that is what makes it temporary.
     pub scratch_prefix: Option<&'static str>,
     /// What stands around a new column's definition.
@@ -53,6 +55,7 @@ impl Grammar {
         starts_with_ctes: false,
         load_hint: "",
         scratch: ["TEMPORARY TABLE", ""],
+        cache: "TABLE",
         scratch_prefix: None,
         add_column: ["ADD COLUMN ", ""],
         folds_up: false,

@@ -31,7 +31,7 @@ pub use checksums::RowHashing;
 pub use columns::{StoredColumns, declared};
 pub use comparisons::{Comparisons, standard_operator};
 use grammar::Grammar;
-pub use statements::{Statements, Workload, settings, standard_merge};
+pub use statements::{Statements, Suspension, Workload, settings, standard_merge};
 
 /// What a dialect can do as PostgreSQL does. The writer emulates the rest, or declines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +83,8 @@ pub enum Feature {
     ParallelCreate,
     /// CREATE and ALTER are undone with the transaction.
     TransactionalDdl,
+    /// A table can have two columns whose names differ only in letter case.
+    CaseSensitiveColumns,
     /// INSERT ... SELECT reads the transaction's snapshot.
     InsertsFromSnapshot,
 }

@@ -18,7 +18,39 @@ pub enum Workload {
     NotAwaited,
 }
 
+/// The statements between which a row may point to one that is not there yet.
+pub struct Suspension {
+    pub start: &'static str,
+    /// Without this statement, the suspension lasts until the commit.
+    pub end: Option<&'static str>,
+}
+
 pub trait Statements {
+    /// Returns what follows the columns of any new table, on a server whose defaults would not do.
+    fn table_options(&self) -> &'static str {
+        ""
+    }
+
+    /// Returns the definition of a column that serves as the primary key, on a server that takes no table without one.
+    fn stand_in_key(&self) -> Option<String> {
+        None
+    }
+
+    /// Returns the words after INSERT or UPDATE that make a breach of a constraint fail, whatever the table declares.
+    fn conflict_override(&self, _table: &Table) -> &'static str {
+        ""
+    }
+
+    /// Returns `None` for a database that cannot do that, or that checks foreign keys only at a statement's end anyway.
+    fn suspend_foreign_keys(&self) -> Option<Suspension> {
+        None
+    }
+
+    /// Puts off the checks of deferrable constraints until the commit.
+    fn defer_constraints(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Returns the statements to run before and after such a query, inside a transaction.
     fn session_settings(&self, _workload: Workload) -> Option<[String; 2]> {
         None

@@ -1,11 +1,11 @@
-//! The shortcuts that only some databases offer. A load is right without any of them.
+//! What only some databases offer. A load is right without any of them.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Destination, Writer};
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::sql::statement::RowsOf;
 use crate::value::batch::Consumer;
 
@@ -76,4 +76,23 @@ pub trait RowWriters {
     /// Returns the writers that are known once this transaction commits. `earlier` are those of all the rows that it
     /// has not written itself; without them, the table is asked.
     fn known_after_commit(&self, rows: &RowsOf, earlier: Option<&[u64]>) -> Result<KnownWriters>;
+}
+
+/// Something that a load must be allowed to do.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Need {
+    /// A privilege such as SELECT, on a table that may not exist yet.
+    Table(&'static str, TableName),
+    /// To alter, drop or publish a table.
+    Own(TableName),
+    /// To create tables in a schema, which may not exist yet.
+    CreateIn(String),
+    ScratchTables,
+    ChangeLog,
+}
+
+/// The database tells what its user may do.
+pub trait Rights {
+    /// Returns the statements that would meet the need. There are none if it is met, or if that cannot be told.
+    fn grants_for(&self, need: &Need) -> Result<Vec<String>>;
 }

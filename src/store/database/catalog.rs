@@ -67,6 +67,11 @@ pub trait TableRules: Connection {
         self.execute(sql).map(drop)
     }
 
+    /// Makes one of downflow's own tables undo its changes with the transaction, if a server's default has kept it from that.
+    fn make_transactional(&self, _table: &TableName) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether anything could tell a row that is deleted and inserted from one that is updated.
     fn may_have_triggers(&self, _table: &TableName) -> Result<bool> {
         Ok(true)

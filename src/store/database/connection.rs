@@ -44,8 +44,8 @@ pub trait Connection {
     }
 
     /// Runs a statement whose failure, which is the inner error, leaves the transaction usable.
-    fn attempt(&self, sql: &str) -> Result<Result<()>> {
-        Ok(self.execute(sql).map(drop))
+    fn attempt(&self, sql: &str) -> Result<Result<u64>> {
+        Ok(self.execute(sql))
     }
 
     /// Runs a user's statements, each of which commits.

@@ -14,13 +14,15 @@ pub use connection::{Connection, Destination, Writer};
 pub use source::DatabaseSource;
 pub use transactions::{Access, Transactions};
 
+use itertools::Itertools;
+
 use super::changes::{Capture, ChangeLog, LogCatalog};
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::sql::{self, dialect::Workload};
 use crate::value::batch::{self, Consumer};
 use crate::value::{Owned, Type};
-use capabilities::{KeyBitmaps, RawCopy, Recreate, RowWriters};
+use capabilities::{KeyBitmaps, Need, RawCopy, Recreate, Rights, RowWriters};
 use cluster::Cluster;
 
 pub trait Database: Catalog + TableRules + Transactions {
@@ -42,6 +44,10 @@ pub trait Database: Catalog + TableRules + Transactions {
     }
 
     fn row_writers(&self) -> Option<&dyn RowWriters> {
+        None
+    }
+
+    fn rights(&self) -> Option<&dyn Rights> {
         None
     }
 
@@ -88,6 +94,12 @@ impl dyn Database + '_ {
             let other = other();
             Ok((own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, other?))
         })
+    }
+
+    /// Returns the statements that would give this user what it lacks of `needs`.
+    pub fn missing_grants(&self, needs: &[Need]) -> Result<Vec<String>> {
+        let grants = self.rights().into_iter().flat_map(|rights| needs.iter().map(|need| rights.grants_for(need)));
+        grants.flatten_ok().process_results(|grants| grants.unique().collect())
     }
 
     pub fn rows_of(&self, plan: &Plan) -> Result<Vec<Vec<Owned>>> {

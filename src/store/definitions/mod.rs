@@ -135,6 +135,11 @@ impl<'a> Definitions<'a> {
         })
     }
 
+    /// Names the tables behind the root that are under row security.
+    pub fn row_security(&self) -> impl Iterator<Item = String> {
+        self.found.iter().filter(|found| found.role == DefinitionKind::Policy).map(|policy| policy.name.name.clone())
+    }
+
     /// Whether two readings of the root might differ within one snapshot.
     pub fn may_vary(&self) -> bool {
         let views = self.found.iter().filter(|definition| definition.role == DefinitionKind::View);

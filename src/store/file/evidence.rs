@@ -1,6 +1,7 @@
 //! What one file's values show of each column: its type, and how its numbers and dates are spelled.
 //! Where the values leave that open, nothing is guessed.
 
+use chrono::Datelike;
 use itertools::Itertools;
 
 use super::FileOptions;
@@ -24,6 +25,15 @@ const MOST_PLACES: usize = 30;
 pub fn is_date(text: &str) -> bool {
     let mut formats = DAY_FIRST.into_iter().chain(MONTH_FIRST).chain(UNMISTAKABLE).chain(SHORT_YEARS).chain([ISO]);
     formats.any(|format| moment(text, format).is_some())
+}
+
+/// Whether a text that can be read as a date is likely to be one, unlike `4711.1.2` or `3-4-5678`. One that lies far
+/// from today is, if it is spelled as ISO 8601 has it, has a time, or is at the turn of a year, as open ends are.
+fn is_likely(text: &str, written: &time::WrittenTime) -> bool {
+    time::date(written.days).is_ok_and(|date| {
+        (1700..2300).contains(&date.year()) || [(1, 1), (12, 31)].contains(&(date.month(), date.day()))
+    }) || written.time.is_some()
+        || time::format_date(written.days).is_ok_and(|iso| iso.eq_ignore_ascii_case(text))
 }
 
 fn left_open(example: &str, how: &str, option: &str) -> Error {
@@ -203,6 +213,8 @@ struct Dates {
     /// A value that means different days under two of those formats.
     doubtful: Option<String>,
     has_short_years: bool,
+    /// Some value is more likely a code than a date.
+    has_code: bool,
     has_time: bool,
     has_zone: bool,
 }
@@ -217,6 +229,7 @@ impl Dates {
             formats,
             doubtful: None,
             has_short_years: options.date_format.is_none(),
+            has_code: false,
             has_time: false,
             has_zone: false,
         }
@@ -237,6 +250,7 @@ impl Dates {
             if *day.get_or_insert(written.days) != written.days {
                 self.doubtful.get_or_insert_with(|| text.into());
             }
+            self.has_code |= !is_typed && self.declared_format.is_none() && !is_likely(text, &written);
             self.has_time |= written.time.is_some();
             self.has_zone |= written.offset.is_some();
             true
@@ -246,7 +260,7 @@ impl Dates {
     /// Returns the column's date or timestamp type, or `None` if some value is not a date.
     fn ty(&self, are_numbers: bool) -> Option<Type> {
         let are_dates = self.has_short_years || self.formats.iter().any(|format| !are_numbers || format != ISO);
-        are_dates.then_some(match (self.has_zone, self.has_time) {
+        (are_dates && !self.has_code).then_some(match (self.has_zone, self.has_time) {
             (true, _) => Type::TimestampTz,
             (_, true) => Type::Timestamp,
             _ => Type::Date,

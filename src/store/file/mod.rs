@@ -4,6 +4,7 @@ mod csv;
 mod draft;
 mod evidence;
 mod fixed;
+mod folders;
 mod header;
 mod json;
 mod margins;
@@ -36,11 +37,20 @@ use crate::error::{Error, Fault, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::{self, Name, Table, TableKind, TableName};
 use crate::sql::{Declined, Rendered};
+use crate::value::Column;
 use crate::value::batch::Consumer;
 use options::Located;
 use survey::Survey;
 
 type Surveyed = (Vec<Located>, Rc<Survey>);
+
+/// The files of a table as it was described.
+#[derive(Clone)]
+struct FileList {
+    files: Vec<Located>,
+    /// The names of the columns that their folders give.
+    from_folders: Vec<String>,
+}
 
 pub struct Files {
     folder: PathBuf,
@@ -50,7 +60,7 @@ pub struct Files {
     /// Finding a text file's types reads all of it, so that is done once for each version of its files.
     surveys: RefCell<HashMap<String, Surveyed>>,
     /// The files of each `Table::version` that was described. A file that arrives later waits for the next plan.
-    versions: RefCell<HashMap<String, Vec<Located>>>,
+    versions: RefCell<HashMap<String, FileList>>,
 }
 
 /// Fails if a file has changed. The error is transient, since another try plans anew with the files as they are then.
@@ -100,7 +110,11 @@ impl Files {
         };
         // Excel keeps such a file beside a workbook that is open.
         let is_lock = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("~$"));
-        found.into_iter().filter(|path| path.is_file() && !is_lock(path)).map(locate).collect()
+        found
+            .into_iter()
+            .filter(|path| path.is_file() && !is_lock(path) && !folders::is_bookkeeping(path))
+            .map(locate)
+            .collect()
     }
 
     fn survey(&self, name: &TableName, files: &[Located]) -> Result<Rc<Survey>> {
@@ -119,11 +133,11 @@ impl Files {
     }
 
     /// Keeps the list of files, and returns the version that stands for them as they are now.
-    fn remember(&self, files: Vec<Located>) -> String {
+    fn remember(&self, list: FileList) -> String {
         let mut hasher = DefaultHasher::new();
-        files.iter().for_each(|file| (&file.shown, &file.version).hash(&mut hasher));
+        list.files.iter().for_each(|file| (&file.shown, &file.version).hash(&mut hasher));
         let version = format!("{:016x}", hasher.finish());
-        self.versions.borrow_mut().insert(version.clone(), files);
+        self.versions.borrow_mut().insert(version.clone(), list);
         version
     }
 }
@@ -133,11 +147,23 @@ impl PlanReader for Files {
         let (table, positions) = plan.picked_columns().ok_or_else(|| Error::internal("a file was asked to compute"))?;
         let options = self.options(&table.name);
         let columns = positions.iter().map(|position| table.columns[*position].clone()).collect_vec();
-        let files = self.versions.borrow().get(&table.version).cloned().ok_or_else(|| self.no_match(&table.name))?;
+        let list = self.versions.borrow().get(&table.version).cloned().ok_or_else(|| self.no_match(&table.name))?;
+        let FileList { files, from_folders } = list;
         check_unchanged(&files)?;
+        let mut own = columns.iter().filter(|column| !from_folders.contains(&column.name)).cloned().collect_vec();
+        // Rows can be counted only by reading some column.
+        if own.is_empty() {
+            own.extend(table.columns.first().cloned());
+        }
+        let mut consume = |file: &Located, batch| match from_folders.is_empty() {
+            true => consumer(batch),
+            false => consumer(folders::complete(&batch, file, &columns, &from_folders)?),
+        };
         let read = match options.format_of(&files[0].path)? {
-            Format::Parquet => files.iter().try_for_each(|file| parquet::read(file, &columns, consumer)),
-            _ => self.survey(&table.name, &files).and_then(|survey| survey.read(&options, &columns, consumer)),
+            Format::Parquet => {
+                files.iter().try_for_each(|file| parquet::read(file, &own, &mut |batch| consume(file, batch)))
+            }
+            _ => self.survey(&table.name, &files).and_then(|survey| survey.read(&options, &own, &mut consume)),
         };
         // A change also explains whatever went wrong with the rows.
         check_unchanged(&files).and(read)
@@ -177,14 +203,23 @@ impl Source for Files {
         let options = self.options(name);
         let files = self.locate(name)?;
         let Some(first) = files.first() else { return options.format_of(options.path.as_ref()).map(|_| None) };
-        let surveyed = || self.survey(name, &files).and_then(|survey| Ok((survey.columns(&options)?, survey.rows)));
+        // A file that is named by itself may be a target, which has only its own columns.
+        let is_pattern = first.shown != options.path;
+        let mut from_folders = if is_pattern { folders::columns(&files, &options)? } else { vec![] };
+        let surveyed =
+            || self.survey(name, &files).and_then(|survey| Ok((survey.columns(&options, &from_folders)?, survey.rows)));
         let (kind, described) = match options.format_of(&first.path)? {
             Format::Parquet => (TableKind::Stored, parquet::describe(&files)),
             _ => (TableKind::Untyped, surveyed()),
         };
         check_unchanged(&files)?;
-        let (columns, rows) = described?;
-        let version = self.remember(files);
+        let (mut columns, rows): (Vec<Column>, _) = described?;
+        from_folders.retain(|given| columns.iter().all(|own| !Name::loose(&own.name).matches(&given.name)));
+        let version = self.remember(FileList {
+            files,
+            from_folders: from_folders.iter().map(|column| column.name.clone()).collect(),
+        });
+        columns.extend(from_folders);
         Ok(Some(Table { name: name.clone(), kind, columns, estimated_rows: Some(rows), version, ..Table::default() }))
     }
 

@@ -18,6 +18,8 @@ pub struct FileOptions {
     pub path: String,
     pub format: Option<Format>,
     pub delimiter: Option<u8>,
+    /// Whether a quote in a quoted field has a backslash before it, and is not doubled.
+    pub escapes_with_backslash: bool,
     pub decimal: Option<char>,
     pub date_format: Option<String>,
     pub encoding: Option<&'static encoding_rs::Encoding>,

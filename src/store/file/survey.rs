@@ -2,6 +2,7 @@
 //!
 //! Each file is judged by its own values alone. Only the columns' types are those of all the files together.
 
+use arrow::array::RecordBatch;
 use itertools::Itertools;
 
 use super::evidence::{Evidence, Finding};
@@ -12,8 +13,11 @@ use super::{FileOptions, Format, Located, csv, fixed, json, workbook};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Name;
 use crate::store::in_column;
-use crate::value::batch::{BatchBuilder, Consumer};
+use crate::value::batch::BatchBuilder;
 use crate::value::{Column, Type, Value};
+
+/// Takes each batch of rows, with the file that it is from.
+type FileConsumer<'a> = &'a mut dyn FnMut(&Located, RecordBatch) -> Result<()>;
 
 /// What one pass over all of a table's values has shown.
 pub struct Survey {
@@ -46,7 +50,7 @@ fn with_rows<T>(
 ) -> Result<T> {
     match options.format_of(&file.path)? {
         Format::Csv => {
-            csv::sheet(file, options).and_then(|(mut sheet, layout)| visit(&mut sheet, Some(layout.delimiter)))
+            csv::sheet(file, options).and_then(|(mut sheet, layout)| visit(&mut sheet, Some(layout.usual_delimiter())))
         }
         Format::Workbook => visit(&mut workbook::sheet(&mut workbook::open(file)?, file, options)?, None),
         Format::JsonLines => visit(&mut json::Objects::new(Lines::new(file.text(options)?), file.shown.clone()), None),
@@ -159,7 +163,8 @@ impl Survey {
         self.files.push(file);
     }
 
-    pub fn columns(&self, options: &FileOptions) -> Result<Vec<Column>> {
+    /// `options` may also give the types of the columns `from_folders`.
+    pub fn columns(&self, options: &FileOptions, from_folders: &[Column]) -> Result<Vec<Column>> {
         let typed = self.names.iter().zip(&self.types);
         let mut columns = typed.map(|(name, ty)| Column::new(name, ty.clone().unwrap_or(Type::TEXT))).collect_vec();
         // In JSON Lines, `columns` may name a key that no object has yet.
@@ -167,6 +172,7 @@ impl Survey {
         for (name, ty) in &options.columns {
             match position_of(&self.names, name) {
                 Some(position) => columns[position].ty = ty.clone(),
+                None if from_folders.iter().any(|column| Name::loose(name).matches(&column.name)) => {}
                 None if is_open => columns.push(Column::new(name, ty.clone())),
                 None => {
                     let message = format!("`columns` names `{name}`, which {} does not have", options.path);
@@ -188,7 +194,7 @@ impl Survey {
     }
 
     /// Each column is read as its type, which need not be the one that the survey found.
-    pub fn read(&self, options: &FileOptions, columns: &[Column], consumer: Consumer) -> Result<()> {
+    pub fn read(&self, options: &FileOptions, columns: &[Column], consumer: FileConsumer) -> Result<()> {
         // A second file with the same first line proves it a header, and so does a flow that picks columns by name.
         if let [FileSurvey { file, doubtful_header: Some(line), .. }] = &self.files[..]
             && columns.len() == self.names.len()
@@ -199,10 +205,11 @@ impl Survey {
                 file.shown.escape_debug()
             );
         }
-        let mut builder = BatchBuilder::new(columns, consumer);
         let typed_spellings = columns.iter().map(|column| Spelling::own(&column.ty)).collect_vec();
         for surveyed in &self.files {
             let file = &surveyed.file;
+            let mut consume = |batch| consumer(file, batch);
+            let mut builder = BatchBuilder::new(columns, &mut consume);
             let positions = columns.iter().map(|column| self.position_in(&surveyed.names, &column.name)).collect_vec();
             let spellings: Vec<Spelling> =
                 positions.iter().zip(columns).map(|(own, column)| surveyed.spelling(*own, column)).try_collect()?;
@@ -223,9 +230,9 @@ impl Survey {
                     }
                     builder.end_row()?;
                 }
-                Ok(())
+                builder.flush()
             })?;
         }
-        builder.flush()
+        Ok(())
     }
 }

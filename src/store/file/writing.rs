@@ -26,6 +26,9 @@ impl FileWriter for Files {
         }
         match options.format_of(path.as_ref())? {
             _ if options.skip_footer > Some(0) => Err(Error::project(format!("{path}: a target cannot have a footer"))),
+            _ if options.escapes_with_backslash => {
+                Err(Error::project(format!("{path}: a target cannot have `escape: backslash`")))
+            }
             Format::Csv | Format::Parquet => Ok(real_path(&self.folder.join(path))),
             _ => Err(Error::project(format!("{path}: downflow reads this format, but does not write it"))
                 .hint("write CSV or Parquet; `spreadsheet_safe: true` suits CSV that is opened in Excel")),

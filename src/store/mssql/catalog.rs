@@ -85,8 +85,8 @@ WHERE p.class = 1 AND p.name = N'MS_Description' AND o.schema_id = SCHEMA_ID($sc
     views: &["SELECT name, N'', OBJECT_DEFINITION(object_id) FROM sys.views WHERE schema_id = SCHEMA_ID($schema)"],
     functions: &["SELECT LOWER(name), N'', N'' FROM sys.objects
 WHERE schema_id = SCHEMA_ID($schema) AND type IN ('FN', 'FS')"],
-    definitions: None,
     grammar: &sqlparser::dialect::MsSqlDialect {},
+    ..CatalogQueries::NOTHING
 };
 
 /// Returns the statements for the log table and then its trigger. An update logs both keys, even if they are equal.

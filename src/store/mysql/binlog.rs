@@ -22,6 +22,8 @@ const FIRST_EVENT: u64 = 4;
 const PENDING_MICROS: i64 = 60_000_000;
 /// The event types of queries and of rows. If one cannot be read, any row may have changed.
 const CHANGING_EVENTS: [u8; 8] = [2, 23, 24, 25, 30, 31, 32, 39];
+/// The event type of MySQL's compressed transactions, which the driver unpacks.
+const PAYLOAD_EVENT: u8 = 40;
 /// The event types of MariaDB's compressed queries and rows, which the driver cannot read.
 const COMPRESSED_EVENTS: std::ops::RangeInclusive<u8> = 165..=171;
 
@@ -51,11 +53,12 @@ fn cell<T: mysql_async::prelude::FromValue>(row: &Row, position: usize) -> Resul
     value.ok_or_else(|| Error::internal("the server's answer about its binary log"))
 }
 
-fn needs_rights(error: Error) -> Error {
-    error.context("`delta: cdc`").hint("its user needs REPLICATION SLAVE and REPLICATION CLIENT")
-}
-
 impl MysqlConnection {
+    fn needs_rights(&self, error: Error) -> Error {
+        let grant = self.grant("REPLICATION SLAVE, REPLICATION CLIENT", "*.*");
+        error.context("`delta: cdc`").hint(format!("its user needs: {grant};"))
+    }
+
     fn log_status(&self) -> Result<Row> {
         const SYNTAX_ERROR: u16 = 1064;
         let answer = self.runtime.block_on(self.inner.borrow_mut().query("SHOW MASTER STATUS"));
@@ -66,7 +69,7 @@ impl MysqlConnection {
             }
             answer => answer.map_err(Into::into),
         }
-        .map_err(needs_rights)?;
+        .map_err(|error| self.needs_rights(error))?;
         let row = status.into_iter().next();
         row.ok_or_else(|| not_set_up("`delta: cdc` needs log_bin = ON", "set it and restart the server"))
     }
@@ -122,7 +125,7 @@ impl ChangeLog for MysqlConnection {
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
         let clock = self.clock()?;
         let end = self.end_of_log()?;
-        let listed: Vec<Row> = self.query("SHOW BINARY LOGS").map_err(needs_rights)?;
+        let listed: Vec<Row> = self.query("SHOW BINARY LOGS").map_err(|error| self.needs_rights(error))?;
         let files: Vec<(String, u64)> =
             listed.iter().map(|row| Ok::<_, Error>((cell(row, 0)?, cell(row, 1)?))).try_collect()?;
         let is_listed = |at: &BinlogPosition| files.iter().any(|(file, size)| *file == at.file && *size >= at.offset);
@@ -171,7 +174,17 @@ struct BinlogReader<'a, 'b> {
     prepared: HashSet<String>,
 }
 
+/// A compressed transaction that is being read. Its events have no positions of their own.
+struct Payload {
+    end: u64,
+    has_events: bool,
+}
+
 impl BinlogReader<'_, '_> {
+    fn is_at_end(&self, at: &BinlogPosition) -> bool {
+        at.file == self.end.0 && at.offset >= self.end.1
+    }
+
     /// Reads from `at` to the end. Returns `None` if a `known` position's file was replaced, or the server restarted.
     async fn read(
         &mut self,
@@ -182,17 +195,36 @@ impl BinlogReader<'_, '_> {
         // Two replicas with one id would end each other's streams.
         let id = xxhash_rust::xxh3::xxh3_64(self.subscription.name.as_bytes()) as u32 | 1 << 30;
         let file = at.file.clone();
-        let (mut replica, _) = connect::connect(&connection.settings).await?;
+        let (mut replica, _) = connect::connect(&connection.settings, Some(&connection.address)).await?;
         // Otherwise MariaDB rewrites its events for old replicas, and fails at those of XA transactions.
-        replica.query_drop("SET @mariadb_slave_capability = 4").await?;
+        replica.query_drop("SET @mariadb_slave_capability = 4, net_write_timeout = 86400").await?;
         let request =
             BinlogStreamRequest::new(id).with_filename(file.as_bytes()).with_pos(at.offset).with_non_blocking();
-        let mut stream = replica.get_binlog_stream(request).await.map_err(|error| needs_rights(error.into()))?;
+        let mut stream =
+            replica.get_binlog_stream(request).await.map_err(|error| connection.needs_rights(error.into()))?;
         let mut later_files = self.files.clone().into_iter().skip_while(|other| *other != file).skip(1);
         let mut has_begun = false;
         let mut pending = None;
-        while !has_begun || at.file != self.end.0 || at.offset < self.end.1 {
-            let Some(event) = stream.try_next().await? else { return Err(Error::run("the binary log ended early")) };
+        let mut payload = None::<Payload>;
+        while !has_begun || !self.is_at_end(&at) {
+            let event = stream.try_next().await?;
+            if event.as_ref().is_some_and(|event| event.header().log_pos() == 0) {
+                payload.iter_mut().for_each(|payload| payload.has_events = true);
+            } else if let Some(Payload { end, has_events }) = payload.take() {
+                // The driver says nothing if it cannot unpack a transaction.
+                if !has_events {
+                    (self.changes)(None)?;
+                }
+                at.offset = at.offset.max(end);
+                if self.is_at_end(&at) {
+                    break;
+                }
+            }
+            let event = event.ok_or_else(|| Error::run("the binary log ended early"))?;
+            if event.header().event_type_raw() == PAYLOAD_EVENT {
+                payload = Some(Payload { end: event.header().log_pos().into(), has_events: false });
+                continue;
+            }
             let commit_time = match event.read_data() {
                 Ok(Some(EventData::FormatDescriptionEvent(description))) => {
                     if std::mem::replace(&mut has_begun, true) {
@@ -211,7 +243,6 @@ impl BinlogReader<'_, '_> {
                 }
                 Ok(Some(EventData::GtidEvent(start))) => Some(start.immediate_commit_timestamp()),
                 Ok(Some(EventData::AnonymousGtidEvent(start))) => Some(start.0.immediate_commit_timestamp()),
-                Ok(Some(EventData::TransactionPayloadEvent(_))) => continue,
                 Err(_) if CHANGING_EVENTS.contains(&event.header().event_type_raw()) => {
                     (self.changes)(None).map(|()| None)?
                 }

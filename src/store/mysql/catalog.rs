@@ -7,7 +7,7 @@ use mysql_async::prelude::Queryable;
 use super::MysqlConnection;
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
-use crate::sql::dialect::mysql::{NAME, string};
+use crate::sql::dialect::mysql::{NAME, STAND_IN_KEY, string};
 use crate::sql::{Dialect, Sql};
 use crate::store::definitions::Definitions;
 use crate::value::{Column, Native, Type};
@@ -99,7 +99,7 @@ pub fn describe(connection: &MysqlConnection, name: &TableName) -> Result<Option
     };
     let listed: Vec<(String, String, Option<String>, bool)> = connection.query(&format!(
         "SELECT column_name, column_type, collation_name, coalesce(generation_expression, '') <> ''
-         FROM information_schema.columns WHERE {named} ORDER BY ordinal_position"
+         FROM information_schema.columns WHERE {named} AND column_name <> '{STAND_IN_KEY}' ORDER BY ordinal_position"
     ))?;
     let key: Vec<String> = connection.query(&format!("SELECT column_name FROM information_schema.statistics WHERE {named} AND index_name = 'PRIMARY' ORDER BY seq_in_index"))?;
     let referring = format!(
@@ -143,6 +143,7 @@ pub fn describe(connection: &MysqlConnection, name: &TableName) -> Result<Option
         identity: String::new(),
         version: identity,
         shows,
+        row_security: vec![],
         row_version: None,
     }))
 }
@@ -243,11 +244,11 @@ pub fn routine(
     }
 }
 
-pub fn may_create_scratch(connection: &MysqlConnection) -> bool {
-    let database = connection.dialect.quote(connection.database.as_deref().unwrap_or(""));
-    let allows = |grant: &String| {
-        let covers = grant.contains(" ON *.* ") || grant.replace('\\', "").contains(&format!(" ON {database}.* "));
-        covers && (grant.contains("ALL PRIVILEGES") || grant.contains("CREATE TEMPORARY TABLES"))
-    };
-    connection.query::<String>("SHOW GRANTS").is_ok_and(|grants| grants.iter().any(allows))
+pub fn lacks_transactions(connection: &MysqlConnection, name: &TableName) -> Result<bool> {
+    let sql = format!(
+        "SELECT 1 FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine
+         WHERE {} AND e.transactions = 'NO'",
+        named(name)
+    );
+    Ok(!connection.query::<i64>(&sql)?.is_empty())
 }

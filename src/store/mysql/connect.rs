@@ -1,90 +1,76 @@
-//! Connecting, with `ssl-mode` as the `mysql` client means it.
+//! Tries a URL's servers in turn.
 
 use std::time::Duration;
 
 use itertools::Itertools;
-use mysql_async::{ClientIdentity, Conn, DriverError, IoError, OptsBuilder, SslOpts};
+use mysql_async::{Compression, Conn, OptsBuilder};
 
+use super::parameters::Parameters;
+use super::tls::Encryption;
 use crate::error::{Error, Fault, Result};
-use crate::store::{Settings, address};
+use crate::store::{KEEPALIVE_IDLE, Settings};
 
-const PARAMETERS: &str = "user password host port dbname socket ssl-mode ssl-ca ssl-cert ssl-key connect_timeout";
-const MODES: [&str; 5] = ["disabled", "preferred", "required", "verify_ca", "verify_identity"];
 const DEFAULT_TIMEOUT_SECONDS: u64 = 15;
+/// A server sends rows and log events above its own `max_allowed_packet`, so the driver is given the protocol's limit.
+const LARGEST_PACKET: usize = 1 << 30;
 
-/// Returns the connection, and the server's name for messages.
-pub async fn connect(settings: &Settings) -> Result<(Conn, String)> {
-    let values = address::parse(&settings.url)?;
-    if let Some(unknown) = values.keys().find(|name| !PARAMETERS.split(' ').contains(name.as_str())) {
-        let error = Error::project("the URL has a parameter that downflow does not know");
-        return Err(error.suggest(unknown, PARAMETERS.split(' ')));
-    }
-    let get = |name: &str| values.get(name).map(String::as_str);
-    let file = |name: &str| values.get(name).map(|path| settings.folder.join(path));
-    let number = |name: &str, default: u64| {
-        let parsed = get(name).map_or(Ok(default), str::parse);
-        parsed.map_err(|_| Error::project(format!("the URL's {name} is not a number")))
-    };
-    let host = get("host").unwrap_or("localhost");
-    let port = number("port", 3306)? as u16;
-    let options = OptsBuilder::default()
-        .ip_or_hostname(host)
-        .tcp_port(port)
-        .socket(get("socket"))
+fn options(parameters: &Parameters) -> OptsBuilder {
+    let compresses = parameters.switch("compress") == Some(true) || parameters.is("compression-algorithms", "zlib");
+    OptsBuilder::default()
         .prefer_socket(false)
-        .user(get("user").map(Into::into).or_else(|| whoami::username().ok()))
-        .pass(get("password").or(settings.environment.get("MYSQL_PWD").map(String::as_str)))
-        .db_name(get("dbname"))
+        .user(parameters.get("user").map(Into::into).or_else(|| whoami::username().ok()))
+        .pass(parameters.get("password"))
+        .db_name(parameters.get("dbname"))
+        // A server's row limit would cut even the list of its settings short.
+        .setup(
+            parameters.get("init-command").into_iter().chain(["SET sql_select_limit = 18446744073709551615"]).collect(),
+        )
+        .compression(compresses.then(Compression::fast))
+        .enable_cleartext_plugin(parameters.switch("enable-cleartext-plugin") == Some(true))
+        .tcp_keepalive(Some(KEEPALIVE_IDLE))
+        .max_allowed_packet(Some(LARGEST_PACKET))
         // An UPDATE counts the rows that it matched, as in other databases.
-        .client_found_rows(true);
-
-    let default_mode = if get("ssl-ca").is_some() { "verify_ca" } else { "preferred" };
-    let mode = get("ssl-mode").unwrap_or(default_mode).to_lowercase().replace('-', "_");
-    if !MODES.contains(&mode.as_str()) {
-        return Err(Error::project(format!("unknown ssl-mode `{mode}`")).suggest(&mode, MODES));
-    }
-    let own_files = file("ssl-cert").zip(file("ssl-key"));
-    let tls = SslOpts::default()
-        .with_danger_accept_invalid_certs(!mode.starts_with("verify"))
-        .with_danger_skip_domain_validation(mode != "verify_identity")
-        .with_disable_built_in_roots(get("ssl-ca").is_some())
-        .with_root_certs(file("ssl-ca").into_iter().map(Into::into).collect())
-        .with_client_identity(own_files.map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into())));
-    if let Some(path) = ["ssl-ca", "ssl-cert", "ssl-key"].into_iter().filter_map(file).find(|path| !path.is_file()) {
-        return Err(Error::run(format!("cannot read {}: there is no such file", path.display())));
-    }
-    let connecting = open(options, tls, if get("socket").is_some() { "disabled" } else { &mode });
-    let limit = number("connect_timeout", DEFAULT_TIMEOUT_SECONDS)?;
-    let server = get("socket").map_or(format!("{host}:{port}"), Into::into);
-    let connected = tokio::time::timeout(Duration::from_secs(limit), connecting).await;
-    let connected =
-        connected.map_err(|_| Error::run(format!("no answer within {limit} seconds (connect_timeout)"))).flatten();
-    let hint = "check the datastore's URL, and that the server is running";
-    let failed = |error: Error| error.blame(Fault::Run).context(format!("cannot connect to {server}")).hint(hint);
-    Ok((connected.map_err(failed)?, server))
+        .client_found_rows(true)
 }
 
-async fn open(options: OptsBuilder, tls: SslOpts, mode: &str) -> Result<Conn> {
-    let attempt = |tls: Option<SslOpts>| Conn::new(options.clone().ssl_opts(tls));
-    Ok(match attempt((mode != "disabled").then(|| tls.clone())).await {
-        Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) => match mode {
-            "preferred" => attempt(None).await,
-            _ => {
-                return Err(Error::run(format!("the server does not offer TLS, which ssl-mode={mode} needs"))
-                    .hint("turn TLS on there, or choose another ssl-mode"));
-            }
-        },
-        // mysql_async excuses a wrong name only if the error's text has the word below. rustls no longer writes the word,
-        // but it does quote the name that it expected. It checks the chain before the name.
-        Err(mysql_async::Error::Io(IoError::Io(cause))) if mode == "verify_ca" && is_for_another_name(&cause) => {
-            attempt(Some(tls.with_danger_tls_hostname_override(Some("NotValidForName")))).await
+fn servers<'a>(parameters: &'a Parameters) -> Result<Vec<(&'a str, u16)>> {
+    let hosts = parameters.get("host").unwrap_or("localhost").split(',');
+    let port = |port: &str| if port.is_empty() { Ok(3306) } else { port.parse() };
+    let ports: Result<Vec<u16>, _> = parameters.get("port").unwrap_or("").split(',').map(port).try_collect();
+    let ports = ports.map_err(|_| Error::project("`port` is not a port's number"))?;
+    Ok(hosts.zip(ports.into_iter().cycle()).collect())
+}
+
+async fn within(seconds: u64, server: &str, connecting: impl Future<Output = Result<Conn>>) -> Result<Conn> {
+    let limit = if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds) };
+    let too_slow = |_| Error::run(format!("no answer within {seconds} seconds (connect_timeout)"));
+    tokio::time::timeout(limit, connecting).await.map_err(too_slow).flatten().map_err(|error| {
+        let fault = if error.is_mistake() { Fault::Project } else { Fault::Run };
+        let hint = "check the datastore's URL, and that the server is running";
+        error.blame(fault).context(format!("cannot connect to {server}")).hint(hint)
+    })
+}
+
+/// Connects to the first server that answers, or only to the one named `chosen`. Also returns the server's name.
+pub async fn connect(settings: &Settings, chosen: Option<&str>) -> Result<(Conn, String)> {
+    let parameters = Parameters::new(settings)?;
+    let encryption = Encryption::new(&parameters)?;
+    let seconds = parameters.get("connect-timeout").map_or(Ok(DEFAULT_TIMEOUT_SECONDS), str::parse);
+    let seconds = seconds.map_err(|_| Error::project("`connect_timeout` is not a number"))?;
+    if let Some(socket) = parameters.socket()? {
+        let connecting = async { Ok(Conn::new(options(&parameters).socket(Some(socket))).await?) };
+        return Ok((within(seconds, socket, connecting).await?, socket.into()));
+    }
+    let mut errors = Vec::new();
+    for (host, port) in servers(&parameters)? {
+        let server = format!("{host}:{port}");
+        if chosen.is_some_and(|chosen| chosen != server) {
+            continue;
         }
-        outcome => outcome,
-    }?)
-}
-
-fn is_for_another_name(error: &std::io::Error) -> bool {
-    use rustls::CertificateError::NotValidForNameContext;
-    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
-    matches!(cause, Some(rustls::Error::InvalidCertificate(NotValidForNameContext { .. })))
+        match within(seconds, &server, encryption.connect(options(&parameters), host, port)).await {
+            Ok(connection) => return Ok((connection, server)),
+            Err(error) => errors.push(error),
+        }
+    }
+    Error::all(errors).and(Err(Error::internal("no server to connect to")))
 }

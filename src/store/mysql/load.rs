@@ -13,8 +13,8 @@ use crate::store::{Connection, Destination, Writer, in_column};
 use crate::value::batch::Cells;
 use crate::value::{Column, Type, Value, decimal, fit, text, time};
 
-/// This size is well under the smallest `max_allowed_packet` in use.
-const STATEMENT_BYTES: usize = 1 << 20;
+/// A packet has about this many bytes, unless the server's `max_allowed_packet` asks for fewer.
+const PACKET_BYTES: usize = 1 << 20;
 
 pub struct MysqlLoad<'a> {
     connection: &'a MysqlConnection,
@@ -54,6 +54,10 @@ impl<'a> MysqlLoad<'a> {
         }
     }
 
+    fn packet_bytes(&self) -> usize {
+        self.connection.dialect.largest_packet.map_or(PACKET_BYTES, |limit| PACKET_BYTES.min(limit / 2))
+    }
+
     fn check_bounds(&self, batch: &RecordBatch) -> Result<()> {
         for (cells, column) in Cells::of(batch)?.iter().zip(&self.columns) {
             let bounds = Bounds::of(column);
@@ -89,7 +93,8 @@ impl<'a> MysqlLoad<'a> {
             fields.push(if conversion.is_some() { variable } else { name });
         }
         let set = if assignments.is_empty() { String::new() } else { format!(" SET {}", assignments.join(", ")) };
-        let chunks = data.chunks(STATEMENT_BYTES).map(|chunk| Ok(bytes::Bytes::copy_from_slice(chunk))).collect_vec();
+        let chunks =
+            data.chunks(self.packet_bytes()).map(|chunk| Ok(bytes::Bytes::copy_from_slice(chunk))).collect_vec();
         self.connection.inner.borrow_mut().set_infile_handler(async move { Ok(futures::stream::iter(chunks).boxed()) });
         let into = format!("{} CHARACTER SET utf8mb4 ({})", self.table, fields.join(", "));
         self.connection.execute(&format!("LOAD DATA LOCAL INFILE 'rows' INTO TABLE {into}{set}")).map(drop)
@@ -99,6 +104,10 @@ impl<'a> MysqlLoad<'a> {
         let names = statement::names(&self.connection.dialect, &self.columns);
         let start = format!("INSERT INTO {} ({names}) VALUES ", self.table);
         let cells = Cells::of(batch)?;
+        let send = |rows: &mut String| match std::mem::take(rows).strip_prefix(',') {
+            Some(rows) => self.connection.execute(&format!("{start}{rows}")).map(drop),
+            None => Ok(()),
+        };
         let mut rows = String::new();
         for row in 0..batch.num_rows() {
             let literal = |(cells, column): (&Cells, &Column)| {
@@ -108,12 +117,14 @@ impl<'a> MysqlLoad<'a> {
                 Ok(if value.is_null() { Sql::atom("NULL") } else { Sql::fill(template, &[written]) })
             };
             let literals = cells.iter().zip(&self.columns).map(literal).collect::<Result<Vec<_>>>()?;
-            rows += &Sql::call(if rows.is_empty() { "" } else { "," }, literals).text;
-            if rows.len() >= STATEMENT_BYTES || row + 1 == batch.num_rows() {
-                self.connection.execute(&(start.clone() + &std::mem::take(&mut rows)))?;
+            let values = Sql::call("", literals).text;
+            if rows.len() + values.len() > self.packet_bytes() {
+                send(&mut rows)?;
             }
+            rows.push(',');
+            rows += &values;
         }
-        Ok(())
+        send(&mut rows)
     }
 }
 

@@ -6,9 +6,16 @@ mod capture;
 mod catalog;
 mod connect;
 mod load;
+mod lookalikes;
 mod notes;
+mod parameters;
+mod rights;
+mod server;
 mod session;
 mod statements;
+mod tls;
+#[cfg(unix)]
+mod tunnel;
 
 use std::cell::{Cell, RefCell};
 
@@ -17,13 +24,14 @@ use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, DriverError, IoError, Row};
 use tokio::runtime::Runtime;
 
+use super::capabilities::Rights;
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest,
     Writer, driver_error, in_column,
 };
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::mysql::{Mysql, string};
 use crate::sql::{Dialect, Sql};
@@ -37,23 +45,23 @@ pub struct MysqlConnection {
     runtime: Runtime,
     dialect: Mysql,
     identity: Identity,
+    /// What the server says of itself, and the database's name.
+    description: String,
     database: Option<String>,
+    server: server::ServerSettings,
     takes_local_files: bool,
-    is_writable: bool,
     has_scratch: Cell<bool>,
     is_abandoned: Cell<bool>,
-    /// The settings for the further connections that reading the binary log needs.
+    /// Further connections, as for reading the binary log, go to this one of the servers in `settings`.
+    address: String,
     settings: Settings,
     _cancellable: Cancellable,
 }
 
 impl From<mysql_async::Error> for Error {
     fn from(error: mysql_async::Error) -> Error {
-        // The codes are for a server that is shutting down, a lock timeout, a deadlock, a table newer than the
-        // snapshot, and a connection that was killed.
-        const TRANSIENT: [u16; 6] = [1053, 1205, 1213, 1412, 1927, 4031];
         match error {
-            mysql_async::Error::Server(reported) => driver_error(reported.message, TRANSIENT.contains(&reported.code)),
+            mysql_async::Error::Server(reported) => server_error(reported),
             mysql_async::Error::Io(IoError::Io(cause)) => driver_error(cause.to_string(), true),
             mysql_async::Error::Io(cause) => driver_error(cause.to_string(), true),
             mysql_async::Error::Driver(DriverError::ConnectionClosed) => driver_error(error.to_string(), true),
@@ -62,23 +70,42 @@ impl From<mysql_async::Error> for Error {
     }
 }
 
+/// The codes are listed in <https://dev.mysql.com/doc/mysql-errors/8.4/en/server-error-reference.html>.
+fn server_error(reported: mysql_async::ServerError) -> Error {
+    // These are for a row or a table newer than the snapshot, a server that is shutting down, a lock timeout, a
+    // deadlock, and a connection that was killed.
+    const TRANSIENT: [u16; 7] = [1020, 1412, 1053, 1205, 1213, 1927, 4031];
+    const ROW_TOO_LARGE: u16 = 1118;
+    let error = driver_error(reported.message, TRANSIENT.contains(&reported.code));
+    match reported.code {
+        1062 | 1586 => error.caused_by(Some(Cause::UniqueIndex)),
+        1216 | 1217 | 1451 | 1452 => error.caused_by(Some(Cause::ForeignKey)),
+        1044 | 1142 | 1143 | 1227 => error.caused_by(Some(Cause::MissingRight)),
+        ROW_TOO_LARGE => {
+            error.hint("load fewer columns; if the rows are short, set innodb_strict_mode = OFF on the server")
+        }
+        _ => error,
+    }
+}
+
 impl MysqlConnection {
     pub fn open(settings: &Settings) -> Result<MysqlConnection> {
         let runtime = super::connection_runtime()?;
-        let (mut inner, server) = runtime.block_on(connect::connect(settings))?;
-        let facts =
-            "SELECT CONCAT_WS(' ', @@hostname, @@port, @@datadir, @@server_id, DATABASE()), CURRENT_USER(), DATABASE(),
-            VERSION() LIKE '%MariaDB%', @@local_infile, NOT @@read_only";
-        let facts: Option<Row> =
-            runtime.block_on(inner.query_first(facts)).map_err(|error| Error::from(error).context(server))?;
-        let (database_id, user, database, is_mariadb, takes_local_files, is_writable): (String, String, _, _, _, _) =
-            converted(facts.ok_or_else(|| Error::internal("no facts"))?)?;
+        let parameters = parameters::Parameters::new(settings)?;
+        let (mut inner, address) = runtime.block_on(connect::connect(settings, None))?;
+        let server =
+            runtime.block_on(server::ServerSettings::read(&mut inner)).map_err(|error| error.context(&address))?;
+        let login: Option<Row> = runtime.block_on(inner.query_first("SELECT CURRENT_USER(), DATABASE() LIMIT 1"))?;
+        let (user, database): (String, Option<String>) = converted(login.ok_or_else(|| Error::internal("no login"))?)?;
+        let description = [server.description()].iter().chain(&database).join(" ");
+        let place = lookalikes::identify(&runtime, &mut inner, &description, &address, settings)?;
+        let options = format!("{}{}", settings.zero_dates_as_null, parameters.get("init-command").unwrap_or(""));
         let id = inner.id();
-        let own_settings = settings.clone();
+        let own = (settings.clone(), address.clone());
         let cancellable = Cancellable::new(move || {
-            let settings = own_settings.clone();
+            let (settings, address) = own.clone();
             async move {
-                if let Ok((mut other, _)) = connect::connect(&settings).await {
+                if let Ok((mut other, _)) = connect::connect(&settings, Some(&address)).await {
                     _ = other.query_drop(format!("KILL {id}")).await;
                 }
             }
@@ -86,20 +113,28 @@ impl MysqlConnection {
         let connection = MysqlConnection {
             settings: settings.clone(),
             _cancellable: cancellable,
-            dialect: Mysql { is_mariadb, zero_dates_as_null: settings.zero_dates_as_null },
-            identity: Identity::new(database_id, user).with_settings(settings.zero_dates_as_null.to_string()),
+            dialect: server.dialect(settings.zero_dates_as_null),
+            identity: Identity::new(place, user).with_settings(options),
             inner: RefCell::new(inner),
             has_scratch: Cell::new(false),
             is_abandoned: Cell::new(false),
+            takes_local_files: server.takes_local_files() && parameters.switch("local-infile") != Some(false),
             runtime,
+            description,
             database,
-            takes_local_files,
-            is_writable,
+            server,
+            address,
         };
         connection.set_up().map(|()| connection)
     }
 
+    /// The server would answer a statement that is too long only by closing the connection.
+    fn check_length(&self, sql: &str) -> Result<()> {
+        self.dialect.check_limits(sql).map_err(|declined| Error::from(declined).blame(Fault::Run))
+    }
+
     fn run(&self, sql: &str) -> Result<()> {
+        self.check_length(sql)?;
         Ok(self.runtime.block_on(self.inner.borrow_mut().query_drop(sql))?)
     }
 
@@ -234,6 +269,10 @@ impl Catalog for MysqlConnection {
         let Some(schema) = schema.or(self.database.as_deref()) else { return Ok(()) };
         self.run(&format!("USE {}", self.dialect.quote(schema)))
     }
+
+    fn lasting_name(&self) -> Result<String> {
+        Ok(self.description.clone())
+    }
 }
 
 impl TableRules for MysqlConnection {
@@ -247,7 +286,16 @@ impl TableRules for MysqlConnection {
     }
 
     fn can_stage(&self) -> bool {
-        self.is_writable && self.database.is_some() && catalog::may_create_scratch(self)
+        self.server.is_writable() && self.database.is_some() && self.may_create_scratch().unwrap_or(false)
+    }
+
+    fn make_transactional(&self, table: &TableName) -> Result<()> {
+        match catalog::lacks_transactions(self, table)? {
+            true => {
+                self.run(&format!("ALTER TABLE {} ENGINE = InnoDB ROW_FORMAT = DYNAMIC", self.dialect.qualified(table)))
+            }
+            false => Ok(()),
+        }
     }
 
     /// Only MariaDB can. MySQL fails with "Can't reopen table".
@@ -291,11 +339,12 @@ impl Transactions for MysqlConnection {
         }
     }
 
-    /// A load reads committed rows: under a stricter level, INSERT ... SELECT locks its sources, and has no snapshot.
+    /// A load reads committed rows if the server allows: under a stricter level, INSERT ... SELECT locks its sources, and has no snapshot.
     ///
     /// The snapshot is taken by the first row that is read. By then the tables cannot be renamed or truncated any more.
     fn begin(&self, access: Access, tables: &[&Table]) -> Result<()> {
-        let level = if access == Access::Load { "READ COMMITTED" } else { "REPEATABLE READ" };
+        let level =
+            if access == Access::Load && !self.server.logs_statements() { "READ COMMITTED" } else { "REPEATABLE READ" };
         let only_reads = if access == Access::Read { " READ ONLY" } else { "" };
         self.run(&format!("SET TRANSACTION ISOLATION LEVEL {level}; START TRANSACTION{only_reads}"))?;
         let source = |table: &&Table| match &table.kind {
@@ -335,6 +384,10 @@ impl Transactions for MysqlConnection {
 
 impl Database for MysqlConnection {
     fn change_log(&self) -> Option<&dyn ChangeLog> {
+        Some(self)
+    }
+
+    fn rights(&self) -> Option<&dyn Rights> {
         Some(self)
     }
 

@@ -1,4 +1,4 @@
-//! Comments, views and functions, from `information_schema`.
+//! Comments, views, functions and constraints, from `information_schema`.
 
 use crate::store::notes::CatalogQueries;
 
@@ -13,6 +13,10 @@ pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     functions: &["SELECT lower(routine_name), '', '' FROM information_schema.routines
         WHERE routine_schema = $schema AND routine_type = 'FUNCTION'
             AND (is_deterministic = 'NO' OR sql_data_access LIKE '%SQL DATA')"],
+    parents: &["SELECT table_name, referenced_table_name, '' FROM information_schema.key_column_usage
+        WHERE table_schema = $schema AND referenced_table_schema = $schema"],
+    partitions: &[],
+    constraints: Some(CONSTRAINTS),
     definitions: Some(DEFINITIONS),
     grammar: &sqlparser::dialect::MySqlDialect {},
 };
@@ -31,3 +35,18 @@ const DEFINITIONS: &str = "SELECT 'table', CAST(table_schema AS char), CAST(tabl
         CAST(routine_schema AS char), CAST(routine_name AS char), NULLIF(CAST(routine_definition AS char), ''),
         CAST(CONCAT_WS(' ', created, dtd_identifier) AS char)
     FROM information_schema.routines WHERE routine_name IN ($names) AND routine_type = 'FUNCTION'";
+
+const CONSTRAINTS: &str = "SELECT 'unique', CAST(index_name AS char), CAST(column_name AS char), '', '', ''
+    FROM information_schema.statistics WHERE table_schema = $schema AND table_name = $table AND non_unique = 0
+    UNION ALL
+    SELECT 'foreign key', CAST(constraint_name AS char), CAST(column_name AS char), CAST(referenced_table_schema AS char),
+        CAST(referenced_table_name AS char), CAST(referenced_column_name AS char)
+    FROM information_schema.key_column_usage
+    WHERE table_schema = $schema AND table_name = $table AND referenced_table_name IS NOT NULL
+    UNION ALL
+    SELECT kind, '', CAST(column_name AS char), '', '', ''
+    FROM information_schema.columns JOIN (SELECT 'not null' AS kind UNION SELECT 'stamped' UNION SELECT 'filled') AS kinds
+    WHERE table_schema = $schema AND table_name = $table AND CASE kind
+        WHEN 'not null' THEN is_nullable = 'NO'
+        WHEN 'stamped' THEN LOWER(extra) LIKE '%on update%'
+        ELSE LOWER(extra) LIKE '%auto_increment%' OR data_type = 'timestamp' AND is_nullable = 'NO' END";

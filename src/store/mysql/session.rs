@@ -7,8 +7,11 @@ use super::MysqlConnection;
 use crate::error::{Error, Result};
 use crate::sql::dialect::mysql::string;
 
-/// Settings that could change a result, with the values that they must have. Not every server has each.
-const PINNED: [(&str, &str); 16] = [
+/// The longest wait that a server on any system takes, which is 24 days.
+const LONGEST_WAIT: &str = "2147483";
+
+/// Settings that could change a result or cut a run short, with the values that they must have. Not every server has each.
+const PINNED: [(&str, &str); 25] = [
     ("big_tables", "OFF"),
     ("check_constraint_checks", "ON"),
     ("completion_type", "NO_CHAIN"),
@@ -16,7 +19,16 @@ const PINNED: [(&str, &str); 16] = [
     ("default_week_format", "0"),
     ("explicit_defaults_for_timestamp", "ON"),
     ("foreign_key_checks", "ON"),
+    ("idle_readonly_transaction_timeout", "0"),
+    ("idle_transaction_timeout", "0"),
+    ("idle_write_transaction_timeout", "0"),
+    // Otherwise a table is refused if its rows could be too long, as those of SAP's widest tables could.
+    ("innodb_strict_mode", "OFF"),
     ("lc_messages", "en_US"),
+    ("max_execution_time", "0"),
+    ("max_statement_time", "0.000000"),
+    ("net_read_timeout", LONGEST_WAIT),
+    ("net_write_timeout", LONGEST_WAIT),
     ("note_verbosity", "basic,explain"),
     ("sql_auto_is_null", "OFF"),
     ("sql_if_exists", "OFF"),
@@ -24,6 +36,7 @@ const PINNED: [(&str, &str); 16] = [
     ("standard_compliant_cte", "ON"),
     ("system_versioning_asof", "DEFAULT"),
     ("unique_checks", "ON"),
+    ("wait_timeout", LONGEST_WAIT),
     ("windowing_use_high_precision", "ON"),
 ];
 
@@ -45,7 +58,7 @@ impl MysqlConnection {
             sql_mode = 'STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO,NO_UNSIGNED_SUBTRACTION,NO_AUTO_VALUE_ON_ZERO,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_ENGINE_SUBSTITUTION',
             group_concat_max_len = 1073741824, max_sort_length = 65536,
             sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, 16777216) AS UNSIGNED),
-            net_write_timeout = 3600, sql_select_limit = 18446744073709551615, sql_safe_updates = 0, sql_notes = 1,
+            sql_select_limit = 18446744073709551615, sql_safe_updates = 0, sql_notes = 1,
             max_error_count = 1024, sql_big_selects = 1, {}",
             self.dialect.exact_collation(),
             own,
@@ -72,18 +85,24 @@ impl MysqlConnection {
     fn pin(&self, name: &str, value: &str) -> Result<()> {
         // MariaDB before 10.6.9 fixes `explicit_defaults_for_timestamp` when it starts.
         const READ_ONLY: u16 = 1238;
-        let needs_no_quotes = value == "DEFAULT" || value.parse::<u64>().is_ok();
+        // Since 8.0.26, MySQL lets only an administrator set `innodb_strict_mode`.
+        const NEEDS_A_RIGHT: u16 = 1227;
+        let needs_no_quotes = value == "DEFAULT" || value.parse::<f64>().is_ok();
         let statement = format!("SET {name} = {}", if needs_no_quotes { value.into() } else { string(value).text });
         match self.runtime.block_on(self.inner.borrow_mut().query_drop(statement)) {
-            Err(mysql_async::Error::Server(error)) if error.code == READ_ONLY => Ok(()),
+            Err(mysql_async::Error::Server(error))
+                if error.code == READ_ONLY || error.code == NEEDS_A_RIGHT && name == "innodb_strict_mode" =>
+            {
+                Ok(())
+            }
             outcome => Ok(outcome?),
         }
     }
 
     /// A warning means that a value was cut, rounded or replaced by NULL.
     pub(super) fn fail_on_warnings(&self) -> Result<()> {
-        // These codes are about speed, replication or spelling, not about values.
-        const HARMLESS: [u32; 9] = [1003, 1105, 1276, 1287, 1592, 1681, 1739, 3170, 4176];
+        // These codes are about speed, replication, spelling or how long a row could be, not about values.
+        const HARMLESS: [u32; 10] = [139, 1003, 1105, 1276, 1287, 1592, 1681, 1739, 3170, 4176];
         if self.inner.borrow().get_warnings() == 0 {
             return Ok(());
         }

@@ -1,23 +1,29 @@
 //! Requests to one service: its login, retries, and the rule that no link leads elsewhere.
 
-use std::io::ErrorKind::{ConnectionRefused, InvalidData};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use ureq::http::Method;
 use url::Url;
 
 use crate::error::{Error, Result};
-use crate::store::{address, http};
+use crate::store::address;
+use crate::store::http::{Failure, HttpClient, RetryRules};
 
-const RETRY_SECONDS: [u64; 4] = [1, 2, 8, 30];
-const LONGEST_PAUSE_SECONDS: u64 = 120;
+const RETRIES: RetryRules = RetryRules {
+    statuses: &[408, 429, 502, 503, 504],
+    waits: &[1000, 2000, 8000, 30_000],
+    longest_wait: Duration::from_secs(600),
+    repeats_posts: false,
+    repeats_if_empty: false,
+    largest_answer_mb: 200,
+};
 /// The timeout is long, since an SAP extractor runs to its end before it sends its first page.
 const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
-const LARGEST_ANSWER_MB: u64 = 200;
 
 pub struct ServiceClient {
-    agent: ureq::Agent,
+    http: HttpClient,
     /// The service's URL, without the login. Its query, such as `sap-client=100`, goes with every request.
     pub root: Url,
     pub user: String,
@@ -39,8 +45,8 @@ impl From<Refusal> for Error {
 }
 
 /// Returns the message in a service's error, in the JSON of version 2 or 4.
-fn complaint(body: &str) -> Option<String> {
-    let message = serde_json::from_str::<serde_json::Value>(body).ok()?.pointer("/error/message")?.clone();
+fn complaint(body: &[u8]) -> Option<String> {
+    let message = serde_json::from_slice::<serde_json::Value>(body).ok()?.pointer("/error/message")?.clone();
     Some(message.get("value").unwrap_or(&message).as_str()?.chars().take(500).collect())
 }
 
@@ -73,9 +79,10 @@ impl ServiceClient {
             (!user.is_empty()).then(|| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))));
         root.set_password(None).and(root.set_username("")).map_err(|()| invalid())?;
         root.set_path(&format!("{}/", root.path().trim_end_matches("$metadata").trim_end_matches('/')));
-        let config =
-            http::config().timeout_connect(Some(Duration::from_secs(30))).timeout_per_read(Some(LONGEST_SILENCE));
-        Ok(ServiceClient { agent: config.build().into(), root, user, authorization, secrets })
+        let http = HttpClient::new(&RETRIES, |limits| {
+            limits.timeout_connect(Some(Duration::from_secs(30))).timeout_per_read(Some(LONGEST_SILENCE))
+        });
+        Ok(ServiceClient { http, root, user, authorization, secrets })
     }
 
     /// Returns a resource's URL. `options`, such as `$filter`, are encoded here so that no blank becomes `+`.
@@ -123,47 +130,35 @@ impl ServiceClient {
     }
 
     pub fn get(&self, url: &Url, headers: &[(&str, &str)]) -> Result<Result<String, Refusal>> {
-        let mut waits = RETRY_SECONDS.into_iter();
-        loop {
-            let (failure, pause) = match self.attempt(url, headers) {
-                Ok((200, _, body)) => return Ok(Ok(body)),
-                Ok((status, pause, body)) => {
-                    let said = complaint(&body).map_or(String::new(), |said| format!(": {said}"));
-                    let said = self.secrets.iter().fold(said, |said, secret| said.replace(secret, "***"));
-                    let error = Error::run(format!("{} answered with status {status}{said}", url.path()));
-                    match status {
-                        408 | 429 | 502..=504 => (error, pause),
-                        401 | 403 => return Err(error.hint("check the user and password in the datastore's URL")),
-                        300..=399 => return Err(error.hint("downflow follows no redirect; use the service's own URL")),
-                        _ => return Ok(Err(Refusal { status, error })),
-                    }
-                }
-                Err(ureq::Error::BodyExceedsLimit(_)) => {
-                    let message = format!("an answer of {} is above the limit of {LARGEST_ANSWER_MB} MB", url.path());
-                    return Err(Error::run(message).hint("have the service send its rows in pages"));
-                }
-                Err(ureq::Error::Io(error)) if !matches!(error.kind(), ConnectionRefused | InvalidData) => {
-                    (Error::run(format!("{}: {error}", url.path())), None)
-                }
-                // The text of these errors would show the query, which may hold a password.
-                Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
-                    return Err(Error::run(format!("the URL of {} is not valid", url.path())));
-                }
-                Err(error) => return Err(Error::run(format!("{}: {error}", url.origin().ascii_serialization()))),
-            };
-            let wait = waits.next().ok_or(failure)?;
-            std::thread::sleep(Duration::from_secs(pause.unwrap_or(wait).min(LONGEST_PAUSE_SECONDS)));
+        let login = self.authorization.as_deref().map(|login| ("Authorization", login));
+        let headers: Vec<_> = headers.iter().copied().chain(login).collect();
+        let answer =
+            self.http.send(Method::GET, url.as_str(), &headers, "").map_err(|failure| unanswered(url, failure))?;
+        let status = answer.status.as_u16();
+        if status == 200 {
+            let not_text = |_| Error::run(format!("the answer of {} is not in UTF-8", url.path()));
+            return String::from_utf8(answer.body).map(Ok).map_err(not_text);
+        }
+        let said = complaint(&answer.body).map_or(String::new(), |said| format!(": {said}"));
+        let said = self.secrets.iter().fold(said, |said, secret| said.replace(secret, "***"));
+        let error = Error::run(format!("{} answered with status {status}{said}", url.path()));
+        match status {
+            401 | 403 => Err(error.hint("check the user and password in the datastore's URL")),
+            300..=399 => Err(error.hint("downflow follows no redirect; use the service's own URL")),
+            _ if RETRIES.statuses.contains(&status) => Err(error),
+            _ => Ok(Err(Refusal { status, error })),
         }
     }
+}
 
-    /// Sends one request. Returns the status, the seconds in any `Retry-After` header, and the body.
-    fn attempt(&self, url: &Url, headers: &[(&str, &str)]) -> Result<(u16, Option<u64>, String), ureq::Error> {
-        let login = self.authorization.as_deref().map(|login| ("Authorization", login));
-        let request = headers.iter().copied().chain(login);
-        let mut answer =
-            request.fold(self.agent.get(url.as_str()), |request, (name, value)| request.header(name, value)).call()?;
-        let pause = answer.headers().get("Retry-After").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-        let body = answer.body_mut().with_config().limit(LARGEST_ANSWER_MB << 20).read_to_string()?;
-        Ok((answer.status().as_u16(), pause, body))
+fn unanswered(url: &Url, failure: Failure) -> Error {
+    match failure {
+        Failure::TooLarge => {
+            Error::run(format!("an answer of {} is above the limit of {} MB", url.path(), RETRIES.largest_answer_mb))
+                .hint("have the service send its rows in pages")
+        }
+        Failure::InvalidRequest => Error::run(format!("the URL of {} is not valid", url.path())),
+        Failure::BrokeOff(why) => Error::run(format!("{}: {why}", url.path())),
+        Failure::Unreachable(why) => Error::run(format!("{}: {why}", url.origin().ascii_serialization())),
     }
 }

@@ -38,7 +38,8 @@ const TABLE: &str = "SELECT a.attname::text, a.atttypid, a.atttypmod, format_typ
     ELSE '{}' END,
     (c.relam = 2 AND NOT c.relhassubclass OR c.relkind = 'p') AND has_table_privilege(c.oid, 'SELECT'),
     a.attgenerated = 'v', c.relhastriggers AND EXISTS (SELECT FROM pg_constraint f WHERE f.conrelid = c.oid
-        AND f.contype = 'f' AND a.attnum = ANY (f.conkey) AND ARRAY[f.confdeltype, f.confupdtype] && '{c,n,d}')
+        AND f.contype = 'f' AND a.attnum = ANY (f.conkey) AND ARRAY[f.confdeltype, f.confupdtype] && '{c,n,d}'),
+    CASE WHEN c.relrowsecurity AND row_security_active(c.oid) THEN $policies ELSE '{}' END
     FROM pg_class c
     JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
     LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
@@ -58,14 +59,28 @@ const SHOWN: &str = "WITH RECURSIVE below(oid) AS (
     )
     SELECT n.nspname::text, c.relname::text, greatest(c.reltuples, 0)::int8,
         concat(c.oid, ' ', c.relfilenode, ' ', pg_get_viewdef(c.oid), ' ', pg_get_viewdef($1::oid)),
-        c.relam = 2 OR c.relkind = 'p'
+        c.relam = 2 OR c.relkind = 'p', CASE WHEN c.relrowsecurity THEN $policies ELSE '{}' END
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid <> $1::oid
         AND c.oid IN (SELECT oid FROM below UNION SELECT pg_partition_ancestors(oid) FROM below)";
 
+/// Stands for `$policies` above. A new permissive policy only shows more rows, so those are not named.
+const POLICIES: &str = "c.relname::text || ARRAY(
+    SELECT c.relname || ' (policy ' || polname || ')' FROM pg_policy WHERE polrelid = c.oid AND NOT polpermissive)";
+
 const USER_TYPE: &str = "SELECT t.typbasetype, t.typtypmod, format_type(t.typbasetype, t.typtypmod),
     format_type(e.oid, NULL), ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = e.oid ORDER BY enumsortorder)
     FROM pg_type t LEFT JOIN pg_type e ON e.oid IN (t.oid, t.typelem) AND e.typtype = 'e' WHERE t.oid = $1::oid";
+
+/// Looking for a type in a schema that this user may not use would be an error.
+const TYPE_EXISTS: &str =
+    "CASE WHEN EXISTS (SELECT FROM pg_namespace WHERE starts_with($1, quote_ident(nspname) || '.')
+    AND NOT has_schema_privilege(oid, 'USAGE')) THEN false ELSE to_regtype($1) IS NOT NULL END";
+
+const MAY_CREATE_TYPE: &str = "coalesce(
+    (SELECT has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE') FROM pg_namespace, parse_ident($1) AS parts
+     WHERE nspname = CASE cardinality(parts) WHEN 2 THEN parts[1] ELSE current_schema() END),
+    cardinality(parse_ident($1)) = 2 AND has_database_privilege(current_database(), 'CREATE'))";
 
 pub fn type_of(oid: u32, modifier: i32, declaration: &str) -> Type {
     let bounds = modifier.checked_sub(4).and_then(|bounds| u32::try_from(bounds).ok());
@@ -130,18 +145,25 @@ fn stored_column(connection: &PostgresConnection, row: &Row) -> Result<Column> {
 }
 
 pub fn describe(connection: &PostgresConnection, name: &TableName) -> Result<Option<Table>> {
-    let rows = connection.query(TABLE, &[name.schema.as_deref().unwrap_or(""), &name.name])?;
+    let rows =
+        connection.query(&TABLE.replace("$policies", POLICIES), &[name.schema.as_deref().unwrap_or(""), &name.name])?;
     let Some(first) = rows.first() else { return Ok(None) };
     let oid: u32 = first.try_get(10)?;
     let kind: &str = first.try_get(11)?;
     let is_related: bool = first.try_get(12)?;
-    let shown = if kind == "v" || is_related { connection.query(SHOWN, &[&oid.to_string()])? } else { vec![] };
+    let shown = if kind == "v" || is_related {
+        connection.query(&SHOWN.replace("$policies", POLICIES), &[&oid.to_string()])?
+    } else {
+        vec![]
+    };
     let sizes: Vec<i64> = shown.iter().map(|row| row.try_get(2)).chain([first.try_get(13)]).try_collect()?;
     let definitions: Vec<String> = shown.iter().map(|row| row.try_get(3)).try_collect()?;
     let key_positions: Vec<Option<i32>> = rows.iter().map(|row| row.try_get(9)).try_collect()?;
     let numbers: Vec<i16> = rows.iter().map(|row| row.try_get(8)).try_collect()?;
     let are_heaps: Vec<bool> = shown.iter().map(|row| row.try_get(4)).chain([first.try_get(16)]).try_collect()?;
     let cascading = rows.iter().filter(|row| row.try_get(18).unwrap_or(true)).map(|row| row.try_get(0));
+    let behind_view = shown.iter().filter(|_| kind == "v").map(|row| row.try_get(5));
+    let row_security: Vec<Vec<String>> = behind_view.chain([first.try_get(19)]).try_collect()?;
     // A row's version is its writer and its place: an update changes both, and freezing changes neither.
     let hidden =
         [("xmin", "xid"), ("ctid", "tid"), ("tableoid", "oid")].into_iter().take(if kind == "p" { 3 } else { 2 });
@@ -170,6 +192,7 @@ pub fn describe(connection: &PostgresConnection, name: &TableName) -> Result<Opt
         shows: shown.iter().map(name_of).try_collect()?,
         referenced_by: first.try_get(15)?,
         cascading: cascading.try_collect()?,
+        row_security: row_security.concat(),
     }))
 }
 
@@ -246,14 +269,20 @@ pub fn routine(
     }))
 }
 
-/// Returns a column that this database can hold: an enum is created or extended, and any other unknown type is text.
+/// Returns a column that this database can hold: an enum is created or extended if this user may, and any other
+/// unknown type is text.
 pub fn with_known_type(connection: &PostgresConnection, column: Column, prepare: bool) -> Result<Column> {
     let Type::Other(name) = &column.ty else { return Ok(column) };
-    let exists =
-        |name: &str| Ok::<_, Error>(!connection.query("SELECT WHERE to_regtype($1) IS NOT NULL", &[name])?.is_empty());
+    let ask =
+        |sql: &str, name: &str| Ok::<_, Error>(!connection.query(&format!("SELECT WHERE {sql}"), &[name])?.is_empty());
+    let exists = |name: &str| ask(TYPE_EXISTS, name);
+    let as_text = || declared(&column, NAME, Type::TEXT, "text");
     let Some((enumeration, labels)) = column.native.as_ref().and_then(|native| native.enumeration.as_ref()) else {
-        return Ok(if exists(name)? { column } else { declared(&column, NAME, Type::TEXT, "text") });
+        return Ok(if exists(name)? { column } else { as_text() });
     };
+    if !exists(enumeration)? && !ask(MAY_CREATE_TYPE, enumeration)? {
+        return Ok(as_text());
+    }
     if !prepare {
         return Ok(column);
     }

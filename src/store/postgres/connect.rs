@@ -1,143 +1,208 @@
-//! Connecting as libpq does: <https://www.postgresql.org/docs/current/libpq-connect.html>.
+//! Tries a URL's servers in turn, as libpq does.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::net::IpAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use itertools::Itertools;
-use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{passfile, tls};
+use super::parameters::Parameters;
+use super::passfile;
+use super::tls::Encryption;
 use crate::error::{Error, Fault, Result};
-use crate::store::{Settings, address};
+use crate::store::KEEPALIVE_IDLE;
 
-const DEFAULT_TIMEOUT_SECONDS: u64 = 15;
+const DEFAULT_TIMEOUT_SECONDS: i64 = 15;
+const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 
-/// Each parameter, and the variable that sets it when the URL does not.
-const PARAMETERS: [(&str, &str); 22] = [
-    ("host", "PGHOST"),
-    ("hostaddr", "PGHOSTADDR"),
-    ("port", "PGPORT"),
-    ("dbname", "PGDATABASE"),
-    ("user", "PGUSER"),
-    ("password", "PGPASSWORD"),
-    ("passfile", "PGPASSFILE"),
-    ("options", "PGOPTIONS"),
-    ("application_name", "PGAPPNAME"),
-    ("connect_timeout", "PGCONNECT_TIMEOUT"),
-    ("sslmode", "PGSSLMODE"),
-    ("sslrootcert", "PGSSLROOTCERT"),
-    ("sslcert", "PGSSLCERT"),
-    ("sslkey", "PGSSLKEY"),
-    ("channel_binding", "PGCHANNELBINDING"),
-    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
-    ("load_balance_hosts", "PGLOADBALANCEHOSTS"),
-    ("keepalives", ""),
-    ("keepalives_idle", ""),
-    ("keepalives_interval", ""),
-    ("keepalives_retries", ""),
-    ("tcp_user_timeout", ""),
+/// The parameters that the driver reads itself.
+const PASSED_ON: &str = "dbname user password options application_name channel_binding sslnegotiation \
+    keepalives keepalives_idle keepalives_interval keepalives_count keepalives_retries tcp_user_timeout";
+
+const IS_STANDBY: &str = "pg_catalog.pg_is_in_recovery()";
+const IS_PRIMARY: &str = "NOT pg_catalog.pg_is_in_recovery()";
+const IS_READ_ONLY: &str = "pg_catalog.current_setting('transaction_read_only') = 'on'";
+const IS_WRITABLE: &str = "pg_catalog.current_setting('transaction_read_only') = 'off'";
+
+/// For each value of `target_session_attrs`, what a server must meet in each round through the list of servers.
+const ROUNDS: [(&str, &[Option<&str>]); 6] = [
+    ("any", &[None]),
+    ("read-write", &[Some(IS_WRITABLE)]),
+    ("read-only", &[Some(IS_READ_ONLY)]),
+    ("primary", &[Some(IS_PRIMARY)]),
+    ("standby", &[Some(IS_STANDBY)]),
+    ("prefer-standby", &[Some(IS_STANDBY), None]),
 ];
 
-pub struct Parameters<'a> {
-    values: BTreeMap<String, String>,
-    settings: &'a Settings,
+pub type Connected = (Client, MakeRustlsConnect);
+
+#[derive(Clone)]
+struct Server {
+    host: String,
+    port: u16,
+    address: Option<IpAddr>,
 }
 
-impl<'a> Parameters<'a> {
-    fn new(settings: &'a Settings) -> Result<Self> {
-        let mut values = address::parse(&settings.url)?;
-        if let Some(unknown) = values.keys().find(|name| PARAMETERS.iter().all(|(known, _)| known != name)) {
-            return Err(Error::project("the URL has a parameter that downflow does not know")
-                .suggest(unknown, PARAMETERS.map(|(name, _)| name)));
-        }
-        for (name, variable) in PARAMETERS {
-            if let Some(value) = settings.environment.get(variable).filter(|value| !value.is_empty()) {
-                values.entry(name.into()).or_insert(value.clone());
-            }
-        }
-        let port = values.entry("port".into()).or_insert("5432".into()).clone();
-        let socket = ["/var/run/postgresql", "/tmp"]
-            .into_iter()
-            .find(|folder| Path::new(&format!("{folder}/.s.PGSQL.{port}")).exists());
-        let host = values.get("hostaddr").cloned().unwrap_or(socket.unwrap_or("localhost").into());
-        values.entry("host".into()).or_insert(host);
-        let user = values.entry("user".into()).or_insert_with(|| whoami::username().unwrap_or_default()).clone();
-        values.entry("dbname".into()).or_insert(user);
-        values.entry("application_name".into()).or_insert("downflow".into());
-        Ok(Parameters { values, settings })
+enum Failure {
+    /// The next server is tried.
+    Unsuitable(Error),
+    /// The server has turned the login down, so no other is tried.
+    Refused(Error),
+}
+
+impl Server {
+    fn is_socket(&self) -> bool {
+        self.host.starts_with('/') && self.address.is_none()
     }
 
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(String::as_str)
+    fn blame(&self, error: Error) -> Error {
+        let context = format!("cannot connect to {}:{}", self.host, self.port);
+        error.blame(Fault::Run).context(context).hint("check the datastore's URL, and that the server is running")
     }
 
-    /// Returns the file that a parameter names, or else libpq's default file in the home folder, if that exists.
-    pub fn file(&self, name: &str, in_home: &str) -> Option<PathBuf> {
-        let default =
-            || Some(Path::new(self.settings.environment.get("HOME")?).join(in_home)).filter(|path| path.exists());
-        self.get(name).map(|path| self.settings.folder.join(path)).or_else(default)
-    }
-
-    fn config(&self) -> Result<Config> {
-        let own = ["passfile", "sslmode", "sslrootcert", "sslcert", "sslkey"];
-        let passed = self.values.iter().filter(|(name, _)| !own.contains(&name.as_str()));
-        let text = passed
-            .map(|(name, value)| format!("{name}='{}'", value.replace('\\', r"\\").replace('\'', r"\'")))
-            .join(" ");
-        let mut config: Config = text.parse().map_err(|error| Error::project(Error::from(error).to_string()))?;
-        if let (None, Some(file)) = (self.get("password"), self.file("passfile", ".pgpass")) {
-            let [host, port, database, user] =
-                ["host", "port", "dbname", "user"].map(|name| self.get(name).unwrap_or(""));
-            let mut servers = host.split(',').zip(port.split(',').cycle());
-            if let Some(password) = servers.find_map(|(host, port)| passfile::find(&file, [host, port, database, user]))
-            {
-                config.password(password);
-            }
+    /// Returns the server once for each of its addresses, since each has its own time limit and may be another machine.
+    async fn resolved(&self) -> Result<Vec<Server>> {
+        if self.is_socket() || self.address.is_some() {
+            return Ok(vec![self.clone()]);
         }
-        Ok(config)
+        let found = tokio::net::lookup_host((self.host.as_str(), self.port)).await?;
+        Ok(found.map(|found| Server { address: Some(found.ip()), ..self.clone() }).collect())
     }
 }
 
-pub async fn connect(settings: &Settings) -> Result<(Client, MakeRustlsConnect)> {
-    let parameters = Parameters::new(settings)?;
-    let mut config = parameters.config()?;
-    let host = parameters.get("host").unwrap_or("");
-    let default_mode = if parameters.get("sslrootcert") == Some("system") { "verify-full" } else { "prefer" };
-    let mode = parameters.get("sslmode").unwrap_or(default_mode);
-    let attempts: &[SslMode] = match mode {
-        "disable" => &[SslMode::Disable],
-        "allow" => &[SslMode::Disable, SslMode::Require],
-        "prefer" => &[SslMode::Prefer, SslMode::Disable],
-        "require" | "verify-ca" | "verify-full" => &[SslMode::Require],
-        _ => {
-            return Err(Error::project(format!("unknown sslmode `{mode}`"))
-                .suggest(mode, ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]));
-        }
+fn listed_servers(parameters: &Parameters) -> Result<Vec<Server>> {
+    let list = |name| parameters.get(name).map_or(vec![], |list| list.split(',').collect_vec());
+    let [hosts, addresses, ports] = ["host", "hostaddr", "port"].map(list);
+    let count = hosts.len().max(addresses.len()).max(1);
+    if ![hosts.len(), addresses.len()].iter().all(|length| [0, count].contains(length))
+        || ![0, 1, count].contains(&ports.len())
+    {
+        return Err(Error::project("`host`, `hostaddr` and `port` must list the same number of servers"));
+    }
+    let server = |position: usize| {
+        let item = |list: &[&str]| {
+            list.get(position).or(list.first()).filter(|item| !item.is_empty()).map(|item| item.to_string())
+        };
+        let port = item(&ports).map_or(Ok(5432), |port| port.parse());
+        let port: u16 = port.map_err(|_| Error::project("`port` is not a port's number"))?;
+        let address = item(&addresses).map(|address| address.parse()).transpose();
+        let address = address.map_err(|_| Error::project("`hostaddr` is not an IP address"))?;
+        let has_socket = |folder: &&str| Path::new(&format!("{folder}/.s.PGSQL.{port}")).exists();
+        let local = || SOCKET_FOLDERS.into_iter().find(has_socket).unwrap_or("localhost").into();
+        Ok(Server { host: item(&hosts).or(item(&addresses)).unwrap_or_else(local), port, address })
     };
-    let (attempts, mode) = if host.starts_with('/') { (&[SslMode::Disable][..], "disable") } else { (attempts, mode) };
-    let tls = MakeRustlsConnect::new(tls::config(mode, &parameters)?);
-    let limit = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(DEFAULT_TIMEOUT_SECONDS));
-    config.connect_timeout(limit);
-    let mut first_error = None;
-    for attempt in attempts {
-        let connecting = config.ssl_mode(*attempt).connect(tls.clone());
-        match tokio::time::timeout(limit * host.split(',').count() as u32, connecting).await {
-            Ok(Ok((client, connection))) => {
-                tokio::spawn(connection);
-                return Ok((client, tls));
-            }
-            Ok(Err(error)) => _ = first_error.get_or_insert(Error::from(error)),
-            Err(_) => {
-                first_error =
-                    Some(Error::run(format!("no answer within {} seconds (connect_timeout)", limit.as_secs())));
-                break;
+    (0..count).map(server).collect()
+}
+
+struct Connector<'a> {
+    parameters: &'a Parameters<'a>,
+    /// What is the same for all servers.
+    config: Config,
+    time_limit: Duration,
+}
+
+impl<'a> Connector<'a> {
+    fn new(parameters: &'a Parameters) -> Result<Self> {
+        let setting = |name: &str| {
+            let value = parameters.get(name)?.replace('\\', r"\\").replace('\'', r"\'");
+            Some(format!("{}='{value}'", if name == "keepalives_count" { "keepalives_retries" } else { name }))
+        };
+        let text = PASSED_ON.split_whitespace().filter_map(setting).join(" ");
+        let mut config: Config = text.parse().map_err(|error| Error::project(Error::from(error).to_string()))?;
+        if parameters.get("keepalives_idle").is_none() {
+            config.keepalives_idle(KEEPALIVE_IDLE);
+        }
+        let seconds = parameters.get("connect_timeout").map_or(Ok(DEFAULT_TIMEOUT_SECONDS), str::parse);
+        let seconds = seconds.map_err(|_| Error::project("`connect_timeout` is not a number"))?;
+        let time_limit = if seconds > 0 { Duration::from_secs(seconds.unsigned_abs()) } else { Duration::MAX };
+        Ok(Connector { parameters, config, time_limit })
+    }
+
+    fn in_order(&self, mut servers: Vec<Server>) -> Vec<Server> {
+        if self.parameters.get("load_balance_hosts") == Some("random") {
+            servers.sort_by_cached_key(|_| uuid::Uuid::new_v4());
+        }
+        servers
+    }
+
+    fn config_for(&self, server: &Server) -> Config {
+        let mut config = self.config.clone();
+        config.host(&server.host).port(server.port);
+        server.address.iter().for_each(|address| _ = config.hostaddr(*address));
+        if let (None, Some(file)) = (config.get_password(), self.parameters.file("passfile", ".pgpass")) {
+            let [database, user] = ["dbname", "user"].map(|name| self.parameters.get(name).unwrap_or(""));
+            let password = passfile::find(&file, [&server.host, &server.port.to_string(), database, user]);
+            password.iter().for_each(|password| _ = config.password(password));
+        }
+        config
+    }
+
+    async fn log_in(&self, server: &Server, encryption: &Encryption) -> Result<Client, Failure> {
+        let mut config = self.config_for(server);
+        let mut errors = Vec::new();
+        for attempt in encryption.attempts {
+            match config.ssl_mode(*attempt).connect(encryption.connector.clone()).await {
+                Ok((client, connection)) => {
+                    tokio::spawn(connection);
+                    return Ok(client);
+                }
+                Err(error) => errors.push(error),
             }
         }
+        // Class 28 is for a login that is not valid.
+        let is_refused = errors.iter().any(|error| error.code().is_some_and(|code| code.code().starts_with("28")));
+        let error = errors.into_iter().next().map_or_else(|| Error::internal("no way to connect"), Error::from);
+        Err(if is_refused { Failure::Refused(error) } else { Failure::Unsuitable(error) })
     }
-    let error = first_error.unwrap_or_else(|| Error::internal("no way to connect"));
-    let context = format!("cannot connect to {host}:{}", parameters.get("port").unwrap_or(""));
-    Err(error.blame(Fault::Run).context(context).hint("check the datastore's URL, and that the server is running"))
+
+    async fn attempt(&self, server: &Server, encryption: &Encryption, test: Option<&str>) -> Result<Client, Failure> {
+        let unsuitable = |message: String| Failure::Unsuitable(Error::run(message));
+        let client = tokio::time::timeout(self.time_limit, self.log_in(server, encryption)).await.map_err(|_| {
+            unsuitable(format!("no answer within {} seconds (connect_timeout)", self.time_limit.as_secs()))
+        })??;
+        let Some(test) = test else { return Ok(client) };
+        match client.query_typed(&format!("SELECT WHERE {test}"), &[]).await {
+            Ok(rows) if rows.is_empty() => Err(unsuitable("it is not what target_session_attrs asks for".into())),
+            Ok(_) => Ok(client),
+            Err(error) => Err(Failure::Unsuitable(error.into())),
+        }
+    }
+
+    /// Returns the first of the server's addresses that takes the login and meets `test`. Adds to `errors` why others
+    /// did not, and fails if no further server may be tried.
+    async fn try_server(
+        &self,
+        server: &Server,
+        test: Option<&str>,
+        errors: &mut Vec<Error>,
+    ) -> Result<Option<Connected>> {
+        let encryption = Encryption::new(self.parameters, server.is_socket())?;
+        let addresses = server.resolved().await.map_err(|error| errors.push(server.blame(error))).unwrap_or_default();
+        for address in self.in_order(addresses) {
+            match self.attempt(&address, &encryption, test).await {
+                Ok(client) => return Ok(Some((client, encryption.connector))),
+                Err(Failure::Unsuitable(error)) => errors.push(server.blame(error)),
+                Err(Failure::Refused(error)) => return Err(server.blame(error)),
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub async fn connect(parameters: &Parameters<'_>) -> Result<Connected> {
+    let connector = Connector::new(parameters)?;
+    let servers = connector.in_order(listed_servers(parameters)?);
+    let wanted = parameters.get("target_session_attrs").unwrap_or("any");
+    let (_, rounds) = ROUNDS.iter().find(|(name, _)| *name == wanted).ok_or_else(|| {
+        Error::project(format!("unknown target_session_attrs `{wanted}`")).suggest(wanted, ROUNDS.map(|(name, _)| name))
+    })?;
+    let mut errors = Vec::new();
+    for (test, server) in itertools::iproduct!(*rounds, &servers) {
+        if let Some(connected) = connector.try_server(server, *test, &mut errors).await? {
+            return Ok(connected);
+        }
+    }
+    Error::all(errors).and(Err(Error::run("the host's name has no address")))
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::publication::SlotState;
 use super::{PostgresConnection, codec};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::plan::catalog::Table;
 use crate::sql::{Dialect, Sql};
 use crate::store::Connection;
@@ -29,6 +29,9 @@ impl ChangeLog for PostgresConnection {
             let message = "`delta: cdc` creates a replication slot and a publication, but the source is read_only";
             return Err(Error::project(message).hint("remove `read_only`, or use `delta: hash`"));
         }
+        if !self.query("SELECT WHERE pg_is_in_recovery()", &[])?.is_empty() {
+            return Ok(Some("the server is a standby, where no publication can be created".into()));
+        }
         let level = self.texts("SELECT current_setting('wal_level')", &[])?.concat();
         if level != "logical" {
             let message = format!("`delta: cdc` needs wal_level = logical, and the source has `{level}`");
@@ -38,37 +41,16 @@ impl ChangeLog for PostgresConnection {
     }
 
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
-        let SlotState { origin, lost } = self.subscribe(subscription)?;
-        self.execute(FLUSH)?;
-        let end = self.texts("SELECT pg_current_wal_flush_lsn()::text", &[])?.concat();
-        let now = self.query(SNAPSHOT, &[])?.pop().ok_or_else(codec::malformed)?;
-        let short = |id: &str| id.parse::<u64>().map(|id| id as u32).map_err(|_| codec::malformed());
-        let next: u32 = short(now.try_get(0)?)?;
-        let open: Vec<u32> = now.try_get::<_, Vec<&str>>(1)?.into_iter().map(short).try_collect()?;
-        let name = Sql::quoted(subscription.name);
-        let sql = format!(
-            "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({name}, '{end}', NULL, 'proto_version', '1', 'publication_names', {name})"
-        );
-        let mut decoder = Decoder { key: subscription.key, positions: None, logs_old_key: false, changes };
-        let confirmed = "SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = $1";
-        let mut visible_to = self.texts(confirmed, &[subscription.name])?.concat();
-        let mut is_pending = false;
-        let columns = [Column::new("lsn", Type::TEXT), Column::new("data", Type::Bytes)];
-        Connection::read(self, &sql, &columns, &mut |batch| {
-            let cells = Cells::of(&batch)?;
-            for (position, data) in (0..batch.num_rows()).map(|row| (cells[0].get(row), cells[1].get(row))) {
-                match data.bytes()? {
-                    [b'B', .., a, b, c, d] => {
-                        let id = u32::from_be_bytes([*a, *b, *c, *d]);
-                        is_pending |= open.contains(&id) || id.wrapping_sub(next) as i32 >= 0;
-                    }
-                    [b'C', ..] if !is_pending => position.text()?.clone_into(&mut visible_to),
-                    message => decoder.decode(message).unwrap_or_else(|| Err(codec::malformed()))?,
-                }
+        let slot = self.subscribe(subscription)?;
+        match self.peek(subscription, slot, changes) {
+            // The server writes all that it decodes to a temporary file first, so this backlog could never be read.
+            Err(error) if error.is_caused_by(Cause::NoRoom) => {
+                let slot =
+                    self.subscribe_again(subscription, "held more changes than the server had room to decode")?;
+                self.peek(subscription, slot, changes)
             }
-            Ok(())
-        })?;
-        Ok(LogRead { position: if is_pending { visible_to } else { end }, lost, origin })
+            read => read,
+        }
     }
 
     fn confirm(&self, name: &str, position: &str) -> Result<()> {
@@ -100,6 +82,43 @@ impl ChangeLog for PostgresConnection {
             WHERE starts_with(slot_name, 'downflow_') AND database = current_database() ORDER BY 1";
         let rows = self.query(sql, &[])?;
         rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<_, i64>(1)?.unsigned_abs()))).collect()
+    }
+}
+
+impl PostgresConnection {
+    /// Decodes the slot's changes, and leaves them there.
+    fn peek(&self, subscription: &Subscription, slot: SlotState, changes: Changes) -> Result<LogRead> {
+        let SlotState { origin, lost } = slot;
+        self.execute(FLUSH)?;
+        let end = self.texts("SELECT pg_current_wal_flush_lsn()::text", &[])?.concat();
+        let now = self.query(SNAPSHOT, &[])?.pop().ok_or_else(codec::malformed)?;
+        let short = |id: &str| id.parse::<u64>().map(|id| id as u32).map_err(|_| codec::malformed());
+        let next: u32 = short(now.try_get(0)?)?;
+        let open: Vec<u32> = now.try_get::<_, Vec<&str>>(1)?.into_iter().map(short).try_collect()?;
+        let name = Sql::quoted(subscription.name);
+        let sql = format!(
+            "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({name}, '{end}', NULL, 'proto_version', '1', 'publication_names', {name})"
+        );
+        let mut decoder = Decoder { key: subscription.key, positions: None, logs_old_key: false, changes };
+        let confirmed = "SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = $1";
+        let mut visible_to = self.texts(confirmed, &[subscription.name])?.concat();
+        let mut is_pending = false;
+        let columns = [Column::new("lsn", Type::TEXT), Column::new("data", Type::Bytes)];
+        Connection::read(self, &sql, &columns, &mut |batch| {
+            let cells = Cells::of(&batch)?;
+            for (position, data) in (0..batch.num_rows()).map(|row| (cells[0].get(row), cells[1].get(row))) {
+                match data.bytes()? {
+                    [b'B', .., a, b, c, d] => {
+                        let id = u32::from_be_bytes([*a, *b, *c, *d]);
+                        is_pending |= open.contains(&id) || id.wrapping_sub(next) as i32 >= 0;
+                    }
+                    [b'C', ..] if !is_pending => position.text()?.clone_into(&mut visible_to),
+                    message => decoder.decode(message).unwrap_or_else(|| Err(codec::malformed()))?,
+                }
+            }
+            Ok(())
+        })?;
+        Ok(LogRead { position: if is_pending { visible_to } else { end }, lost, origin })
     }
 }
 

@@ -10,10 +10,12 @@ mod decoding;
 mod digest;
 mod notes;
 mod options;
+mod parameters;
 mod passfile;
 mod publication;
 mod raw;
 mod rebuilding;
+mod rights;
 mod session;
 mod snapshot;
 mod tls;
@@ -24,21 +26,22 @@ use std::sync::{Mutex, PoisonError};
 
 use itertools::Itertools;
 use tokio::runtime::Runtime;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type as WireType};
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
-use super::capabilities::{KeyBitmaps, RawCopy, Recreate, RowWriters};
+use super::capabilities::{KeyBitmaps, RawCopy, Recreate, Rights, RowWriters};
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer,
     driver_error,
 };
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableName};
 use crate::sql::Dialect;
 use crate::sql::dialect::StoredColumns;
-use crate::sql::dialect::postgres::Postgres;
+use crate::sql::dialect::postgres::{Encoding, Postgres};
 use crate::value::batch::Consumer;
 use crate::value::{Column, Type};
 use session::SESSION;
@@ -53,7 +56,7 @@ const FACTS: &str = "SELECT concat_ws(' ', pg_postmaster_start_time(), current_s
     has_database_privilege(d.oid, 'TEMP') AND current_setting('transaction_read_only') = 'off',
     CASE WHEN current_setting('server_version_num')::int >= 150000 THEN pg_stat_get_bgwriter_stat_reset_time()::text
         ELSE (SELECT min(pid)::text FROM pg_stat_activity WHERE datid IS NULL AND usesysid IS NULL) END,
-    getdatabaseencoding() = 'UTF8' AND $probe
+    getdatabaseencoding() = 'UTF8' AND $probe, getdatabaseencoding()::text
     FROM pg_database d WHERE d.datname = current_database()";
 
 pub struct PostgresConnection {
@@ -69,6 +72,8 @@ pub struct PostgresConnection {
     hashes_alike: bool,
     used_schema: Mutex<Option<String>>,
     in_transaction: AtomicBool,
+    /// The low 32 bits of the numbers under which this transaction has written rows within a savepoint.
+    subtransactions: Mutex<Vec<u32>>,
     /// Whether a user's script has run, which may have begun a transaction of its own.
     has_run_script: AtomicBool,
     is_abandoned: AtomicBool,
@@ -89,7 +94,14 @@ impl From<tokio_postgres::Error> for Error {
         // The codes are for lost connections, conflicts between transactions, and a server that is shutting down.
         let is_transient =
             ["08", "40001", "40P01", "57P0"].iter().any(|class| reported.code().code().starts_with(class));
-        let error = driver_error(parts.into_iter().flatten().join(": "), is_transient);
+        let cause = match *reported.code() {
+            SqlState::UNIQUE_VIOLATION => Some(Cause::UniqueIndex),
+            SqlState::FOREIGN_KEY_VIOLATION => Some(Cause::ForeignKey),
+            SqlState::INSUFFICIENT_PRIVILEGE => Some(Cause::MissingRight),
+            SqlState::CONFIGURATION_LIMIT_EXCEEDED | SqlState::DISK_FULL => Some(Cause::NoRoom),
+            _ => None,
+        };
+        let error = driver_error(parts.into_iter().flatten().join(": "), is_transient).caused_by(cause);
         reported.hint().into_iter().fold(column.into_iter().fold(error, Error::in_column), Error::hint)
     }
 }
@@ -97,7 +109,8 @@ impl From<tokio_postgres::Error> for Error {
 impl PostgresConnection {
     pub fn open(settings: &Settings) -> Result<PostgresConnection> {
         let runtime = super::connection_runtime()?;
-        let (client, tls) = runtime.block_on(connect::connect(settings))?;
+        let parameters = parameters::Parameters::new(settings)?;
+        let (client, tls) = runtime.block_on(connect::connect(&parameters))?;
         let token = client.cancel_token();
         let cancellable = Cancellable::new(move || {
             let token = token.clone();
@@ -119,15 +132,17 @@ impl PostgresConnection {
             dialect: Postgres {
                 bytewise: facts.try_get(4)?,
                 unicode_collation: facts.try_get::<_, Option<String>>(5)?.unwrap_or("default".into()),
+                encoding: Encoding::named(facts.try_get(9)?),
             },
             identity: Identity::new(facts.try_get::<_, &str>(0)?, facts.try_get::<_, &str>(1)?)
-                .with_settings(options::affecting_rows(settings)?),
+                .with_settings(options::affecting_rows(&parameters)),
             default_schemas: facts.try_get(2)?,
             can_stage: facts.try_get(6)?,
             era: format!("{} {:?}", facts.try_get::<_, &str>(0)?, facts.try_get::<_, Option<&str>>(7)?),
             hashes_alike: facts.try_get(8)?,
             used_schema: Mutex::default(),
             in_transaction: false.into(),
+            subtransactions: Mutex::default(),
             has_run_script: false.into(),
             is_abandoned: false.into(),
             _cancellable: cancellable,
@@ -174,10 +189,13 @@ impl Connection for PostgresConnection {
         Ok(messages.into_iter().rev().find_map(count).unwrap_or(0))
     }
 
-    fn attempt(&self, sql: &str) -> Result<Result<()>> {
+    fn attempt(&self, sql: &str) -> Result<Result<u64>> {
         self.execute("SAVEPOINT attempt")?;
-        let outcome = self.execute(sql).map(drop);
-        self.execute(if outcome.is_ok() { "RELEASE attempt" } else { "ROLLBACK TO attempt" })?;
+        let outcome = self.execute(sql);
+        if outcome.as_ref().is_ok_and(|rows| *rows > 0) {
+            self.note_subtransaction()?;
+        }
+        self.execute(if outcome.is_ok() { "RELEASE attempt" } else { "ROLLBACK TO attempt; RELEASE attempt" })?;
         Ok(outcome)
     }
 
@@ -300,6 +318,7 @@ impl Transactions for PostgresConnection {
         if self.is_abandoned.load(Relaxed) {
             return Err(Error::run("the connection was left in the middle of a result"));
         }
+        self.subtransactions.lock().unwrap_or_else(PoisonError::into_inner).clear();
         // Outside a transaction, ROLLBACK would put a warning in the server's log.
         let may_be_open = self.in_transaction.swap(false, Relaxed) | self.has_run_script.swap(false, Relaxed);
         let rollback = if may_be_open { "ROLLBACK; " } else { "" };
@@ -335,6 +354,10 @@ impl Database for PostgresConnection {
     }
 
     fn key_bitmaps(&self) -> Option<&dyn KeyBitmaps> {
+        Some(self)
+    }
+
+    fn rights(&self) -> Option<&dyn Rights> {
         Some(self)
     }
 

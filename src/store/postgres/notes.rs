@@ -1,4 +1,4 @@
-//! Comments, views and functions, from `pg_catalog`.
+//! Comments, views, functions and constraints, from `pg_catalog`.
 
 use crate::store::notes::CatalogQueries;
 
@@ -13,6 +13,15 @@ pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     functions: &["SELECT lower(proname)::text, ''::text, ''::text FROM pg_proc
         WHERE pronamespace = to_regnamespace(quote_ident($schema)) AND provolatile <> 'i'
             AND pronamespace <> 'pg_catalog'::regnamespace"],
+    parents: &["SELECT child.relname::text, parent.relname::text, ''::text FROM pg_constraint k
+        JOIN pg_class child ON child.oid = k.conrelid
+        JOIN pg_class parent ON parent.oid = k.confrelid AND parent.relnamespace = child.relnamespace
+        WHERE k.contype = 'f' AND k.connamespace = to_regnamespace(quote_ident($schema))"],
+    partitions: &["SELECT part.relname::text, whole.relname::text, ''::text
+        FROM pg_class part, pg_partition_ancestors(part.oid) AS above, pg_class whole
+        WHERE part.relispartition AND part.relkind IN ('r', 'p', 'f') AND whole.oid = above.relid AND whole.oid <> part.oid
+            AND part.relnamespace = to_regnamespace(quote_ident($schema)) AND whole.relnamespace = part.relnamespace"],
+    constraints: Some(CONSTRAINTS),
     definitions: Some(DEFINITIONS),
     grammar: &sqlparser::dialect::PostgreSqlDialect {},
 };
@@ -58,3 +67,23 @@ const DEFINITIONS: &str = "WITH relation AS (
     SELECT 'function', NULL, oprname::text, concat(oprcode, '(operands)'), ''
     FROM pg_operator o JOIN pg_proc p ON p.oid = oprcode JOIN pg_language l ON l.oid = p.prolang
     WHERE oprname = ANY (ARRAY[$names]::name[]) AND o.oid >= 16384 AND lanname NOT IN ('c', 'internal')";
+
+/// A partial index counts as one on an expression, since other columns decide whether a row is in it.
+const CONSTRAINTS: &str =
+    "WITH target(oid) AS (SELECT to_regclass(quote_ident($schema) || '.' || quote_ident($table))::oid)
+    SELECT 'unique', i.indexrelid::text, CASE WHEN i.indpred IS NULL THEN a.attname::text END, '', '', ''
+    FROM target JOIN pg_index i ON i.indrelid = target.oid AND i.indisunique
+    CROSS JOIN generate_series(0, i.indnkeyatts - 1) AS place
+    LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (target.oid, i.indkey[place])
+    UNION ALL
+    SELECT 'foreign key', k.conname::text, own.attname::text, n.nspname::text, c.relname::text, other.attname::text
+    FROM target JOIN pg_constraint k ON k.conrelid = target.oid AND k.contype = 'f' AND k.conparentid = 0
+    JOIN pg_class c ON c.oid = k.confrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+    CROSS JOIN unnest(k.conkey, k.confkey) AS pair(own, other)
+    JOIN pg_attribute own ON (own.attrelid, own.attnum) = (k.conrelid, pair.own)
+    JOIN pg_attribute other ON (other.attrelid, other.attnum) = (k.confrelid, pair.other)
+    UNION ALL
+    SELECT kind, '', attname::text, '', '', '' FROM target JOIN pg_attribute ON attrelid = target.oid AND attnum > 0
+    JOIN LATERAL (VALUES ('not null', attnotnull), ('fixed', attidentity = 'a')) AS facts(kind, holds) ON holds
+    UNION ALL
+    SELECT 'deferrable', '', '', '', '', '' FROM target JOIN pg_constraint ON conrelid = target.oid AND condeferrable";

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::error::Result;
-use crate::store::{Settings, address};
+use super::parameters::Parameters;
 
 /// Returns the settings that may change a result. A policy or view can read any, so only harmless ones are left out.
-pub fn affecting_rows(settings: &Settings) -> Result<String> {
-    let in_url = address::parse(&settings.url)?.remove("options");
-    Ok(normalised(&in_url.or_else(|| settings.environment.get("PGOPTIONS").cloned()).unwrap_or_default()))
+pub fn affecting_rows(parameters: &Parameters) -> String {
+    normalised(parameters.get("options").unwrap_or(""))
 }
 
 /// Returns the options sorted and in one spelling. Blanks separate options, unless a backslash escapes them.

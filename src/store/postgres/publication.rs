@@ -75,7 +75,6 @@ impl PostgresConnection {
     /// Checks that the publication and the slot are as the last load left them, and otherwise creates them anew.
     pub(super) fn subscribe(&self, subscription: &Subscription) -> Result<SlotState> {
         let name = subscription.name;
-        let tables = subscription.tables.iter().map(|table| self.dialect.table(table)).sorted().dedup().collect_vec();
         let origin = self.texts(ORIGIN, &[name])?.pop();
         // A slot that is behind the saved position may have come back with a backup, or from a crash.
         let slot = "SELECT confirmed_flush_lsn::text FROM pg_replication_slots
@@ -86,13 +85,26 @@ impl PostgresConnection {
             "was lost"
         } else if confirmed.as_deref() != subscription.since {
             "is not where the last load left it"
-        } else if origin.is_none() || origin.as_deref() != subscription.origin || self.published(name)? != tables {
+        } else if origin.is_none()
+            || origin.as_deref() != subscription.origin
+            || self.published(name)? != self.wanted(subscription)
+        {
             "has another publication or server than at the last load"
         } else {
             return Ok(SlotState { origin, lost: None });
         };
+        self.subscribe_again(subscription, why)
+    }
+
+    fn wanted(&self, subscription: &Subscription) -> Vec<String> {
+        subscription.tables.iter().map(|table| self.dialect.table(table)).sorted().dedup().collect()
+    }
+
+    /// Starts the slot anew. `why` completes "the replication slot".
+    pub(super) fn subscribe_again(&self, subscription: &Subscription, why: &str) -> Result<SlotState> {
+        let name = subscription.name;
         let lost = Some(format!("the replication slot {name} {why}, and had to be made again"));
-        let origin = self.subscribe_anew(name, &tables).map_err(|error| {
+        let origin = self.subscribe_anew(name, &self.wanted(subscription)).map_err(|error| {
             error.context("`delta: cdc`").hint(
                 "its user needs REPLICATION, CREATE on the database and to own the tables, and max_replication_slots must leave room",
             )

@@ -1,126 +1,69 @@
-//! What each `sslmode` checks: <https://www.postgresql.org/docs/current/libpq-ssl.html>.
+//! What each `sslmode` tries and checks: <https://www.postgresql.org/docs/current/libpq-ssl.html>.
 
-use std::path::Path;
-use std::sync::Arc;
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-
-use super::connect::Parameters;
+use super::parameters::Parameters;
 use crate::error::{Error, Result};
+use crate::store::tls::{self, TlsSettings, Trust};
 
-fn unreadable(path: &Path, error: impl std::fmt::Display) -> Error {
-    Error::run(format!("cannot read {}: {error}", path.display()))
+pub struct Encryption {
+    /// The ways to connect, in the order in which they are tried.
+    pub attempts: &'static [SslMode],
+    pub connector: MakeRustlsConnect,
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|error| unreadable(path, error))
+impl Encryption {
+    pub fn new(parameters: &Parameters, is_socket: bool) -> Result<Encryption> {
+        let default_mode = if parameters.get("sslrootcert") == Some("system") { "verify-full" } else { "prefer" };
+        let mode = parameters.get("sslmode").unwrap_or(default_mode);
+        let attempts: &[SslMode] = match mode {
+            "disable" => &[SslMode::Disable],
+            "allow" => &[SslMode::Disable, SslMode::Require],
+            "prefer" => &[SslMode::Prefer, SslMode::Disable],
+            "require" | "verify-ca" | "verify-full" => &[SslMode::Require],
+            _ => {
+                return Err(Error::project(format!("unknown sslmode `{mode}`"))
+                    .suggest(mode, ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]));
+            }
+        };
+        let is_plain = is_socket || mode == "disable";
+        let mut config = if is_plain { TlsSettings::default() } else { settings(mode, parameters)? }.config()?;
+        config.enable_sni = parameters.get("sslsni") != Some("0");
+        if parameters.get("sslnegotiation") == Some("direct") {
+            if attempts != [SslMode::Require] {
+                return Err(Error::project("sslnegotiation=direct needs sslmode=require, or a stricter one"));
+            }
+            config.alpn_protocols = vec![b"postgresql".into()];
+        }
+        let attempts = if is_plain { &[SslMode::Disable] } else { attempts };
+        Ok(Encryption { attempts, connector: MakeRustlsConnect::new(config) })
+    }
 }
 
-pub fn config(mode: &str, parameters: &Parameters) -> Result<ClientConfig> {
+fn settings(mode: &str, parameters: &Parameters) -> Result<TlsSettings> {
     // Whenever there is a root certificate, libpq checks the chain.
-    let trusted = match parameters.file("sslrootcert", ".postgresql/root.crt") {
-        _ if mode == "disable" => None,
-        _ if parameters.get("sslrootcert") == Some("system") => Some(rustls_native_certs::load_native_certs().certs),
-        Some(path) => Some(certificates(&path)?),
+    let trust = match parameters.file("sslrootcert", ".postgresql/root.crt") {
+        _ if parameters.get("sslrootcert") == Some("system") => Trust::System,
+        Some(path) => Trust::Files(vec![path]),
         None if mode.starts_with("verify") => {
             return Err(Error::run(format!("sslmode={mode} needs a root certificate"))
                 .hint("set sslrootcert to its file, or to `system`"));
         }
-        None => None,
+        None => Trust::Anyone,
     };
-    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let verifier = Verifier {
-        trusted,
-        checks_name: mode == "verify-full",
-        algorithms: provider.signature_verification_algorithms,
+    let mut revocation_lists = parameters.path("sslcrldir").map_or(Ok(vec![]), |folder| tls::files_in(&folder))?;
+    revocation_lists.extend(parameters.file("sslcrl", ".postgresql/root.crl"));
+    let certificate = parameters.file("sslcert", ".postgresql/postgresql.crt");
+    let certificate = certificate.filter(|_| parameters.get("sslcertmode") != Some("disable"));
+    let identity = certificate.zip(parameters.file("sslkey", ".postgresql/postgresql.key"));
+    let bound = |name| {
+        tls::VERSIONS
+            .iter()
+            .position(|known| parameters.get(name).is_some_and(|given| given.eq_ignore_ascii_case(known)))
     };
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(Error::internal)?;
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let own = parameters
-        .file("sslcert", ".postgresql/postgresql.crt")
-        .zip(parameters.file("sslkey", ".postgresql/postgresql.key"));
-    let Some((certificate, key_file)) = own.filter(|_| mode != "disable") else {
-        return Ok(builder.with_no_client_auth());
-    };
-    let key = PrivateKeyDer::from_pem_file(&key_file)
-        .map_err(|_| unreadable(&key_file, "it must be an unencrypted key in PEM"))?;
-    builder.with_client_auth_cert(certificates(&certificate)?, key).map_err(|error| unreadable(&certificate, error))
-}
-
-#[derive(Debug)]
-struct Verifier {
-    trusted: Option<Vec<CertificateDer<'static>>>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-type Checked<T> = std::result::Result<T, rustls::Error>;
-
-impl Verifier {
-    /// rustls cannot parse version 1 certificates. If the mode accepts any certificate, it accepts those too.
-    fn is_unreadable_but_taken(&self, certificate: &CertificateDer) -> bool {
-        self.trusted.is_none() && ParsedCertificate::try_from(certificate).is_err()
-    }
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer,
-        chain: &[CertificateDer],
-        name: &ServerName,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Checked<ServerCertVerified> {
-        if let Some(trusted) = &self.trusted {
-            let parsed = ParsedCertificate::try_from(own)?;
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(trusted.iter().cloned());
-            // A self-signed certificate may be its own root.
-            if !trusted.contains(own) {
-                verify_server_cert_signed_by_trust_anchor(&parsed, &roots, chain, now, self.algorithms.all)?;
-            }
-            if self.checks_name {
-                verify_server_name(&parsed, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
-        if self.is_unreadable_but_taken(own) {
-            Ok(HandshakeSignatureValid::assertion())
-        } else {
-            crypto::verify_tls12_signature(message, own, signed, &self.algorithms)
-        }
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
-        if self.is_unreadable_but_taken(own) {
-            Ok(HandshakeSignatureValid::assertion())
-        } else {
-            crypto::verify_tls13_signature(message, own, signed, &self.algorithms)
-        }
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    let older = &tls::VERSIONS[..bound("ssl_min_protocol_version").unwrap_or(0)];
+    let newer = bound("ssl_max_protocol_version").map_or(&[][..], |newest| &tls::VERSIONS[newest + 1..]);
+    let excluded_versions = [older, newer].concat();
+    Ok(TlsSettings { trust, checks_name: mode == "verify-full", revocation_lists, identity, excluded_versions })
 }

@@ -1,6 +1,7 @@
 //! Who wrote a table's rows, from `xmin`, and who is writing now.
 
 use std::ops::Range;
+use std::sync::PoisonError;
 
 use itertools::Itertools;
 
@@ -36,6 +37,17 @@ fn is_between(oldest: u64, next: u64) -> String {
 
 fn is_near(transaction: u64, next: u64) -> bool {
     next.checked_sub(transaction).is_some_and(|age| age < MOST_TRANSACTIONS)
+}
+
+impl PostgresConnection {
+    /// Rows that are written within a savepoint bear a number of its own, which shows only in its lock.
+    pub(super) fn note_subtransaction(&self) -> Result<()> {
+        let sql =
+            "SELECT transactionid::text FROM pg_locks WHERE locktype = 'transactionid' AND pid = pg_backend_pid()";
+        let numbers = self.texts(sql, &[])?.into_iter().filter_map(|number| number.parse::<u32>().ok());
+        self.subtransactions.lock().unwrap_or_else(PoisonError::into_inner).extend(numbers);
+        Ok(())
+    }
 }
 
 impl KeyBitmaps for PostgresConnection {
@@ -79,8 +91,11 @@ impl RowWriters for PostgresConnection {
                 is_between(oldest_open, next)
             ))?,
         };
-        let own = numbers("SELECT pg_current_xact_id()::text")?;
-        let recent = own.into_iter().chain(others).filter(|transaction| *transaction >= oldest_open);
+        let own = numbers("SELECT pg_current_xact_id()::text")?.pop().ok_or_else(codec::malformed)?;
+        let subtransactions = self.subtransactions.lock().unwrap_or_else(PoisonError::into_inner);
+        let inner = subtransactions.iter().map(|low_bits| own + u64::from(low_bits.wrapping_sub(own as u32)));
+        let recent =
+            [own].into_iter().chain(inner).chain(others).unique().filter(|transaction| *transaction >= oldest_open);
         Ok(KnownWriters { before: oldest_open, also: recent.take(MOST_WRITERS).collect() })
     }
 }

@@ -34,6 +34,7 @@ fn declared_type(declaration: &str) -> Option<Type> {
         "INTERVAL" | "POINT" => Type::TEXT,
         _ if has(&["INT"]) => Type::BigInt,
         _ if has(&["CHAR"]) => Type::Text(bounds.first().copied().filter(|length| *length > 0)),
+        _ if has(&["TEXT", "CLOB"]) => Type::TEXT,
         _ if has(&["BLOB", "BINARY", "BYTEA"]) => Type::Bytes,
         _ if has(&["REAL", "FLOA", "DOUB"]) => Type::Double,
         _ => Type::TEXT,
@@ -147,6 +148,7 @@ pub fn describe(connection: &SqliteConnection, name: &TableName) -> Result<Optio
         key,
         identity: identity.split(' ').take(2).join(" "),
         version: identity,
+        row_security: vec![],
         row_version: None,
     }))
 }

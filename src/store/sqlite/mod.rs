@@ -18,7 +18,7 @@ use super::changes::{Capture, LogCatalog};
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, TableRules, Transactions, Writer, in_column,
 };
-use crate::error::{Error, Fault, Result};
+use crate::error::{Cause, Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::sqlite::{Sqlite, converts_text};
 use crate::sql::{Dialect, Sql, statement};
@@ -40,8 +40,19 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Error {
         match error {
             rusqlite::Error::SqlInputError { msg, .. } => Error::run(msg),
-            other => functions::take_failure().unwrap_or_else(|| Error::run(other.to_string())),
+            other => {
+                functions::take_failure().unwrap_or_else(|| Error::run(other.to_string()).caused_by(cause(&other)))
+            }
         }
+    }
+}
+
+/// A foreign key with RESTRICT fails as a trigger does.
+fn cause(error: &rusqlite::Error) -> Option<Cause> {
+    match error.sqlite_error()?.extended_code.get() {
+        ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY => Some(Cause::UniqueIndex),
+        ffi::SQLITE_CONSTRAINT_FOREIGNKEY | ffi::SQLITE_CONSTRAINT_TRIGGER => Some(Cause::ForeignKey),
+        _ => None,
     }
 }
 
@@ -141,7 +152,9 @@ impl Catalog for SqliteConnection {
     }
 
     fn table_names(&self, schema: &str) -> Result<Vec<String>> {
-        self.texts("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND ?1 = 'main'", &[schema])
+        let sql = "SELECT name FROM sqlite_schema
+            WHERE type IN ('table', 'view') AND ?1 = 'main' AND name NOT GLOB 'sqlite_*'";
+        self.texts(sql, &[schema])
     }
 
     fn describe(&self, name: &TableName) -> Result<Option<Table>> {

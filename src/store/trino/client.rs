@@ -1,27 +1,31 @@
 //! Trino's client protocol: <https://trino.io/docs/current/develop/client-protocol.html>.
 
 use std::collections::BTreeMap;
-use std::io::BufReader;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use serde::Deserialize;
-use ureq::Agent;
-use ureq::http::{Method, Request, Response};
+use ureq::http::Method;
 use url::Url;
 
 use crate::error::{Error, Fault, Result};
-use crate::store::http;
+use crate::store::http::{self, HttpClient, RetryRules};
 use crate::store::interrupt::{self, Cancellable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A coordinator answers each poll within seconds, however long the query takes.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
-/// The statuses after which the protocol tells a client to repeat its request.
-const BUSY: [u16; 4] = [429, 502, 503, 504];
-const MOST_TRIES: u32 = 8;
+const RETRIES: RetryRules = RetryRules {
+    statuses: &[429, 502, 503, 504],
+    waits: &[100, 200, 400, 800, 1600, 3200, 6400],
+    // A coordinator abandons a query that is not polled for five minutes.
+    longest_wait: Duration::from_secs(240),
+    repeats_posts: false,
+    repeats_if_empty: true,
+    largest_answer_mb: 1024,
+};
 
 #[derive(Deserialize)]
 pub struct Described {
@@ -63,10 +67,11 @@ pub struct ClusterSession {
 }
 
 struct Server {
-    agent: Agent,
+    http: HttpClient,
     root: Url,
     user: String,
     authorization: Option<String>,
+    secrets: Vec<String>,
     /// The URL of the running statement's next page, which is also the URL that cancels it.
     running: Mutex<Option<Url>>,
 }
@@ -77,8 +82,7 @@ pub struct ClusterClient {
 }
 
 impl Server {
-    fn send(&self, method: Method, url: &Url, session: &ClusterSession, body: &str) -> Result<Response<ureq::Body>> {
-        let properties = Some(session.properties.join(",")).filter(|properties| !properties.is_empty());
+    fn headers<'a>(&'a self, session: &'a ClusterSession) -> Vec<(&'static str, &'a str)> {
         let headers = [
             ("X-Trino-User", Some(self.user.as_str())),
             ("X-Trino-Source", Some("downflow")),
@@ -88,19 +92,10 @@ impl Server {
             ("X-Trino-Client-Capabilities", Some("PARAMETRIC_DATETIME")),
             ("X-Trino-Catalog", session.catalog.as_deref()),
             ("X-Trino-Schema", session.schema.as_deref()),
-            ("X-Trino-Session", properties.as_deref()),
             ("Authorization", self.authorization.as_deref()),
         ];
-        let mut request = Request::builder().method(&method).uri(url.as_str());
-        for (name, value) in headers.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-            request = request.header(name, value);
-        }
-        let invalid = |_| Error::project("Trino's user, catalog or schema has a character that HTTP cannot carry");
-        let sent = match method {
-            Method::POST => self.agent.run(request.body(body).map_err(invalid)?),
-            _ => self.agent.run(request.body(()).map_err(invalid)?),
-        };
-        sent.map_err(|error| Error::run(format!("cannot reach {}: {error}", self.root)).blame(Fault::Transient))
+        let properties = session.properties.iter().map(|property| ("X-Trino-Session", property.as_str()));
+        headers.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(properties).collect()
     }
 
     fn answer<T: serde::de::DeserializeOwned>(
@@ -110,24 +105,26 @@ impl Server {
         session: &ClusterSession,
         body: &str,
     ) -> Result<T> {
-        let mut response = self.send(method.clone(), url, session, body)?;
-        for tries in 1..MOST_TRIES {
-            if !BUSY.contains(&response.status().as_u16()) {
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(50 << tries));
-            response = self.send(method.clone(), url, session, body)?;
+        let answer =
+            self.http.send(method, url.as_str(), &self.headers(session), body).map_err(|failure| match failure {
+                http::Failure::InvalidRequest => {
+                    Error::project("Trino's user, catalog or schema has a character that HTTP cannot carry")
+                }
+                failure => Error::run(format!("cannot reach {}: {failure}", self.root)).blame(Fault::Transient),
+            })?;
+        if !answer.status.is_success() {
+            let error = Error::run(format!("{} answered {}{}", self.root, answer.status, self.reason_in(&answer.body)));
+            return Err(if answer.status == 401 { error.hint("check the URL's user and password") } else { error });
         }
-        let status = response.status();
-        let body = response.into_body();
-        if !status.is_success() {
-            let error = Error::run(format!("{} answered {status}", self.root));
-            return Err(if status == 401 { error.hint("check the URL's user and password") } else { error });
-        }
-        serde_json::from_reader(BufReader::new(body.into_reader())).map_err(|error| match error.is_io() {
-            true => Error::run(format!("the answer of {} broke off: {error}", self.root)).blame(Fault::Transient),
-            false => Error::run(format!("{} does not answer as Trino does: {error}", self.root)),
-        })
+        serde_json::from_slice(&answer.body)
+            .map_err(|error| Error::run(format!("{} does not answer as Trino does: {error}", self.root)))
+    }
+
+    /// Returns the start of a refusal's text, after a colon. A proxy's page may repeat the login, so that is blanked.
+    fn reason_in(&self, body: &[u8]) -> String {
+        let text = String::from_utf8_lossy(body).split_whitespace().join(" ");
+        let text = self.secrets.iter().fold(text, |text, secret| text.replace(secret, "***"));
+        if text.is_empty() { text } else { format!(": {:.300}", text.replace(char::is_control, "")) }
     }
 
     fn note_running(&self, next: Option<Url>) -> Option<Url> {
@@ -136,7 +133,7 @@ impl Server {
 
     fn cancel(&self) {
         if let Some(url) = self.note_running(None) {
-            _ = self.send(Method::DELETE, &url, &ClusterSession::default(), "");
+            _ = self.http.send_once(Method::DELETE, url.as_str(), &self.headers(&ClusterSession::default()), "");
         }
     }
 
@@ -169,11 +166,13 @@ impl ClusterClient {
             .map_err(|_| Error::project("the URL's host is not valid"))?;
         let user = part("user").unwrap_or("downflow").to_owned();
         let login = |password| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
-        let config =
-            http::config().proxy(None).timeout_connect(Some(CONNECT_TIMEOUT)).timeout_per_call(Some(ANSWER_TIMEOUT));
+        let authorization = part("password").map(login);
         let server = Arc::new(Server {
-            agent: config.build().into(),
-            authorization: part("password").map(login),
+            http: HttpClient::new(&RETRIES, |limits| {
+                limits.proxy(None).timeout_connect(Some(CONNECT_TIMEOUT)).timeout_per_call(Some(ANSWER_TIMEOUT))
+            }),
+            secrets: authorization.iter().cloned().chain(part("password").map(Into::into)).collect(),
+            authorization,
             running: Mutex::default(),
             root,
             user,

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::checks::{self, RowSearch};
+use super::checks::{self, LinkSearch, RowSearch};
 use super::staging::Staging;
 use super::table::LoadedTable;
-use crate::error::Result;
+use crate::error::{Cause, Result};
 use crate::mode::Effect;
 use crate::place::{Fragment, Statement};
 use crate::plan::catalog::Table;
@@ -20,6 +20,21 @@ pub enum SqlAction {
         effect: Effect,
         note: &'static str,
     },
+    /// Runs a statement to which a constraint may object for no other reason than the order of its rows.
+    Attempt {
+        sql: String,
+        effect: Effect,
+        remedies: Vec<Remedy>,
+    },
+    /// Runs a statement until it changes no more rows.
+    Repeat {
+        sql: String,
+        effect: Effect,
+    },
+    /// Lets rows be written that point to nothing, until `CheckLinks`.
+    SuspendForeignKeys(&'static str),
+    /// Looks for rows that point to nothing, if foreign keys have been suspended.
+    CheckLinks(Vec<LinkSearch>),
     /// Runs a statement that removes all rows without telling how many, and so counts them first.
     Clear {
         count: String,
@@ -60,6 +75,13 @@ pub enum SqlAction {
     },
 }
 
+/// What is done around a second try of a statement that has failed for this cause.
+pub struct Remedy {
+    pub cause: Cause,
+    pub before: Vec<SqlAction>,
+    pub after: Vec<SqlAction>,
+}
+
 impl SqlAction {
     pub fn execute(sql: String) -> SqlAction {
         SqlAction::Execute { sql, effect: Effect::Nothing, note: "" }
@@ -71,9 +93,14 @@ impl SqlAction {
         let here = |sql: &str, note: &str| vec![Statement::new(&plan.opened.name, sql, note)];
         Ok(match self {
             SqlAction::Execute { sql, note, .. } => here(sql, note),
+            SqlAction::Attempt { sql, .. } => {
+                here(sql, "if a constraint objects to the order of the rows, downflow clears the way and tries again")
+            }
+            SqlAction::Repeat { sql, .. } => here(sql, "repeated until it changes no row"),
+            SqlAction::SuspendForeignKeys(sql) => here(sql, ""),
             SqlAction::Clear { then, .. } => then.statements(target)?,
             SqlAction::CreateSchema { sql, .. } | SqlAction::CreateTable { sql, .. } => here(sql, ""),
-            SqlAction::CreateType(_) | SqlAction::CountAsUpdated(_) => vec![],
+            SqlAction::CreateType(_) | SqlAction::CountAsUpdated(_) | SqlAction::CheckLinks(_) => vec![],
             SqlAction::Retype { table, column } => dialect.retype(table, column).map_or(vec![], |sql| here(&sql, "")),
             SqlAction::Stage(staging) => staging.statements(target)?,
             SqlAction::Restage { rows, into } => executor.statements_to_create(rows, database, into, "")?,
@@ -98,6 +125,22 @@ impl SqlAction {
         let LoadedTable { plan, database, executor, .. } = *target;
         match self {
             SqlAction::Execute { sql, effect, .. } => outcome.add(*effect, database.execute(sql)?),
+            SqlAction::Attempt { sql, effect, remedies } => {
+                let rows = attempt(sql, &remedies.iter().collect_vec(), target, feed, outcome)?;
+                outcome.add(*effect, rows);
+            }
+            SqlAction::Repeat { sql, effect } => {
+                while let rows @ 1.. = database.execute(sql)? {
+                    outcome.add(*effect, rows);
+                }
+            }
+            SqlAction::SuspendForeignKeys(sql) => {
+                outcome.has_unchecked_links = true;
+                database.execute(sql)?;
+            }
+            SqlAction::CheckLinks(searches) => {
+                searches.iter().filter(|_| outcome.has_unchecked_links).try_for_each(|search| search.run(database))?;
+            }
             SqlAction::Clear { count, then } => {
                 outcome.add(Effect::Deletes, database.number(count)?);
                 then.run(target, feed, outcome)?;
@@ -141,6 +184,27 @@ impl SqlAction {
         }
         Ok(())
     }
+}
+
+/// Returns the number of rows that the statement has changed. Each remedy is used at most once.
+fn attempt(
+    sql: &str,
+    remedies: &[&Remedy],
+    target: &LoadedTable,
+    feed: &mut Feed,
+    outcome: &mut Outcome,
+) -> Result<u64> {
+    let error = match target.database.attempt(sql)? {
+        Ok(rows) => return Ok(rows),
+        Err(error) => error,
+    };
+    let (fitting, others): (Vec<&Remedy>, _) = remedies.iter().partition(|remedy| error.is_caused_by(remedy.cause));
+    let [remedy, ..] = fitting[..] else { return Err(error) };
+    let prepared = remedy.before.iter().try_for_each(|action| action.run(target, feed, outcome));
+    let changed = prepared.and_then(|()| attempt(sql, &others, target, feed, outcome));
+    // A setting of the session must be put back even if the statement has failed again.
+    let restored = remedy.after.iter().try_for_each(|action| action.run(target, feed, outcome));
+    changed.and_then(|rows| restored.map(|()| rows))
 }
 
 fn destination<'a>(target: &LoadedTable<'a>) -> Destination<'a> {

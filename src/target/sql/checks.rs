@@ -4,8 +4,10 @@ use itertools::Itertools;
 
 use crate::delta::{missing_key, repeated_key};
 use crate::error::{Error, Result};
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::plan::{Comparison, Expr, Field, Op, Plan, SetOperator};
+use crate::sql::{Dialect, statement};
+use crate::store::constraints::ForeignKey;
 use crate::store::{Database, ValueTest};
 use crate::value::{Column, Owned, Type, batch, fit, text};
 
@@ -91,6 +93,83 @@ pub fn cascades(table: &Table, rows: &Table) -> Option<RowSearch> {
     };
     let lost = (!fields.is_empty()).then(|| Plan::set(SetOperator::Except, false, sides, fields))?;
     Some(RowSearch::for_none(lost, "fails the run if a cascade has taken a row", complaint))
+}
+
+/// Picks the staged rows that are no deletes, if they have an operation at all.
+fn is_written(rows: &Plan, operation: Option<usize>) -> Option<Expr> {
+    operation.map(|position| rows.fields[position].expr().compare(Comparison::NotEqual, Expr::text("D")))
+}
+
+/// Looks for a NULL at `position`, in a column where the database would put a value of its own.
+pub fn nulls(rows: &Table, position: usize, operation: Option<usize>) -> RowSearch {
+    let scan = rows.scan();
+    let shown = [position].iter().chain(&rows.key).map(|position| scan.fields[*position].clone()).collect_vec();
+    let is_written = is_written(&scan, operation);
+    let nulls = scan.filter(is_written.into_iter().chain([shown[0].expr().missing()])).select(&shown);
+    RowSearch::for_none(nulls, "fails the run on a NULL that the database would replace", |columns, row| {
+        let key = (row.len() > 1).then(|| text::show_key(&columns[1..], &row[1..]));
+        let error = Error::run("the value is NULL, and the database would store one of its own");
+        error.in_cell(&columns[0].name, key.as_deref()).hint("give it a value, or leave the column out of the result")
+    })
+}
+
+/// Looks for one of the loaded `rows` whose value at `position` is not the one that the database has put in `table`.
+pub fn unwritten(table: &Table, rows: &Table, position: usize, operation: Option<usize>) -> RowSearch {
+    let compared = [position].into_iter().chain(rows.key.iter().copied()).unique().collect_vec();
+    let comparable = |field: &Field| match field.column.ty {
+        Type::Other(_) => (Field::new(&field.column.name, Type::TEXT), field.expr().cast(Type::TEXT)),
+        _ => (field.renewed(), field.expr()),
+    };
+    let new = rows.scan();
+    let is_written = is_written(&new, operation);
+    let items = compared.iter().map(|at| comparable(&new.fields[*at])).collect_vec();
+    let new = new.filter(is_written).project(items);
+    let old = table.scan();
+    let positions = compared.iter().filter_map(|at| table.column_for(&rows.columns[*at].name));
+    let items = positions.map(|at| comparable(&old.fields[at])).collect_vec();
+    let old = old.project(items);
+    // With a key, an index finds each row, and the rest of the table is not read.
+    let differing = if rows.key.is_empty() {
+        let fields = new.fields.iter().map(Field::renewed).collect();
+        Plan::set(SetOperator::Except, false, vec![new, old], fields)
+    } else {
+        let same = |(at, old, new): (&usize, &Field, &Field)| {
+            old.expr().compare(if rows.key.contains(at) { Comparison::Equal } else { Comparison::Same }, new.expr())
+        };
+        let is_same = itertools::izip!(&compared, &old.fields, &new.fields).map(same).collect_vec();
+        new.filter([Expr::exists(old.filter(is_same)).negated()])
+    };
+    RowSearch::for_none(differing, "fails the run if the database has another value than the result", |columns, row| {
+        let key = (row.len() > 1).then(|| text::show_key(&columns[1..], &row[1..]));
+        let value = text::show(&row[0], &columns[0].ty);
+        let error = Error::run(format!("the database decides this column itself, and does not give it {value}"));
+        error.in_cell(&columns[0].name, key.as_deref()).hint("leave the column out of the result")
+    })
+}
+
+/// A query for a row whose foreign key points to nothing.
+pub struct LinkSearch {
+    sql: String,
+    columns: Vec<Column>,
+    parent: TableName,
+}
+
+impl LinkSearch {
+    pub fn new(dialect: &dyn Dialect, table: &Table, key: &ForeignKey) -> Result<LinkSearch> {
+        let columns = key.columns.iter().filter_map(|name| table.column_for(name)).map(|at| table.columns[at].clone());
+        let columns = columns.collect_vec();
+        let links = columns.iter().zip(&key.parent_columns).collect_vec();
+        let sql = statement::dangling(dialect, table, &links, &key.parent)?;
+        Ok(LinkSearch { sql, columns, parent: key.parent.clone() })
+    }
+
+    pub fn run(&self, database: &dyn Database) -> Result<()> {
+        let types = self.columns.iter().map(|column| column.ty.clone()).collect_vec();
+        let Some(row) = database.rows(&self.sql, &types)?.pop() else { return Ok(()) };
+        let link = text::show_key(&self.columns, &row);
+        Err(Error::run(format!("the foreign key {link} points to no row of {}", self.parent))
+            .hint("load the row that it points to, or filter both alike"))
+    }
 }
 
 /// Looks for a value at `position` that `to` would round or cut. `bounds` tests the limits that its type hides.

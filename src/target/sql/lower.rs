@@ -9,14 +9,14 @@ use crate::mode::{Action, Change, Condition, Derivation, NewRows, Pairing, Recei
 use crate::place::Fragment;
 use crate::plan::catalog::Table;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Field, Op, Plan, Subquery};
-use crate::sql::Sql;
-use crate::sql::statement::{self, InsertedRows, Merge, NEW, OLD};
+use crate::sql::merge::{InsertedRows, Merge, NEW, OLD};
+use crate::sql::{Sql, statement};
 use crate::value::{Column, Type, cast};
 
 pub struct Lowering<'a> {
-    target: &'a LoadedTable<'a>,
-    key: Vec<Column>,
-    rows: &'a Table,
+    pub(super) target: &'a LoadedTable<'a>,
+    pub(super) key: Vec<Column>,
+    pub(super) rows: &'a Table,
     /// The table of the keys that were read. Without that table, `rows` is the whole result.
     keys: Option<&'a Table>,
     derived: Option<Table>,
@@ -27,7 +27,7 @@ impl<'a> Lowering<'a> {
         Lowering { target, key: target.plan.key_columns(), rows, keys, derived: None }
     }
 
-    fn merge(&self, new_rows: NewRows) -> Merge<'_> {
+    pub(super) fn merge(&self, new_rows: NewRows) -> Merge<'_> {
         let rows = self.derived.as_ref().filter(|_| new_rows == NewRows::Derived).unwrap_or(self.rows);
         Merge { dialect: self.target.dialect(), target: &self.target.current, rows, key: &self.key }
     }
@@ -40,11 +40,12 @@ impl<'a> Lowering<'a> {
                 let table = if *into == Receiver::Log { self.target.table() } else { &self.target.current };
                 self.insert(&merge, table, *rows, values, when)?
             }
+            Action::Update { set, .. } if self.settable(set).is_empty() => return Ok(vec![]),
             Action::Update { set, when } => {
-                merge.update(&self.assignments(&merge, set)?, &self.conditions(&merge, when)?)
+                merge.update(&self.assignments(&merge, &self.settable(set))?, &self.conditions(&merge, when)?)
             }
             Action::UpdateOld { set, when } => {
-                merge.update_old(&self.assignments(&merge, set)?, &self.conditions(&merge, when)?)
+                merge.update_old(&self.assignments(&merge, &self.settable(set))?, &self.conditions(&merge, when)?)
             }
             Action::Delete { when } => merge.delete(&self.conditions(&merge, when)?),
             Action::DeleteRepeated => merge.delete_repeated(),
@@ -54,7 +55,22 @@ impl<'a> Lowering<'a> {
         Ok(vec![SqlAction::Execute { sql, effect: change.effect, note: "" }])
     }
 
-    fn insert(
+    /// Leaves out of an update the columns that the database decides. A loaded column that it would stamp keeps its value.
+    pub(super) fn settable(&self, set: &[(Column, Term)]) -> Vec<(Column, Term)> {
+        let target = self.target;
+        let is_settable =
+            |(column, _): &&(Column, Term)| !column.is(|native| native.generated) && !target.is_fixed(column);
+        let is_kept = |column: &&Column| {
+            target.constraints.stamped.contains(&column.name)
+                && !target.keeps_current_rows_apart()
+                && set.iter().all(|(other, _)| other.name != column.name)
+        };
+        let kept =
+            target.plan.layout.columns.iter().filter(is_kept).map(|column| (column.clone(), Term::Old(column.clone())));
+        set.iter().filter(is_settable).cloned().chain(kept).collect()
+    }
+
+    pub(super) fn insert(
         &self,
         merge: &Merge,
         table: &Table,
@@ -69,11 +85,16 @@ impl<'a> Lowering<'a> {
             Pairing::Unmatched => InsertedRows::Missing,
         };
         let assignments = self.assignments(merge, values)?.into_iter();
+        let assignments = assignments.filter(|(column, _)| !column.is(|native| native.generated));
         let (columns, values): (Vec<_>, Vec<_>) = assignments.map(|(to, value)| (to.clone(), value)).unzip();
         Ok(merge.insert_values(table, &columns, &values, rows, &self.conditions(merge, when)?))
     }
 
-    fn assignments<'c>(&self, merge: &Merge, values: &'c [(Column, Term)]) -> Result<Vec<(&'c Column, Sql)>> {
+    pub(super) fn assignments<'c>(
+        &self,
+        merge: &Merge,
+        values: &'c [(Column, Term)],
+    ) -> Result<Vec<(&'c Column, Sql)>> {
         values.iter().map(|(column, term)| Ok((column, self.term(merge, term, column)?))).collect()
     }
 
@@ -94,7 +115,7 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    fn conditions(&self, merge: &Merge, conditions: &[Condition]) -> Result<Vec<Sql>> {
+    pub(super) fn conditions(&self, merge: &Merge, conditions: &[Condition]) -> Result<Vec<Sql>> {
         conditions.iter().map(|condition| self.condition(merge, condition)).collect()
     }
 
@@ -129,7 +150,7 @@ impl<'a> Lowering<'a> {
             let order = key.filter(|part| !matches!(part.ty, Type::Other(_))).map(|part| (part, Direction::default()));
             let numbering = Expr::row_number(vec![], order.collect());
             let number = Field::new("number", Type::BigInt);
-            values.push(Expr::call("add", vec![self.highest(column)?, number.expr()])?);
+            values.push(Expr::call("add", vec![Self::highest(self.target.table(), column)?, number.expr()])?);
             rows = rows.window(vec![(number, numbering)]);
         }
         let rows = rows.project(values.into_iter().map(|value| (Field::new("value", value.ty.clone()), value)));
@@ -141,10 +162,11 @@ impl<'a> Lowering<'a> {
         Ok(actions)
     }
 
-    /// Returns an expression for the column's highest number in the table, or for 0 if there is none.
-    fn highest(&self, column: &Column) -> Result<Expr> {
-        let table = self.target.table().scan();
-        let used = self.field_for(&table, column)?.expr();
+    /// Returns an expression for the column's highest number in a table, or for 0 if there is none.
+    pub(super) fn highest(table: &Table, column: &Column) -> Result<Expr> {
+        let position = table.column_for(&column.name).ok_or_else(|| Error::internal("a column is missing"))?;
+        let table = table.scan();
+        let used = table.fields[position].expr();
         let ty = used.ty.clone();
         let highest = (Field::new("highest", ty.clone()), Expr::aggregate(Aggregate::Max, vec![used], ty.clone()));
         let query = Box::new(table.aggregate(vec![], vec![highest]));

@@ -3,6 +3,7 @@
 mod action;
 mod checks;
 mod lower;
+mod remedies;
 mod script;
 mod staging;
 mod strategy;

@@ -1,8 +1,9 @@
 //! Puts a load's actions in order, for each strategy.
 
 use super::action::{SqlAction, TableWork};
-use super::checks;
+use super::checks::{self, LinkSearch};
 use super::lower::Lowering;
+use super::remedies::Remedies;
 use super::staging::Staging;
 use super::strategy::LoadStrategy;
 use super::table::LoadedTable;
@@ -35,6 +36,8 @@ impl<'a> StepList<'a> {
         let target = self.target;
         let load = || SqlAction::Load(target.converted(&request.rows));
         let add_key = adds_key_later.then_some(SqlAction::AddKey);
+        let deferral = target.dialect().defer_constraints().filter(|_| target.constraints.has_deferrable);
+        self.add(Phase::Check, deferral.map(|sql| SqlAction::execute(sql.into())));
         match strategy {
             LoadStrategy::Staged => self.load_staged(request)?,
             LoadStrategy::Direct => {
@@ -94,6 +97,9 @@ impl<'a> StepList<'a> {
         let key_check = checks::key(&rows).filter(|_| !plan.key_is_sure);
         let operation_check = plan.shape.operation.map(|position| checks::operations(&rows, position));
         self.add(Phase::Check, key_check.into_iter().chain(operation_check).map(SqlAction::Check));
+        let null_checks =
+            target.filled_if_null().into_iter().map(|position| checks::nulls(&rows, position, plan.shape.operation));
+        self.add(Phase::Check, null_checks.map(SqlAction::Check));
 
         let load = mode::Load {
             steering: target.staged_columns[plan.loaded..].to_vec(),
@@ -103,20 +109,34 @@ impl<'a> StepList<'a> {
             ..plan.load()
         };
         let mut lowering = Lowering::new(target, &rows, keys.as_ref());
-        for change in mode::changes(plan.target.mode, &load)? {
+        let changes = mode::changes(plan.target.mode, &load)?;
+        for change in &changes {
             if let mode::Action::Clear = change.action {
                 self.add(Phase::Write, self.empty(request).map(|empty| self.counted(empty)));
                 continue;
             }
             let phase = if change.is_late { Phase::WriteLate } else { Phase::Write };
-            self.add(phase, lowering.actions(&change)?);
+            let actions = lowering.actions(change)?;
+            self.add(phase, Remedies::new(&lowering, &changes).around(change, actions)?);
         }
+        self.verify(&rows)
+    }
 
+    /// Adds the checks that the database has not made the table differ from the staged `rows`.
+    fn verify(&mut self, rows: &Table) -> Result<()> {
+        let target = self.target;
+        let table = target.table();
+        let shape = &target.plan.shape;
         // One of this flow's deletes could cascade to a row of the result, which a full reload would have.
-        let keeps_all_rows =
-            plan.shape.copies_rows && matches!(plan.shape.old_rows, OldRows::Compared | OldRows::Cleared);
-        if keeps_all_rows && !target.table().cascading.is_empty() {
-            self.add(Phase::Verify, checks::cascades(target.table(), &rows).map(SqlAction::Check));
+        let keeps_all_rows = shape.copies_rows && matches!(shape.old_rows, OldRows::Compared | OldRows::Cleared);
+        if keeps_all_rows && !table.cascading.is_empty() {
+            self.add(Phase::Verify, checks::cascades(table, rows).map(SqlAction::Check));
+        }
+        let unwritten = target.unwritten().into_iter().map(|at| checks::unwritten(table, rows, at, shape.operation));
+        self.add(Phase::Verify, unwritten.map(SqlAction::Check));
+        if target.may_point_ahead() {
+            let links = target.constraints.foreign_keys.iter().map(|key| LinkSearch::new(target.dialect(), table, key));
+            self.add(Phase::Verify, [SqlAction::CheckLinks(links.collect::<Result<_>>()?)]);
         }
         Ok(())
     }

@@ -37,21 +37,22 @@ impl Shortcuts {
         let creates_in_parallel = target.is_in_place && target.dialect().has(Feature::ParallelCreate);
         // A small result is computed in parallel only on its way into a scratch table.
         let is_faster_staged = creates_in_parallel && facts::is_summary(&plan.placement.root.plan);
-        let must_be_checked =
-            !target.at_risk.is_empty() || !is_key_safe(target) || !target.table().cascading.is_empty();
-        let may_skip_staging = plan.shape.copies_rows && !is_also_read && !must_be_checked && !is_faster_staged;
+        let may_skip_staging = plan.shape.copies_rows && !is_also_read && !must_be_staged(target) && !is_faster_staged;
         Ok(Shortcuts { may_skip_staging, recreates: creates_in_parallel && may_skip_staging && may_recreate(target)? })
     }
 
     pub fn choose(&self, target: &LoadedTable, request: &LoadRequest) -> Result<LoadStrategy> {
-        let compares_rows = matches!(target.plan.shape.old_rows, OldRows::Compared | OldRows::MatchedByKey);
         Ok(match request.selection {
             _ if !self.may_skip_staging => LoadStrategy::Staged,
             _ if self.recreates => LoadStrategy::Recreate,
-            _ if request.is_empty || !compares_rows => LoadStrategy::Direct,
+            _ if request.is_empty || !compares_rows(target) => LoadStrategy::Direct,
             Selection::AllUpdated(updated) if may_rewrite(target)? => LoadStrategy::Rewrite { updated },
             _ => LoadStrategy::Staged,
         })
+    }
+
+    pub fn may_stage(&self, target: &LoadedTable) -> bool {
+        !self.may_skip_staging || compares_rows(target)
     }
 
     /// Whether the key is added after the rows, which is the faster way for a new table.
@@ -61,6 +62,20 @@ impl Shortcuts {
             && self.may_skip_staging
             && target.dialect().has(Feature::LateKey)
     }
+}
+
+fn compares_rows(target: &LoadedTable) -> bool {
+    matches!(target.plan.shape.old_rows, OldRows::Compared | OldRows::MatchedByKey)
+}
+
+/// Whether the rows must be checked, or the table would refuse them in bulk.
+fn must_be_staged(target: &LoadedTable) -> bool {
+    let table = target.table();
+    let has_checks =
+        [&target.at_risk, &target.unwritten(), &target.filled_if_null()].iter().any(|columns| !columns.is_empty());
+    let refuses_bulk =
+        target.may_point_ahead() && target.dialect().suspend_foreign_keys().is_some() || !table.row_security.is_empty();
+    has_checks || refuses_bulk || !is_key_safe(target) || !table.cascading.is_empty()
 }
 
 /// Whether the sources rule out a repeated or NULL key, or else the table's own key would refuse it.

@@ -1,13 +1,16 @@
 //! The tables and columns that one load works with.
 
+use itertools::Itertools;
+
 use crate::compile::TargetPlan;
 use crate::error::{Error, Result};
 use crate::mode::{CurrentRows, OldRows};
 use crate::place::{Executor, Fragment, scratch_name};
 use crate::plan::catalog::Table;
-use crate::plan::{Field, Plan};
+use crate::plan::{Field, Plan, facts};
 use crate::sql::{Dialect, Sql};
 use crate::store::Database;
+use crate::store::constraints::Constraints;
 use crate::value::{Column, fit};
 
 pub struct LoadedTable<'a> {
@@ -22,6 +25,7 @@ pub struct LoadedTable<'a> {
     pub staged_columns: Vec<Column>,
     /// The columns whose values must be checked in the database before they are converted.
     pub at_risk: Vec<usize>,
+    pub constraints: Constraints,
 }
 
 impl<'a> LoadedTable<'a> {
@@ -37,7 +41,46 @@ impl<'a> LoadedTable<'a> {
             |position: &usize| may_change_silently(database, &given[*position], &plan.columns()[*position]);
         let at_risk = if is_in_place { (0..plan.loaded).filter(is_at_risk).collect() } else { vec![] };
         let current = plan.current_table();
-        Ok(LoadedTable { plan, database, executor, is_in_place, current, staged_columns, at_risk })
+        let constraints =
+            plan.layout.existing.as_ref().map(|table| Constraints::of(database, &table.name)).transpose()?;
+        let constraints = constraints.unwrap_or_default();
+        Ok(LoadedTable { plan, database, executor, is_in_place, current, staged_columns, at_risk, constraints })
+    }
+
+    /// Whether the mode updates rows so that they equal the result's.
+    pub fn mirrors_rows(&self) -> bool {
+        self.plan.shape.can_be_checked() && self.plan.shape.old_rows == OldRows::Compared
+    }
+
+    /// Whether the column takes a value when its row is inserted, and none later.
+    pub fn is_fixed(&self, column: &Column) -> bool {
+        self.mirrors_rows() && self.constraints.fixed.contains(&column.name)
+    }
+
+    /// Returns the result's columns that the database decides, so that the table may differ from the result there.
+    pub fn unwritten(&self) -> Vec<usize> {
+        let is_referenced = !self.table().referenced_by.is_empty();
+        let is_unwritten = |(position, column): (usize, &Column)| {
+            column.is(|native| native.generated)
+                || is_referenced && self.is_fixed(column) && !self.plan.key.contains(&position)
+        };
+        self.plan.columns().iter().enumerate().positions(is_unwritten).collect()
+    }
+
+    /// Returns the result's columns that may hold a NULL, which the database would replace without a word.
+    pub fn filled_if_null(&self) -> Vec<usize> {
+        let plan = self.plan;
+        let filled = plan.columns().iter().positions(|column| self.constraints.filled.contains(&column.name));
+        let is_never_null = |position: &usize| {
+            plan.key.contains(position)
+                || facts::keys(&plan.result).iter().any(|key| key.is_sure && key.columns.contains(position))
+        };
+        filled.filter(|position| !is_never_null(position)).collect()
+    }
+
+    /// Whether a row may point to one that the same load adds later, in this table or by way of another.
+    pub fn may_point_ahead(&self) -> bool {
+        !self.constraints.foreign_keys.is_empty() && !self.table().referenced_by.is_empty()
     }
 
     pub fn dialect(&self) -> &'a dyn Dialect {

@@ -123,6 +123,10 @@ impl Target for SqlTarget<'_> {
         self.table.database.number(&statement::count(&self.table.plan.current_rows(self.table.dialect())))
     }
 
+    fn may_stage(&self) -> bool {
+        self.shortcuts.may_stage(&self.table)
+    }
+
     fn recreated(&self) -> Option<&Table> {
         self.table.plan.layout.existing.as_deref().filter(|_| self.shortcuts.recreates)
     }

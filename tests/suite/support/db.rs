@@ -70,7 +70,10 @@ impl Db {
 
     /// Sorts text as a dictionary does, which is not downflow's meaning.
     pub fn postgres() -> Db {
-        Db::postgres_with("LOCALE_PROVIDER icu ICU_LOCALE 'en-US'")
+        match servers::postgres_release() {
+            ..15 => Db::postgres_with("LOCALE 'en_US.UTF-8'"),
+            _ => Db::postgres_with("LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"),
+        }
     }
 
     /// Sorts text by bytes, so that a query sent to it directly has downflow's meaning.
@@ -155,6 +158,18 @@ impl Db {
             Kind::Mysql => format!("CREATE USER {user}@localhost; GRANT SELECT ON {name}.* TO {user}@localhost"),
             Kind::Sqlite => return self.url.clone(),
         });
+        self.url_as(&user)
+    }
+
+    /// The URL of a new user, after the statements in which `{user}` is its name and `{db}` the database's.
+    #[track_caller]
+    pub fn user_url(&self, statements: &str) -> String {
+        let user = unique_name("user");
+        let account = if self.kind == Kind::Mysql { format!("{user}@localhost") } else { user.clone() };
+        self.execute(&format!(
+            "CREATE USER {account}; {}",
+            statements.replace("{user}", &account).replace("{db}", &self.name)
+        ));
         self.url_as(&user)
     }
 

@@ -3,9 +3,12 @@
 
 mod backup;
 pub mod browser;
+pub mod certificates;
 mod connection;
 mod db;
+pub mod http;
 mod outcome;
+mod own_mysql;
 mod own_server;
 mod parts;
 mod project;
@@ -15,8 +18,9 @@ mod spelling;
 pub use backup::Backup;
 pub use db::{Db, Kind, Row, assert_same_rows, literal, unique_name};
 pub use outcome::Outcome;
+pub use own_mysql::OwnMysql;
 pub use own_server::OwnPostgres;
-pub use parts::{assert_mirrored, create_parts};
+pub use parts::{ITEMS, assert_mirrored, create_parts};
 pub use project::Project;
 
 /// Makes a test of `fn name(kind: Kind)` for each kind of database.

@@ -50,6 +50,10 @@ impl OwnPostgres {
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
+    pub fn folder(&self) -> &std::path::Path {
+        self.folder.path()
+    }
+
     pub fn connect(&self) -> Db {
         Db::postgres_at(&format!("127.0.0.1:{}", self.port))
     }

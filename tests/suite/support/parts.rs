@@ -13,3 +13,7 @@ pub fn create_parts(db: &Db, count: u32) {
 pub fn assert_mirrored(src: &Db, dst: &Db) {
     assert_same_rows(dst.all("mirror"), src.all("part"));
 }
+
+/// The smallest table that tests of servers and rights need.
+pub const ITEMS: &str =
+    "create table item (id int primary key, qty int); insert into item values (1, 10), (2, 20), (3, 30)";

@@ -9,6 +9,15 @@ pub fn postgres() -> String {
     setting("DOWNFLOW_TEST_POSTGRES")
 }
 
+pub fn postgres_release() -> u32 {
+    setting("DOWNFLOW_TEST_POSTGRES_RELEASE").parse().unwrap()
+}
+
+/// The path of `mariadbd` or `mysqld`.
+pub fn mysql_program() -> String {
+    setting("DOWNFLOW_TEST_MYSQL_PROGRAM")
+}
+
 /// The folder with the programs of PostgreSQL 14 or 18.
 pub fn postgres_programs(release: u32) -> String {
     format!("{}{release}/bin", setting("DOWNFLOW_TEST_POSTGRES_RELEASES"))

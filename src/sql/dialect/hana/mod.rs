@@ -51,7 +51,7 @@ impl Dialect for Hana {
     }
 
     fn has(&self, feature: Feature) -> bool {
-        strict::has(feature)
+        feature == Feature::CaseSensitiveColumns || strict::has(feature)
     }
 
     fn grammar(&self) -> &'static Grammar {

@@ -18,10 +18,15 @@ use crate::function::Function;
 use crate::plan::catalog::Routine;
 use crate::plan::{Aggregate, Comparison, Direction, Expr, Plan};
 use crate::sql::fragment::{Binding, list};
-use crate::sql::{Rendered, Sql};
+use crate::sql::{Declined, Rendered, Sql};
 use crate::value::{Owned, Type, Value, decimal, text, time};
 
 pub const NAME: &str = "MySQL";
+/// The hidden column that numbers the rows of a table without a key, on a server that requires one.
+pub const STAND_IN_KEY: &str = "_downflow_row";
+const USUAL_PACKET: usize = 16 << 20;
+/// A longer value enters a checksum by its own hash, since no text that the server computes may pass its packet's size.
+const LONGEST_QUOTED: u32 = 1000;
 const MOST_DIGITS: u16 = 65;
 const MOST_PLACES: u16 = 30;
 
@@ -31,6 +36,11 @@ const GRAMMAR: Grammar = Grammar { row_number_type: Some("SIGNED"), ..Grammar::U
 pub struct Mysql {
     pub is_mariadb: bool,
     pub zero_dates_as_null: bool,
+    /// The server's default engine has no transactions, or its default format of rows has no room for long keys.
+    pub has_old_defaults: bool,
+    pub requires_primary_key: bool,
+    /// The server's `max_allowed_packet`, which no statement may pass.
+    pub largest_packet: Option<usize>,
 }
 
 pub fn string(text: &str) -> Sql {
@@ -144,6 +154,17 @@ impl Dialect for Mysql {
     fn has(&self, feature: Feature) -> bool {
         use Feature::*;
         matches!(feature, Subqueries | SeveralOrders | ChecksSingleRow | BracketedJoins | ShortCircuit | GivenNames)
+    }
+
+    fn check_limits(&self, query: &str) -> Rendered<()> {
+        match self.largest_packet.filter(|limit| query.len() + 2 > *limit) {
+            Some(limit) => Err(Declined::new(format!(
+                "a statement of {} bytes is above the server's max_allowed_packet of {limit}",
+                query.len()
+            ))
+            .hint("raise max_allowed_packet")),
+            None => Ok(()),
+        }
     }
 
     fn quote(&self, name: &str) -> String {
@@ -322,6 +343,11 @@ impl Comparisons for Mysql {
         Ok(Sql::all(&tests.into_iter().unique_by(|test| test.text.clone()).collect_vec()))
     }
 
+    /// A packet of the usual size holds any lot of keys that downflow sends.
+    fn most_keys(&self) -> usize {
+        self.largest_packet.filter(|limit| *limit < USUAL_PACKET).map_or(usize::MAX, |limit| (limit >> 10).max(1))
+    }
+
     fn sort_key(&self, value: &Sql, direction: Direction) -> String {
         sort_keys(value, value, direction)
     }
@@ -340,11 +366,15 @@ impl RowHashing for Mysql {
     /// QUOTE tells NULL from any text, and ends each value unmistakably.
     fn digest(&self, values: &[Argument]) -> Rendered {
         let quoted = values.iter().map(|value| {
-            Sql::fill(
-                if value.expr.ty == Type::Bytes { "QUOTE(HEX({0}))" } else { "QUOTE(CONVERT({0} USING utf8mb4))" },
-                std::slice::from_ref(&value.sql),
-            )
-            .text
+            let [whole, quoted] = match value.expr.ty {
+                Type::Bytes => ["{0}", "QUOTE(HEX({0}))"],
+                _ => ["CONVERT({0} USING utf8mb4)", "QUOTE(CONVERT({0} USING utf8mb4))"],
+            };
+            let template = match long_text::may_be_long(&value.expr.ty) {
+                true => &format!("IF(LENGTH({{0}}) > {LONGEST_QUOTED}, SHA2({whole}, 256), {quoted})"),
+                false => quoted,
+            };
+            Sql::fill(template, std::slice::from_ref(&value.sql)).text
         });
         Ok(Sql::atom(format!(
             "CAST(CONV(LEFT(SHA2(CONCAT_WS(',',{}), 256), 16), 16, -10) AS SIGNED)",

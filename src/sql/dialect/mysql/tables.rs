@@ -1,8 +1,8 @@
 //! MySQL's stored columns, and its statements other than queries.
 
-use super::{MOST_PLACES, Mysql, NAME, as_decimal, decimal_type};
+use super::{MOST_PLACES, Mysql, NAME, STAND_IN_KEY, as_decimal, decimal_type};
 use crate::plan::catalog::Table;
-use crate::sql::dialect::{Dialect, Statements, StoredColumns, declared, settings};
+use crate::sql::dialect::{Dialect, Statements, StoredColumns, Suspension, declared, settings};
 use crate::sql::fragment::{BREAK, Binding, Sql};
 use crate::value::{Column, Native, Type};
 
@@ -95,6 +95,19 @@ impl StoredColumns for Mysql {
 }
 
 impl Statements for Mysql {
+    fn table_options(&self) -> &'static str {
+        if self.has_old_defaults { " ENGINE = InnoDB ROW_FORMAT = DYNAMIC" } else { "" }
+    }
+
+    fn stand_in_key(&self) -> Option<String> {
+        self.requires_primary_key
+            .then(|| format!("{STAND_IN_KEY} bigint NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"))
+    }
+
+    fn suspend_foreign_keys(&self) -> Option<Suspension> {
+        Some(Suspension { start: "SET foreign_key_checks = OFF", end: Some("SET foreign_key_checks = ON") })
+    }
+
     /// The index is declared with the table, since making it later would commit the transaction.
     fn scratch_key(&self, table: &Table) -> Option<String> {
         let room = KEY_CHARACTERS / table.key.len().max(1) as u32;

@@ -72,7 +72,7 @@ impl Dialect for Oracle {
     }
 
     fn has(&self, feature: Feature) -> bool {
-        feature == Feature::NullsHigh || strict::has(feature)
+        matches!(feature, Feature::NullsHigh | Feature::CaseSensitiveColumns) || strict::has(feature)
     }
 
     fn grammar(&self) -> &'static Grammar {

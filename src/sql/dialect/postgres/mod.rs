@@ -1,6 +1,7 @@
 //! PostgreSQL 14 and later. Its meaning is the contract's, but for collations.
 
 pub mod digest;
+mod encoding;
 mod tables;
 
 use itertools::Itertools;
@@ -10,8 +11,9 @@ use super::{AggregateCall, Argument, Comparisons, Dialect, Feature, arithmetic, 
 use crate::function::Function;
 use crate::plan::{Aggregate, Direction};
 use crate::sql::fragment::Binding;
-use crate::sql::{Rendered, Sql};
+use crate::sql::{Declined, Rendered, Sql};
 use crate::value::{Owned, Type, Value, decimal, text};
+pub use encoding::Encoding;
 
 pub const NAME: &str = "PostgreSQL";
 /// Ends the declaration of a column that takes values only when told to.
@@ -39,7 +41,7 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("regexp_substr", "substring({0} COLLATE \"C\", '(' || {1} || ')') COLLATE \"default\""),
 ];
 
-const GRAMMAR: Grammar = Grammar { truncates: true, ..Grammar::USUAL };
+const GRAMMAR: Grammar = Grammar { truncates: true, cache: "UNLOGGED TABLE", ..Grammar::USUAL };
 
 #[derive(Clone, Debug)]
 pub struct Postgres {
@@ -47,11 +49,12 @@ pub struct Postgres {
     pub bytewise: bool,
     /// A collation that knows the case of Unicode's letters.
     pub unicode_collation: String,
+    pub encoding: Encoding,
 }
 
 impl Default for Postgres {
     fn default() -> Self {
-        Postgres { bytewise: false, unicode_collation: "und-x-icu".into() }
+        Postgres { bytewise: false, unicode_collation: "und-x-icu".into(), encoding: Encoding::Utf8 }
     }
 }
 
@@ -71,10 +74,17 @@ fn open_type(ty: &Type) -> String {
 
 impl Postgres {
     fn text_of<'a>(&self, value: &'a Value, ty: &Type) -> Rendered<std::borrow::Cow<'a, str>> {
-        Some(text::format(value, ty)?)
-            .filter(|text| !text.contains('\0'))
-            .ok_or_else(|| self.lacks("text with a NUL character"))
+        match text::format(value, ty)? {
+            text if text.contains('\0') => Err(self.lacks("text with a NUL character")),
+            text if !self.encoding.may_hold(&text) => Err(in_this_encoding("a constant's characters")),
+            text => Ok(text),
+        }
     }
+}
+
+fn in_this_encoding(what: &str) -> Declined {
+    Declined::new(format!("the database is not in UTF-8, and has no exact equivalent of {what}"))
+        .hint("copy the table to a database in UTF-8, and compute there")
 }
 
 impl Dialect for Postgres {
@@ -131,6 +141,9 @@ impl Dialect for Postgres {
 
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
         Ok(match (&value.expr.ty, to) {
+            (_, Type::Text(Some(_)) | Type::Char(_)) if self.encoding == Encoding::Unchecked => {
+                return Err(in_this_encoding(&format!("a cast to {to}")));
+            }
             (Type::Bool, Type::SmallInt | Type::BigInt) => value.sql.cast("integer").cast(to),
             (Type::SmallInt | Type::BigInt, Type::Bool) => value.sql.test("<> 0"),
             (Type::Other(_), Type::Other(_)) => value.sql.cast("text").cast(to),
@@ -141,6 +154,7 @@ impl Dialect for Postgres {
     fn call(&self, function: &Function, args: &[Argument]) -> Rendered {
         let values = written(args);
         Ok(match function.name.as_str() {
+            _ if !self.encoding.computes(function, args) => return Err(in_this_encoding(&function.signature())),
             _ if let Some(operation) = arithmetic(function, args) => operation,
             "like" => values[0].infix("LIKE", &values[1], Binding::Comparison),
             "extract" => Sql::call("extract", [format!("{} FROM {}", values[0], values[1])]),
@@ -197,10 +211,16 @@ impl Dialect for Postgres {
 
 impl Comparisons for Postgres {
     fn orderable(&self, value: Sql, ty: &Type) -> Rendered {
+        if ty.is_text() && !self.encoding.sorts_alike() {
+            return Ok(Sql::fill("encode(convert_to({0}, 'UTF8'), 'hex')", &[value]).collate("\"C\""));
+        }
         Ok(if ty.is_text() && !self.bytewise { value.collate("\"C\"") } else { value })
     }
 
     fn after_ordering(&self, value: Sql, ty: &Type) -> Sql {
+        if ty.is_text() && !self.encoding.sorts_alike() {
+            return Sql::fill("convert_from(decode({0}, 'hex'), 'UTF8')", &[value]).collate("\"default\"");
+        }
         if ty.is_text() && !self.bytewise { value.collate("\"default\"") } else { value }
     }
 

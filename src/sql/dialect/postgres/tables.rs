@@ -69,6 +69,10 @@ impl Statements for Postgres {
         ])
     }
 
+    fn defer_constraints(&self) -> Option<&'static str> {
+        Some("SET CONSTRAINTS ALL DEFERRED")
+    }
+
     fn after_filling(&self, table: &Table) -> Option<String> {
         let key = table.key.iter().map(|position| self.quote(&table.columns[*position].name)).join(", ");
         Some(format!("ANALYZE {}{}", self.table(table), if key.is_empty() { key } else { format!(" ({key})") }))

@@ -10,8 +10,8 @@ use itertools::Itertools;
 
 use super::grammar::Grammar;
 use super::{
-    AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, declared, kernels,
-    written,
+    AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, Suspension,
+    declared, kernels, written,
 };
 use crate::error::{Error, Result};
 use crate::function::Function;
@@ -305,6 +305,15 @@ impl StoredColumns for Sqlite {
 }
 
 impl Statements for Sqlite {
+    /// The override would also reach the statements in the table's triggers, so it is given only where it may be needed.
+    fn conflict_override(&self, table: &Table) -> &'static str {
+        if table.version.to_uppercase().contains("CONFLICT") { "OR ABORT " } else { "" }
+    }
+
+    fn suspend_foreign_keys(&self) -> Option<Suspension> {
+        Some(Suspension { start: "PRAGMA defer_foreign_keys = ON", end: None })
+    }
+
     fn after_filling(&self, table: &Table) -> Option<String> {
         let key = table.key.iter().map(|position| self.quote(&table.columns[*position].name)).join(", ");
         (!key.is_empty()).then(|| {

@@ -1,6 +1,7 @@
 //! CSV files, as people save them. An empty field is NULL and `""` is empty text.
 
 mod formula;
+mod frame;
 mod records;
 mod write;
 
@@ -10,10 +11,11 @@ pub use formula::unescaped;
 pub use write::{create, extend};
 
 use super::margins::usual_width;
-use super::record::{Record, RecordSource};
+use super::record::{Lines, Record, RecordSource};
 use super::sheet::{SAMPLE_ROWS, Sheet};
 use super::{FileOptions, Located};
 use crate::error::Result;
+use frame::FramedRows;
 use records::Records;
 
 const SAMPLE_BYTES: u64 = 256 << 10;
@@ -22,19 +24,27 @@ const SAMPLE_BYTES: u64 = 256 << 10;
 pub struct CsvLayout {
     pub delimiter: u8,
     line_end: &'static str,
+    is_framed: bool,
 }
 
-fn sample_rows(sample: &[u8], delimiter: u8, first_line: u64) -> Vec<Record> {
-    let mut records = Records::new(sample, delimiter, first_line);
+impl CsvLayout {
+    /// Returns the delimiter whose habits the file's numbers may be taken to have. A list from SAP has its user's decimal
+    /// mark, which is as open as after semicolons.
+    pub fn usual_delimiter(&self) -> u8 {
+        if self.is_framed { b';' } else { self.delimiter }
+    }
+}
+
+fn sample_rows(mut records: impl RecordSource) -> Vec<Record> {
     let mut record = Record::default();
     let rows = std::iter::from_fn(|| records.advance(&mut record).ok()?.then(|| record.clone()));
     rows.filter(|row| !row.is_blank()).take(SAMPLE_ROWS).collect()
 }
 
 /// Returns the delimiter that splits the most rows evenly. A comma loses a tie, since it may be a decimal mark.
-fn likeliest_delimiter(sample: &[u8]) -> u8 {
+fn likeliest_delimiter(sample: &[u8], options: &FileOptions) -> u8 {
     let score = |delimiter: &u8| {
-        let rows = sample_rows(sample, *delimiter, 1);
+        let rows = sample_rows(Records::new(sample, *delimiter, 1, options));
         // A character that only ends some values of a single column is not a delimiter.
         let parts = rows.first()?.width() > 1 || rows.iter().any(|row| row.filled() > 1);
         Some(usual_width(&rows)).filter(|(_, width)| parts && *width > 1)
@@ -51,8 +61,20 @@ pub fn sheet(file: &Located, options: &FileOptions) -> Result<(Sheet<'static>, C
         if let [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] = sample[..] { Some(delimiter) } else { None };
     sample.drain(..if declared.is_some() { 5 } else { 0 });
     let lossy = String::from_utf8_lossy(&sample).into_owned();
-    let delimiter = options.delimiter.or(declared).unwrap_or_else(|| likeliest_delimiter(lossy.as_bytes()));
-    let records = Box::new(Records::new(Cursor::new(sample).chain(input), delimiter, line));
-    let sheet = Sheet::below_titles(records, &sample_rows(lossy.as_bytes(), delimiter, line), file, options)?;
-    Ok((sheet, CsvLayout { delimiter, line_end: if lossy.contains("\r\n") { "\r\n" } else { "\n" } }))
+    let line_end = if lossy.contains("\r\n") { "\r\n" } else { "\n" };
+    let whole = Cursor::new(sample).chain(input);
+    let given = options.delimiter.or(declared);
+    if given.is_none_or(|given| given == b'|') && frame::is_framed(&lossy) {
+        let first_rows = sample_rows(FramedRows::new(Lines::new((lossy.as_bytes(), line))));
+        // The frame shows which line is the header.
+        let options = FileOptions { skip_rows: Some(0), ..options.clone() };
+        let sheet =
+            Sheet::below_titles(Box::new(FramedRows::new(Lines::new((whole, line)))), &first_rows, file, &options)?;
+        return Ok((sheet, CsvLayout { delimiter: b'|', line_end, is_framed: true }));
+    }
+    let delimiter = given.unwrap_or_else(|| likeliest_delimiter(lossy.as_bytes(), options));
+    let first_rows = sample_rows(Records::new(lossy.as_bytes(), delimiter, line, options));
+    let sheet =
+        Sheet::below_titles(Box::new(Records::new(whole, delimiter, line, options)), &first_rows, file, options)?;
+    Ok((sheet, CsvLayout { delimiter, line_end, is_framed: false }))
 }

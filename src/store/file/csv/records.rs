@@ -5,12 +5,14 @@ use std::io::BufRead;
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use crate::error::{Error, Result};
+use crate::store::file::FileOptions;
 use crate::store::file::record::{FieldMark, LONGEST_RECORD, Record, RecordSource, not_utf8, too_long};
 
 pub struct Records<R> {
     input: R,
     parser: csv_core::Reader,
     delimiter: u8,
+    escapes_with_backslash: bool,
     raw: Vec<u8>,
     fields: Vec<u8>,
     ends: Vec<usize>,
@@ -19,9 +21,38 @@ pub struct Records<R> {
 }
 
 impl<R: BufRead> Records<R> {
-    pub fn new(input: R, delimiter: u8, line: u64) -> Self {
-        let parser = ReaderBuilder::new().delimiter(delimiter).build();
-        Records { input, parser, delimiter, raw: vec![], fields: vec![0; 1024], ends: vec![0; 64], line }
+    pub fn new(input: R, delimiter: u8, line: u64, options: &FileOptions) -> Self {
+        let escapes_with_backslash = options.escapes_with_backslash;
+        let parser = ReaderBuilder::new().delimiter(delimiter).escape(escapes_with_backslash.then_some(b'\\')).build();
+        Records {
+            input,
+            parser,
+            delimiter,
+            escapes_with_backslash,
+            raw: vec![],
+            fields: vec![0; 1024],
+            ends: vec![0; 64],
+            line,
+        }
+    }
+
+    /// Returns how many bytes a quoted field has taken in the file, if each escape in it stands for itself or a quote.
+    fn quoted_length(&self, field: &[u8]) -> usize {
+        let is_escaped = |byte: &&u8| **byte == b'"' || self.escapes_with_backslash && **byte == b'\\';
+        field.len() + 2 + field.iter().filter(is_escaped).count()
+    }
+
+    fn not_closed(&self) -> Error {
+        let hint = match self.raw.windows(2).any(|pair| pair == b"\\\"") {
+            _ if self.escapes_with_backslash => {
+                "in a quoted field, put a backslash before each quote and backslash, and nowhere else"
+            }
+            true => {
+                "if a backslash escapes each quote, as in Spark's files, set `escape: backslash` under the datastore's `tables:`"
+            }
+            false => "double each quote inside a quoted field",
+        };
+        Error::run("a quoted field is not closed where it ends").hint(hint)
     }
 
     fn finish_record(&self, record: &mut Record, mut at: usize, length: usize, count: usize) -> Result<()> {
@@ -33,12 +64,10 @@ impl<R: BufRead> Records<R> {
         let mut start = 0;
         for end in self.ends[..count].iter().copied() {
             let quoted = self.raw.get(at) == Some(&b'"');
-            at += end - start
-                + if quoted { 2 + self.fields[start..end].iter().filter(|byte| **byte == b'"').count() } else { 0 };
+            at += if quoted { self.quoted_length(&self.fields[start..end]) } else { end - start };
             let ends_here = self.raw.get(at).is_none_or(|next| [self.delimiter, b'\r', b'\n'].contains(next));
             if quoted && (self.raw.get(at - 1) != Some(&b'"') || !ends_here) {
-                return Err(Error::run("a quoted field is not closed where it ends")
-                    .hint("double each quote inside a quoted field"));
+                return Err(self.not_closed());
             }
             record.ends.push((end, if quoted { FieldMark::Quoted } else { FieldMark::Bare }));
             start = end;

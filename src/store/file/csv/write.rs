@@ -93,6 +93,9 @@ pub fn extend(
     options: &FileOptions,
 ) -> Result<Box<dyn Writer>> {
     let (sheet, layout) = super::sheet(earlier, options)?;
+    if layout.is_framed {
+        return Err(earlier.blame("downflow does not append to a list in a frame").hint("append to another file"));
+    }
     let mut old = BufReader::new(earlier.unpacked()?);
     if let Some(new) = columns.get(sheet.names.len()) {
         return Err(Error::run(format!("{} has no column `{}`", earlier.shown, new.name))
