@@ -24,6 +24,8 @@ pub enum Cause {
     MissingRight,
     /// The server has run out of disk, or into its limit on temporary files.
     NoRoom,
+    /// A value could not be converted, or computed with.
+    BadValue,
 }
 
 #[derive(Debug)]
@@ -82,6 +84,8 @@ pub struct Problem {
     /// Set if the hint only says to make room for a value, so that a more exact one may replace it.
     is_misfit: bool,
     cause: Option<Cause>,
+    /// Set if the message and the hint are known to hold no value from a row.
+    is_public: bool,
 }
 
 impl Error {
@@ -95,6 +99,7 @@ impl Error {
             column: None,
             is_misfit: false,
             cause: None,
+            is_public: fault == Fault::Project,
         };
         Error { problems: vec![problem] }
     }
@@ -168,7 +173,49 @@ impl Error {
     /// Puts the column's name and the row's key before the message.
     pub fn in_cell(self, column: &str, key: Option<&str>) -> Self {
         let place = key.map(|key| format!(", where {key}")).unwrap_or_default();
-        self.context(format!("column {column}{place}")).each(|problem| problem.column = Some(column.into()))
+        self.context(format!("column {column}{place}")).each(|problem| {
+            problem.column = Some(column.into());
+            problem.is_public &= key.is_none();
+        })
+    }
+
+    /// Marks the error as holding no value from a row, so that it may be published.
+    pub fn without_values(self) -> Self {
+        self.each(|problem| problem.is_public = true)
+    }
+
+    /// Returns the error as the site and events may show it. Any message that could hold a row's value is left out.
+    pub fn public(&self) -> Error {
+        self.clone().each(|problem| {
+            if !std::mem::replace(&mut problem.is_public, true) {
+                let what = match problem.cause {
+                    _ if problem.is_misfit => "a value does not fit",
+                    Some(Cause::BadValue) => "a value cannot be converted or computed with",
+                    Some(Cause::UniqueIndex) => "a unique value is repeated",
+                    Some(Cause::ForeignKey) => "a foreign key is violated",
+                    _ => "it failed",
+                };
+                let column = problem.column.as_ref().map(|column| format!("column {column}"));
+                problem.message =
+                    itertools::join(problem.table.iter().chain(&column).map(String::as_str).chain([what]), ": ");
+                problem.hint = Some("the message is left out here, since it may hold a value from a row".into());
+            }
+        })
+    }
+
+    /// Returns the target that the error is about, if it is about a bad value and names no column yet.
+    pub fn table_of_unplaced_value(&self) -> Option<&str> {
+        let unplaced = |problem: &&Problem| problem.cause == Some(Cause::BadValue) && problem.column.is_none();
+        self.problems.iter().find(unplaced)?.table.as_deref()
+    }
+
+    /// Puts a column's name between the target's and the message.
+    pub fn behind_table(self, column: &str) -> Self {
+        self.each(|problem| {
+            let table = problem.table.as_ref().map(|table| format!("{table}: ")).unwrap_or_default();
+            problem.message = problem.message.replacen(&table, &format!("{table}column {column}: "), 1);
+            problem.column = Some(column.into());
+        })
     }
 
     /// Marks the error as being about a value for which its column has no room.
@@ -183,7 +230,10 @@ impl Error {
     }
 
     pub fn caused_by(self, cause: Option<Cause>) -> Self {
-        self.each(|problem| problem.cause = cause)
+        self.each(|problem| {
+            problem.cause = cause;
+            problem.is_public |= matches!(cause, Some(Cause::MissingRight | Cause::NoRoom));
+        })
     }
 
     pub fn is_caused_by(&self, cause: Cause) -> bool {
@@ -191,7 +241,10 @@ impl Error {
     }
 
     pub fn blame(self, fault: Fault) -> Self {
-        self.each(|problem| problem.fault = fault)
+        self.each(|problem| {
+            problem.fault = fault;
+            problem.is_public |= fault == Fault::Project;
+        })
     }
 
     /// Hints at the candidate that `typed` is most likely a slip for, or else lists a few.

@@ -1,15 +1,22 @@
 //! What a run says of each flow and target.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::plan::catalog::Path;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
     Failed,
     Skipped,
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Serialize)]
@@ -26,7 +33,7 @@ pub struct FlowReport {
 }
 
 /// The rows that were really changed.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Counts {
     pub inserted: u64,
     pub updated: u64,
@@ -46,4 +53,10 @@ pub struct TargetReport {
     /// Set for a table of a pattern, since each of those fails by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
+    /// Set for a table of a pattern whose source this flow did not load.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waited_for: Option<String>,
+    /// The table, once its load has committed.
+    #[serde(skip)]
+    pub loaded: Option<Path>,
 }

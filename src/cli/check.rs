@@ -9,11 +9,11 @@ use super::{Context, output};
 use crate::compile::{Planner, schedule};
 use crate::error::{Error, Result};
 use crate::project::datastores::Datastores;
-use crate::run::{self, Explanation};
+use crate::run::{self, FlowExplanation};
 
 pub struct Planned {
     pub name: String,
-    pub targets: Result<Vec<Explanation>>,
+    pub explanation: Result<FlowExplanation>,
     pub warnings: Vec<Error>,
 }
 
@@ -29,18 +29,19 @@ pub fn plan_with<'a>(planner: &'a Planner<'a>, names: &[String]) -> Result<(Vec<
     let flows = project.select(names)?;
     let plan = |scheduled: schedule::Scheduled<'_>| {
         let plan = planner.plan(&project.flows[&scheduled.flow.name]);
-        let targets = Error::all(scheduled.mistakes.into_iter().chain(plan.clone().err()))
+        let explanation = Error::all(scheduled.mistakes.into_iter().chain(plan.clone().err()))
             .and(plan.clone())
-            .and_then(|plan| run::explain(&plan, datastores, planner.options));
+            .and_then(|plan| run::explain(scheduled.flow, &plan, planner));
         let lacking =
             plan.iter().flat_map(|plan| run::rights::warnings(plan, datastores).unwrap_or_else(|error| vec![error]));
-        let warnings = plan.iter().flat_map(|plan| plan.warnings.clone()).chain(lacking).collect();
-        Planned { name: scheduled.flow.name.clone(), targets, warnings }
+        let warnings =
+            plan.iter().flat_map(|plan| [&plan.warnings[..], &plan.hazards].concat()).chain(lacking).collect();
+        Planned { name: scheduled.flow.name.clone(), explanation, warnings }
     };
     let planned = schedule::order(datastores, &flows).into_iter().map(plan).collect_vec();
     let general = project.mistakes.iter().filter(|_| names.is_empty());
     let errors =
-        Error::all(general.chain(planned.iter().filter_map(|flow| flow.targets.as_ref().err())).cloned()).err();
+        Error::all(general.chain(planned.iter().filter_map(|flow| flow.explanation.as_ref().err())).cloned()).err();
     Ok((planned, errors))
 }
 
@@ -49,12 +50,22 @@ pub fn check(context: &Context, names: &[String]) -> Result<ExitCode> {
     let warnings = Error::all(flows.iter().flat_map(|flow| flow.warnings.clone())).err();
     warnings.iter().for_each(|warning| output::report("warning", warning));
     errors.iter().for_each(|error| output::report("error", error));
+    let alterations = |flow: &Planned| {
+        let targets = flow.explanation.iter().flat_map(|explanation| &explanation.targets);
+        targets
+            .flat_map(|target| target.alterations.iter().map(|what| format!("{}: {what}", target.table)))
+            .collect_vec()
+    };
+    flows.iter().flat_map(alterations).for_each(|alteration| eprintln!("note: {}", output::printable(&alteration)));
     let [errors_found, warnings_found] =
         [&errors, &warnings].map(|found| found.as_ref().map_or(&[][..], Error::problems));
     if context.json {
-        let status = |flow: &Planned| if flow.targets.is_ok() { "ok" } else { "failed" };
+        let status = |flow: &Planned| if flow.explanation.is_ok() { "ok" } else { "failed" };
+        let all_alterations = flows.iter().flat_map(alterations).collect_vec();
         let flows = flows.iter().map(|flow| json!({"name": flow.name, "status": status(flow)})).collect_vec();
-        output::json(&json!({"flows": flows, "errors": errors_found, "warnings": warnings_found}));
+        output::json(
+            &json!({"flows": flows, "errors": errors_found, "warnings": warnings_found, "alterations": all_alterations}),
+        );
     }
     let counts = [(flows.len(), "flow"), (errors_found.len(), "error"), (warnings_found.len(), "warning")]
         .map(|(count, thing)| output::counted(count, thing));

@@ -16,12 +16,16 @@ use crate::site::{self, Site};
 pub fn docs(context: &Context, folder: &Path, out: &Path) -> Result<ExitCode> {
     let project = &context.project;
     let datastores = Datastores::new(&context.project);
-    let planner = Planner::new(&datastores, &context.variables, context.options, true);
+    let mut variables = context.variables.unevaluated();
+    variables.withholds_values = true;
+    let planner = Planner::new(&datastores, &variables, context.options, true);
     let (planned, errors) = check::plan_with(&planner, &[])?;
     let graph = GraphBuilder::of(&planner, &project.select(&[])?).described();
     let flows = planned.into_iter().sorted_by(|one, other| one.name.cmp(&other.name)).map(|planned| {
         let flow = &project.flows[&planned.name];
-        site::SiteFlow { flow, plan: planner.plan(flow).ok(), targets: planned.targets, warnings: planned.warnings }
+        let targets = planned.explanation.map(|explanation| explanation.targets).map_err(|error| error.public());
+        let warnings = planned.warnings.iter().map(Error::public).collect();
+        site::SiteFlow { flow, plan: planner.plan(flow).ok(), targets, warnings }
     });
     let title = folder.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into();
     let site = Site::new(title, &graph, flows.collect(), &datastores);

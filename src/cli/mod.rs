@@ -106,7 +106,7 @@ enum Command {
         #[command(flatten)]
         planning: Planning,
     },
-    /// Compare `sync` and `replace` targets with a fresh result, and name the keys that differ
+    /// Compare targets with a fresh result, and name the keys that differ
     Verify(FlowSelection),
     /// List each target's last runs, state and replication slot
     Status,
@@ -114,6 +114,14 @@ enum Command {
     Reset {
         /// The target, as DATASTORE.TABLE
         table: String,
+    },
+    /// Delete a target's matching rows with all their versions, and every trace of them in its state and runs
+    Erase {
+        /// The target, as DATASTORE.TABLE
+        table: String,
+        /// A condition on the table's columns, in the SQL of flows
+        #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+        condition: String,
     },
     /// Print the SQL for triggers that log a table's changed keys
     Capture {
@@ -222,6 +230,9 @@ impl Cli {
             Command::Verify(selection) => verify::verify(&self.context(&selection.planning)?, &selection.names),
             Command::Status => upkeep::status(&self.context(&Planning::default())?),
             Command::Reset { table } => upkeep::reset(&self.context(&Planning::default())?, table),
+            Command::Erase { table, condition } => {
+                upkeep::erase(&self.context(&Planning::default())?, table, condition)
+            }
             Command::Capture { table, log_table, install } => {
                 upkeep::capture(&self.context(&Planning::default())?, table, log_table, *install)
             }
@@ -252,11 +263,15 @@ pub fn main() -> ExitCode {
         eprintln!("\nInterrupted. Each flow that had not committed leaves its targets as they were.");
         std::process::exit(INTERRUPTED);
     });
-    cli.execute().unwrap_or_else(|error| {
+    let status = cli.execute().unwrap_or_else(|error| {
         output::report("error", &error);
         if cli.json {
             output::json(&serde_json::json!({"flows": [], "errors": error.problems()}));
         }
         output::exit_code([&error])
-    })
+    });
+    match output::failure() {
+        Some(error) if status == ExitCode::SUCCESS => output::report_errors([error]),
+        _ => status,
+    }
 }

@@ -1,7 +1,8 @@
 //! Messages, with a snippet of the file that they are about, and tables.
 
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use itertools::Itertools;
@@ -11,9 +12,20 @@ use crate::project::quotable_text;
 
 const LONGEST_MESSAGE: usize = 2000;
 
-/// Prints a line, and ignores a failure, since a reader such as `head` may have gone away.
+static FAILURE: OnceLock<Error> = OnceLock::new();
+
+/// Prints a line. It is no failure if a reader such as `head` has gone away.
 pub fn print(text: impl std::fmt::Display) {
-    _ = writeln!(std::io::stdout().lock(), "{text}");
+    let mut output = std::io::stdout().lock();
+    let written = writeln!(output, "{text}").and_then(|()| output.flush());
+    if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+        _ = FAILURE.set(Error::from(error).context("cannot write the output"));
+    }
+}
+
+/// Returns why some output could not be written, if any could not.
+pub fn failure() -> Option<&'static Error> {
+    FAILURE.get()
 }
 
 pub fn json(document: &impl serde::Serialize) {

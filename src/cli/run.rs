@@ -26,10 +26,10 @@ struct Terminal {
 }
 
 impl Terminal {
-    fn report(&self, error: &Error) {
+    fn report(&self, level: &str, error: &Error) {
         let mut reported = self.reported.lock().unwrap_or_else(PoisonError::into_inner);
         for problem in error.problems().iter().filter(|problem| reported.insert(problem.to_string())) {
-            self.bars.suspend(|| eprintln!("{}", output::render("error", problem)));
+            self.bars.suspend(|| eprintln!("{}", output::render(level, problem)));
         }
     }
 }
@@ -54,12 +54,16 @@ impl Observer for Terminal {
         self.bars.suspend(|| output::report("warning", &error.clone().context(format!("trying `{flow}` again"))));
     }
 
+    fn warn(&self, warning: &Error) {
+        self.report("warning", warning);
+    }
+
     fn flow_started(&self, flow: &Flow) {
         self.events.iter().for_each(|events| events.started(flow));
     }
 
     fn flow_finished<'a>(&self, flow: &'a Flow, report: &FlowReport, planner: &'a Planner<'a>) {
-        report.error.iter().for_each(|error| self.report(error));
+        report.error.iter().for_each(|error| self.report("error", error));
         self.events.iter().for_each(|events| events.finished(flow, report, planner));
     }
 }
@@ -72,13 +76,13 @@ fn summary(reports: &[FlowReport]) -> String {
         let untargeted = [TargetReport::default()];
         for target in if flow.targets.is_empty() { &untargeted[..] } else { &flow.targets } {
             let counts = [target.counts.inserted, target.counts.updated, target.counts.deleted, target.rows_read];
-            let (counts, remark) = match (flow.status, &flow.waited_for) {
-                (Status::Skipped, Some(other)) => (None, format!("skipped, since {other} did not load")),
-                (Status::Failed, _) if target.error.is_none() && has_failed_tables => {
-                    (Some(counts), target.notes.join("; "))
+            let is_whole = target.loaded.is_some() && (flow.status != Status::Failed || has_failed_tables);
+            let (counts, remark) = match target.waited_for.as_ref().or(flow.waited_for.as_ref()) {
+                _ if is_whole || flow.status == Status::Ok => (Some(counts), target.notes.join("; ")),
+                Some(other) if flow.status == Status::Skipped || target.waited_for.is_some() => {
+                    (None, format!("skipped, since {other} did not load"))
                 }
-                (Status::Failed, _) => (counts.iter().any(|count| *count > 0).then_some(counts), "FAILED".into()),
-                _ => (Some(counts), target.notes.join("; ")),
+                _ => (counts.iter().any(|count| *count > 0).then_some(counts), "FAILED".into()),
             };
             let counts =
                 counts.map_or(["-"; 4].map(String::from), |counts| counts.map(|count| HumanCount(count).to_string()));
@@ -95,7 +99,7 @@ pub fn run(context: &Context, names: &[String], events: Option<Emitter>) -> Resu
     let terminal = Terminal { events, ..Terminal::default() };
     let flows = project.select(names)?;
     let general = if names.is_empty() { &project.mistakes[..] } else { &[] };
-    general.iter().for_each(|mistake| terminal.report(mistake));
+    general.iter().for_each(|mistake| terminal.report("error", mistake));
     let reports = crate::run::run(project, &flows, &context.variables, context.options, &terminal);
     match (context.json, reports.is_empty()) {
         (true, _) => output::json(&json!({"flows": reports})),

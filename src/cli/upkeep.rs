@@ -1,4 +1,4 @@
-//! `downflow status`, `reset`, `capture` and `prune`.
+//! `downflow status`, `reset`, `erase`, `capture` and `prune`.
 
 use std::process::ExitCode;
 
@@ -8,11 +8,13 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Context, output};
+use crate::compile::Planner;
 use crate::error::{Error, Result};
 use crate::plan::bind::path_of;
 use crate::plan::catalog::Path;
 use crate::plan::parse::dotted_name;
 use crate::project::datastores::Datastores;
+use crate::report::Status;
 use crate::run::upkeep::{self, TargetStatus};
 use crate::value::time;
 
@@ -34,7 +36,10 @@ fn show(target: &TargetStatus) -> String {
         let started = time::format_timestamp(run.started / time::SECOND * time::SECOND, "").unwrap_or_default();
         let counts =
             [run.counts.inserted, run.counts.updated, run.counts.deleted].map(|count| HumanCount(count).to_string());
-        let failure = run.error.as_ref().map(|error| format!("FAILED: {}", error.lines().next().unwrap_or("")));
+        let failure = run.error.as_ref().map(|error| {
+            let label = if run.status == Status::Failed { "FAILED: " } else { "" };
+            format!("{label}{}", error.lines().next().unwrap_or(""))
+        });
         let remark = output::printable(failure.as_ref().unwrap_or(&run.position));
         [String::new(), started, format!("{:.1}", run.seconds)].into_iter().chain(counts).chain([remark]).collect()
     });
@@ -67,6 +72,18 @@ pub fn reset(context: &Context, table: &str) -> Result<ExitCode> {
         true => eprintln!("{table} has no state."),
         false => eprintln!("Dropped {}. Its rows stay.", dropped.join(" and ")),
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn erase(context: &Context, table: &str, condition: &str) -> Result<ExitCode> {
+    let datastores = Datastores::new(&context.project);
+    let planner = Planner::new(&datastores, &context.variables, context.options, false);
+    let deleted = upkeep::erase(&planner, &table_path(context, table)?, condition)?;
+    if context.json {
+        output::json(&json!({"table": table, "deleted": deleted}));
+    }
+    let rows = output::counted(deleted as usize, "row");
+    eprintln!("Erased {rows} from {table}. A later run loads any of them that the source still has.");
     Ok(ExitCode::SUCCESS)
 }
 

@@ -9,7 +9,6 @@ use crate::compile::Planner;
 use crate::delta::difference::Difference;
 use crate::error::Result;
 use crate::place::Executor;
-use crate::project::Mode;
 use crate::project::datastores::Datastores;
 
 fn is_same(difference: &Difference) -> bool {
@@ -41,8 +40,14 @@ pub fn verify(context: &Context, names: &[String]) -> Result<ExitCode> {
         let plan = planner.plan(flow).map_err(|error| errors.push(error)).ok();
         let mut targets = Vec::new();
         let planned = plan.iter().flat_map(|plan| &plan.targets);
-        for target in planned.filter(|plan| matches!(plan.target.mode, Mode::Sync | Mode::Replace)) {
+        let mut not_compared = Vec::new();
+        for target in planned {
             let table = target.target.table.value.to_string();
+            if let Some(reason) = crate::run::why_not_verified(target, &planner) {
+                eprintln!("{} was not compared: {reason}", output::printable(&table));
+                not_compared.push(json!({"table": table, "reason": reason}));
+                continue;
+            }
             let executor = Executor::without_progress(&datastores, context.options.memory_limit);
             match crate::run::verify(target, &planner, &executor) {
                 Ok(difference) => {
@@ -58,7 +63,7 @@ pub fn verify(context: &Context, names: &[String]) -> Result<ExitCode> {
                 }
             }
         }
-        flows.push(json!({"name": flow.name, "targets": targets}));
+        flows.push(json!({"name": flow.name, "targets": targets, "not_compared": not_compared}));
     }
     if context.json {
         output::json(&json!({"flows": flows, "errors": errors}));

@@ -43,7 +43,7 @@ impl PlacedCheck {
                 let message =
                     format!("{failed} of {checked} rows fail, and `max_failures` is {most}, so nothing was changed");
                 let hint = "`downflow preview FLOW STEP` shows them and their rules, for the step that `failed:` names";
-                Err(Error::run(message).hint(hint))
+                Err(Error::run(message).without_values().hint(hint))
             }
             Demand::NoDeeperThan(depth) => {
                 let node = text::show(&row[0], &self.placement.root.plan.fields[0].column.ty);

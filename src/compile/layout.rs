@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::alter::{self, KeyChange, Renaming, Retyping, StoredValues};
 use crate::error::{Error, Result};
 use crate::mode::{OldRows, Shape};
 use crate::plan::catalog::{Name, Table, TableKind, TableName};
@@ -12,11 +13,12 @@ use crate::sql::dialect::{Feature, grammar};
 use crate::sql::{Dialect, statement};
 use crate::state::State;
 use crate::store::Database;
-use crate::value::{Column, Type, fit};
+use crate::value::Column;
 
 /// PostgreSQL would cut a longer name, and MySQL refuse it.
 const LONGEST_NAME: usize = 63;
 
+#[derive(Default)]
 pub struct Layout {
     pub existing: Option<Arc<Table>>,
     pub state: Option<State>,
@@ -25,7 +27,12 @@ pub struct Layout {
     /// The table's column for each column of the result, and then for each that the mode adds.
     pub columns: Vec<Column>,
     pub added: Vec<Column>,
-    pub widened: Vec<Column>,
+    /// Each of `columns` as a new table would have it.
+    pub fresh: Vec<Column>,
+    pub retyped: Vec<Retyping>,
+    pub key_change: Option<KeyChange>,
+    pub renaming: Option<Renaming>,
+    pub warnings: Vec<Error>,
     /// Positions in `columns` that a new table keeps unique, beside its primary key.
     unique: Vec<usize>,
 }
@@ -37,19 +44,9 @@ fn declaration(column: &Column) -> &str {
 /// Whether downflow created this column, and nobody has changed it since.
 pub fn is_ours(column: &Column, table: &Table, state: Option<&State>) -> bool {
     state.is_some_and(|state| {
-        state.table == table.identity
+        state.describes(table)
             && state.created_columns.get(&column.name).is_some_and(|created| created == declaration(column))
     })
-}
-
-/// Returns a column that holds the values of both, if there is one.
-fn wider(old: &Column, new: &Column) -> Option<Column> {
-    let most = |part: fn(&Type) -> Option<u16>| part(&old.ty).zip(part(&new.ty)).map(|(old, new)| old.max(new));
-    match most(Type::whole_digits).zip(most(Type::scale)) {
-        _ if !fit::may_lose(old, new) => Some(new.renamed(&old.name)),
-        Some((whole, scale)) => Some(Column::new(&old.name, Type::decimal(whole + scale, scale))),
-        None => None,
-    }
 }
 
 fn repeated_name(name: &str) -> Error {
@@ -80,13 +77,13 @@ impl Layout {
                 }
             }
         }
-        Ok(Layout { existing, state: None, table, columns, added, widened: vec![], unique: vec![] })
+        Ok(Layout { existing, table, columns, added, ..Layout::default() })
     }
 
     pub fn of_table(database: &dyn Database, found: FoundTarget, result: &[Column], shape: &Shape) -> Result<Layout> {
         let wanted = [result, &shape.own_columns].concat();
         let Shape { primary_key: key, unique, .. } = shape;
-        let FoundTarget { datastore, name, existing, state } = found;
+        let FoundTarget { datastore, name, existing, state, renaming } = found;
         let mut roomy = wanted.clone();
         database.fit_row_size_limit(&mut roomy);
         let blank = || Table { datastore, name, key: key.to_vec(), key_is_enforced: true, ..Table::default() };
@@ -95,11 +92,9 @@ impl Layout {
             return Err(Error::project(format!("{} cannot undo a load that fails", table.name))
                 .hint("give it a storage engine with transactions, such as InnoDB"));
         }
-        let mut layout =
-            Layout { existing, state, table, columns: vec![], added: vec![], widened: vec![], unique: unique.clone() };
+        let mut layout = Layout { existing, state, table, renaming, unique: unique.clone(), ..Layout::default() };
         for (position, column) in wanted.iter().enumerate() {
-            let key_columns =
-                [key, unique].iter().find(|index| index.contains(&position)).map_or(0, |index| index.len());
+            let key_columns = shape.key_width(position);
             let column = if key_columns > 0 { column } else { &roomy[position] };
             let has_namesake =
                 result.iter().any(|other| other.name != column.name && Name::loose(&other.name).matches(&column.name));
@@ -123,7 +118,7 @@ impl Layout {
         Ok(layout)
     }
 
-    /// Finds, widens or adds the table's column for `wanted`. `key_columns` is the width of the key that it is in.
+    /// Finds or adds the table's column for `wanted`. `key_columns` is the width of the key that it is in.
     /// With `is_exact`, a name in another letter case is another column.
     fn place(
         &mut self,
@@ -132,38 +127,66 @@ impl Layout {
         is_exact: bool,
         database: &dyn Database,
     ) -> Result<Column> {
-        let declare = |column: &Column| database.column_for(column, key_columns, false);
-        let fresh = declare(wanted)?.renamed(grammar::column_name(database.dialect(), wanted));
-        let fresh = if is_exact { fresh.renamed(&wanted.name) } else { fresh };
+        let fresh = database.column_for(wanted, key_columns, false)?;
+        let fresh = fresh.renamed(if is_exact {
+            wanted.name.clone()
+        } else {
+            grammar::column_name(database.dialect(), wanted)
+        });
+        self.fresh.push(fresh.clone());
         let is_it = |position: &usize| !is_exact || self.table.columns[*position].name == wanted.name;
         let Some(position) = self.table.column_for(&wanted.name).filter(is_it) else {
             self.table.columns.push(fresh.clone());
             self.added.push(fresh.clone());
             return Ok(fresh);
         };
-        let old = self.table.columns[position].clone();
-        let is_outgrown = is_ours(&old, &self.table, self.state.as_ref()) && fit::may_lose(&fresh, &old);
-        let Some(wider) = wider(&old, &fresh).filter(|_| is_outgrown) else { return Ok(old) };
-        let wider = declare(&wider)?;
-        if fit::may_lose(&old, &wider) || !database.can_retype(&self.table, position, &wider) {
-            return Ok(old);
-        }
-        self.table.columns[position] = wider.clone();
-        self.widened.push(wider.clone());
-        Ok(wider)
+        Ok(self.table.columns[position].clone())
     }
 
-    pub fn changes_columns(&self) -> bool {
+    /// Names the columns at these positions in `columns`.
+    pub fn names(&self, positions: &[usize]) -> Vec<String> {
+        positions.iter().map(|position| self.columns[*position].name.clone()).collect()
+    }
+
+    /// Whether the load creates or alters the table.
+    pub fn changes_table(&self) -> bool {
         self.existing.as_ref().is_none_or(|existing| existing.columns != self.table.columns)
+            || self.key_change.is_some()
+            || self.renaming.is_some()
     }
 
-    /// Returns the statements that create the table or add its columns. With `late_key`, a new table gets no key yet.
-    pub fn statements(&self, dialect: &dyn Dialect, late_key: bool) -> Vec<String> {
+    pub fn renamings(&self) -> Vec<Alteration> {
+        let Some(Renaming { stored, columns, .. }) = &self.renaming else { return vec![] };
+        let table = (stored.name != self.table.name).then(|| format!("the table {}", stored.name));
+        let columns = columns.iter().map(|(old, new)| format!("column {old} to {new}"));
+        table.into_iter().chain(columns).map(|what| Alteration("rename", what)).collect()
+    }
+
+    /// Says what the load changes in a table that is there.
+    pub fn alterations(&self) -> Vec<Alteration> {
+        let mut all = self.renamings();
+        all.extend(self.retyped.iter().map(|Retyping { old, new, values }| match values {
+            StoredValues::Fit => Alteration("widen", format!("column {} to {}", new.name, new.ty)),
+            _ => Alteration("change", format!("column {} from {} to {}", new.name, old.ty, new.ty)),
+        }));
+        let added = self.added.iter().filter(|_| self.existing.is_some());
+        all.extend(added.map(|column| Alteration("add", format!("column {}", column.name))));
+        all.extend(self.key_change.as_ref().map(|KeyChange { new, .. }| {
+            let key = if new.unique.is_empty() { &new.primary } else { &new.unique };
+            Alteration("change", format!("the key to ({})", key.join(", ")))
+        }));
+        all
+    }
+
+    /// Returns the statement that creates the table. With `late_key`, it gets no primary key yet.
+    pub fn creation(&self, dialect: &dyn Dialect, late_key: bool) -> String {
         let unique = self.unique.iter().map(|position| self.columns[*position].clone()).collect_vec();
-        match self.existing {
-            None => vec![statement::create_with_unique(dialect, &self.table, !late_key, &unique)],
-            Some(_) => self.added.iter().map(|column| statement::add_column(dialect, &self.table, column)).collect(),
-        }
+        statement::create_with_unique(dialect, &self.table, !late_key, &unique)
+    }
+
+    /// Returns the columns of the key that downflow has created, in `table` as the catalog now has it.
+    pub fn created_key(&self, table: &Table) -> Option<Vec<String>> {
+        self.existing.as_ref().is_none_or(|old| alter::owns_key(old, self.state.as_ref())).then(|| table.key_names())
     }
 
     /// Returns the columns that downflow has created, with their declarations in `table` as the catalog now has it.
@@ -184,4 +207,18 @@ pub struct FoundTarget {
     pub name: TableName,
     pub existing: Option<Arc<Table>>,
     pub state: Option<State>,
+    pub renaming: Option<Renaming>,
+}
+
+/// A verb, and what it applies to.
+pub struct Alteration(&'static str, String);
+
+impl Alteration {
+    pub fn as_done(&self) -> String {
+        format!("{}ed {}", self.0.trim_end_matches('e'), self.1)
+    }
+
+    pub fn as_foreseen(&self) -> String {
+        format!("the next run will {} {}", self.0, self.1)
+    }
 }

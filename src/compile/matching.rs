@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Path, Table, TableKind};
 use crate::project::datastores::Datastores;
 use crate::project::{Flow, Pattern, TargetConfig};
+use crate::state::{Run, RunHistory, StateStore};
 use crate::store::StoreKind;
 use crate::store::file::paths;
 use crate::store::notes::{self, Topic};
@@ -81,6 +82,25 @@ pub fn loads(datastores: &Datastores, flow: &Flow, pattern: &Pattern, table: &Pa
     Some(is_present || foreseen_tables(datastores, pattern, &[&flow.name]).iter().any(is_it))
 }
 
+/// Names the tables that the pattern's flow has loaded in the last 90 days, by their runs.
+pub fn loaded_before(datastores: &Datastores, flow: &Flow, pattern: &Pattern) -> Result<Vec<String>> {
+    let whole = &pattern.template.table.value;
+    let opened = datastores.get(&whole.datastore)?;
+    let name = datastores.resolve(whole)?;
+    let Some(store) = StateStore::of(datastores, &opened, &name) else { return Ok(vec![]) };
+    let is_ours = |(name, runs): &(String, Vec<Run>)| {
+        pattern.source_of(name).is_some() && runs.iter().any(|run| run.flow == flow.name)
+    };
+    let is_single = |name: &String| flow.targets.iter().any(|target| target.table.value.name.matches(name));
+    Ok(RunHistory(&store)
+        .latest_of_all(1)?
+        .into_iter()
+        .filter(is_ours)
+        .map(|(name, _)| name)
+        .filter(|name| !is_single(name))
+        .collect())
+}
+
 fn is_table(datastores: &Datastores, pattern: &Pattern, source: &str) -> bool {
     !datastores.table(&pattern.source_path(source)).is_ok_and(|table| table.kind == TableKind::View)
 }
@@ -144,7 +164,7 @@ pub fn matches(datastores: &Datastores, flow: &Flow, pattern: &Pattern, looks_ah
         sources.retain(|name| pattern.source_of(name).is_none());
     }
     if sources.is_empty() {
-        return Err(Error::run(format!("no table matches {}", from.value)).at(&from.span));
+        return Err(Error::run(format!("no table matches {}", from.value)).without_values().at(&from.span));
     }
     let has_copy = |source: &str| existing.iter().any(|name| Name::loose(name).matches(&pattern.target_name(source)));
     for (partition, whole) in ties(datastores, &from.value, Topic::Partitions)? {

@@ -2,13 +2,17 @@
 //!
 //! This reads catalogs and saved state, and writes nothing.
 
+mod abandoned;
+pub mod alter;
 pub mod bound;
 mod checks;
 mod conversion;
+mod hooks;
 pub mod layout;
 pub mod matching;
 mod names;
 mod planner;
+pub mod reads;
 pub mod schedule;
 mod target;
 mod variables;

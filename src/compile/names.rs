@@ -14,7 +14,7 @@ use crate::place::{self, Executor};
 use crate::plan::bind::{Binder, FunctionDefinition, NameResolver};
 use crate::plan::catalog::{Path, Routine, Table, TableKind};
 use crate::plan::parse::SqlText;
-use crate::plan::{Expr, Op, Subquery};
+use crate::plan::{Expr, Node, Op, Plan, Subquery, facts, rules};
 use crate::project::Variable;
 use crate::store::Identity;
 use crate::value::{Type, Value};
@@ -47,7 +47,12 @@ impl<'a> ProjectNames<'a> {
         if self.keeps_variables {
             return Ok(Expr::new(Op::Subquery(Subquery::Scalar, Box::new(plan)), vec![], ty));
         }
-        if plan.tables().iter().any(|table| table.kind == TableKind::Planned) {
+        // A value that is made of the clock must stay known as such, or it would make every row count as changed.
+        if let Some(expr) = clock_expression(&plan) {
+            return Ok(expr);
+        }
+        let hides = |table: &&Arc<Table>| table.kind == TableKind::Planned || planner.variables.withholds_values;
+        if plan.tables().iter().any(hides) {
             return Ok(Expr::null(ty));
         }
         let placement = place::for_reading(plan.limit(2), planner.datastores, true)?;
@@ -59,6 +64,18 @@ impl<'a> ProjectNames<'a> {
             _ => Err(Error::run(format!("the query of `${name}` gives more than one row"))),
         }
     }
+}
+
+/// Returns the query's one expression, if the query has no FROM and reads the clock.
+fn clock_expression(query: &Plan) -> Option<Expr> {
+    let query = rules::simplify(query.clone());
+    let [(maker, position)] = facts::makers(&query, 0)[..] else { return None };
+    let expr = *maker.exprs().get(position)?;
+    let has_no_from = query
+        .operators()
+        .iter()
+        .all(|plan| matches!(&plan.node, Node::Project { .. }) || plan.fields.is_empty() && plan.inputs().is_empty());
+    (has_no_from && expr.columns().is_empty() && facts::is_load_time(&query, 0)).then(|| expr.clone())
 }
 
 /// Cuts off the final semicolons, since native SQL becomes a subquery, which cannot end in one.

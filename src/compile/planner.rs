@@ -16,6 +16,7 @@ use crate::options::Options;
 use crate::place::{self, Placement};
 use crate::plan::bind::Binder;
 use crate::plan::catalog::{Name, Path, Table, TableKind};
+use crate::plan::parse::SqlText;
 use crate::plan::{Field, Op, Origin, Plan, rules};
 use crate::project::datastores::{Datastores, Opened};
 use crate::project::{Delta, Flow, FlowStep, Pattern, Placed, TargetConfig, each};
@@ -24,7 +25,10 @@ use crate::store::definitions::Definitions;
 pub struct FlowPlan<'a> {
     pub targets: Vec<TargetPlan<'a>>,
     pub checks: Vec<PlacedCheck>,
+    /// The warnings about how the flow is written.
     pub warnings: Vec<Error>,
+    /// The warnings about rows that may be wrong, which a run prints too.
+    pub hazards: Vec<Error>,
     /// Whether a target's table may also be read, so that all must be read before any is written.
     pub reads_own_target: bool,
 }
@@ -77,6 +81,26 @@ impl<'a> Planner<'a> {
         plan
     }
 
+    /// Plans a flow that will run before the one that is being planned, if this planner looks ahead at all.
+    pub(super) fn plan_ahead(&'a self, flow: &'a Flow) -> Option<Result<Rc<FlowPlan<'a>>>> {
+        let is_being_planned = matches!(self.planned.borrow().get(&flow.name), Some(None));
+        (self.looks_ahead && !is_being_planned).then(|| self.plan(flow))
+    }
+
+    /// Binds the query for a table's rows that meet a condition.
+    pub fn rows_where(&'a self, table: &Path, condition: &str) -> Result<Plan> {
+        SqlText { text: condition.into(), span: None }.expr()?;
+        let parts = [Name::exact(&table.datastore)]
+            .iter()
+            .chain(&table.schema)
+            .chain([&table.name])
+            .map(Name::in_sql)
+            .join(".");
+        let sql = SqlText { text: format!("select * from {parts} where (\n{condition}\n)"), span: None };
+        let names = ProjectNames::new(self);
+        Ok(rules::simplify(Binder::new(&names, None, self.now).step("erased", &sql, None, None)?))
+    }
+
     pub(super) fn bind_steps<'b>(&self, flow: &Flow, names: &'b ProjectNames) -> (Binder<'b>, Vec<Result<Plan>>) {
         let mut binder = Binder::new(names, flow.datastore.clone(), self.now);
         let bind = |step: &FlowStep| {
@@ -89,7 +113,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn bind_source(binder: &mut Binder, from: &Placed<Vec<Name>>) -> Result<Plan> {
         let step = from.value.iter().map(|part| &part.text).join(".").into();
-        let origin = Origin { step, span: Some(from.span.clone()) };
+        let origin = Origin { step, span: Some(from.span.clone()), ..Origin::default() };
         binder.source(&from.value, origin).map_err(|error| error.at(&from.span))
     }
 
@@ -152,7 +176,11 @@ impl<'a> Planner<'a> {
         let checks = each(binder.checks, |check| PlacedCheck::new(check, self))?;
         // The tables of a pattern are loaded one by one, so they are left out here.
         let reads_own_target = self.reads_own_target(&targets[..flow.targets.len()])?;
-        Ok(FlowPlan { reads_own_target, targets, checks, warnings })
+        let of_target = |target: &TargetPlan| {
+            target.layout.warnings.iter().map(|warning| warning.clone().at(&target.target.table.span)).collect_vec()
+        };
+        let hazards = targets.iter().flat_map(of_target).chain(self.abandoned_inputs(flow, &targets)).collect();
+        Ok(FlowPlan { reads_own_target, targets, checks, warnings, hazards })
     }
 
     fn reads_own_target(&self, targets: &[TargetPlan]) -> Result<bool> {
@@ -197,18 +225,16 @@ impl<'a> Planner<'a> {
     /// Returns the table as another flow will leave it, or `None` if no other flow creates it or changes its columns.
     fn as_it_will_be(&'a self, path: &Path, exists: bool) -> Result<Option<Arc<Table>>> {
         for (flow, written) in schedule::writers(self.datastores, path) {
-            if matches!(self.planned.borrow().get(&flow.name), Some(None)) {
-                continue;
-            }
-            let plan = match self.plan(flow) {
-                Err(_) if exists => continue,
-                plan => plan?,
+            let plan = match self.plan_ahead(flow) {
+                Some(Err(_)) if exists => continue,
+                Some(plan) => plan?,
+                None => continue,
             };
             let is_it = |table: &Placed<Path>| {
                 table.span.range == written.span.range
                     && (table.value == written.value || path.name.matches(&table.value.name.text))
             };
-            let mut changing = plan.targets.iter().filter(|target| target.layout.changes_columns());
+            let mut changing = plan.targets.iter().filter(|target| target.layout.changes_table());
             if let Some(target) = changing.find(|target| is_it(&target.target.table)) {
                 let name = self.datastores.resolve(path)?;
                 let planned = Table { name, kind: TableKind::Planned, ..target.layout.table.clone() };

@@ -1,23 +1,32 @@
 //! The order of flows, from the tables that they read and write, and the mistakes that lie between flows.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::matching;
+use super::{matching, reads};
 use crate::error::{Error, Result};
-use crate::plan::bind::path_of;
-use crate::plan::catalog::{Name, Path, TableName};
-use crate::plan::parse::SqlText;
+use crate::plan::catalog::{Name, Path};
 use crate::project::datastores::Datastores;
-use crate::project::{Flow, Placed, Project, Variable};
+use crate::project::{Flow, Placed, Project};
 
 pub struct Scheduled<'a> {
     pub flow: &'a Flow,
-    /// The selected flows that must succeed first.
-    pub after: BTreeSet<&'a str>,
+    /// The selected flows that must run first.
+    pub after: BTreeMap<&'a str, Awaited>,
     pub mistakes: Vec<Error>,
+}
+
+/// Why a flow waits for another. If only a pattern reads the other's tables, each of its own waits by itself.
+#[derive(Default)]
+pub struct Awaited {
+    /// The tables that must have loaded.
+    pub tables: Vec<Path>,
+    /// Set if all of the other flow must succeed, as `needs` or a job says.
+    pub is_whole: bool,
+    /// Unset if a table's name was only found in the text of a definition, where it may stand for something else.
+    is_sure: bool,
 }
 
 fn is_file(datastores: &Datastores, path: &Path) -> bool {
@@ -43,73 +52,59 @@ fn all_writes(project: &Project) -> impl Iterator<Item = (&Flow, &Placed<Path>)>
     project.flows.values().flat_map(|flow| flow.writes.iter().map(move |written| (flow, written)))
 }
 
-/// Lists the writers of a table. With `unsure`, a pattern whose source cannot be asked counts as one.
-fn writers_of<'a>(datastores: &Datastores<'a>, table: &Path, unsure: bool) -> Vec<(&'a Flow, &'a Placed<Path>)> {
+type Writer<'a> = (&'a Flow, &'a Placed<Path>);
+
+/// Lists the writers of a table. With `unsure`, a pattern whose source cannot be asked may count as one.
+fn writers_of<'a>(datastores: &Datastores<'a>, table: &Path, unsure: bool) -> Vec<Writer<'a>> {
     let is_same = same_as(datastores, table);
-    let loads = |(flow, written): &(&Flow, &Placed<Path>)| {
+    let mut sure = Vec::new();
+    let mut possible = Vec::new();
+    for (flow, written) in all_writes(datastores.project) {
         let pattern = flow.patterns.iter().find(|pattern| pattern.template.table.span.range == written.span.range);
-        let Some(pattern) = pattern else { return is_same(&written.value) };
-        matching::loads(datastores, flow, pattern, table).unwrap_or(unsure)
+        match pattern
+            .map_or_else(|| Some(is_same(&written.value)), |pattern| matching::loads(datastores, flow, pattern, table))
+        {
+            Some(loads) => sure.extend(loads.then_some((flow, written))),
+            None => possible.extend(pattern.map(|pattern| (flow, written, pattern))),
+        }
+    }
+    if !unsure || !sure.is_empty() || possible.is_empty() {
+        return sure;
+    }
+    // A table that is there already is a pattern's only if the pattern has loaded it before.
+    let is_there = datastores.table(table).is_ok();
+    let may_load = |flow, pattern| {
+        let before = matching::loaded_before(datastores, flow, pattern);
+        !is_there || before.map_or(true, |names| names.is_empty() || names.iter().any(|name| table.name.matches(name)))
     };
-    all_writes(datastores.project).filter(loads).collect()
+    possible
+        .into_iter()
+        .filter(|(flow, _, pattern)| may_load(flow, pattern))
+        .map(|(flow, written, _)| (flow, written))
+        .collect()
 }
 
 /// Lists the flows that load this table, each with its own name or pattern for it.
-pub fn writers<'a>(datastores: &Datastores<'a>, table: &Path) -> Vec<(&'a Flow, &'a Placed<Path>)> {
+pub fn writers<'a>(datastores: &Datastores<'a>, table: &Path) -> Vec<Writer<'a>> {
     writers_of(datastores, table, true)
 }
 
-/// Lists the tables that a flow names, also through variables and functions.
-pub fn reads(project: &Project, flow: &Flow) -> Vec<Path> {
-    let known = project.datastores.keys().cloned().collect_vec();
-    // Each query has its default datastore, the datastores that it can name, and how many steps it can read.
-    let mut queries: Vec<(&SqlText, Option<&str>, &[String], usize)> = Vec::new();
-    for (position, step) in flow.steps.iter().enumerate() {
-        let own = |sql| (sql, flow.datastore.as_deref(), &known[..], position);
-        queries.push(step.native.as_deref().map_or(own(&step.sql), |native| (&step.sql, Some(native), &[], 0)));
-        queries.extend(step.transform.iter().flat_map(|transform| transform.texts()).map(own));
-    }
-    let variables = project.variables.iter().filter_map(|(name, variable)| {
-        if let Ok(Variable::Query(sql)) = variable { Some((format!("${name}"), sql)) } else { None }
-    });
-    let functions =
-        project.functions.iter().filter_map(|(name, function)| Some((name.clone(), &function.as_ref().ok()?.sql)));
-    let mut unused = variables.chain(functions).collect_vec();
-    let mentions = |sql: &SqlText, name: &str| sql.text.to_lowercase().contains(&name.to_lowercase());
-    while let Some(used) = unused.iter().position(|(name, _)| queries.iter().any(|(sql, ..)| mentions(sql, name))) {
-        queries.push((unused.remove(used).1, flow.datastore.as_deref(), &known, usize::MAX));
-    }
-    let is_step = |parts: &[Name], before: usize| matches!(parts, [only] if flow.steps.iter().take(before).any(|step| only.matches(&step.name)));
-    let in_queries = queries.iter().flat_map(|(sql, default, known, steps)| {
-        let names = sql.table_names().into_iter().filter(move |parts| !is_step(parts, *steps));
-        names.filter_map(|parts| path_of(&parts, known, *default).ok())
-    });
-    let sources = flow.targets.iter().flat_map(|target| target.sources());
-    let tables = sources.filter(|parts| !is_step(parts, usize::MAX));
-    let in_targets = tables.filter_map(|parts| path_of(parts, &known, flow.datastore.as_deref()).ok());
-    in_queries.chain(in_targets).unique().collect()
-}
-
-/// Lists the tables behind a view or a partitioned table.
-fn tables_behind(datastores: &Datastores, path: &Path) -> Vec<TableName> {
-    let table = (!is_file(datastores, path)).then(|| datastores.table(path).ok()).flatten();
-    table.map(|table| table.shows.clone()).unwrap_or_default()
-}
-
-fn upstream<'a>(datastores: &Datastores<'a>, flow: &Flow) -> BTreeSet<&'a str> {
-    let mut flows = BTreeSet::new();
-    for path in reads(datastores.project, flow) {
-        flows.extend(writers(datastores, &path).into_iter().map(|(writer, _)| writer.name.as_str()));
-        for hidden in tables_behind(datastores, &path) {
-            let schema = hidden.schema.map(Name::exact);
-            let name = Name::exact(hidden.name);
-            let hidden = Path { datastore: path.datastore.clone(), schema, name };
-            flows.extend(writers(datastores, &hidden).into_iter().map(|(writer, _)| writer.name.as_str()));
+/// Returns the flows that load what this one reads, each with the tables that it is waited for.
+fn upstream<'a>(datastores: &Datastores<'a>, flow: &Flow) -> BTreeMap<&'a str, Awaited> {
+    let named = reads::named(datastores.project, flow);
+    let shown = named.iter().flat_map(|path| reads::shown_by(datastores, path)).collect_vec();
+    let sure = named.into_iter().chain(shown).map(|path| (path, true));
+    let mut flows = BTreeMap::<&str, Awaited>::new();
+    for (path, is_sure) in sure.chain(reads::behind_definitions(datastores, flow).into_iter().map(|path| (path, false)))
+    {
+        for (writer, _) in writers(datastores, &path) {
+            let awaited = flows.entry(&writer.name).or_default();
+            awaited.tables.push(path.clone());
+            awaited.is_sure |= is_sure;
         }
     }
-    for pattern in &flow.patterns {
-        let sources = matching::foreseen(datastores, pattern, &[&flow.name]);
-        flows.extend(sources.into_iter().map(|(writer, _)| writer.name.as_str()));
+    for (writer, _) in flow.patterns.iter().flat_map(|pattern| matching::foreseen(datastores, pattern, &[&flow.name])) {
+        flows.entry(&writer.name).or_default().is_sure = true;
     }
     flows
 }
@@ -149,17 +144,19 @@ pub fn order<'a>(datastores: &Datastores<'a>, selected: &[&'a Flow]) -> Vec<Sche
     let jobs = datastores.project.jobs.values().filter(|job| job.in_order);
     let ordered_jobs = jobs.map(|job| job.flows.iter().map(|member| member.value.as_str()).collect_vec()).collect_vec();
     let schedule = |flow: &&'a Flow| {
-        let mut after = if selected.len() > 1 { upstream(datastores, flow) } else { BTreeSet::new() };
+        let mut after = if selected.len() > 1 { upstream(datastores, flow) } else { BTreeMap::new() };
         let jobs = ordered_jobs.iter().filter(|job| job.contains(&flow.name.as_str()));
-        after.retain(|other| !jobs.clone().any(|job| job.contains(other)));
-        after.extend(jobs.flat_map(|job| job.iter().take_while(|member| **member != flow.name)));
-        after.retain(|other| *other != flow.name && selected.iter().any(|flow| flow.name == *other));
+        after.retain(|other, _| !jobs.clone().any(|job| job.contains(other)));
+        let earlier = jobs.flat_map(|job| job.iter().copied().take_while(|member| *member != flow.name));
+        let needed = earlier.chain(flow.needs.iter().map(|needed| needed.value.as_str()));
+        after.extend(needed.map(|other| (other, Awaited { tables: vec![], is_whole: true, is_sure: true })));
+        after.retain(|other, _| *other != flow.name && selected.iter().any(|flow| flow.name == *other));
         (flow.name.as_str(), Scheduled { flow, after, mistakes: rival_writers(datastores, flow) })
     };
     let mut waiting: BTreeMap<&str, Scheduled> = selected.iter().map(schedule).collect();
     let mut order = Vec::new();
     while !waiting.is_empty() {
-        let is_ready = |scheduled: &&Scheduled| scheduled.after.iter().all(|other| !waiting.contains_key(other));
+        let is_ready = |scheduled: &&Scheduled| scheduled.after.keys().all(|other| !waiting.contains_key(other));
         match waiting.values().find(is_ready).map(|ready| ready.flow.name.as_str()) {
             Some(ready) => order.extend(waiting.remove(ready)),
             None => break_circle(&mut waiting),
@@ -168,12 +165,12 @@ pub fn order<'a>(datastores: &Datastores<'a>, selected: &[&'a Flow]) -> Vec<Sche
     order
 }
 
-/// Gives the flows of one circle a mistake, in place of their order.
-fn break_circle(waiting: &mut BTreeMap<&str, Scheduled>) {
+/// Takes a link that is only a guess out of one circle. If there is none, its flows get a mistake in place of their order.
+fn break_circle<'a>(waiting: &mut BTreeMap<&'a str, Scheduled<'a>>) {
     let mut path: Vec<&str> = waiting.keys().take(1).copied().collect();
     let start = loop {
         let awaited =
-            path.last().and_then(|last| waiting[last].after.iter().find(|other| waiting.contains_key(*other)));
+            path.last().and_then(|last| waiting[last].after.keys().find(|other| waiting.contains_key(*other)));
         let next = awaited.copied().unwrap_or(path[0]);
         match path.iter().position(|name| *name == next) {
             Some(start) => break start,
@@ -181,11 +178,18 @@ fn break_circle(waiting: &mut BTreeMap<&str, Scheduled>) {
         }
     };
     let circle = &path[start..];
+    let links = circle.iter().zip(circle.iter().cycle().skip(1));
+    if let Some((flow, other)) =
+        links.into_iter().find(|(flow, other)| waiting[*flow].after.get(*other).is_some_and(|awaited| !awaited.is_sure))
+    {
+        waiting.get_mut(flow).into_iter().for_each(|scheduled| _ = scheduled.after.remove(other));
+        return;
+    }
     let chain = circle.iter().chain(&circle[..1]).map(|name| format!("`{name}`")).join(" waits for ");
     let error = Error::project(format!("flows wait for one another: {chain}"));
     let error = error.at(&waiting[circle[0]].flow.span).hint("give their order in a job with `in_order`");
     for (_, scheduled) in waiting.iter_mut().filter(|(name, _)| circle.contains(name)) {
-        scheduled.after.retain(|other| !circle.contains(other));
+        scheduled.after.retain(|other, _| !circle.contains(other));
         scheduled.mistakes.push(error.clone());
     }
 }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
+use super::alter::{self, StoredValues, Wanted};
 use super::layout::{self, FoundTarget, Layout};
 use super::{Planner, conversion};
 use crate::delta::{self, ChosenDelta};
@@ -11,10 +12,11 @@ use crate::error::{Error, Result};
 use crate::mode::{self, CurrentRows, Shape, apply};
 use crate::place::{self, LeftOver, Placement, PlacementRules, cluster::ClusterRequest};
 use crate::plan::catalog::{Name, Table, TableName};
-use crate::plan::{Plan, facts, rules};
+use crate::plan::{Plan, facts, rules, validation};
 use crate::project::datastores::{Datastores, Opened};
 use crate::project::{Delta, Mode, Placed, TargetConfig, each};
 use crate::sql::Dialect;
+use crate::sql::dialect::Feature;
 use crate::sql::statement::{self, RowsOf};
 use crate::state::{self, State, StateStore};
 use crate::value::{Column, Type};
@@ -35,13 +37,19 @@ pub struct TargetPlan<'a> {
     pub loaded: usize,
     pub track: Option<Vec<usize>>,
     pub effective: Option<usize>,
+    /// The time at which the current versions of a `history` table end, if that is not NULL.
+    open_end: Option<i64>,
+    /// Set if the result is made of the rows that a validation has rejected.
+    pub holds_rejects: bool,
     /// The result before it was placed.
     pub result: Plan,
     pub delta: ChosenDelta,
 }
 
 /// Returns the given key, or else a source's that the result keeps, or else the table's; and whether it is sure.
-fn key_of(target: &TargetConfig, result: &Plan, loaded: usize, existing: Option<&Table>) -> Result<(Vec<usize>, bool)> {
+fn key_of(target: &TargetConfig, result: &Plan, loaded: usize, found: &FoundTarget) -> Result<(Vec<usize>, bool)> {
+    let existing = found.existing.as_deref();
+    let sets_key = existing.is_none_or(|table| alter::owns_key(table, found.state.as_ref()));
     let columns = result.columns()[..loaded].to_vec();
     let kept = facts::keys(result);
     let given = each(&target.key, |name| name.position_in(&columns))?.into_iter().unique().collect_vec();
@@ -52,7 +60,7 @@ fn key_of(target: &TargetConfig, result: &Plan, loaded: usize, existing: Option<
     let key = match kept.first() {
         _ if target.mode == Mode::Append && !target.needs_key() => vec![],
         _ if !given.is_empty() => given,
-        Some(kept) if target.needs_key() || existing.is_none() => {
+        Some(kept) if target.needs_key() || sets_key => {
             kept.columns.iter().copied().filter(|part| *part < loaded).collect()
         }
         _ => existing.filter(|_| target.needs_key()).and_then(of_table).unwrap_or_default(),
@@ -77,7 +85,7 @@ fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mod
         _ => datastores.describe(&opened.name, &name)?,
     };
     let state = StateStore::of(datastores, opened, &name).map(|store| store.read()).transpose()?.flatten();
-    Ok(FoundTarget { datastore: opened.name.clone(), name, existing, state })
+    Ok(FoundTarget { datastore: opened.name.clone(), name, existing, state, renaming: None })
 }
 
 pub fn shape_of(target: &TargetConfig, key: &[usize], loaded: usize) -> Shape {
@@ -91,23 +99,35 @@ impl<'a> TargetPlan<'a> {
         let path = &target.table.value;
         let opened = datastores.get(&path.datastore)?;
         opened.check_writable(&format!("load {path}"))?;
-        let found = find(datastores, &opened, datastores.resolve(path)?, target.mode)?;
+        let mut found = find(datastores, &opened, datastores.resolve(path)?, target.mode)?;
+        alter::find_renamed(&mut found, target, &result.columns(), datastores)?;
         check_table(target, &opened, &found)?;
         let width = result.fields.len();
-        let result = rules::simplify(result);
+        let holds_rejects = validation::gives_rejects(&result);
+        let asked_for = asked_for(target, &result);
+        let result = rules::simplify(validation::protect(result, &asked_for));
         let (mut result, loaded) =
             if target.mode == Mode::Apply { apply::arrange(target, result)? } else { (result, width) };
         if let (Some(table), Some(_)) = (&found.existing, opened.store.database()) {
-            read_files_as(&mut result, table, found.state.as_ref());
+            read_files_as(&mut result, table, found.state.as_ref(), datastores);
         }
-        let (key, key_is_sure) = key_of(target, &result, loaded, found.existing.as_deref())?;
+        let (key, key_is_sure) = key_of(target, &result, loaded, &found)?;
         let wanted = result.columns()[..loaded].to_vec();
         let shape = shape_of(target, &key, loaded);
-        let layout = match opened.store.database() {
+        let mut layout = match opened.store.database() {
             Some(database) => Layout::of_table(database, found, &wanted, &shape)?,
             None => Layout::of_file(found, &wanted, &shape)?,
         };
-        check_past(target, &layout, loaded)?;
+        alter::check_mode(target, &layout, loaded)?;
+        let mut open_end = None;
+        if let Some(database) = opened.store.connection() {
+            let wanted =
+                Wanted { target, datastores, opened: &opened, result: &result, key: &key, loaded, shape: &shape };
+            alter::follow(&mut layout, &wanted)?;
+            if target.mode == Mode::History && datastores.project.dialect_override.is_none() {
+                open_end = alter::open_end(&layout, loaded, database)?;
+            }
+        }
         conversion::check_types(&wanted, &layout.columns)?;
         let key_is_sure = key_is_sure && key.iter().all(|part| layout.columns[*part].ty.holds(&wanted[*part].ty));
         let is_load_time = |position: &usize| !key.contains(position) && facts::is_load_time(&result, *position);
@@ -151,6 +171,8 @@ impl<'a> TargetPlan<'a> {
             loaded,
             track,
             effective,
+            open_end,
+            holds_rejects,
             result,
             delta,
         })
@@ -165,6 +187,29 @@ impl<'a> TargetPlan<'a> {
     pub fn stale_descriptions(&self) -> impl Iterator<Item = Error> {
         let described = self.target.column_descriptions.iter();
         described.filter_map(|(name, _)| name.position_in(&self.layout.table.columns).err())
+    }
+
+    /// Whether the column is in the target's key, or in the primary key that the table has had so far.
+    pub fn is_in_a_key(&self, column: &Column) -> bool {
+        let old = self.layout.existing.iter().flat_map(|table| table.key_names());
+        old.chain(self.layout.names(&self.key)).contains(&column.name)
+    }
+
+    /// Whether the table gets its final key or types only after the load has committed.
+    pub fn finishes_after_commit(&self) -> bool {
+        let has_interim =
+            |change: &alter::Retyping| matches!(change.values, StoredValues::AreCleared { interim: Some(_) });
+        let commits_ddl =
+            self.opened.store.database().is_some_and(|database| !database.dialect().has(Feature::TransactionalDdl));
+        self.layout.retyped.iter().any(has_interim)
+            || commits_ddl && self.layout.key_change.as_ref().is_some_and(|change| change.is_late)
+    }
+
+    /// Whether stored rows are deleted and inserted again because their key is not what it was.
+    pub fn changes_keys(&self) -> bool {
+        let mut cleared =
+            self.layout.retyped.iter().filter(|change| matches!(change.values, StoredValues::AreCleared { .. }));
+        self.layout.key_change.is_some() || cleared.any(|change| self.is_in_a_key(&change.old))
     }
 
     /// Returns the key's columns, as the table has them.
@@ -218,7 +263,8 @@ impl<'a> TargetPlan<'a> {
             track: self.track.clone(),
             effective: self.effective,
             is_new_table: layout.existing.is_none(),
-            may_repeat_keys: !keeps_key_unique,
+            open_end: self.open_end,
+            may_repeat_keys: !keeps_key_unique || layout.key_change.as_ref().is_some_and(|change| change.is_late),
             is_referenced: !current.referenced_by.is_empty(),
             ..mode::Load::default()
         }
@@ -232,22 +278,6 @@ fn moment_column(name: &Placed<Name>, columns: &[Column]) -> Result<usize> {
         return Ok(position);
     }
     Err(Error::project(format!("`effective` must name a date or a timestamp, not {ty}")).at(&name.span))
-}
-
-/// Fails if a table that holds the past would be loaded in another mode, or lacks a column that its mode adds.
-fn check_past(target: &TargetConfig, layout: &Layout, loaded: usize) -> Result<()> {
-    let (path, Some(table)) = (&target.table.value, &layout.existing) else { return Ok(()) };
-    let earlier = layout.state.as_ref().filter(|state| state.table == table.identity).map(|state| state.mode.as_str());
-    let mode = target.mode;
-    if let Some(earlier) = earlier.and_then(Mode::named).filter(|earlier| earlier.keeps_the_past() && *earlier != mode)
-    {
-        let message =
-            format!("{path} was loaded in mode `{earlier}`, and `mode: {mode}` would destroy what it has kept");
-        return Err(Error::project(message).hint(format!("load another table, or run `downflow reset {path}` first")));
-    }
-    let Some(own) = layout.columns[loaded..].iter().find(|own| layout.added.contains(own)) else { return Ok(()) };
-    let message = format!("{path} has no column `{}`, which `mode: {mode}` needs", own.name);
-    Err(Error::project(message).hint("name a new table, or add and fill that column"))
 }
 
 fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> Result<()> {
@@ -282,13 +312,24 @@ fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> R
     Err(Error::project(message).hint(hint))
 }
 
-/// A file's column that goes straight into an existing one is read as that column's type, unless that may widen.
-fn read_files_as(result: &mut Plan, table: &Table, state: Option<&State>) {
+/// Returns the positions of the result's columns by which a delta may filter it.
+fn asked_for(target: &TargetConfig, result: &Plan) -> Vec<usize> {
+    let stamp = if let Delta::Watermark { column, .. } = &target.delta { Some(column) } else { None };
+    let columns = result.columns();
+    target.key.iter().chain(stamp).filter_map(|name| name.position_in(&columns).ok()).collect()
+}
+
+/// A file's column that goes straight into an existing one is read as that column's type, unless that will change.
+fn read_files_as(result: &mut Plan, table: &Table, state: Option<&State>, datastores: &Datastores) {
     for (position, given) in result.columns().into_iter().enumerate() {
         let Some(column) = table.column_for(&given.name).map(|position| &table.columns[position]) else { continue };
-        if column.ty.unbounded() != given.ty.unbounded()
-            && (column.ty.holds(&given.ty) || !layout::is_ours(column, table, state) || !given.ty.holds(&column.ty))
-        {
+        if column.ty.unbounded() == given.ty.unbounded() {
+            continue;
+        }
+        let widens = !given.ty.is_text() && given.ty.holds(&column.ty) && !column.ty.holds(&given.ty);
+        let will_change = layout::is_ours(column, table, state)
+            && (widens || !alter::has_unsettled_type(result, position, datastores));
+        if !will_change {
             conversion::read_as(result, position, &column.ty.unbounded());
         }
     }

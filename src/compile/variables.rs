@@ -14,6 +14,8 @@ use crate::value::{Column, Type, cast, decimal, fit, text};
 pub struct Variables {
     /// The values that `--var` has given, as text.
     given: HashMap<String, String>,
+    /// Set where plans are published: no query variable is evaluated then, and no saved position is shown.
+    pub withholds_values: bool,
     evaluated: Mutex<HashMap<String, Expr>>,
 }
 
@@ -54,6 +56,10 @@ impl Variables {
     /// Returns the same overrides, with no query evaluated yet.
     pub fn unevaluated(&self) -> Variables {
         Variables { given: self.given.clone(), ..Variables::default() }
+    }
+
+    pub fn is_declared(project: &Project, name: &str) -> bool {
+        project.variables.keys().any(|declared| Name::loose(name).matches(declared))
     }
 
     pub fn declared<'p>(project: &'p Project, name: &str) -> Result<(&'p String, &'p Variable)> {

@@ -50,7 +50,12 @@ impl InPlace {
         };
         let columns = now.plan.fields.iter().enumerate().map(column).collect_vec();
         let differing = Table::scratch(now.datastore()?, scratch_name("signatures"), columns.clone());
-        let saved = Table { name: state.signatures_name(), columns, key: (0..width).collect(), ..Table::default() };
+        let saved = Table {
+            name: crate::state::signatures_name(state.target),
+            columns,
+            key: (0..width).collect(),
+            ..Table::default()
+        };
         Ok(Signatures { database: state.database, now, saved, differing })
     }
 }

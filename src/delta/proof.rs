@@ -9,7 +9,7 @@ use super::log_table::Captured;
 use super::request::DeltaRequest;
 use crate::error::Result;
 use crate::plan::catalog::{Name, Table, TableKind};
-use crate::plan::{Expr, Node, Op, Plan, facts};
+use crate::plan::{Expr, Node, Op, Plan, StepRole, facts};
 use crate::project::{Delta, Mode};
 use crate::sql;
 use crate::store::definitions::Definitions;
@@ -71,6 +71,14 @@ pub fn obstacle(request: &DeltaRequest, shortcut: Shortcut) -> Result<Option<Str
 
 fn because(is_so: bool, reason: &str) -> Result<Option<String>> {
     Ok(is_so.then(|| reason.into()))
+}
+
+/// Names an operator as the flow's author knows it, who has written a lookup and no join or window.
+fn named(operation: &str, plan: &Plan) -> String {
+    match plan.origin.role {
+        StepRole::Lookup => format!("the lookup in step `{}`", plan.origin.step),
+        _ => operation.into(),
+    }
 }
 
 fn has_no_cluster(request: &DeltaRequest) -> Result<Option<String>> {
@@ -142,7 +150,8 @@ fn maps_one_table(request: &DeltaRequest) -> Result<Option<String>> {
         Node::Set { .. } => Some("a set operation"),
         Node::Values { .. } | Node::Recursive { .. } | Node::WorkTable { .. } => Some("a generated table"),
     };
-    let operation = request.result.operators().into_iter().find_map(reads_other_rows);
+    let operation =
+        request.result.operators().into_iter().find_map(|plan| reads_other_rows(plan).map(|what| named(what, plan)));
     Ok(operation.map(|operation| {
         format!("{operation} makes a row depend on others, whose changes `other_tables: ignore` would pass over")
     }))
@@ -184,8 +193,8 @@ fn columns_follow_their_inputs(request: &DeltaRequest) -> Result<Option<String>>
     let operators = plan.operators();
     let computing = operators.iter().filter(|plan| matches!(plan.node, Node::Project { .. } | Node::Aggregate { .. }));
     let computed = computing.flat_map(|plan| plan.exprs()).collect_vec();
-    if operators.iter().any(|plan| matches!(plan.node, Node::Window { .. })) {
-        return because(true, "a window function makes each row depend on others");
+    if let Some(window) = operators.iter().find(|plan| matches!(plan.node, Node::Window { .. })) {
+        return because(true, &format!("{} makes each row depend on others", named("a window function", window)));
     }
     if computed.iter().any(|expr| expr.has_subquery()) {
         return because(true, "a subquery among its columns reads other rows");

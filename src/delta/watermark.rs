@@ -16,6 +16,7 @@ use crate::error::{Error, Fault, Result};
 use crate::place::{Executor, Fragment, Statement};
 use crate::plan::{Aggregate, Comparison, Expr, Field, Plan, rules};
 use crate::project::Placed;
+use crate::sql::dialect::Feature;
 use crate::state::Position;
 use crate::state::position::{Mark, NextMark, Witness};
 use crate::store::Database;
@@ -48,6 +49,8 @@ pub struct Watermark {
     /// The lookback is an interval for a date or a timestamp, and a decimal for a number.
     lookback: Option<Owned>,
     era: u64,
+    /// Whether the source can compare a text stamp in the order of its index.
+    has_own_order: bool,
     /// This field and the next two hold what the present run has found.
     survey: Option<StampSurvey>,
     named_keys: u64,
@@ -90,7 +93,12 @@ impl Watermark {
         let key = rows.plan.columns()[..request.key.len()].to_vec();
         let lookback = lookback.map(amount).transpose()?;
         let ty = stamp.ty.unbounded();
-        Ok(Watermark { rows, key, position, ty, lookback, era, survey: None, named_keys: 0, mark: None })
+        let source = rows.host.datastore().map(|name| request.datastores.get(name)).transpose()?;
+        let has_own_order = ty.is_text()
+            && source.is_some_and(|source| {
+                source.store.database().is_some_and(|database| database.dialect().has(Feature::OwnCollation))
+            });
+        Ok(Watermark { rows, key, position, ty, lookback, era, has_own_order, survey: None, named_keys: 0, mark: None })
     }
 
     fn stamp(&self) -> Expr {
@@ -100,6 +108,17 @@ impl Watermark {
 
     fn compared(&self, comparison: Comparison, value: Owned) -> Expr {
         self.stamp().compare(comparison, Expr::literal(value, self.ty.clone()))
+    }
+
+    /// Tests for a stamp from `start` on, or NULL, in a way that a usual index on a text can answer. Every collation
+    /// orders dates and numbers of one length as their bytes do.
+    fn indexed_test(&self, start: &Value) -> Option<Expr> {
+        let start = start.text().ok().filter(|_| self.has_own_order)?;
+        let is_plain = start.starts_with(|first: char| first.is_ascii_digit())
+            && start.chars().all(|character| character.is_ascii_digit() || "-:. T/".contains(character));
+        let stamp = self.rows.plan.fields.last()?.expr();
+        let start = Expr::literal(start.to_owned(), stamp.ty.clone());
+        Expr::call("stamp_from", vec![stamp, start]).ok().filter(|_| is_plain)
     }
 
     /// Returns the stamp at which reading starts. If clocks were put back, stamps without a zone went back with them.
@@ -154,7 +173,8 @@ impl Watermark {
     }
 
     fn highest_stamp(&self, start: Option<Owned>, clock: &Clock) -> Fragment {
-        let is_recent = start.map(|start| self.compared(Comparison::GreaterOrEqual, start));
+        let is_recent = start
+            .map(|start| self.indexed_test(&start).unwrap_or_else(|| self.compared(Comparison::GreaterOrEqual, start)));
         let is_past = self.present(clock).map(|present| self.compared(Comparison::LessOrEqual, present));
         let ty = self.stamp().ty;
         let highest = (Field::new("highest", ty.clone()), Expr::aggregate(Aggregate::Max, vec![self.stamp()], ty));
@@ -162,7 +182,9 @@ impl Watermark {
     }
 
     fn rows_since(&self, start: Owned) -> Fragment {
-        let is_recent = Expr::or([self.compared(Comparison::GreaterOrEqual, start), self.stamp().missing()]);
+        let is_recent = self
+            .indexed_test(&start)
+            .unwrap_or_else(|| Expr::or([self.compared(Comparison::GreaterOrEqual, start), self.stamp().missing()]));
         self.rows.with(|plan: Plan| plan.filter([is_recent]))
     }
 

@@ -38,6 +38,8 @@ pub fn define(library: &mut Library) {
             Ok(format!("{} {}", order::sort_key(&args[0], &tagged)?, args[0].text()?).into())
         });
     }
+    // A database also gives true for a NULL stamp, and compares in its own order. For digits, that is the bytes' order.
+    library.kernel("_stamp_from(text, text) boolean", |args| Ok((args[0].text()? >= args[1].text()?).into()));
     library.kernel("_one_row(bigint) boolean", |args| match args[0].int()? {
         ..=1 => Ok(true.into()),
         _ => Err(Error::run("more than one row returned by a subquery used as an expression")),

@@ -22,7 +22,7 @@ use itertools::Itertools;
 
 pub use internal::cast_function;
 
-use crate::error::Result;
+use crate::error::{Cause, Result};
 use crate::value::{Owned, Type, Value};
 
 /// A kernel never sees a NULL, since any NULL argument gives NULL.
@@ -67,7 +67,7 @@ impl Function {
     pub fn call(&self, args: &[Value]) -> Result<Owned> {
         match &self.body {
             _ if args.iter().any(Value::is_null) => Ok(Value::Null),
-            Body::Kernel(kernel) => kernel(args),
+            Body::Kernel(kernel) => kernel(args).map_err(|error| error.caused_by(Some(Cause::BadValue))),
             Body::Formula(_) => Err(crate::error::Error::internal(format!("{} was not inlined", self.name))),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::plan::Tracer;
 use super::{GraphBuilder, Loaded, Reads, Role, TableDerivation, TableId, Trace, Wiring};
 use crate::compile::bound::{BoundFlow, BoundTarget};
-use crate::compile::schedule;
+use crate::compile::reads;
 use crate::plan::catalog::{Name, Path};
 use crate::plan::{ColumnId, Node, Plan, SharedStep};
 use crate::project::{Flow, Placed, TargetConfig};
@@ -105,8 +105,7 @@ fn derivation(tracer: &mut Tracer, bound: &BoundTarget, table: TableId) -> Table
 /// Traces a flow that cannot be planned: its tables are still known, but the sources of its columns are not.
 fn of_broken<'a>(builder: &mut GraphBuilder<'a>, flow: &'a Flow) -> Wiring {
     let planner = builder.planner;
-    let named =
-        schedule::reads(planner.datastores.project, flow).into_iter().filter_map(|path| planner.table(&path).ok());
+    let named = reads::named(planner.datastores.project, flow).into_iter().filter_map(|path| planner.table(&path).ok());
     let reads: BTreeSet<TableId> = named.map(|table| builder.table(&table)).collect();
     let unknown = Trace::unknown(format!("flow `{}` cannot be planned", flow.name));
     let mut wiring = Wiring::default();

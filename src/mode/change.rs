@@ -2,7 +2,7 @@
 //!
 //! An old and a new row match if they have the same key.
 
-use crate::plan::{Expr, Field};
+use crate::plan::{Comparison, Expr, Field};
 use crate::value::Column;
 
 /// One operation on many rows of a table. A target that is a table makes one statement of it, as a rule.
@@ -100,10 +100,12 @@ pub enum Term {
     Text(&'static str),
     Integer(i64),
     Bool(bool),
-    /// The column's highest value in the old rows that match the new one.
-    HighestOld(Column),
-    /// This time, in microseconds, or the old row's value of the column if that is later.
-    NotBeforeOld(i64, Column),
+    /// A time, in microseconds.
+    Time(i64),
+    /// The column's highest value in the old rows that match the new one, and meet these conditions.
+    HighestOld(Column, Vec<Condition>),
+    /// The greater of two values, neither of which is NULL.
+    Greater(Box<[Term; 2]>),
 }
 
 #[derive(Clone)]
@@ -113,6 +115,11 @@ pub enum Condition {
     Differs(Vec<Column>),
     OldIsTrue(Column),
     OldIsNull(Column),
+    NewIsNull(Column),
+    /// The two values compare like this. The column gives the type of a constant.
+    Compares(Column, Term, Comparison, Term),
+    /// One of these lists of conditions holds.
+    Any(Vec<Vec<Condition>>),
     NewIs(Column, &'static str),
     NewIsNot(Column, &'static str),
     /// The source was asked for the old row's key, and has no row for it.

@@ -21,6 +21,10 @@ pub struct Load {
     pub track: Option<Vec<usize>>,
     /// The column that says when a version starts in `history`.
     pub effective: Option<usize>,
+    /// The time at which a current version ends in `history`, in microseconds. `None` stands for NULL.
+    pub open_end: Option<i64>,
+    /// Set if two versions of a key may not have the same start in `history`.
+    pub has_unique_starts: bool,
     pub is_new_table: bool,
     pub has_no_current_rows: bool,
     /// Set unless the table's own constraints keep the key unique.

@@ -6,7 +6,7 @@ mod append;
 pub mod apply;
 mod change;
 mod changes;
-mod history;
+pub mod history;
 mod load;
 mod modes;
 mod shape;

@@ -18,6 +18,11 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Counts the columns of the key that the column at `position` is in. It is 0 for a column in none.
+    pub fn key_width(&self, position: usize) -> usize {
+        [&self.primary_key, &self.unique].iter().find(|key| key.contains(&position)).map_or(0, |key| key.len())
+    }
+
     /// Whether the table has each row that a load has written just as the result has it, so that this can be checked.
     pub fn can_be_checked(&self) -> bool {
         self.current_rows == CurrentRows::WholeTable && self.old_rows != OldRows::MatchedByKey

@@ -153,6 +153,10 @@ impl Table {
         self.key.iter().map(|position| &self.columns[*position])
     }
 
+    pub fn key_names(&self) -> Vec<String> {
+        self.key_columns().map(|column| column.name.clone()).collect()
+    }
+
     /// Whether downflow makes the table only to hold rows on their way.
     pub fn is_temporary(&self) -> bool {
         matches!(self.kind, TableKind::Scratch | TableKind::Held)

@@ -237,6 +237,19 @@ pub fn may_break_ties(plan: &Plan) -> bool {
     })
 }
 
+/// Whether the expression's own operator can fail for some values.
+pub fn can_fail(expr: &Expr) -> bool {
+    const SAFE: [&str; 12] = [
+        "like", "upper", "lower", "length", "btrim", "ltrim", "rtrim", "left", "right", "replace", "strpos", "extract",
+    ];
+    match &expr.op {
+        Op::Cast { .. } => !expr.ty.is_text() && !expr.ty.holds(&expr.args[0].ty),
+        Op::Call(function) => !SAFE.contains(&function.name.as_str()),
+        Op::Routine(_) | Op::Subquery(super::Subquery::Scalar, _) => true,
+        _ => false,
+    }
+}
+
 /// Whether evaluating the expression twice could give two values.
 pub fn is_volatile(expr: &Expr) -> bool {
     expr.any(&|part| matches!(&part.op, Op::Routine(routine) if !routine.immutable))

@@ -8,8 +8,9 @@ pub mod naming;
 pub mod parse;
 pub mod rules;
 mod tree;
+pub mod validation;
 
 pub use expr::{
     Aggregate, Bound, Comparison, Direction, Expr, Frame, FrameUnit, Op, Ranked, Subquery, Window, WindowFunction,
 };
-pub use tree::{ColumnId, Field, JoinKind, Node, Origin, Plan, SetOperator, SharedStep};
+pub use tree::{ColumnId, Field, JoinKind, Node, Origin, Plan, SetOperator, SharedStep, StepRole};

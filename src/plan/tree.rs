@@ -49,6 +49,18 @@ impl Field {
 pub struct Origin {
     pub step: Arc<str>,
     pub span: Option<Span>,
+    pub role: StepRole,
+}
+
+/// The kinds of step that matter to more than the binder.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum StepRole {
+    #[default]
+    Query,
+    /// It gives the rows that pass a validation.
+    Passed,
+    Rejected,
+    Lookup,
 }
 
 /// All origins are equal, since where an operator was written does not change what it does.
@@ -302,6 +314,10 @@ impl Plan {
         self.sort(vec![], None, 0)
     }
 
+    pub fn is_fence(&self) -> bool {
+        matches!(&self.node, Node::Sort { keys, limit: None, offset: 0, .. } if keys.is_empty())
+    }
+
     /// Keeps the first `count` rows, in the plan's own order.
     pub fn first(mut self, count: u64) -> Plan {
         match self.final_sort().map(|sort| &mut sort.node) {
@@ -314,6 +330,7 @@ impl Plan {
     /// Drops a final sort that has no limit or offset, for a reader that needs no order.
     pub fn unordered(mut self) -> Plan {
         if let Some(sort) = self.final_sort()
+            && !sort.is_fence()
             && let Node::Sort { input, limit: None, offset: 0, .. } = &mut sort.node
         {
             *sort = input.take();

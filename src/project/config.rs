@@ -37,16 +37,22 @@ pub struct Job {
     pub mistakes: Vec<Error>,
 }
 
-/// Replaces each `${NAME}` in the values.
+/// Replaces each `${NAME}` and `${NAME:-DEFAULT}` in the values.
 fn expanded(node: &YamlNode, environment: &HashMap<String, String>) -> Result<YamlNode> {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("a valid pattern"));
+    static REFERENCE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("a valid pattern"));
+    // As in a shell, the default also stands in for an empty value.
+    let value = |found: &Captures| match (environment.get(&found[1]), found.get(2)) {
+        (set, Some(default)) => Some(set.filter(|set| !set.is_empty()).map_or(default.as_str(), |set| set).to_owned()),
+        (set, None) => set.cloned(),
+    };
     let content = match &node.content {
         Content::Scalar { text, is_plain } => {
-            if let Some(unset) = REFERENCE.captures_iter(text).find(|found| !environment.contains_key(&found[1])) {
+            if let Some(unset) = REFERENCE.captures_iter(text).find(|found| value(found).is_none()) {
                 let mistake = node.mistake(format!("the environment variable {} is not set", &unset[1]));
                 return Err(mistake.hint("set it, or put it in a .env file beside downflow.yaml"));
             }
-            let text = REFERENCE.replace_all(text, |found: &Captures| environment[&found[1]].clone());
+            let text = REFERENCE.replace_all(text, |found: &Captures| value(found).unwrap_or_default());
             Content::Scalar { text: text.into(), is_plain: *is_plain }
         }
         Content::List(items) => Content::List(each(items, |item| expanded(item, environment))?),
@@ -71,7 +77,7 @@ pub fn read(root: &YamlNode, folder: &Path, environment: Arc<HashMap<String, Str
     project.variables = fields.or_default("variables", |node| section(node, &environment, mistakes, variable));
     project.functions = fields.or_default("functions", |node| section(node, &environment, mistakes, function));
     project.jobs = fields.or_default("jobs", |node| node.named(job));
-    fields.finish(Some(Project { environment, ..project }))
+    fields.finish(Some(Project { folder: folder.into(), environment, ..project }))
 }
 
 /// Reads a section's entries. Each keeps its own error, so an unset variable stops only the flows that need it.
@@ -110,7 +116,11 @@ fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
     };
     datastore.read_only = fields.or_default("read_only", YamlNode::flag);
     datastore.schema = fields.optional("schema", |node| {
-        only_for(|kind| !kind.has_tables_option(), node).and_then(|()| super::flow::name(node))
+        only_for(|kind| !kind.has_tables_option(), node)?;
+        match node.text()?.contains("${") {
+            true => Err(node.mistake("this is not a schema's name").hint("write ${NAME} or ${NAME:-DEFAULT}")),
+            false => super::flow::name(node),
+        }
     });
     datastore.catalog = fields.optional("catalog", |node| {
         only_for(StoreKind::has_catalog_option, node)?;

@@ -138,6 +138,10 @@ impl<'a> Datastores<'a> {
         remember(&self.opened, name.into(), || Ok(self.open(name).map(Rc::new)))?
     }
 
+    pub fn is_open(&self, name: &str) -> bool {
+        self.opened.borrow().get(name).is_some_and(Result::is_ok)
+    }
+
     fn all_open(&self) -> Vec<Rc<Opened>> {
         self.opened.borrow().values().flatten().cloned().collect()
     }
@@ -145,7 +149,7 @@ impl<'a> Datastores<'a> {
     fn open(&self, name: &str) -> Result<Opened> {
         let unknown = || Error::project(format!("unknown datastore `{name}`"));
         let datastore = self.project.datastores.get(name).ok_or_else(unknown)?.as_ref().map_err(Clone::clone)?;
-        let failed = |error: Error| error.context(format!("datastore `{name}`")).at(&datastore.span);
+        let failed = |error: Error| error.context(format!("datastore `{name}`")).at(&datastore.span).without_values();
         let mut store = store::open(&datastore.settings, self.project.dialect_override).map_err(failed)?;
         let place = store.identity();
         let mut default_schemas = Vec::new();

@@ -29,6 +29,8 @@ pub struct Flow {
     pub patterns: Vec<Pattern>,
     pub before: Vec<Hook>,
     pub after: Vec<Hook>,
+    /// The flows that must load first, beyond those that its tables imply.
+    pub needs: Vec<Placed<String>>,
     /// The tables of all targets, even of targets with a mistake, so that the tables' readers wait for this flow.
     pub writes: Vec<Placed<Path>>,
     pub mistakes: Vec<Error>,
@@ -62,6 +64,11 @@ impl TableNames<'_> {
     }
 
     pub fn table(&self, node: &YamlNode) -> Result<Placed<Path>> {
+        if node.text()?.contains("${") {
+            return Err(node
+                .mistake("`${...}` is read only in downflow.yaml")
+                .hint("put it in the datastore's `schema` there"));
+        }
         Ok(node.placed(path_of(&dotted(node)?, self.datastores, self.default.as_deref())?))
     }
 
@@ -98,6 +105,7 @@ impl Flow {
             patterns: vec![],
             before: vec![],
             after: vec![],
+            needs: vec![],
             writes: vec![],
             mistakes: vec![],
         }
@@ -122,7 +130,8 @@ impl Flow {
     }
 
     fn fill(&mut self, root: &YamlNode, datastores: &[String]) {
-        let mut fields = root.fields(&["description", "datastore", "steps", "targets", "before", "after", "todo"]);
+        let mut fields =
+            root.fields(&["description", "datastore", "steps", "targets", "before", "after", "needs", "todo"]);
         let mut names = TableNames { datastores, default: None };
         self.description = fields.optional("description", YamlNode::string);
         names.default = fields.optional("datastore", |node| names.datastore(node));
@@ -130,6 +139,7 @@ impl Flow {
             fields.or_default("steps", |node| node.each_entry(|name, node| step::read(name, node, &names))).concat();
         self.before = fields.or_default("before", |node| names.hooks(node));
         self.after = fields.or_default("after", |node| names.hooks(node));
+        self.needs = fields.or_default("needs", |node| each(node.items(), |item| Ok(item.placed(item.string()?))));
         let last_step = root.get("steps").and_then(|steps| steps.entries().ok()?.last()).map(|(name, _)| name);
         let targets = fields.required("targets", |node| match node.items() {
             [] => Err(node.mistake("a flow needs at least one target")),

@@ -52,6 +52,7 @@ impl Placed<Name> {
 
 #[derive(Default)]
 pub struct Project {
+    pub folder: std::path::PathBuf,
     pub datastores: IndexMap<String, Result<Datastore>>,
     pub variables: IndexMap<String, Result<Variable>>,
     pub functions: IndexMap<String, Result<FunctionDefinition>>,
@@ -109,6 +110,7 @@ impl Project {
             }
         }
         project.check_jobs();
+        project.check_needs();
         Ok(project)
     }
 
@@ -120,6 +122,16 @@ impl Project {
                 first.mistakes.push(twice.hint("rename one of the files").at(&flow.span));
             }
             None => _ = self.flows.insert(flow.name.clone(), flow),
+        }
+    }
+
+    fn check_needs(&mut self) {
+        let names: Vec<String> = self.flows.keys().cloned().collect();
+        for flow in self.flows.values_mut() {
+            let unknown = flow.needs.iter().filter(|needed| !names.contains(&needed.value));
+            flow.mistakes.extend(unknown.map(|Placed { value, span }| {
+                Error::project(format!("unknown flow `{value}`")).at(span).suggest(value, &names)
+            }));
         }
     }
 

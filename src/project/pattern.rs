@@ -46,6 +46,12 @@ pub fn read(node: &YamlNode, names: &TableNames) -> Result<Pattern> {
     if let Delta::LogTable { .. } = template.delta {
         return Err(node.mistake("a `log_table` is for one table").hint("give that table a target of its own"));
     }
+    if template.renamed_columns.as_ref().is_some_and(|columns| !columns.is_empty()) {
+        return Err(node.mistake("`renamed_columns` is for one table").hint("give that table a target of its own"));
+    }
+    if template.renamed_from.as_ref().is_some_and(|from| from.value.name.text.matches('*').count() != 1) {
+        return Err(node.mistake("for many tables, `renamed_from` needs a `*`, for each name"));
+    }
     let except = each(node.get("except").map_or(&[][..], YamlNode::items), |item| wildcard(item, item.text()?))?;
     let at_once = node.get("at_once").map_or(Ok(USUALLY_AT_ONCE), |node| {
         let count = node.text()?.parse().ok().filter(|count| (1..=MOST_AT_ONCE).contains(count));
@@ -93,6 +99,9 @@ impl Pattern {
         let mut target = self.template.clone();
         target.from.value = [Name::exact(datastore)].into_iter().chain(schema).chain([table]).collect();
         target.table.value = self.target_path(name);
+        if let Some(former) = &mut target.renamed_from {
+            former.value.name = spelled(&former.value.name.folded().replace('*', source));
+        }
         if target.mode == Mode::Sync && !has_key {
             target.mode = Mode::Replace;
             target.delta = Delta::Hash;

@@ -128,6 +128,9 @@ pub struct TargetConfig {
     pub surrogate_key: Option<Placed<Name>>,
     pub operation: Option<Placed<Name>>,
     pub sequence: Option<Placed<Name>>,
+    pub renamed_from: Option<Placed<Path>>,
+    /// Each column's old and new name. An empty list says that a column which comes as another goes is a new one.
+    pub renamed_columns: Option<Vec<(Placed<Name>, Placed<Name>)>>,
 }
 
 impl TargetConfig {
@@ -221,6 +224,8 @@ pub fn read(
         "surrogate_key",
         "operation",
         "sequence",
+        "renamed_from",
+        "renamed_columns",
     ];
     let mut fields = node.fields(&[&keys, other_keys].concat());
     let table = fields.required("table", |node| names.table(node));
@@ -259,6 +264,9 @@ pub fn read(
     let pushdown = fields.optional("pushdown", |node| Ok(node.placed(node.choice("pushdown", &levels)?)));
     let allow_empty = fields.or_default("allow_empty", YamlNode::flag);
     let max_deletes = fields.optional("max_deletes", row_limit);
+    let renamed_from = fields.optional("renamed_from", |node| names.table(node));
+    let renamed_columns =
+        fields.optional("renamed_columns", |node| node.each_entry(|old, new| Ok((column(old)?, column(new)?))));
     let delta = delta.unwrap_or(Delta::Hash);
     fields.finish(table.zip(from).map(|(table, from)| TargetConfig {
         table,
@@ -277,5 +285,7 @@ pub fn read(
         surrogate_key,
         operation,
         sequence,
+        renamed_from,
+        renamed_columns,
     }))
 }

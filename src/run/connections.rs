@@ -30,6 +30,7 @@ impl UsedDatabase {
 /// Returns a transient error, since another try, with a new plan and snapshot, will see the table whole.
 fn changed_meanwhile(table: &str) -> Error {
     Error::run(format!("{table} was altered, reloaded or replaced while the flow was reading it"))
+        .without_values()
         .blame(Fault::Transient)
 }
 

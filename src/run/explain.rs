@@ -4,13 +4,13 @@
 
 use serde::Serialize;
 
+use super::indexes;
 use super::load::TargetLoad;
-use crate::compile::{FlowPlan, TargetPlan};
+use crate::compile::layout::Alteration;
+use crate::compile::{FlowPlan, Planner, TargetPlan};
 use crate::error::Result;
-use crate::options::Options;
 use crate::place::{Executor, LeftOver, Statement};
-use crate::project::Pushdown;
-use crate::project::datastores::Datastores;
+use crate::project::{Flow, Hook, Pushdown};
 use crate::target;
 
 #[derive(Serialize)]
@@ -22,16 +22,46 @@ pub struct Explanation {
     pub pushdown: Pushdown,
     pub statements: Vec<Statement>,
     pub local: Vec<LeftOver>,
+    /// The indexes that a source lacks for the ranges that are pushed to it. downflow does not create them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub indexes: Vec<Statement>,
+    /// What the next run will change in the table's definition.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alterations: Vec<String>,
 }
 
-pub fn explain(flow: &FlowPlan, datastores: &Datastores, options: Options) -> Result<Vec<Explanation>> {
+#[derive(Serialize)]
+pub struct FlowExplanation {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub before: Vec<Statement>,
+    pub targets: Vec<Explanation>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Statement>,
+}
+
+pub fn explain<'a>(flow: &Flow, plan: &FlowPlan, planner: &'a Planner<'a>) -> Result<FlowExplanation> {
+    let hooks = |hooks: &[Hook], note: &str| {
+        hooks
+            .iter()
+            .map(|hook| Ok(Statement::new(&hook.datastore, planner.hook_sql(hook)?, note)))
+            .collect::<Result<_>>()
+    };
+    Ok(FlowExplanation {
+        before: hooks(&flow.before, "`before:`")?,
+        targets: explain_targets(plan, planner)?,
+        after: hooks(&flow.after, "`after:`")?,
+    })
+}
+
+fn explain_targets(flow: &FlowPlan, planner: &Planner) -> Result<Vec<Explanation>> {
+    let Planner { datastores, options, variables, .. } = *planner;
     let explain = |position: usize, plan: &TargetPlan| -> Result<Explanation> {
         let executor = Executor::without_progress(datastores, 0);
         let target = target::open(plan, &executor, flow.reads_own_target)?;
-        // Under another dialect than its own, a target cannot be asked, and no saved state would fit.
-        let takes_state_as_current = datastores.project.dialect_override.is_some();
-        let [mut statements, within_transaction] =
-            TargetLoad::new(plan, &*target, &executor, options).statements(takes_state_as_current)?;
+        // Under another dialect or name than its own, a target cannot be asked, and no saved state would fit.
+        let takes_state_as_current = datastores.project.dialect_override.is_some() || plan.layout.renaming.is_some();
+        let [mut statements, within_transaction] = TargetLoad::new(plan, &*target, &executor, options)
+            .statements(takes_state_as_current, variables.withholds_values)?;
         // The steps' checks come once in a flow, and are shown with its first target.
         for check in flow.checks.iter().filter(|_| position == 0) {
             statements.extend(executor.statements_to_prepare(&check.placement)?);
@@ -47,6 +77,8 @@ pub fn explain(flow: &FlowPlan, datastores: &Datastores, options: Options) -> Re
             pushdown: plan.placement.pushdown,
             statements,
             local: plan.placement.left_over.clone(),
+            indexes: indexes::missing(&plan.placement, datastores)?,
+            alterations: plan.layout.alterations().iter().map(Alteration::as_foreseen).collect(),
         })
     };
     let targets = flow.targets.iter().enumerate();

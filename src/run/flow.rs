@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::runner::Runner;
-use super::{failpoint, hooks, rights, subscriptions, transaction};
+use super::{bad_value, failpoint, hooks, record, renaming, rights, subscriptions, transaction};
+use crate::compile::layout::Alteration;
 use crate::compile::{FlowPlan, Planner};
 use crate::error::{Cause, Error, Result};
 use crate::place::relay;
-use crate::plan::catalog::Path;
 use crate::project::Flow;
 use crate::project::datastores::Datastores;
 use crate::report::TargetReport;
-use crate::state::{Run, RunHistory, StateStore};
+use crate::state::Run;
 use crate::store::{file, interrupt};
 
 /// The wait before each further try, after a lost connection or a deadlock.
@@ -20,25 +20,25 @@ const RETRY_SECONDS: [f64; 3] = [0.5, 2.0, 8.0];
 
 /// Runs a flow. `reports` is filled once the rows are committed, even if an `after:` statement then fails.
 pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
-    let outcome = run_with_hooks(runner, flow, reports);
+    let mut run = Run::start(&flow.name);
+    let outcome = run_with_hooks(runner, flow, &mut run, reports);
+    if let Err(error) = &outcome {
+        runner.datastores.release_all();
+        record::unfinished(runner.datastores, flow, &run.failed(error), reports, !error.is_mistake());
+    }
     // The load's own outcome matters more. What cannot be dropped now is tried again after the next run.
     _ = subscriptions::drop_unused(runner.datastores, flow);
     outcome
 }
 
-fn run_with_hooks(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
+fn run_with_hooks(runner: &Runner, flow: &Flow, run: &mut Run, reports: &mut Vec<TargetReport>) -> Result<()> {
     hooks::before(runner, flow)?;
-    let mut run = Run::start(&flow.name);
-    let loaded = load_with_retries(runner, flow, &run);
-    if let Some(error) = loaded.as_ref().err().filter(|error| !error.is_mistake()) {
-        run.error = Some(error.to_string());
-        flow.targets.iter().for_each(|target| _ = record_failure(runner.datastores, &target.table.value, &run));
-    }
-    *reports = loaded?;
+    *reports = load_with_retries(runner, flow, run)?;
+    record::of_files(runner.datastores, run, reports);
     hooks::after(runner, flow)
 }
 
-fn load_with_retries(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<TargetReport>> {
+fn load_with_retries(runner: &Runner, flow: &Flow, run: &mut Run) -> Result<Vec<TargetReport>> {
     let mut waits = RETRY_SECONDS.into_iter();
     let mut is_retry = false;
     loop {
@@ -50,17 +50,10 @@ fn load_with_retries(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<Targ
         let Some((error, seconds)) = loaded.as_ref().err().filter(may_pass).zip(waits.next()) else { return loaded };
         runner.observer.trying_again(&flow.name, error);
         std::thread::sleep(Duration::from_secs_f64(seconds));
+        // One of the flow's databases may have committed, and the next try must not replace its record.
+        *run = Run::start(&flow.name);
         is_retry = true;
     }
-}
-
-fn record_failure(datastores: &Datastores, table: &Path, run: &Run) -> Result<()> {
-    let opened = datastores.get(&table.datastore)?;
-    let name = datastores.resolve(table)?;
-    let Some(state) = StateStore::of(datastores, &opened, &name) else { return Ok(()) };
-    opened.check_writable("record a run")?;
-    RunHistory(&state).prepare()?;
-    RunHistory(&state).save(run).inspect(|()| datastores.forget())
 }
 
 /// Locks the targets, in the same order in every run. A folder stays locked until its returned file is dropped.
@@ -91,17 +84,32 @@ fn plan_and_load(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<TargetRe
     let planner = Planner::new(datastores, runner.variables, runner.options, false);
     // The planner's error comes first, since it says more of what is wrong, and where.
     let plan = planner.plan(flow)?;
-    let _folders = locked?;
+    let folder_locks = locked?;
     failpoint::reach("locked");
+    if let Some(target) = plan.targets.iter().find(|target| target.layout.renaming.is_some()) {
+        renaming::rename(target, datastores).map_err(|error| error.in_table(&target.target.table.value))?;
+        failpoint::reach("renamed");
+        datastores.release_all();
+        drop(folder_locks);
+        let mut reports = plan_and_load(runner, flow, run)?;
+        let renamed = reports.iter_mut().filter(|report| report.loaded.as_ref() == Some(&target.target.table.value));
+        renamed.for_each(|report| {
+            report.notes =
+                target.layout.renamings().iter().map(Alteration::as_done).chain(report.notes.clone()).collect()
+        });
+        return Ok(reports);
+    }
+    plan.hazards.iter().for_each(|warning| runner.observer.warn(warning));
     for target in &plan.targets {
         let dropped = relay::drop_leftovers(datastores, &target.opened, &target.layout.table.name);
         dropped.map_err(|error| error.in_table(&target.target.table.value))?;
     }
     let loaded = transaction::load(runner, &plan, run);
     plan.targets.iter().flat_map(|target| &target.placement.relay).for_each(|relay| relay.clean_up(datastores));
-    loaded.map_err(
-        |error| if error.is_caused_by(Cause::MissingRight) { with_grants(error, &plan, datastores) } else { error },
-    )
+    loaded.map_err(|error| match error.is_caused_by(Cause::MissingRight) {
+        true => with_grants(error, &plan, datastores),
+        false => bad_value::with_column(error, &plan, runner),
+    })
 }
 
 fn with_grants(error: Error, plan: &FlowPlan, datastores: &Datastores) -> Error {

@@ -22,20 +22,21 @@ pub struct Loss<'a> {
     pub rows_before: &'a dyn Fn() -> Result<u64>,
 }
 
-pub fn check_loss(target: &TargetConfig, loss: &Loss) -> Result<()> {
+pub fn check_loss(target: &TargetConfig, may_shrink: bool, loss: &Loss) -> Result<()> {
     if loss.rows == 0 {
         return Ok(());
     }
     let refusal = |what: String, setting: &str| {
         Error::run(format!("the run would {what}, so nothing was changed"))
+            .without_values()
             .hint(format!("check the source; if it is right, run once with --allow-deletes, or {setting}"))
     };
-    if !target.allow_empty && (loss.leaves_nothing)()? {
+    if !may_shrink && (loss.leaves_nothing)()? {
         return Err(refusal(format!("remove all {} rows", loss.rows), "set `allow_empty: true` on the target"));
     }
     let is_too_much = match target.max_deletes {
         Some(limit) => limit.is_exceeded(loss.rows, loss.rows_before)?,
-        None => !target.allow_empty && loss.rows > FEW_DELETES && loss.rows * 2 > (loss.rows_before)()?,
+        None => !may_shrink && loss.rows > FEW_DELETES && loss.rows * 2 > (loss.rows_before)()?,
     };
     if is_too_much {
         let setting = match target.max_deletes {
@@ -58,6 +59,7 @@ pub fn check_takeover(target: &TargetConfig, loss: &Loss, was_ever_loaded: &dyn 
         "downflow has never loaded this table, and the run would remove {deleted} of its {} rows, so nothing was changed",
         rows_before()?
     ))
+    .without_values()
     .hint("check the target's name; if it is right, run once with --allow-deletes"))
 }
 
@@ -83,6 +85,7 @@ pub fn check_hidden(loss: &Loss, now: &BTreeSet<String>, state: Option<&State>) 
             "row security has begun to apply to {table}, and the run would remove {} rows, so nothing was changed",
             loss.rows
         ))
+        .without_values()
         .hint(
             "give the source's user a policy that shows all rows; if these are to go, run once with --allow-deletes",
         )),

@@ -7,7 +7,6 @@ use sqlparser::parser::Parser;
 use super::runner::Runner;
 use crate::compile::Planner;
 use crate::error::{Error, Result};
-use crate::project::datastores::Datastores;
 use crate::project::{Flow, Hook};
 
 /// Runs the `before:` hooks. A mistake in the flow stops it first, unless the hooks could be what puts it right.
@@ -23,11 +22,11 @@ pub fn before(runner: &Runner, flow: &Flow) -> Result<()> {
             return Err(error);
         }
     }
-    run(runner.datastores, &flow.before, "before")
+    run(runner, &flow.before, "before")
 }
 
 pub fn after(runner: &Runner, flow: &Flow) -> Result<()> {
-    run(runner.datastores, &flow.after, "after")
+    run(runner, &flow.after, "after")
 }
 
 /// Whether the hook is known to leave tables, columns and functions as they are.
@@ -38,12 +37,14 @@ fn only_changes_rows(hook: &Hook) -> bool {
     Parser::parse_sql(&GenericDialect, &hook.sql.text).is_ok_and(|statements| statements.iter().all(is_about_rows))
 }
 
-fn run(datastores: &Datastores, hooks: &[Hook], when: &str) -> Result<()> {
+fn run(runner: &Runner, hooks: &[Hook], when: &str) -> Result<()> {
+    let datastores = runner.datastores;
     let run = |hook: &Hook| {
+        let sql = Planner::new(datastores, runner.variables, runner.options, false).hook_sql(hook)?;
         let opened = datastores.get(&hook.datastore)?;
         opened.check_writable(&format!("run `{when}:` there"))?;
         opened.database()?.use_schema(opened.schema.as_deref())?;
-        opened.database()?.run_script(&hook.sql.text).map_err(|error| error.context(format!("`{when}:`")))
+        opened.database()?.run_script(&sql).map_err(|error| error.context(format!("`{when}:`")))
     };
     let outcome =
         hooks.iter().try_for_each(|hook| run(hook).map_err(|error| hook.sql.span.iter().fold(error, Error::at)));

@@ -15,6 +15,7 @@ use crate::options::Options;
 use crate::place::{Executor, Statement};
 use crate::project::Mode;
 use crate::report::TargetReport;
+use crate::sql::dialect::Feature;
 use crate::state::{Position, RowCheck, Run, RunHistory, State, StateStore};
 use crate::target::{Feed, LoadRequest, Outcome, Phase, Selection, Step, Target};
 
@@ -90,10 +91,12 @@ impl<'a> TargetLoad<'a> {
 
     /// Returns the statements before and within the transaction that a run would send if some rows had changed.
     /// With `takes_state_as_current`, the target is not asked, and its state is taken to fit.
-    pub fn statements(&self, takes_state_as_current: bool) -> Result<[Vec<Statement>; 2]> {
+    pub fn statements(&self, takes_state_as_current: bool, withholds_values: bool) -> Result<[Vec<Statement>; 2]> {
         let is_empty = if takes_state_as_current { self.target.is_new() } else { self.is_empty()? };
         let is_current = takes_state_as_current || memory::why_state_is_stale(self.plan, false).is_none();
         let saved = self.plan.layout.state.as_ref().filter(|_| is_current && !is_empty).map(|state| &state.position);
+        let saved = saved.map(|position| if withholds_values { position.without_values() } else { position.clone() });
+        let saved = saved.as_ref();
         let is_by_key = saved.is_some() && self.detector.memory() != Memory::Nothing;
         let (steps, _) = self.steps_for(if is_by_key { Selection::Keys } else { Selection::Everything }, is_empty)?;
         let [of_log, of_scan] = self.detector.statements(saved, &self.context)?;
@@ -102,11 +105,18 @@ impl<'a> TargetLoad<'a> {
             let in_order = phases.iter().flat_map(|phase| steps.iter().filter(|step| step.phase == *phase));
             in_order.map(|step| step.work.statements()).flatten_ok().collect()
         };
-        let before_transaction = [of(&preparation, &[Phase::Create])?, of_log, of(&preparation, &[Phase::Alter])?];
-        let within_transaction = [
+        let renaming = self.plan.layout.renaming.iter().flat_map(|renaming| &renaming.statements);
+        let renaming =
+            renaming.map(|(_, sql)| Statement::new(&self.plan.opened.name, sql, "committed by itself")).collect();
+        let before_transaction =
+            vec![renaming, of(&preparation, &[Phase::Create])?, of_log, of(&preparation, &[Phase::Alter])?];
+        let within_transaction = vec![
             self.context.executor.statements_to_prepare(&self.plan.placement)?,
             of_scan,
-            of(&steps, &[Phase::Stage, Phase::Check, Phase::Write, Phase::WriteLate, Phase::Verify])?,
+            of(
+                &steps,
+                &[Phase::Stage, Phase::Check, Phase::Write, Phase::WriteLate, Phase::Verify, Phase::AfterCommit],
+            )?,
         ];
         Ok([before_transaction, within_transaction].map(|parts| parts.into_iter().flatten().collect()))
     }
@@ -134,7 +144,28 @@ impl<'a> TargetLoad<'a> {
         let is_current = memory::why_state_is_stale(self.plan, self.options.full).is_none();
         let saved = self.saved_position();
         self.detector.before_snapshot(&saved, is_current, &self.context)?;
-        self.run(Phase::Alter)
+        self.run(Phase::Alter)?;
+        self.save_alteration()
+    }
+
+    /// Finishes what had to wait for the commit.
+    pub fn settle(&mut self) -> Result<()> {
+        self.run(Phase::AfterCommit)?;
+        let Some(store) = self.context.state.as_ref().filter(|_| self.plan.finishes_after_commit()) else {
+            return Ok(());
+        };
+        store.save(&memory::altered(self.plan, store.read()?, &self.target.table_afterwards()?))
+    }
+
+    /// Where DDL commits, the state must say at once which columns are downflow's, since the load may yet fail.
+    fn save_alteration(&self) -> Result<()> {
+        let Some(store) = self.context.state.as_ref().filter(|_| self.plan.layout.changes_table()) else {
+            return Ok(());
+        };
+        if store.database.dialect().has(Feature::TransactionalDdl) {
+            return Ok(());
+        }
+        store.save(&memory::altered(self.plan, self.plan.layout.state.clone(), &self.target.table_afterwards()?))
     }
 
     /// Reads what may have changed, and stages it. The target's rows stay as they are.
@@ -236,18 +267,19 @@ impl<'a> TargetLoad<'a> {
         let target = self.plan.target;
         let check_loss = |loss: &Loss| {
             guard::check_hidden(loss, &self.row_security, self.plan.layout.state.as_ref())?;
-            guard::check_loss(target, loss)
+            guard::check_loss(target, target.allow_empty || self.plan.holds_rejects, loss)
         };
-        if self.plan.shape.old_rows == OldRows::Cleared {
+        let count_back = || Ok((self.target.count()? + counts.deleted).saturating_sub(counts.inserted));
+        let is_cleared = self.plan.shape.old_rows == OldRows::Cleared;
+        if is_cleared || self.plan.changes_keys() {
             // A table that was filled in bulk cannot always be read before the commit.
             let loss = Loss {
                 rows: counts.deleted.saturating_sub(counts.inserted),
-                leaves_nothing: &|| Ok(counts.inserted == 0),
-                rows_before: &|| Ok(counts.deleted),
+                leaves_nothing: &|| Ok(counts.inserted == 0 && (is_cleared || self.target.is_empty()?)),
+                rows_before: &|| if is_cleared { Ok(counts.deleted) } else { count_back() },
             };
             return check_loss(&loss);
         }
-        let count_back = || Ok((self.target.count()? + counts.deleted).saturating_sub(counts.inserted));
         let loss = Loss {
             rows: counts.deleted,
             leaves_nothing: &|| self.target.is_empty(),
@@ -263,7 +295,8 @@ impl<'a> TargetLoad<'a> {
     fn was_ever_loaded(&self) -> Result<bool> {
         let history = self.context.state.as_ref().filter(|_| self.has_run_history).map(RunHistory);
         let runs = history.map_or(Ok(vec![]), |history| history.latest(usize::MAX))?;
-        Ok(self.plan.layout.state.is_some() || runs.iter().any(|run| run.error.is_none()))
+        Ok(self.plan.layout.state.as_ref().is_some_and(|state| !state.mode.is_empty())
+            || runs.iter().any(|run| run.error.is_none()))
     }
 
     /// Lets the source forget its log, after the commit. The rows are in by now, so a failure is only worth a note.
@@ -274,7 +307,14 @@ impl<'a> TargetLoad<'a> {
         }
         let table = self.plan.target.table.value.to_string();
         let rows_read = executor.rows_read.get();
-        TargetReport { table, counts: self.outcome.counts(), rows_read, notes: self.notes, error: None }
+        TargetReport {
+            table,
+            counts: self.outcome.counts(),
+            rows_read,
+            notes: self.notes,
+            loaded: Some(self.plan.target.table.value.clone()),
+            ..TargetReport::default()
+        }
     }
 
     pub fn explain_error(&self, error: Error) -> Error {

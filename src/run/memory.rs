@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::compile::TargetPlan;
+use crate::compile::{TargetPlan, alter};
 use crate::delta::Memory;
 use crate::plan::catalog::Table;
 use crate::state::State;
@@ -14,14 +14,14 @@ pub fn why_state_is_stale(plan: &TargetPlan, is_full: bool) -> Option<&'static s
     if is_full {
         return Some("--full was given");
     }
-    (layout.changes_columns() || state.fingerprint != fingerprint(plan, table))
+    (layout.changes_table() || state.fingerprint != fingerprint(plan, table))
         .then_some("the flow, its sources or the table have changed")
 }
 
 /// Whether state must be saved. Even a delta without memory needs it, to record created columns or a mode's past.
 pub fn needs_state(plan: &TargetPlan, memory: Memory) -> bool {
     plan.layout.state.is_some()
-        || plan.layout.changes_columns()
+        || plan.layout.changes_table()
         || memory != Memory::Nothing
         || plan.target.mode.keeps_the_past()
 }
@@ -35,7 +35,31 @@ pub fn state_for(plan: &TargetPlan, table: &Table, memory: Memory) -> State {
         table: table.identity.clone(),
         columns: filled_before.chain(plan.columns().iter().map(|column| &column.name)).cloned().collect(),
         created_columns: plan.layout.created_columns(table),
+        created_key: plan.layout.created_key(table),
+        loaded: plan
+            .columns()
+            .iter()
+            .zip(&plan.layout.fresh)
+            .map(|(column, fresh)| (column.name.clone(), alter::family(&fresh.ty)))
+            .collect(),
+        key: plan.layout.names(&plan.key),
         ..State::default()
+    }
+}
+
+/// Returns the `saved` state for a table that has been altered without its rows.
+pub fn altered(plan: &TargetPlan, saved: Option<State>, table: &Table) -> State {
+    let layout = &plan.layout;
+    let names = layout.existing.iter().flat_map(|old| &old.columns).map(|column| column.name.clone());
+    let position = saved.as_ref().map(|saved| saved.position.clone()).unwrap_or_default();
+    let saved = saved.filter(|_| layout.existing.is_some());
+    State {
+        fingerprint: String::new(),
+        table: table.identity.clone(),
+        created_columns: layout.created_columns(table),
+        created_key: layout.created_key(table),
+        key: layout.names(&plan.key),
+        ..saved.unwrap_or(State { columns: names.collect(), position, ..State::default() })
     }
 }
 

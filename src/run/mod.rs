@@ -5,6 +5,7 @@
 //! - `transaction` takes its targets through their phases together, and commits them.
 //! - `load` brings one target's delta, steps and state together.
 
+mod bad_value;
 mod connections;
 mod explain;
 mod failpoint;
@@ -12,9 +13,12 @@ mod flow;
 mod flows;
 mod guard;
 mod hooks;
+mod indexes;
 mod load;
 mod memory;
 mod patterns;
+mod record;
+mod renaming;
 pub mod rights;
 mod runner;
 mod subscriptions;
@@ -22,7 +26,7 @@ mod transaction;
 pub mod upkeep;
 mod verify;
 
-pub use explain::{Explanation, explain};
+pub use explain::{Explanation, FlowExplanation, explain};
 pub use flows::run;
 pub use runner::Observer;
-pub use verify::verify;
+pub use verify::{verify, why_not_verified};

@@ -6,37 +6,56 @@ use std::sync::{Mutex, PoisonError};
 
 use itertools::Itertools;
 
-use super::flow;
 use super::runner::Runner;
+use super::{flow, hooks, record};
 use crate::compile::matching::{self, Match};
 use crate::error::{Error, Result};
+use crate::plan::catalog::Path;
 use crate::project::datastores::Datastores;
 use crate::project::{Flow, Pattern};
 use crate::report::TargetReport;
+use crate::state::Run;
 
-pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
+/// Names the flow that should have loaded a table in this run, and has not.
+pub type Blocker<'a> = &'a (dyn Fn(&Datastores, &Path) -> Option<String> + Sync);
+
+pub fn run(runner: &Runner, flow: &Flow, blocker: Blocker, reports: &mut Vec<TargetReport>) -> Result<()> {
+    let run = Run::start(&flow.name);
+    let record = |patterns: &[Pattern], error: &Error| {
+        patterns.iter().for_each(|pattern| {
+            record::unfinished_pattern(runner.datastores, flow, pattern, &run.clone().failed(error))
+        });
+    };
     if flow.patterns.is_empty() || !flow.mistakes.is_empty() {
-        return flow::run(runner, flow, reports);
+        return flow::run(runner, flow, reports).inspect_err(|error| record(&flow.patterns, error));
     }
-    let bare = flow.with_targets(vec![]);
     let single =
         Flow { steps: flow.steps.clone(), before: flow.before.clone(), ..flow.with_targets(flow.targets.clone()) };
-    flow::run(runner, &single, reports)?;
+    flow::run(runner, &single, reports).inspect_err(|error| record(&flow.patterns, error))?;
     let mut errors = Vec::new();
     for pattern in &flow.patterns {
-        match load_matches(runner, flow, pattern) {
+        let loaded = load_matches(runner, flow, pattern, blocker);
+        runner.datastores.release_all();
+        match loaded.inspect_err(|error| record(std::slice::from_ref(pattern), error)) {
             Ok(loaded) => reports.extend(loaded),
             Err(error) => errors.push(error),
         }
-        runner.datastores.release_all();
     }
     Error::all(errors.into_iter().chain(reports.iter().filter_map(|report| report.error.clone())))?;
-    flow::run(runner, &Flow { after: flow.after.clone(), ..bare }, &mut vec![])
+    if reports.iter().any(|report| report.waited_for.is_some()) {
+        return Ok(());
+    }
+    hooks::after(runner, flow).inspect_err(|error| {
+        let failed = Run::start(&flow.name).failed(error);
+        record::unfinished(runner.datastores, flow, &failed, &[], true);
+        flow.patterns.iter().for_each(|pattern| record::unfinished_pattern(runner.datastores, flow, pattern, &failed));
+    })
 }
 
 struct PatternLoad<'a> {
     flow: &'a Flow,
     pattern: &'a Pattern,
+    blocker: Blocker<'a>,
     groups: Vec<Vec<Match>>,
     next: AtomicUsize,
     reports: Mutex<Vec<TargetReport>>,
@@ -44,7 +63,7 @@ struct PatternLoad<'a> {
     types: Mutex<()>,
 }
 
-fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern) -> Result<Vec<TargetReport>> {
+fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern, blocker: Blocker) -> Result<Vec<TargetReport>> {
     let datastores = runner.datastores;
     let table = &pattern.template.table;
     let target = datastores.get(&table.value.datastore)?;
@@ -53,8 +72,15 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern) -> Result<Vec<T
     let at_once =
         if datastores.kind(&target.name).is_some_and(|kind| kind.has_one_writer()) { 1 } else { pattern.at_once };
     let workers = at_once.min(groups.len());
-    let work =
-        PatternLoad { flow, pattern, groups, next: 0.into(), reports: Mutex::default(), types: Mutex::default() };
+    let work = PatternLoad {
+        flow,
+        pattern,
+        blocker,
+        groups,
+        next: 0.into(),
+        reports: Mutex::default(),
+        types: Mutex::default(),
+    };
     let project = datastores.project;
     let &Runner { variables, options, observer, .. } = runner;
     let start = |datastores: &Datastores| {
@@ -80,7 +106,17 @@ impl PatternLoad<'_> {
     fn run(&self, runner: &Runner) {
         while let Some(group) = self.groups.get(self.next.fetch_add(1, Ordering::Relaxed)) {
             let mut reports = Vec::new();
-            if let Err(error) = self.load(runner, group, &mut reports) {
+            let waited_for = group
+                .iter()
+                .find_map(|found| (self.blocker)(runner.datastores, &self.pattern.source_path(&found.source)));
+            if let Some(other) = waited_for {
+                self.record(runner, group, &Run::start(&self.flow.name).skipped(&other));
+                let skipped = |found: &Match| {
+                    let table = self.pattern.target_path(&found.name).to_string();
+                    TargetReport { waited_for: Some(other.clone()), table, ..TargetReport::default() }
+                };
+                reports = group.iter().map(skipped).collect();
+            } else if let Err(error) = self.load(runner, group, &mut reports) {
                 let failed = |found: &Match| {
                     let table = self.pattern.target_path(&found.name).to_string();
                     TargetReport { error: Some(error.clone().in_table(&table)), table, ..TargetReport::default() }
@@ -92,14 +128,21 @@ impl PatternLoad<'_> {
         }
     }
 
+    fn record(&self, runner: &Runner, group: &[Match], run: &Run) {
+        let targets = group.iter().map(|found| self.pattern.target(&found.source, &found.name, true));
+        record::unfinished(runner.datastores, &self.flow.with_targets(targets.collect()), run, &[], false);
+    }
+
     fn load(&self, runner: &Runner, group: &[Match], reports: &mut Vec<TargetReport>) -> Result<()> {
-        let mut targets = Vec::new();
         let mut has_enum = false;
-        for found in group {
+        let target = |found: &Match| {
             let source = runner.datastores.table(&self.pattern.source_path(&found.source))?;
-            targets.extend(found.target(runner.datastores, self.pattern, &source)?);
             has_enum |= source.columns.iter().any(|column| column.is(|native| native.enumeration.is_some()));
-        }
+            found.target(runner.datastores, self.pattern, &source)
+        };
+        let targets: Result<Vec<_>> = group.iter().map(target).flatten_ok().collect();
+        let targets =
+            targets.inspect_err(|error| self.record(runner, group, &Run::start(&self.flow.name).failed(error)))?;
         if targets.is_empty() {
             return Ok(());
         }

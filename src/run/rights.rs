@@ -34,10 +34,10 @@ fn of_target(plan: &TargetPlan, is_also_read: bool, datastores: &Datastores) -> 
     if layout.existing.is_none() || plan.current_table().name != *name {
         needs.push(Need::CreateIn(name.schema.clone().unwrap_or_default()));
     }
-    needs.extend(layout.changes_columns().then(|| Need::Own(name.clone())));
+    needs.extend(layout.changes_table().then(|| Need::Own(name.clone())));
     let executor = Executor::without_progress(datastores, 0);
     needs.extend(target::open(plan, &executor, is_also_read)?.may_stage().then_some(Need::ScratchTables));
-    needs.extend((memory == Memory::Signatures).then(|| Need::Own(state.signatures_name())));
+    needs.extend((memory == Memory::Signatures).then(|| Need::Own(crate::state::signatures_name(name))));
     if memory::needs_state(plan, memory) {
         needs.extend(state.needs(memory == Memory::Digests)?);
     }

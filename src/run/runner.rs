@@ -22,6 +22,8 @@ pub trait Observer: Sync {
 
     fn trying_again(&self, flow: &str, error: &Error);
 
+    fn warn(&self, warning: &Error);
+
     /// This is not called for a flow that is skipped.
     fn flow_started(&self, flow: &Flow);
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::compile::schedule;
+use crate::compile::reads;
 use crate::error::Result;
 use crate::plan::catalog::Path;
 use crate::project::Flow;
@@ -13,7 +13,7 @@ use crate::store::changes::ChangeLog;
 /// After a run, drops each subscription of the flow's targets that no saved position needs, as after a first run that
 /// failed or was killed. It also drops one that makes the source's updates fail.
 pub fn drop_unused(datastores: &Datastores, flow: &Flow) -> Result<()> {
-    let read = schedule::reads(datastores.project, flow).into_iter().map(|path| path.datastore).unique();
+    let read = reads::named(datastores.project, flow).into_iter().map(|path| path.datastore).unique();
     let sources = read.filter_map(|name| datastores.get(&name).ok()).filter(|source| !source.read_only);
     for source in sources.unique_by(|source| source.place.clone()) {
         let Some(log) = source.store.change_log() else { continue };

@@ -66,6 +66,7 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
     })?;
     targets.iter().try_for_each(|target| target.publish())?;
     failpoint::reach("committed");
+    each(&mut loads, TargetLoad::settle)?;
     Ok(loads.into_iter().map(TargetLoad::confirm).collect())
 }
 

@@ -2,13 +2,15 @@
 
 use itertools::Itertools;
 
-use crate::compile::{Planner, TargetPlan};
+use crate::compile::{Planner, TargetPlan, schedule};
 use crate::delta::difference::{self, Difference};
 use crate::error::{Error, Result};
+use crate::mode::CurrentRows;
 use crate::place::{self, Executor, Placement};
 use crate::plan::bind::row_hash;
 use crate::plan::catalog::TableKind;
 use crate::plan::{Expr, Field, Plan};
+use crate::project::Mode;
 use crate::value::{Column, Type};
 
 /// Casts a value to what the table would hold. A decimal without a scale of its own may get the column's.
@@ -29,9 +31,21 @@ fn checksums(plan: &TargetPlan, rows: Plan, values: Vec<Expr>, planner: &Planner
     place::for_reading(rows.unordered().project(items), planner.datastores, planner.options.pushes_down)
 }
 
+/// Returns why a target cannot be held against its result, if it cannot.
+pub fn why_not_verified(plan: &TargetPlan, planner: &Planner) -> Option<String> {
+    let target = plan.target;
+    match target.mode {
+        Mode::Sync | Mode::Replace | Mode::History => None,
+        Mode::Upsert => (schedule::writers(planner.datastores, &target.table.value).len() > 1)
+            .then(|| "several flows load it".into()),
+        mode => Some(format!("in mode `{mode}`, it holds what all its runs have brought")),
+    }
+}
+
 pub fn verify(plan: &TargetPlan, planner: &Planner, executor: &Executor) -> Result<Difference> {
     let not_loaded = |what: &str| Error::run(format!("{} {what}", plan.target.table.value)).hint("run the flow first");
-    let mut table = (**plan.layout.existing.as_ref().ok_or_else(|| not_loaded("does not exist"))?).clone();
+    let existing = plan.layout.existing.as_ref().filter(|_| plan.layout.renaming.is_none());
+    let mut table = (**existing.ok_or_else(|| not_loaded("does not exist as the flow names it"))?).clone();
     let position = |column: &Column| {
         table.column_for(&column.name).ok_or_else(|| not_loaded(&format!("has no column `{}`", column.name)))
     };
@@ -41,7 +55,10 @@ pub fn verify(plan: &TargetPlan, planner: &Planner, executor: &Executor) -> Resu
             table.columns[*position].ty = column.ty.unbounded();
         }
     }
+    let flag = if let CurrentRows::Flagged(name) = plan.shape.current_rows { table.column_for(name) } else { None };
     let stored = Plan::scan(table.into(), plan.result.origin.clone());
+    let is_current = flag.map(|position| stored.fields[position].expr().cast(Type::Bool));
+    let stored = stored.filter(is_current);
     let columns = positions.iter().map(|position| stored.fields[*position].column.clone()).collect_vec();
     let theirs = positions.iter().map(|position| stored.fields[*position].expr()).collect();
     let ours = plan.result.fields.iter().zip(&columns).map(|(field, column)| as_stored(field.expr(), column)).collect();
@@ -51,5 +68,7 @@ pub fn verify(plan: &TargetPlan, planner: &Planner, executor: &Executor) -> Resu
         true => vec![Column::new("checksum", Type::TEXT)],
         false => plan.key.iter().map(|position| columns[*position].clone()).collect(),
     };
-    difference::between(&result, &stored, &key, !plan.key.is_empty(), executor)
+    let difference = difference::between(&result, &stored, &key, !plan.key.is_empty(), executor)?;
+    // A table that is never deleted from keeps the rows that have left the result.
+    Ok(if plan.target.mode.owns_table() { difference } else { Difference { extra: Default::default(), ..difference } })
 }

@@ -161,6 +161,10 @@ impl Sql {
         Sql::chain(parts, "AND", Binding::And)
     }
 
+    pub fn any(parts: &[Sql]) -> Sql {
+        Sql::chain(parts, "OR", Binding::Or)
+    }
+
     /// Writes one value as it is, and several in brackets.
     pub fn row(parts: &[Sql]) -> Sql {
         if let [only] = parts { only.clone() } else { Sql::call("", parts) }

@@ -55,8 +55,14 @@ impl Merge<'_> {
         self.matching(value, self.target, OLD, conditions)
     }
 
-    pub fn highest_old(&self, column: &Column) -> Sql {
-        self.of_old_rows(&Sql::call("max", [self.column(OLD, column)]), &[])
+    pub fn highest_old(&self, column: &Column, conditions: &[Sql]) -> Sql {
+        self.of_old_rows(&Sql::call("max", [self.column(OLD, column)]), conditions)
+    }
+
+    /// Compares two dates or times that have the form of `column`.
+    pub fn compared(&self, left: Sql, comparison: Comparison, right: Sql, column: &Column) -> Sql {
+        let [left, right] = [left, right].map(|side| self.dialect.stored(side, column));
+        left.infix(standard_operator(comparison), &right, Binding::Comparison)
     }
 
     /// Tests that the new row has no old one that meets `conditions`.
@@ -183,6 +189,15 @@ impl Merge<'_> {
             both(NEW).join(", "),
             self.aliased(table, NEW)
         ))
+    }
+
+    /// Picks the old rows that equal a new one in all of `key`, which may hold NULLs.
+    pub fn has_twin(&self) -> Rendered {
+        Ok(Sql::atom(format!(
+            "EXISTS (SELECT 1 FROM {} WHERE {})",
+            self.aliased(self.rows, NEW),
+            self.is_same(self.key)?
+        )))
     }
 
     /// Picks the old rows that have no new one. With `among`, it picks only those whose key is in that table.

@@ -64,13 +64,14 @@ pub fn query(dialect: &dyn Dialect, plan: &Plan) -> Rendered<String> {
 
 pub struct EngineQuery {
     pub sql: String,
-    /// Merging its subqueries, or moving filters into them, would multiply their expressions.
+    /// Merging its subqueries, or moving filters into them, would multiply their expressions or pass a fence.
     pub must_stay_nested: bool,
 }
 
 pub fn engine_query(plan: &Plan) -> Rendered<EngineQuery> {
     let written = write(&dialect::local::Local, plan, RowDestination::Read)?;
-    Ok(EngineQuery { sql: fragment::finish(written.parts.concat()), must_stay_nested: written.has_repeats })
+    let must_stay_nested = written.has_repeats || plan.operators().into_iter().any(Plan::is_fence);
+    Ok(EngineQuery { sql: fragment::finish(written.parts.concat()), must_stay_nested })
 }
 
 /// Writes a SELECT whose rows go into these columns of the same database. Returns any WITH clause and the SELECT,

@@ -65,6 +65,24 @@ pub fn add_column(dialect: &dyn Dialect, table: &Table, column: &Column) -> Stri
     format!("ALTER TABLE {} {before}{}{after}", dialect.table(table), definition(dialect, column))
 }
 
+/// Joins the parts of one ALTER TABLE. Returns `None` if there are none.
+pub fn alter(dialect: &dyn Dialect, table: &Table, parts: &[String]) -> Option<String> {
+    (!parts.is_empty()).then(|| format!("ALTER TABLE {} {}", dialect.table(table), parts.join(", ")))
+}
+
+/// Writes the parts of an ALTER TABLE that add the new keys. Each key comes with its old columns, and then its new ones.
+pub fn key_additions(dialect: &dyn Dialect, primary: [&[String]; 2], unique: [&[String]; 2]) -> Vec<String> {
+    let keys = [("PRIMARY KEY", primary), ("UNIQUE", unique)].into_iter();
+    let added = keys.filter(|(_, [old, new])| old != new && !new.is_empty());
+    added
+        .map(|(kind, [_, new])| format!("ADD {kind} ({})", new.iter().map(|name| dialect.quote(name)).join(", ")))
+        .collect()
+}
+
+pub fn set_null(dialect: &dyn Dialect, table: &Table, column: &Column) -> String {
+    format!("UPDATE {} SET {} = NULL", dialect.table(table), dialect.quote(&column.name))
+}
+
 pub fn drop(dialect: &dyn Dialect, table: &TableName) -> String {
     format!("DROP TABLE {}", dialect.qualified(table))
 }
@@ -93,11 +111,6 @@ pub fn delete_read(dialect: &dyn Dialect, log: &Table, readers: &[ReadEntries]) 
         [below.map_or("1 = 0".into(), |below| format!("{number} < {below}"))].into_iter().chain(outside).join(" AND ")
     };
     format!("{} WHERE {}", delete_all(dialect, log), readers.iter().map(is_read).join(" AND "))
-}
-
-/// Gathers a table's statistics. Only a dialect with `Feature::ParallelCreate` takes this statement.
-pub fn analyze(dialect: &dyn Dialect, table: &Table) -> String {
-    format!("ANALYZE {}", dialect.table(table))
 }
 
 /// A FROM clause with any filter.

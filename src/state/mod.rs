@@ -2,14 +2,16 @@
 //!
 //! Users keep these tables from release to release, so their names and fields may only be added to.
 
+mod journal;
 pub mod position;
 mod record;
 mod row_check;
 mod runs;
 mod store;
 
+pub use journal::Journal;
 pub use position::Position;
 pub use record::State;
 pub use row_check::RowCheck;
 pub use runs::{Run, RunHistory};
-pub use store::{DIGESTS, StateStore, current_rows_name};
+pub use store::{DIGESTS, StateStore, current_rows_name, signatures_name};

@@ -16,6 +16,13 @@ pub struct Position {
     pub horizon: Option<Horizon>,
 }
 
+impl Position {
+    /// Leaves out what may be a value from a row: a watermark, and a service's link.
+    pub fn without_values(&self) -> Position {
+        Position { watermark: None, cdc: None, ..self.clone() }
+    }
+}
+
 impl std::fmt::Display for Position {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts = [

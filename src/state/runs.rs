@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::store::StateStore;
-use crate::error::Result;
-use crate::report::Counts;
+use crate::error::{Error, Result};
+use crate::report::{Counts, Status};
 use crate::store::capabilities::Need;
 use crate::store::ledger::Ledger;
 use crate::value::{Owned, Type, time};
 
-const KEPT_FOR: i64 = 90 * time::DAY;
+pub(super) const KEPT_FOR: i64 = 90 * time::DAY;
 
 /// The table of runs. Its `started` is in microseconds since 1970.
 pub(super) const RUNS: Ledger = Ledger {
@@ -42,7 +42,18 @@ pub struct Run {
     #[serde(flatten)]
     pub counts: Counts,
     pub position: String,
+    pub status: Status,
     pub error: Option<String>,
+    /// The error without any value from a row. A run that release 0.1.0 stored has none.
+    #[serde(skip)]
+    pub public_error: Option<String>,
+}
+
+/// What the column `reached` holds as JSON for a run that has an error. For any other, it holds the position.
+#[derive(Serialize, Deserialize)]
+struct Unfinished {
+    status: Status,
+    public_error: Option<String>,
 }
 
 impl Run {
@@ -53,22 +64,64 @@ impl Run {
             seconds: 0.0,
             counts: Counts::default(),
             position: String::new(),
+            status: Status::Ok,
             error: None,
+            public_error: None,
         }
+    }
+
+    pub fn failed(self, error: &Error) -> Run {
+        Run {
+            status: Status::Failed,
+            error: Some(error.to_string()),
+            public_error: Some(error.public().to_string()),
+            ..self
+        }
+    }
+
+    pub fn skipped(self, waited_for: &str) -> Run {
+        let why = Some(format!("skipped, since {waited_for} did not load"));
+        Run { status: Status::Skipped, error: why.clone(), public_error: why, ..self }
+    }
+
+    pub(super) fn elapsed(&self) -> f64 {
+        ((chrono::Utc::now().timestamp_micros() - self.started) / 1000) as f64 / 1000.0
     }
 
     /// Reads a run from a row that has all the ledger's columns except `target`.
     fn read(row: &[Owned]) -> Result<Run> {
         let [inserted, updated, deleted] = [3, 4, 5].map(|position| row[position].int().unwrap_or(0).unsigned_abs());
         let text = |position: usize| row[position].text().ok().map(String::from);
+        let reached = text(6).unwrap_or_default();
+        let error = text(7);
+        let unfinished = error.as_ref().map(|_| {
+            serde_json::from_str(&reached).unwrap_or(Unfinished { status: Status::Failed, public_error: None })
+        });
         Ok(Run {
             started: row[0].int()?,
             flow: text(1).unwrap_or_default(),
             seconds: row[2].float()?,
             counts: Counts { inserted, updated, deleted },
-            position: text(6).unwrap_or_default(),
-            error: text(7),
+            position: if error.is_some() { String::new() } else { reached },
+            status: unfinished.as_ref().map_or(Status::Ok, |unfinished| unfinished.status),
+            error,
+            public_error: unfinished.and_then(|unfinished| unfinished.public_error),
         })
+    }
+
+    fn row(&self) -> Result<Vec<Owned>> {
+        let Counts { inserted, updated, deleted } = self.counts;
+        let counts = [inserted, updated, deleted].map(|count| Owned::from(count as i64));
+        let reached = match self.error {
+            Some(_) => {
+                serde_json::to_string(&Unfinished { status: self.status, public_error: self.public_error.clone() })
+            }
+            None => Ok(self.position.clone()),
+        };
+        let texts =
+            [Some(reached.map_err(Error::internal)?), self.error.as_ref().map(|error| error.replace('\0', " "))];
+        let head = [self.started.into(), self.flow.clone().into(), self.seconds.into()];
+        Ok(head.into_iter().chain(counts).chain(texts.map(Owned::from)).collect())
     }
 }
 
@@ -76,6 +129,10 @@ impl Run {
 pub struct RunHistory<'a>(pub &'a StateStore<'a>);
 
 impl RunHistory<'_> {
+    pub fn exists(&self) -> Result<bool> {
+        self.0.has(&RUNS)
+    }
+
     pub fn prepare(&self) -> Result<()> {
         self.0.create_if_missing(&RUNS)
     }
@@ -88,14 +145,28 @@ impl RunHistory<'_> {
     /// Replaces any earlier record of the same run, and drops the runs that are too old to keep.
     pub fn save(&self, run: &Run) -> Result<()> {
         let entries = self.0.entries(&RUNS);
-        let seconds = ((chrono::Utc::now().timestamp_micros() - run.started) / 1000) as f64 / 1000.0;
         entries.delete_older(run.started - KEPT_FOR, run.started)?;
-        let Counts { inserted, updated, deleted } = run.counts;
-        let counts = [inserted, updated, deleted].map(|count| Owned::from(count as i64));
-        let error = run.error.as_ref().map(|error| error.replace('\0', " "));
-        let texts = [Some(run.position.clone()), error].map(Owned::from);
-        let row = [run.started.into(), run.flow.clone().into(), seconds.into()].into_iter().chain(counts).chain(texts);
-        entries.insert(&mut [Ok(row.collect())].into_iter())
+        entries.insert(&mut [Run { seconds: run.elapsed(), ..run.clone() }.row()].into_iter())
+    }
+
+    /// Saves a run that has an error. If it had committed before it failed, its counts stay.
+    pub fn save_failure(&self, run: &Run) -> Result<()> {
+        let committed = self.latest(usize::MAX)?.into_iter().find(|saved| saved.started == run.started);
+        self.save(&Run { counts: committed.map_or(run.counts, |committed| committed.counts), ..run.clone() })
+    }
+
+    /// Takes out of all the runs what could be a value from a row: their positions, and their errors' own words.
+    pub fn drop_values(&self) -> Result<()> {
+        let runs = self.latest(usize::MAX)?;
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let bare = |run: Run| {
+            let error = run.error.map(|_| run.public_error.clone().unwrap_or("the message was erased".into()));
+            Run { position: String::new(), error, ..run }.row()
+        };
+        self.clear()?;
+        self.0.entries(&RUNS).insert(&mut runs.into_iter().map(bare))
     }
 
     /// Returns the last `count` runs, with the latest first.

@@ -30,6 +30,11 @@ pub fn current_rows_name(target: &TableName) -> TableName {
     own_table("current", target)
 }
 
+/// Names the table that holds the signatures of a target that is computed in its own database.
+pub fn signatures_name(target: &TableName) -> TableName {
+    own_table("signatures", target)
+}
+
 fn own_table(purpose: &str, target: &TableName) -> TableName {
     TableName { name: format!("_downflow_{purpose}_{:016x}", xxh3_64(target.name.as_bytes())), ..target.clone() }
 }
@@ -70,6 +75,11 @@ impl<'a> StateStore<'a> {
             self.connection.make_transactional(&ledger.beside(self.target))?;
         }
         Ok(())
+    }
+
+    /// Whether downflow has loaded anything in the target's schema.
+    pub fn has_ledgers(&self) -> Result<bool> {
+        Ok(self.has(&STATE)? || self.has(&RUNS)?)
     }
 
     /// Whether this user could save a state at all.
@@ -132,15 +142,10 @@ impl<'a> StateStore<'a> {
         if self.digests().exist()? { self.digests().delete() } else { Ok(()) }
     }
 
-    /// Names the table that holds the signatures of a target that is computed in its own database.
-    pub fn signatures_name(&self) -> TableName {
-        own_table("signatures", self.target)
-    }
-
     pub fn drop_signatures(&self) -> Result<()> {
         let dialect = self.database.dialect();
         if dialect.has(Feature::InsertsFromSnapshot) {
-            self.database.execute(&statement::drop_if_exists(dialect, &self.signatures_name()))?;
+            self.database.execute(&statement::drop_if_exists(dialect, &signatures_name(self.target)))?;
         }
         Ok(())
     }
@@ -153,14 +158,44 @@ impl<'a> StateStore<'a> {
         Ok(format!("downflow_{readable}_{hash:016x}"))
     }
 
-    /// Removes all of the target's state.
-    pub fn clear(&self) -> Result<()> {
+    /// Creates the ledgers that `copy_from` needs. This must come before the transaction.
+    pub fn prepare_like(&self, other: &StateStore) -> Result<()> {
+        for ledger in [&STATE, &DIGESTS, &RUNS] {
+            if other.has(ledger)? {
+                self.create_if_missing(ledger)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes another target's state in place of its own, and moves that target's runs to its own.
+    pub fn copy_from(&self, other: &StateStore) -> Result<()> {
+        for ledger in [&STATE, &DIGESTS] {
+            if other.has(ledger)? {
+                self.entries(ledger).delete()?;
+                self.entries(ledger).copy_from(&other.entries(ledger))?;
+            }
+        }
+        if other.has(&RUNS)? {
+            self.entries(&RUNS).copy_from(&other.entries(&RUNS))?;
+            other.entries(&RUNS).delete()?;
+        }
+        Ok(())
+    }
+
+    pub fn clear_ledgers(&self) -> Result<()> {
         for ledger in [&STATE, &DIGESTS] {
             if self.has(ledger)? {
                 self.entries(ledger).delete()?;
             }
         }
-        for table in [current_rows_name(self.target), self.signatures_name()] {
+        Ok(())
+    }
+
+    /// Removes all of the target's state.
+    pub fn clear(&self) -> Result<()> {
+        self.clear_ledgers()?;
+        for table in [current_rows_name(self.target), signatures_name(self.target)] {
             if self.datastores.has_table(self.opened, &table)? {
                 self.database.execute(&statement::drop(self.database.dialect(), &table))?;
             }

@@ -101,6 +101,15 @@ impl Entries<'_> {
         writer.finish().map(drop)
     }
 
+    pub fn copy_from(&self, other: &Entries) -> Result<()> {
+        let dialect = self.database.dialect();
+        let target = dialect.literal(&self.target.as_str().into(), &Type::TEXT)?;
+        let rest = statement::names(dialect, &self.table.columns[1..]);
+        let table = dialect.table(&self.table);
+        let sql = format!("INSERT INTO {table} (target, {rest}) SELECT {target}, {rest} {}", other.own_rows_clause()?);
+        self.database.execute(&sql).map(drop)
+    }
+
     pub fn delete(&self) -> Result<()> {
         self.database.execute(&format!("DELETE {}", self.own_rows_clause()?)).map(drop)
     }

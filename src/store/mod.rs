@@ -30,6 +30,7 @@ pub mod temporary;
 mod tls;
 pub mod transfer;
 mod trino;
+mod turns;
 mod vendor;
 pub mod xml;
 
@@ -40,6 +41,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use indexmap::IndexMap;
 
 pub use database::dialect_override::DialectOverride;
+pub use database::reshaping::{BlockingView, Reshaping, TableKeys};
 pub use database::{
     Access, Catalog, Connection, Database, Destination, TableRules, Transactions, ValueTest, Writer, capabilities,
     cluster,

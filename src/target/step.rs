@@ -23,6 +23,8 @@ pub enum Phase {
     WriteLate,
     /// Checks the table as the load leaves it.
     Verify,
+    /// Finishes the table's alteration, in a database where DDL would commit a transaction.
+    AfterCommit,
 }
 
 pub struct Step<'a> {

@@ -56,20 +56,27 @@ pub fn convert(value: &Value, from: &Type, to: &Column) -> Result<Owned> {
     if returns && !is_too_fine { Ok(converted) } else { Err(refusal()) }
 }
 
+/// Whether the value has no more characters or digits than its type has room for.
+pub fn is_within_bounds(value: &Value, ty: &Type) -> bool {
+    let has_room = |text: &str, room: &u32| text.len() <= *room as usize || text.chars().count() <= *room as usize;
+    match (value, ty) {
+        (Value::Text(text), Type::Text(Some(room))) => has_room(text, room),
+        (Value::Text(text), Type::Char(room)) => has_room(text.trim_end_matches(' '), room),
+        (Value::Text(number), Type::Decimal { precision: Some(precision), scale: Some(scale) }) => {
+            decimal::fits(number, *precision, *scale)
+        }
+        _ => true,
+    }
+}
+
 /// SQLite and files do not enforce their own bounds, and a database may round or cut without a word.
 pub fn check_bounds(batch: &RecordBatch, columns: &[Column]) -> Result<()> {
-    for (array, column) in batch.columns().iter().zip(columns) {
+    for (array, column) in batch.columns().iter().zip(columns).filter(|(_, column)| column.ty != column.ty.unbounded())
+    {
         let Cells::Text(values) = Cells::new(array)? else { continue };
-        let mut values = values.iter().flatten();
-        let is_long = |value: &str, room: u32| value.len() > room as usize && value.chars().count() > room as usize;
-        let beyond = match column.ty {
-            Type::Text(Some(room)) => values.find(|value| is_long(value, room)).map(text::quoted),
-            Type::Char(room) => values.find(|value| is_long(value.trim_end_matches(' '), room)).map(text::quoted),
-            Type::Decimal { precision: Some(precision), scale: Some(scale) } => {
-                values.find(|value| !decimal::fits(value, precision, scale)).map(str::to_owned)
-            }
-            _ => None,
-        };
+        let mut values = values.iter().flatten().map(Value::from);
+        let beyond =
+            values.find(|value| !is_within_bounds(value, &column.ty)).map(|value| text::show(&value, &column.ty));
         if let Some(value) = beyond {
             return Err(misfit(&value, column).in_column(&column.name));
         }

@@ -7,6 +7,7 @@ mod support;
 mod any_database;
 mod certificates;
 mod changes;
+mod changing;
 mod commands;
 mod connecting;
 mod constraints;

@@ -5,7 +5,7 @@ use crate::meaning::places;
 use crate::support::{Db, Kind, Project, assert_same_rows, servers};
 
 fn url(db: &Db) -> String {
-    let server = servers::postgres().replace(':', ";Port=");
+    let server = servers::reference_postgres().replace(':', ";Port=");
     format!("odbc:Driver={{PostgreSQL Unicode}};Server={server};Database={};Uid=postgres;UseDeclareFetch=1", db.name)
 }
 
@@ -22,7 +22,7 @@ fn hashing(db: &Db) -> String {
 
 #[test]
 fn queries_mean_the_same() {
-    any_database::assert_same_meaning("", &hashing(&Db::postgres()));
+    any_database::assert_same_meaning("", &hashing(&Db::recent_postgres()));
 }
 
 #[test]
@@ -35,8 +35,8 @@ fn every_mode_and_delta_loads_what_it_does_in_postgres() {
 
 #[test]
 fn a_collation_hides_no_change() {
-    let src = Db::postgres();
-    let dst = Db::postgres();
+    let src = Db::recent_postgres();
+    let dst = Db::recent_postgres();
     let project = Project::empty();
     src.execute("create table t (code text primary key, name text); insert into t values ('a', 'x'), ('b', 'y')");
     dst.execute(
@@ -53,8 +53,8 @@ fn a_collation_hides_no_change() {
 
 #[test]
 fn a_failure_or_a_kill_leaves_the_rows_and_no_table() {
-    let src = Db::postgres();
-    let dst = Db::postgres();
+    let src = Db::recent_postgres();
+    let dst = Db::recent_postgres();
     let project = Project::empty();
     src.execute("create table t (id int primary key, n int); insert into t values (1, 1), (2, 2)");
     project.configure(&[("src", &src.url), ("dst", &url(&dst))], "");
@@ -74,8 +74,8 @@ fn a_failure_or_a_kill_leaves_the_rows_and_no_table() {
 
 #[test]
 fn values_arrive_exactly() {
-    let src = Db::postgres();
-    let dst = Db::postgres();
+    let src = Db::recent_postgres();
+    let dst = Db::recent_postgres();
     src.execute(
         r#"create table "Odd" (id int primary key, "Wide" bigint, price numeric(9,2), open numeric, tiny real, big double precision,
              flag boolean, code char(4), name varchar, note text, data bytea, day date, clock time, seen timestamp, zoned timestamptz,
@@ -116,7 +116,7 @@ fn a_hash_function_gives_the_hash_delta() {
         "'hashtextextended(CAST(ROW({}) AS text), 0)'",
     ];
     for (hash, kind) in hashes.into_iter().zip(Kind::ALL.into_iter().cycle()) {
-        let src = Db::postgres();
+        let src = Db::recent_postgres();
         let dst = Db::new(kind);
         parts(&src);
         src.execute("create function own_hash(text) returns text language sql as 'select md5(reverse($1))'");
@@ -136,7 +136,7 @@ fn a_hash_function_gives_the_hash_delta() {
 
 #[test]
 fn without_one_every_row_is_compared() {
-    let src = Db::postgres();
+    let src = Db::recent_postgres();
     let dst = Db::sqlite();
     parts(&src);
     let project = project(&src, &dst, "");
@@ -150,8 +150,8 @@ fn without_one_every_row_is_compared() {
 #[test]
 fn a_watermark_and_a_log_table_name_the_keys() {
     for options in ["mode: upsert, delta: {watermark: changed}", "delta: {log_table: src.log, sequence: number}"] {
-        let src = Db::postgres();
-        let dst = Db::postgres();
+        let src = Db::recent_postgres();
+        let dst = Db::recent_postgres();
         parts(&src);
         src.execute(
             "create table log (number int, plant text, id int); update parts set changed = '2026-01-02' where id = 1",
@@ -169,7 +169,7 @@ fn a_watermark_and_a_log_table_name_the_keys() {
 
 #[test]
 fn only_what_every_database_computes_alike_is_pushed_down() {
-    let src = places::filled(Db::postgres());
+    let src = places::filled(Db::recent_postgres());
     let dst = Db::sqlite();
     let project = project(&src, &dst, "");
     let totals = "select i.n, count(*) as tags, sum(t.cost) as cost, max(t.day) as last from src.item i join src.tag t on t.item_id = i.id
@@ -187,7 +187,7 @@ fn only_what_every_database_computes_alike_is_pushed_down() {
 
 #[test]
 fn mistakes_are_named_and_passwords_are_not() {
-    let src = places::filled(Db::postgres());
+    let src = places::filled(Db::recent_postgres());
     let dst = Db::sqlite();
     let project = project(&src, &dst, "");
     project.copy("copy", "dst.copy", "src.items", "");

@@ -90,7 +90,7 @@ fn mysqls_options_and_variables() {
     let db = Db::mysql();
     let project = copying(&db);
     run_from(&project, &format!("{}?default-character-set=latin1&SSL_MODE=required&compress=true", db.url)).exited(0);
-    run_from(&project, &format!("{}?init-command=do%20absent()", db.url)).exited(1).says("absent");
+    run_from(&project, &format!("{}?init-command=do%20no_such_function()", db.url)).exited(1).says("no_such_function");
     run_from(&project, &format!("{}?ssl-cipher=AES256-SHA", db.url)).exited(2).says("ssl-cipher");
     let needs_tls = db.user_url("grant select on part to {user}; alter user {user} identified by 'a#b' require ssl");
     project.write("my.cnf", "[mysqld]\nskip-grant-tables\n[client]\npassword = \"a#b\" # Comment\nssl\n");

@@ -92,7 +92,7 @@ fn normalised(sql: &str) -> String {
 
 /// What `explain` leaves out: settings, locks, transactions, bulk loads, the catalog, the state, and counts of rows.
 fn is_bookkeeping(sql: &str) -> bool {
-    let pattern = r"^(SET|BEGIN|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|DISCARD|COPY|SELECT count\(\*\)|SELECT pg_)|\(SELECT 1 FROM \S+ (WHERE is_current = TRUE )?LIMIT 1\)|pg_class|pg_logical_slot|PUBLICATION|_downflow_(state|runs|digests)";
+    let pattern = r"^(SET|BEGIN|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|DISCARD|COPY|SELECT count\(\*\)|SELECT pg_)|\(SELECT 1 FROM \S+ (WHERE is_current = TRUE )?LIMIT 1\)|pg_class|pg_settings|to_regclass|pg_logical_slot|PUBLICATION|_downflow_(state|runs|digests)";
     Regex::new(pattern).unwrap().is_match(sql)
 }
 

@@ -51,7 +51,7 @@ pub fn end(
     let datasets = Datasets::new(graph, datastores);
     event["eventType"] = if report.status == Status::Ok { "COMPLETE" } else { "FAIL" }.into();
     if let Some(error) = &report.error {
-        let message = json!({"message": error, "programmingLanguage": "SQL"});
+        let message = json!({"message": error.public(), "programmingLanguage": "SQL"});
         event["run"]["facets"] = json!({"errorMessage": facet("ErrorMessageRunFacet", "1-0-1", message)});
     }
     let mut inputs = BTreeSet::new();

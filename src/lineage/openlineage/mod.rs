@@ -85,7 +85,7 @@ impl Emitter {
 
     /// The lineage is traced now, since a `before:` statement may have made the tables that the flow reads.
     pub fn finished<'a>(&self, flow: &'a Flow, report: &FlowReport, planner: &'a Planner<'a>) {
-        if report.status != Status::Skipped {
+        if report.status != Status::Skipped || report.targets.iter().any(|target| target.loaded.is_some()) {
             let graph = GraphBuilder::of(planner, &[flow]).graph;
             self.emit(event::end(&self.namespace, flow, self.run(flow), report, &graph, planner.datastores));
         }

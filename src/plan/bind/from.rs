@@ -104,6 +104,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn scan(&mut self, table: Arc<Table>, alias: &str) -> Plan {
+        self.reads_files |= table.name.schema.is_none() && !table.is_query();
         let mut plan = Plan::scan(table, self.origin.clone());
         if let Node::Scan { alias: shown, .. } = &mut plan.node {
             *shown = alias.into();

@@ -73,6 +73,8 @@ pub struct Binder<'a> {
     inlining: Vec<String>,
     /// Columns that hold 64 bits but sum like `integer`; see `Native::loose_integer`.
     loose_integers: HashSet<ColumnId>,
+    /// Set once a file has been read, whose columns' types are only guessed.
+    reads_files: bool,
     /// A warning for each `column_N` of the current step.
     unnamed: HashMap<String, Error>,
     /// Mistakes after which binding went on, to find more.
@@ -115,6 +117,7 @@ impl<'a> Binder<'a> {
             nesting: nesting::Nesting::default(),
             inlining: Vec::new(),
             loose_integers: HashSet::new(),
+            reads_files: false,
             unnamed: HashMap::new(),
             mistakes: Vec::new(),
             warnings: Vec::new(),
@@ -135,7 +138,11 @@ impl<'a> Binder<'a> {
         transform: Option<&Transform>,
         stage: Option<&str>,
     ) -> Result<Plan> {
-        self.origin = Origin { step: name.into(), span: sql.span.clone() };
+        self.origin = Origin {
+            step: name.into(),
+            span: sql.span.clone(),
+            role: transform.map(Transform::role).unwrap_or_default(),
+        };
         self.text = Arc::new(sql.clone());
         let known = self.relations.len();
         let bound = match native {

@@ -105,7 +105,13 @@ impl Binder<'_> {
                 let text = text.ok_or_else(|| unsupported(format!("a cast to {to}")))?;
                 literal::interval_of(text, literal::interval_fields(*fields), *precision)
             }
-            _ => coerce::explicit(value, &literal::data_type(to)?),
+            _ => {
+                let cast = coerce::explicit(value, &literal::data_type(to)?)?;
+                // The cast says what a file's column is meant to be, even where tonight's values have that type anyway.
+                let ty = cast.ty.clone();
+                let is_kept = self.reads_files && cast.column().is_some();
+                Ok(if is_kept { Expr::new(Op::Cast { implicit: false }, vec![cast], ty) } else { cast })
+            }
         }
     }
 

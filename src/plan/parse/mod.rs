@@ -113,7 +113,8 @@ impl SqlText {
         Some(Span { file: whole.file.clone(), range })
     }
 
-    fn offset(&self, place: Location) -> usize {
+    /// Returns the position in bytes.
+    pub fn offset(&self, place: Location) -> usize {
         let mut lines = self.text.split_inclusive('\n');
         let before: usize = lines.by_ref().take((place.line as usize).saturating_sub(1)).map(str::len).sum();
         let within = lines.next().unwrap_or("").chars().take((place.column as usize).saturating_sub(1));
@@ -122,28 +123,46 @@ impl SqlText {
 
     /// The names in FROM clauses, less those of the query's own CTEs. Empty if the text does not parse.
     pub fn table_names(&self) -> Vec<Vec<Name>> {
-        let mut finder = TableFinder::default();
-        if self.query().map(|query| query.visit(&mut finder)).is_err() {
-            _ = self.expr().map(|expr| expr.visit(&mut finder));
-        }
+        let mut finder = self.names();
         finder
             .tables
             .retain(|parts| !matches!(parts.as_slice(), [only] if finder.ctes.iter().any(|cte| only.matches(cte))));
         finder.tables
     }
+
+    /// The names of the functions that are called. Empty if the text does not parse.
+    pub fn function_names(&self) -> Vec<Vec<Name>> {
+        self.names().functions
+    }
+
+    fn names(&self) -> NameFinder {
+        let mut finder = NameFinder::default();
+        if self.query().map(|query| query.visit(&mut finder)).is_err() {
+            _ = self.expr().map(|expr| expr.visit(&mut finder));
+        }
+        finder
+    }
 }
 
 #[derive(Default)]
-struct TableFinder {
+struct NameFinder {
     tables: Vec<Vec<Name>>,
     ctes: Vec<String>,
+    functions: Vec<Vec<Name>>,
 }
 
-impl Visitor for TableFinder {
+impl Visitor for NameFinder {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
         self.ctes.extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| name(&cte.alias.name).folded()));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
+        if let ast::Expr::Function(call) = expr {
+            self.functions.push(names(&call.name));
+        }
         ControlFlow::Continue(())
     }
 
@@ -203,7 +222,7 @@ pub fn dotted_name(text: &str) -> Option<Vec<Name>> {
 
 /// Whether a FROM clause in `node` has this one-part name.
 pub fn mentions(node: &impl Visit, table: &str) -> bool {
-    let mut finder = TableFinder::default();
+    let mut finder = NameFinder::default();
     _ = node.visit(&mut finder);
     finder.tables.iter().any(|parts| matches!(parts.as_slice(), [only] if only.matches(table)))
 }

@@ -104,6 +104,13 @@ fn push(mut plan: Plan, mut conditions: Vec<Expr>, accepts: &dyn Fn(&Plan, &Expr
             let meanings = meanings(&conditions, fields, groups.iter());
             descend(input, &mut conditions, meanings);
         }
+        // A condition that can fail must not see the rows that a fence keeps out.
+        Node::Sort { input, keys, limit: None, offset: 0, .. } if keys.is_empty() => {
+            let mut safe = conditions.extract_if(.., |condition| !condition.any(&facts::can_fail)).collect::<Vec<_>>();
+            let meanings = unchanged(&safe, input);
+            descend(input, &mut safe, meanings);
+            conditions.append(&mut safe);
+        }
         Node::Distinct { input } | Node::Sort { input, limit: None, offset: 0, .. } => {
             let meanings = unchanged(&conditions, input);
             descend(input, &mut conditions, meanings);

@@ -12,6 +12,7 @@ pub const FLOW: Map = Map { title: "Flow", required: &["targets"], keys: &[
     ("targets", List(&Keyed(&TARGET)), "The tables to load."),
     ("before", List(&Keyed(&STATEMENT)), "Statements to run first."),
     ("after", List(&Keyed(&STATEMENT)), "Statements to run on success."),
+    ("needs", TEXTS, "Flows that must load first, though this one's SQL does not show it."),
     ("todo", TEXTS, "What `import` left to do. Each entry is an error until it is removed."),
 ]};
 
@@ -42,6 +43,8 @@ const TARGET: Map = Map { title: "Target", required: &["table"], keys: &[
     ("surrogate_key", Text, "For `history`: a new column that numbers the versions."),
     ("operation", Text, "For `apply`: the column that holds `I`, `U` or `D`."),
     ("sequence", Text, "For `apply`: the column whose highest value picks a key's last change."),
+    ("renamed_from", Text, "The table's former name. The next run renames the table and its state."),
+    ("renamed_columns", Named(&Text), "For each renamed column, its old name and its new one. `{}` says that none is."),
     ("except", TEXTS, "With a `*`: patterns of the tables to leave out."),
     ("at_once", Count, "With a `*`: how many tables load at the same time."),
 ]};

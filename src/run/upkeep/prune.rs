@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::compile::schedule;
+use crate::compile::reads;
 use crate::error::{Error, Result};
 use crate::plan::bind::path_of;
 use crate::plan::catalog::Path;
@@ -34,7 +34,7 @@ pub fn prune(datastores: &Datastores, log: &Path) -> Result<(u64, Vec<String>)> 
             let is_it = |path: &Path| datastores.table_identity(path).map(|other| other == place);
             let is_step = matches!(&named.value[..], [only] if flow.steps.iter().any(|step| only.matches(&step.name)));
             let paths = match is_step {
-                true => schedule::reads(project, flow),
+                true => reads::named(project, flow),
                 false => vec![path_of(&named.value, &known, flow.datastore.as_deref())?],
             };
             if !paths.iter().map(is_it).process_results(|mut found| found.any(|found| found))? {

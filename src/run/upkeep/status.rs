@@ -8,13 +8,16 @@ use serde::Serialize;
 
 use crate::compile::schedule;
 use crate::error::{Error, Result};
+use crate::plan::bind::path_of;
 use crate::plan::catalog::{Name, Path, TableName};
-use crate::project::datastores::{Datastores, Opened};
-use crate::state::{Run, RunHistory, StateStore};
+use crate::plan::parse::dotted_name;
+use crate::project::Flow;
+use crate::project::datastores::{Datastores, Opened, TableIdentity};
+use crate::state::{Journal, Run, RunHistory, StateStore};
 
 const RUNS_SHOWN: usize = 5;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct TargetStatus {
     pub table: String,
     /// The flow that loads the table, if any still does.
@@ -23,6 +26,8 @@ pub struct TargetStatus {
     pub position: String,
     pub slot: Option<String>,
     pub runs: Vec<Run>,
+    #[serde(skip)]
+    place: Option<TableIdentity>,
 }
 
 #[derive(Serialize)]
@@ -75,13 +80,38 @@ fn targets_in(datastores: &Datastores, opened: &Rc<Opened>, schema: &str) -> Res
                 |(_, written)| written.value.to_string(),
             ),
             flow: writer.map(|(flow, _)| flow.name.clone()),
-            mode: state.as_ref().map(|state| state.mode.clone()),
+            mode: state.as_ref().map(|state| state.mode.clone()).filter(|mode| !mode.is_empty()),
+            place: datastores.identity_of(&opened.name, table.clone()).ok(),
             position: state.as_ref().map(|state| state.position.to_string()).unwrap_or_default(),
             slot: state.and_then(|state| Some(state.position.cdc?.name)),
             runs: store.map_or(Ok(vec![]), |store| RunHistory(&store).latest(RUNS_SHOWN))?,
         })
     };
     tables.iter().map(status).collect()
+}
+
+/// Adds the runs that are not kept beside their targets.
+fn add_journal(targets: &mut Vec<TargetStatus>, datastores: &Datastores) {
+    let project = datastores.project;
+    let names = project.datastores.keys().cloned().collect_vec();
+    for (table, runs) in
+        Journal::of(project).runs().into_iter().into_group_map().into_iter().sorted_by_key(|(table, _)| table.clone())
+    {
+        let path = dotted_name(&table).and_then(|parts| path_of(&parts, &names, None).ok());
+        let place = path.as_ref().and_then(|path| datastores.table_identity(path).ok());
+        let known = targets.iter().position(|target| place.is_some() && target.place == place);
+        let position = known.unwrap_or_else(|| {
+            let writes = |flow: &&Flow| flow.writes.iter().any(|written| Some(&written.value) == path.as_ref());
+            let writer = || schedule::writers(datastores, path.as_ref()?).first().map(|(flow, _)| *flow);
+            let flow = project.flows.values().find(writes).or_else(writer).map(|flow| flow.name.clone());
+            targets.push(TargetStatus { table, flow, place, ..TargetStatus::default() });
+            targets.len() - 1
+        });
+        let all = &mut targets[position].runs;
+        all.extend(runs);
+        all.sort_by_key(|run| std::cmp::Reverse(run.started));
+        all.truncate(RUNS_SHOWN);
+    }
 }
 
 pub fn status(datastores: &Datastores) -> Overview {
@@ -102,6 +132,7 @@ pub fn status(datastores: &Datastores) -> Overview {
             status.errors.push(error.context(format!("datastore `{}`", opened.name)));
         }
     }
+    add_journal(&mut status.targets, datastores);
     for target in &mut status.targets {
         match status.slots.iter_mut().find(|slot| Some(&slot.name) == target.slot.as_ref()) {
             Some(slot) => slot.target = Some(target.table.clone()),

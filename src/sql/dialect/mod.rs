@@ -31,7 +31,9 @@ pub use checksums::RowHashing;
 pub use columns::{StoredColumns, declared};
 pub use comparisons::{Comparisons, standard_operator};
 use grammar::Grammar;
-pub use statements::{Statements, Suspension, Workload, settings, standard_merge};
+pub use statements::{
+    Statements, Suspension, Workload, settings, standard_column_renaming, standard_merge, standard_table_renaming,
+};
 
 /// What a dialect can do as PostgreSQL does. The writer emulates the rest, or declines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +89,8 @@ pub enum Feature {
     CaseSensitiveColumns,
     /// INSERT ... SELECT reads the transaction's snapshot.
     InsertsFromSnapshot,
+    /// The dialect writes `stamp_from`, which compares text under its column's own collation.
+    OwnCollation,
 }
 
 /// Stands for no limit, and leaves room for an offset.
@@ -128,6 +132,12 @@ impl AggregateCall<'_> {
 pub fn spelling(table: &[(&str, &'static str)], function: &Function) -> Option<&'static str> {
     let find = |key: &str| table.iter().find(|(known, _)| *known == key).map(|(_, template)| *template);
     find(&function.signature()).or_else(|| find(&function.name))
+}
+
+/// Tests the bare column, so that its index can answer.
+fn stamp_from(args: &[Argument]) -> Sql {
+    let stamp = args[0].sql.bare.as_ref().map_or(args[0].sql.clone(), |bare| Sql::atom(&bare.0));
+    Sql::chain(&[stamp.infix(">=", &args[1].sql, Binding::Comparison), stamp.test("IS NULL")], "OR", Binding::Or)
 }
 
 pub fn arithmetic(function: &Function, args: &[Argument]) -> Option<Sql> {

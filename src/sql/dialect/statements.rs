@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Dialect;
-use crate::plan::catalog::{Table, TableKind};
+use crate::plan::catalog::{Table, TableKind, TableName};
 use crate::sql::fragment::{BREAK, Sql, list};
 use crate::value::Column;
 
@@ -71,8 +71,27 @@ pub trait Statements {
         None
     }
 
-    /// Gives a column the declaration that `column` has. Returns `None` if the database cannot change a column's type.
-    fn retype(&self, _table: &Table, _column: &Column) -> Option<String> {
+    /// Gives a column the declaration that `new` has. Returns `None` if the database has no statement for that.
+    fn retype(&self, _table: &Table, _old: &Column, _new: &Column) -> Option<String> {
+        None
+    }
+
+    /// Returns `None` if the database cannot give the table this name, as in another schema.
+    fn rename_table(&self, _from: &TableName, _to: &TableName) -> Option<Vec<String>> {
+        None
+    }
+
+    fn rename_column(&self, _table: &TableName, _from: &str, _to: &str) -> Option<String> {
+        None
+    }
+
+    /// Takes deleted rows out of the database's files, where that is up to the client. It runs outside a transaction.
+    fn purge(&self, _table: &Table) -> Option<String> {
+        None
+    }
+
+    /// Gathers the statistics of a table that has been filled with this many rows, if that is worth it.
+    fn analyze(&self, _table: &Table, _rows: u64) -> Option<String> {
         None
     }
 
@@ -113,11 +132,29 @@ impl dyn Dialect + '_ {
         self.grammar().creates_schemas.then(|| format!("CREATE SCHEMA {}", self.quote(schema)))
     }
 
+    pub fn truncates(&self, table: &Table) -> bool {
+        self.grammar().truncates && table.kind != TableKind::View
+    }
+
     /// Empties a table inside the transaction.
     pub fn empty(&self, table: &Table) -> String {
-        let truncates = self.grammar().truncates && table.kind != TableKind::View;
-        format!("{} {}", if truncates { "TRUNCATE" } else { "DELETE FROM" }, self.table(table))
+        format!("{} {}", if self.truncates(table) { "TRUNCATE" } else { "DELETE FROM" }, self.table(table))
     }
+}
+
+pub fn standard_column_renaming(dialect: &dyn Dialect, table: &TableName, from: &str, to: &str) -> Option<String> {
+    Some(format!(
+        "ALTER TABLE {} RENAME COLUMN {} TO {}",
+        dialect.qualified(table),
+        dialect.quote(from),
+        dialect.quote(to)
+    ))
+}
+
+/// Renames a table within its schema.
+pub fn standard_table_renaming(dialect: &dyn Dialect, from: &TableName, to: &TableName) -> Option<Vec<String>> {
+    let sql = format!("ALTER TABLE {} RENAME TO {}", dialect.qualified(from), dialect.quote(&to.name));
+    (from.schema == to.schema).then(|| vec![sql])
 }
 
 /// Writes the assignments that follow SET. Each column's name starts with `prefix`.

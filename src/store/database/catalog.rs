@@ -40,6 +40,11 @@ pub trait Catalog: Connection {
         }
     }
 
+    /// Returns the statement for an index that a range of this text column needs, unless a usual index does as well.
+    fn index_for_ranges(&self, _table: &Table, _column: &Column, _compared_as: &Type) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Returns a name that tells the database from others. Unlike `identity`, it survives a restart of the server.
     fn lasting_name(&self) -> Result<String> {
         Ok(self.identity().database.clone())
@@ -95,7 +100,7 @@ pub trait TableRules: Connection {
         true
     }
 
-    fn retype(&self, table: &Table, column: &Column) -> Result<()> {
-        self.dialect().retype(table, column).map_or(Ok(()), |sql| self.execute(&sql).map(drop))
+    fn retype(&self, table: &Table, old: &Column, new: &Column) -> Result<()> {
+        self.dialect().retype(table, old, new).map_or(Ok(()), |sql| self.alter(&table.name, &sql))
     }
 }

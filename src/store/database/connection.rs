@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 
 use crate::error::{Error, Result};
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::sql::Dialect;
 use crate::store::Identity;
 use crate::value::batch::{self, Consumer};
@@ -41,6 +41,11 @@ pub trait Connection {
     /// Runs the statement that creates `table`. A scratch table lasts until the transaction is released.
     fn create_table(&self, _table: &Table, sql: &str) -> Result<u64> {
         self.execute(sql)
+    }
+
+    /// Runs a statement that needs the table to itself. While it waits for that, it holds up no other reader for long.
+    fn alter(&self, _table: &TableName, sql: &str) -> Result<()> {
+        self.execute(sql).map(drop)
     }
 
     /// Runs a statement whose failure, which is the inner error, leaves the transaction usable.

@@ -6,6 +6,7 @@ mod catalog;
 pub mod cluster;
 mod connection;
 pub mod dialect_override;
+pub mod reshaping;
 mod source;
 mod transactions;
 
@@ -24,6 +25,7 @@ use crate::value::batch::{self, Consumer};
 use crate::value::{Owned, Type};
 use capabilities::{KeyBitmaps, Need, RawCopy, Recreate, Rights, RowWriters};
 use cluster::Cluster;
+use reshaping::Reshaping;
 
 pub trait Database: Catalog + TableRules + Transactions {
     /// Returns the connection if another thread can use it.
@@ -36,6 +38,10 @@ pub trait Database: Catalog + TableRules + Transactions {
     }
 
     fn recreate(&self) -> Option<&dyn Recreate> {
+        None
+    }
+
+    fn reshaping(&self) -> Option<&dyn Reshaping> {
         None
     }
 

@@ -4,6 +4,7 @@
 //! No catalog records this for the body of a function, so names are found by their spelling. That may find more than
 //! is used, which only costs a shortcut.
 
+mod from_clauses;
 mod mentions;
 mod shape;
 
@@ -98,6 +99,10 @@ impl<'a> Definitions<'a> {
         }
     }
 
+    pub fn of_sql(database: &'a dyn Database, sql: &str) -> Result<Option<Self>> {
+        Self::gather(database, Mentions::in_sql(sql))
+    }
+
     pub fn of_function(database: &'a dyn Database, name: &TableName) -> Result<Option<Self>> {
         Self::gather(database, Mentions::of_function(name))
     }
@@ -133,6 +138,20 @@ impl<'a> Definitions<'a> {
                 || tables.contains(&&definition.name) && !definition.is_function()
                 || definition.is_function() && definition.mentions().has_any(DYNAMIC_WORDS)
         })
+    }
+
+    /// Names what the definitions have in their FROM clauses, whether or not it exists yet.
+    pub fn tables_read(&self) -> Vec<TableName> {
+        let mut tables = Vec::new();
+        for definition in &self.found {
+            for read in from_clauses::tables(definition.sql.as_deref().unwrap_or_default()) {
+                // A name without a schema may be looked up in the caller's schema, or in the definition's own.
+                let beside = TableName { schema: definition.name.schema.clone(), name: read.name.clone() };
+                tables.extend(read.schema.is_none().then_some(beside));
+                tables.push(read);
+            }
+        }
+        tables
     }
 
     /// Names the tables behind the root that are under row security.

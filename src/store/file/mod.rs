@@ -127,9 +127,15 @@ impl Files {
     }
 
     fn no_match(&self, name: &TableName) -> Error {
-        let error = Error::run(format!("no file matches {}", self.folder.join(self.options(name).path).display()));
+        let error = Error::run(format!("no file matches {}", self.folder.join(self.options(name).path).display()))
+            .without_values();
         let known = self.tables.keys().cloned().chain(self.file_names().map(|name| format!("\"{name}\"")));
-        error.suggest(&format!("\"{}\"", name.name), known.sorted())
+        // A name under `tables` is right as it is written, and only its files are missing.
+        if self.tables.contains_key(&name.name) {
+            error
+        } else {
+            error.suggest(&format!("\"{}\"", name.name), known.sorted())
+        }
     }
 
     /// Keeps the list of files, and returns the version that stands for them as they are now.

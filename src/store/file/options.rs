@@ -10,6 +10,7 @@ use flate2::read::MultiGzDecoder;
 use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
+use crate::plan::catalog::Name;
 use crate::value::Type;
 
 /// How to read and write one table's files. An option that is not set is detected from the file.
@@ -55,6 +56,11 @@ pub fn is_gzip(path: &Path) -> bool {
 }
 
 impl FileOptions {
+    /// Whether `columns` gives this column's type.
+    pub fn declares(&self, column: &str) -> bool {
+        self.columns.iter().any(|(name, _)| Name::loose(name).matches(column))
+    }
+
     pub(super) fn is_headless(&self) -> bool {
         self.has_header == Some(false)
     }
@@ -137,12 +143,14 @@ impl Located {
     /// Opens the file as UTF-8 text, past `skip_rows`. Also returns the number of the next line.
     pub fn text(&self, options: &FileOptions) -> Result<(BufReader<impl Read + use<>>, u64)> {
         use std::io::BufRead;
+        let mut bytes = BufReader::new(self.unpacked()?);
+        let marked = encoding_rs::Encoding::for_bom(bytes.fill_buf().map_err(|error| self.blame(error))?);
         let decoded = DecodeReaderBytesBuilder::new()
-            .encoding(options.encoding)
+            .encoding(options.encoding.filter(|_| marked.is_none()))
             .utf8_passthru(true)
             .strip_bom(true)
             .bom_override(true)
-            .build(self.unpacked()?);
+            .build(bytes);
         let mut input = BufReader::with_capacity(1 << 16, decoded);
         let mut line = 1;
         while line <= options.skip_rows.unwrap_or(0) && input.skip_until(b'\n').map_err(|error| self.blame(error))? > 0

@@ -9,6 +9,7 @@ mod load;
 mod lookalikes;
 mod notes;
 mod parameters;
+mod reshaping;
 mod rights;
 mod server;
 mod session;
@@ -28,8 +29,8 @@ use super::capabilities::Rights;
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{
-    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest,
-    Writer, driver_error, in_column,
+    Access, Catalog, Connection, Database, Destination, Identity, Reshaping, Settings, TableRules, Transactions,
+    ValueTest, Writer, driver_error, in_column,
 };
 use crate::error::{Cause, Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
@@ -75,15 +76,21 @@ fn server_error(reported: mysql_async::ServerError) -> Error {
     // These are for a row or a table newer than the snapshot, a server that is shutting down, a lock timeout, a
     // deadlock, and a connection that was killed.
     const TRANSIENT: [u16; 7] = [1020, 1412, 1053, 1205, 1213, 1927, 4031];
+    const SCRATCH_IN_TRANSACTION: u16 = 3748;
     const ROW_TOO_LARGE: u16 = 1118;
     let error = driver_error(reported.message, TRANSIENT.contains(&reported.code));
     match reported.code {
         1062 | 1586 => error.caused_by(Some(Cause::UniqueIndex)),
         1216 | 1217 | 1451 | 1452 => error.caused_by(Some(Cause::ForeignKey)),
         1044 | 1142 | 1143 | 1227 => error.caused_by(Some(Cause::MissingRight)),
+        SCRATCH_IN_TRANSACTION => error.hint("set binlog_format to ROW or MIXED, or grant SESSION_VARIABLES_ADMIN"),
         ROW_TOO_LARGE => {
             error.hint("load fewer columns; if the rows are short, set innodb_strict_mode = OFF on the server")
         }
+        // These are for a missing column or table, and for SQL that cannot be read.
+        1054 | 1064 | 1146 => error.without_values(),
+        1411 => error.caused_by(Some(Cause::BadValue)),
+        _ if reported.state.starts_with("22") => error.caused_by(Some(Cause::BadValue)),
         _ => error,
     }
 }
@@ -195,6 +202,10 @@ impl Connection for MysqlConnection {
     fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
         self.has_scratch.set(self.has_scratch.get() || table.kind == TableKind::Scratch);
         self.run(sql).map(|()| 0)
+    }
+
+    fn alter(&self, table: &TableName, sql: &str) -> Result<()> {
+        self.alter_in_turns(table, sql)
     }
 
     fn run_script(&self, sql: &str) -> Result<()> {
@@ -384,6 +395,10 @@ impl Transactions for MysqlConnection {
 
 impl Database for MysqlConnection {
     fn change_log(&self) -> Option<&dyn ChangeLog> {
+        Some(self)
+    }
+
+    fn reshaping(&self) -> Option<&dyn Reshaping> {
         Some(self)
     }
 

@@ -11,7 +11,8 @@ use crate::sql::dialect::mysql::Mysql;
 const LISTING: &str =
     "SHOW SESSION VARIABLES WHERE Variable_name IN ('hostname', 'port', 'datadir', 'server_id', 'version',
     'local_infile', 'read_only', 'max_allowed_packet', 'log_bin', 'binlog_format', 'innodb_force_primary_key',
-    'sql_require_primary_key', 'default_storage_engine', 'default_tmp_storage_engine', 'innodb_default_row_format')";
+    'sql_require_primary_key', 'default_storage_engine', 'default_tmp_storage_engine', 'innodb_default_row_format',
+    'enforce_gtid_consistency')";
 
 const ENGINES_WITHOUT_TRANSACTIONS: [&str; 7] =
     ["MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE", "BLACKHOLE", "MRG_MyISAM"];
@@ -48,6 +49,10 @@ impl ServerSettings {
     /// Such a server refuses to write under READ COMMITTED.
     pub fn logs_statements(&self) -> bool {
         self.get("log_bin") == "ON" && self.get("binlog_format") == "STATEMENT"
+    }
+
+    pub fn refuses_scratch_in_transactions(&self) -> bool {
+        self.logs_statements() && self.get("enforce_gtid_consistency") == "ON"
     }
 
     pub fn dialect(&self, zero_dates_as_null: bool) -> Mysql {

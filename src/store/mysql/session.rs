@@ -4,14 +4,14 @@ use itertools::Itertools;
 use mysql_async::prelude::Queryable;
 
 use super::MysqlConnection;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::sql::dialect::mysql::string;
 
 /// The longest wait that a server on any system takes, which is 24 days.
 const LONGEST_WAIT: &str = "2147483";
 
 /// Settings that could change a result or cut a run short, with the values that they must have. Not every server has each.
-const PINNED: [(&str, &str); 25] = [
+const PINNED: [(&str, &str); 26] = [
     ("big_tables", "OFF"),
     ("check_constraint_checks", "ON"),
     ("completion_type", "NO_CHAIN"),
@@ -25,6 +25,7 @@ const PINNED: [(&str, &str); 25] = [
     // Otherwise a table is refused if its rows could be too long, as those of SAP's widest tables could.
     ("innodb_strict_mode", "OFF"),
     ("lc_messages", "en_US"),
+    ("max_error_count", "1024"),
     ("max_execution_time", "0"),
     ("max_statement_time", "0.000000"),
     ("net_read_timeout", LONGEST_WAIT),
@@ -59,10 +60,13 @@ impl MysqlConnection {
             group_concat_max_len = 1073741824, max_sort_length = 65536,
             sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, 16777216) AS UNSIGNED),
             sql_select_limit = 18446744073709551615, sql_safe_updates = 0, sql_notes = 1,
-            max_error_count = 1024, sql_big_selects = 1, {}",
+            sql_big_selects = 1, {}",
             self.dialect.exact_collation(),
             own,
         ))?;
+        if self.server.refuses_scratch_in_transactions() {
+            self.pin("binlog_format", "MIXED")?;
+        }
         self.pin_settings()
     }
 
@@ -85,13 +89,14 @@ impl MysqlConnection {
     fn pin(&self, name: &str, value: &str) -> Result<()> {
         // MariaDB before 10.6.9 fixes `explicit_defaults_for_timestamp` when it starts.
         const READ_ONLY: u16 = 1238;
-        // Since 8.0.26, MySQL lets only an administrator set `innodb_strict_mode`.
+        // MySQL lets only an administrator set these. Where one matters after all, a statement fails.
+        const RESTRICTED: [&str; 3] = ["binlog_format", "innodb_strict_mode", "max_error_count"];
         const NEEDS_A_RIGHT: u16 = 1227;
         let needs_no_quotes = value == "DEFAULT" || value.parse::<f64>().is_ok();
         let statement = format!("SET {name} = {}", if needs_no_quotes { value.into() } else { string(value).text });
         match self.runtime.block_on(self.inner.borrow_mut().query_drop(statement)) {
             Err(mysql_async::Error::Server(error))
-                if error.code == READ_ONLY || error.code == NEEDS_A_RIGHT && name == "innodb_strict_mode" =>
+                if error.code == READ_ONLY || error.code == NEEDS_A_RIGHT && RESTRICTED.contains(&name) =>
             {
                 Ok(())
             }
@@ -110,7 +115,12 @@ impl MysqlConnection {
         let is_harmless =
             |(_, code, message): &(String, u32, String)| HARMLESS.contains(code) && !message.starts_with("Cast to");
         let warnings: Vec<(String, u32, String)> = self.query("SHOW WARNINGS")?;
+        if warnings.is_empty() {
+            return Err(
+                Error::run("the server has a warning, and does not say which").hint("set its max_error_count above 0")
+            );
+        }
         let harmful = warnings.into_iter().find(|warning| !is_harmless(warning));
-        harmful.map_or(Ok(()), |(_, _, message)| Err(Error::run(message)))
+        harmful.map_or(Ok(()), |(_, _, message)| Err(Error::run(message).caused_by(Some(Cause::BadValue))))
     }
 }

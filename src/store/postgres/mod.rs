@@ -15,6 +15,7 @@ mod passfile;
 mod publication;
 mod raw;
 mod rebuilding;
+mod reshaping;
 mod rights;
 mod session;
 mod snapshot;
@@ -34,8 +35,8 @@ use super::capabilities::{KeyBitmaps, RawCopy, Recreate, Rights, RowWriters};
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{
-    Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer,
-    driver_error,
+    Access, Catalog, Connection, Database, Destination, Identity, Reshaping, Settings, TableRules, Transactions,
+    Writer, driver_error,
 };
 use crate::error::{Cause, Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableName};
@@ -91,17 +92,21 @@ impl From<tokio_postgres::Error> for Error {
             reported.where_().filter(|place| place.starts_with("COPY")).and_then(|place| place.split_once(", column "));
         let column = place.and_then(|(_, column)| column.split(':').next());
         let parts = [Some(reported.message()), reported.detail()];
+        let code = reported.code().code();
         // The codes are for lost connections, conflicts between transactions, and a server that is shutting down.
-        let is_transient =
-            ["08", "40001", "40P01", "57P0"].iter().any(|class| reported.code().code().starts_with(class));
+        let is_transient = ["08", "40001", "40P01", "57P0"].iter().any(|class| code.starts_with(class));
         let cause = match *reported.code() {
             SqlState::UNIQUE_VIOLATION => Some(Cause::UniqueIndex),
             SqlState::FOREIGN_KEY_VIOLATION => Some(Cause::ForeignKey),
             SqlState::INSUFFICIENT_PRIVILEGE => Some(Cause::MissingRight),
             SqlState::CONFIGURATION_LIMIT_EXCEEDED | SqlState::DISK_FULL => Some(Cause::NoRoom),
+            _ if code.starts_with("22") => Some(Cause::BadValue),
             _ => None,
         };
         let error = driver_error(parts.into_iter().flatten().join(": "), is_transient).caused_by(cause);
+        // These are for a division by zero, and for trouble with connections, names, locks and limits of time.
+        let is_public = ["22012", "08", "3F", "42", "55P03", "57"].iter().any(|class| code.starts_with(class));
+        let error = if is_public { error.without_values() } else { error };
         reported.hint().into_iter().fold(column.into_iter().fold(error, Error::in_column), Error::hint)
     }
 }
@@ -199,6 +204,14 @@ impl Connection for PostgresConnection {
         Ok(outcome)
     }
 
+    fn alter(&self, table: &TableName, sql: &str) -> Result<()> {
+        // Moving a table to another schema takes two statements, and the first has locked it.
+        if !self.query("SELECT WHERE to_regclass($1) IS NOT NULL", &[&self.dialect.qualified(table)])?.is_empty() {
+            self.lock_in_turns(table)?;
+        }
+        self.execute(sql).map(drop)
+    }
+
     fn run_script(&self, sql: &str) -> Result<()> {
         self.has_run_script.store(true, Relaxed);
         self.execute(sql).and_then(|_| self.execute(SESSION)).map(drop)
@@ -252,6 +265,19 @@ impl Catalog for PostgresConnection {
             self.query("SELECT set_config('search_path', $1, false)", &[&path])?;
         }
         Ok(())
+    }
+
+    fn index_for_ranges(&self, table: &Table, column: &Column, compared_as: &Type) -> Result<Option<String>> {
+        let existing =
+            "SELECT FROM pg_index WHERE indrelid = to_regclass($1) AND indcollation[0] = '\"C\"'::regcollation
+            AND pg_get_indexdef(indexrelid, 1, true) IN (quote_ident($2), '(' || quote_ident($2) || '::text)')";
+        let name = self.dialect.table(table);
+        let could_help = !self.dialect.bytewise && self.dialect.encoding.sorts_alike() && !table.is_query();
+        let is_missing = could_help && self.query(existing, &[&name, &column.name])?.is_empty();
+        let quoted = self.dialect.quote(&column.name);
+        let is_cast = matches!((&column.ty, compared_as), (Type::Char(_), Type::Text(_)));
+        let value = if is_cast { format!("CAST({quoted} AS text)") } else { quoted };
+        Ok(is_missing.then(|| format!("CREATE INDEX ON {name} ({value} COLLATE \"C\")")))
     }
 
     fn lasting_name(&self) -> Result<String> {
@@ -350,6 +376,10 @@ impl Database for PostgresConnection {
     }
 
     fn recreate(&self) -> Option<&dyn Recreate> {
+        Some(self)
+    }
+
+    fn reshaping(&self) -> Option<&dyn Reshaping> {
         Some(self)
     }
 

@@ -61,7 +61,7 @@ impl Recreate for PostgresConnection {
     /// A view newer than the snapshot, or a use of the table's row type, shows only when the DROP is tried.
     fn drop_if_safe_to_recreate(&self, table: &Table) -> Result<bool> {
         let name = self.dialect.table(table);
-        self.execute(&format!("LOCK {name}"))?;
+        self.lock_in_turns(&table.name)?;
         if !self.is_safe_to_recreate(table)? {
             return Ok(false);
         }

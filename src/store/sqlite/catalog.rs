@@ -146,7 +146,8 @@ pub fn describe(connection: &SqliteConnection, name: &TableName) -> Result<Optio
         cascading: connection.texts(cascading, &[&name.name])?,
         columns,
         key,
-        identity: identity.split(' ').take(2).join(" "),
+        // The first page changes with VACUUM, so it cannot tell a table from one that was created in its place.
+        identity: identity.split(' ').take(1).collect(),
         version: identity,
         row_security: vec![],
         row_version: None,

@@ -4,6 +4,7 @@ mod capture;
 mod catalog;
 mod functions;
 mod notes;
+mod reshaping;
 mod values;
 
 use std::cell::{Cell, RefCell};
@@ -16,7 +17,8 @@ use rusqlite::{OpenFlags, ffi, params_from_iter};
 
 use super::changes::{Capture, LogCatalog};
 use super::{
-    Access, Catalog, Connection, Database, Destination, Identity, TableRules, Transactions, Writer, in_column,
+    Access, Catalog, Connection, Database, Destination, Identity, Reshaping, TableRules, Transactions, Writer,
+    in_column,
 };
 use crate::error::{Cause, Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
@@ -209,28 +211,12 @@ impl TableRules for SqliteConnection {
         true
     }
 
-    /// A key's stored values must keep their form.
     fn can_retype(&self, table: &Table, position: usize, column: &Column) -> bool {
-        let old = &table.columns[position];
-        table.version.contains(&statement::definition(&Sqlite, old))
-            && (!table.key.contains(&position) || old.ty.unbounded() == column.ty.unbounded())
+        reshaping::can_retype(table, &table.columns[position], column)
     }
 
-    /// SQLite has no ALTER for this, but documents editing the definition: <https://sqlite.org/lang_altertable.html#otheralter>.
-    fn retype(&self, table: &Table, column: &Column) -> Result<()> {
-        let current = self.describe(&table.name)?;
-        let Some(old) = current.iter().flat_map(|table| &table.columns).find(|old| old.name == column.name) else {
-            return Ok(());
-        };
-        let inner = self.inner.borrow();
-        let [old, new] = [old, column].map(|column| statement::definition(&Sqlite, column));
-        let version: i64 = inner.query_row("PRAGMA schema_version", [], |row| row.get(0))?;
-        inner.execute_batch("PRAGMA writable_schema = ON")?;
-        inner.execute(
-            "UPDATE sqlite_schema SET sql = replace(sql, ?1, ?2) WHERE type = 'table' AND name = ?3",
-            [&old, &new, &table.name.name],
-        )?;
-        Ok(inner.execute_batch(&format!("PRAGMA schema_version = {}; PRAGMA writable_schema = RESET", version + 1))?)
+    fn retype(&self, table: &Table, old: &Column, new: &Column) -> Result<()> {
+        self.change_type(table, old, new)
     }
 }
 
@@ -273,6 +259,10 @@ impl Transactions for SqliteConnection {
 }
 
 impl Database for SqliteConnection {
+    fn reshaping(&self) -> Option<&dyn Reshaping> {
+        Some(self)
+    }
+
     fn capture(&self, capture: &Capture) -> Vec<String> {
         capture::statements(capture)
     }

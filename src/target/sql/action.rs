@@ -8,7 +8,7 @@ use super::table::LoadedTable;
 use crate::error::{Cause, Result};
 use crate::mode::Effect;
 use crate::place::{Fragment, Statement};
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::sql::{self, statement};
 use crate::store::Destination;
 use crate::target::step::{Feed, Outcome, Work};
@@ -51,9 +51,19 @@ pub enum SqlAction {
     },
     /// Creates the column's enum, or adds its new labels.
     CreateType(Column),
+    /// Runs a statement that needs the table to itself.
+    Alter {
+        table: TableName,
+        sql: String,
+    },
     Retype {
         table: Table,
-        column: Column,
+        old: Column,
+        new: Column,
+    },
+    /// Gathers the target's statistics. If it was filled anew, the load's rows are all that it has.
+    Analyze {
+        is_refilled: bool,
     },
     Stage(Staging),
     /// Copies staged rows into a new scratch table.
@@ -87,6 +97,10 @@ impl SqlAction {
         SqlAction::Execute { sql, effect: Effect::Nothing, note: "" }
     }
 
+    pub fn alter(table: &Table, sql: String) -> SqlAction {
+        SqlAction::Alter { table: table.name.clone(), sql }
+    }
+
     fn statements(&self, target: &LoadedTable) -> Result<Vec<Statement>> {
         let LoadedTable { plan, database, executor, .. } = *target;
         let dialect = target.dialect();
@@ -101,7 +115,13 @@ impl SqlAction {
             SqlAction::Clear { then, .. } => then.statements(target)?,
             SqlAction::CreateSchema { sql, .. } | SqlAction::CreateTable { sql, .. } => here(sql, ""),
             SqlAction::CreateType(_) | SqlAction::CountAsUpdated(_) | SqlAction::CheckLinks(_) => vec![],
-            SqlAction::Retype { table, column } => dialect.retype(table, column).map_or(vec![], |sql| here(&sql, "")),
+            SqlAction::Alter { sql, .. } => here(sql, ""),
+            SqlAction::Retype { table, old, new } => {
+                dialect.retype(table, old, new).map_or(vec![], |sql| here(&sql, ""))
+            }
+            SqlAction::Analyze { .. } => dialect
+                .analyze(target.table(), u64::MAX)
+                .map_or(vec![], |sql| here(&sql, "if the table has enough rows")),
             SqlAction::Stage(staging) => staging.statements(target)?,
             SqlAction::Restage { rows, into } => executor.statements_to_create(rows, database, into, "")?,
             SqlAction::StageKeys(keys) => {
@@ -154,7 +174,15 @@ impl SqlAction {
             }
             SqlAction::CreateTable { table, sql } => _ = database.create_table(table, sql)?,
             SqlAction::CreateType(column) => _ = database.column_for(column, 0, true)?,
-            SqlAction::Retype { table, column } => database.retype(table, column)?,
+            SqlAction::Alter { table, sql } => database.alter(table, sql)?,
+            SqlAction::Retype { table, old, new } => database.retype(table, old, new)?,
+            SqlAction::Analyze { is_refilled } => {
+                let rows = if *is_refilled { outcome.counts().inserted } else { u64::MAX };
+                // The load is right without statistics, so a failure here is none of its own.
+                if let Some(sql) = target.dialect().analyze(target.table(), rows) {
+                    _ = database.attempt(&sql)?;
+                }
+            }
             SqlAction::Stage(staging) => outcome.rows_staged = staging.run(target, feed)?,
             SqlAction::Restage { rows, into } => _ = executor.create(rows, database, into, &mut |_| Ok(()))?,
             SqlAction::StageKeys(table) => {

@@ -107,10 +107,12 @@ impl<'a> Lowering<'a> {
             Term::Text(text) => Sql::quoted(text),
             Term::Integer(number) => Sql::number(number),
             Term::Bool(value) => merge.dialect.grammar().boolean(*value),
-            Term::HighestOld(column) => merge.highest_old(column),
-            Term::NotBeforeOld(moment, column) => {
-                let moment = cast::cast(&(*moment).into(), &Type::Timestamp, &to.ty)?;
-                statement::greater_of(merge.column(OLD, column), merge.dialect.literal(&moment, &to.ty)?)
+            Term::Time(micros) => {
+                merge.dialect.literal(&cast::cast(&(*micros).into(), &Type::Timestamp, &to.ty)?, &to.ty)?
+            }
+            Term::HighestOld(column, when) => merge.highest_old(column, &self.conditions(merge, when)?),
+            Term::Greater(terms) => {
+                statement::greater_of(self.term(merge, &terms[0], to)?, self.term(merge, &terms[1], to)?)
             }
         })
     }
@@ -125,6 +127,16 @@ impl<'a> Lowering<'a> {
             Condition::Differs(columns) => merge.differs(columns)?,
             Condition::OldIsTrue(column) => merge.dialect.grammar().is_true(&merge.column(OLD, column)),
             Condition::OldIsNull(column) => merge.is_null(OLD, column),
+            Condition::NewIsNull(column) => merge.is_null(NEW, column),
+            Condition::Compares(column, left, comparison, right) => {
+                merge.compared(self.term(merge, left, column)?, *comparison, self.term(merge, right, column)?, column)
+            }
+            Condition::Any(lists) => Sql::any(
+                &lists
+                    .iter()
+                    .map(|list| self.conditions(merge, list).map(|all| Sql::all(&all)))
+                    .collect::<Result<Vec<_>>>()?,
+            ),
             Condition::NewIs(column, text) => merge.new_compared(column, Comparison::Equal, text),
             Condition::NewIsNot(column, text) => merge.new_compared(column, Comparison::NotEqual, text),
             Condition::IsGone => merge.is_gone(self.keys),

@@ -1,6 +1,7 @@
 //! A database's table as a target: rows are staged beside it, and set-based statements change it.
 
 mod action;
+mod alter;
 mod checks;
 mod lower;
 mod remedies;

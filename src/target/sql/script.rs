@@ -55,13 +55,11 @@ impl<'a> StepList<'a> {
                 let sql = statement::create_filled(target.dialect(), target.table(), &rows.plan)?;
                 let note = "unlike INSERT, this can run in parallel";
                 let create = SqlAction::Execute { sql, effect: Effect::Inserts, note };
-                let mut then: Vec<_> = [create].into_iter().chain(add_key).collect();
+                let then: Vec<_> = [create].into_iter().chain(add_key).collect();
                 if target.plan.layout.existing.is_none() {
                     self.add(Phase::Write, then);
                     return Ok(());
                 }
-                // A table that is only emptied would have kept the statistics that its readers are planned with.
-                then.push(SqlAction::execute(statement::analyze(target.dialect(), target.table())));
                 let otherwise = self.empty(request).into_iter().chain([load()]).collect();
                 let drop = SqlAction::DropTable { then, otherwise };
                 self.add(Phase::Write, [if request.is_empty { drop } else { self.counted(drop) }]);
@@ -73,7 +71,11 @@ impl<'a> StepList<'a> {
     /// Returns the action that removes the old rows, if the mode clears the table and there are any.
     fn empty(&self, request: &LoadRequest) -> Option<SqlAction> {
         let must_empty = self.target.plan.shape.old_rows == OldRows::Cleared && !request.is_empty;
-        must_empty.then(|| SqlAction::execute(self.target.dialect().empty(self.target.table())))
+        let table = self.target.table();
+        let sql = self.target.dialect().empty(table);
+        must_empty.then(|| {
+            if self.target.dialect().truncates(table) { SqlAction::alter(table, sql) } else { SqlAction::execute(sql) }
+        })
     }
 
     fn counted(&self, removal: SqlAction) -> SqlAction {
@@ -106,6 +108,7 @@ impl<'a> StepList<'a> {
             has_no_current_rows: request.is_empty,
             is_whole: !is_by_key,
             moment: request.moment,
+            has_unique_starts: target.has_unique_starts(),
             ..plan.load()
         };
         let mut lowering = Lowering::new(target, &rows, keys.as_ref());

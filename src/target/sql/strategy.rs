@@ -81,7 +81,7 @@ fn must_be_staged(target: &LoadedTable) -> bool {
 /// Whether the sources rule out a repeated or NULL key, or else the table's own key would refuse it.
 fn is_key_safe(target: &LoadedTable) -> bool {
     let plan = target.plan;
-    let has_same_key = target.table().key_columns().eq(&plan.key_columns());
+    let has_same_key = target.table().key_columns().eq(&plan.key_columns()) && plan.layout.key_change.is_none();
     plan.key.is_empty() || plan.key_is_sure || has_same_key && target.dialect().has(Feature::LateKey)
 }
 
@@ -95,7 +95,7 @@ fn may_recreate(target: &LoadedTable) -> Result<bool> {
     }
     let Some(table) = &layout.existing else { return Ok(true) };
     Ok(plan.shape.old_rows == OldRows::Cleared
-        && !layout.changes_columns()
+        && !layout.changes_table()
         && table.columns.iter().all(|column| layout::is_ours(column, table, layout.state.as_ref()))
         && target.database.recreate().map_or(Ok(false), |recreate| recreate.is_safe_to_recreate(table))?)
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::compile::TargetPlan;
+use crate::compile::{TargetPlan, layout};
 use crate::error::{Error, Result};
 use crate::mode::{CurrentRows, OldRows};
 use crate::place::{Executor, Fragment, scratch_name};
@@ -76,6 +76,19 @@ impl<'a> LoadedTable<'a> {
                 || facts::keys(&plan.result).iter().any(|key| key.is_sure && key.columns.contains(position))
         };
         filled.filter(|position| !is_never_null(position)).collect()
+    }
+
+    /// Whether an index lets no two rows of a key have the same value in the mode's first own column.
+    pub fn has_unique_starts(&self) -> bool {
+        let Some(start) = self.plan.layout.columns.get(self.plan.loaded) else { return false };
+        let state = self.plan.layout.state.as_ref();
+        self.plan.layout.existing.as_ref().is_none_or(|table| layout::is_ours(start, table, state))
+            || self
+                .constraints
+                .unique
+                .iter()
+                .chain([&self.table().key_names()])
+                .any(|index| index.contains(&start.name))
     }
 
     /// Whether a row may point to one that the same load adds later, in this table or by way of another.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use downflow::mode::{self, Action, Condition, CurrentRows, Derivation, Load, NewRows, Pairing, Receiver, Shape, Term};
-use downflow::plan::{Expr, Op};
+use downflow::plan::{Comparison, Expr, Op};
 use downflow::project::Mode;
 use downflow::report::Counts;
 use downflow::target::Outcome;
@@ -125,6 +125,11 @@ impl MemoryTarget {
             Condition::Differs(columns) => !is_same(columns),
             Condition::OldIsTrue(column) => value(old, column) == Value::Bool(true),
             Condition::OldIsNull(column) => value(old, column).is_null(),
+            Condition::NewIsNull(column) => value(new, column).is_null(),
+            Condition::Compares(_, left, comparison, right) => {
+                holds(&self.term((old, new), left), *comparison, &self.term((old, new), right))
+            }
+            Condition::Any(lists) => lists.iter().any(|list| self.meets((old, new), list)),
             Condition::NewIs(column, text) => value(new, column) == Value::from(*text),
             Condition::NewIsNot(column, text) => value(new, column) != Value::from(*text),
             Condition::IsGone => self.matching(&self.read, old).next().is_none(),
@@ -147,8 +152,12 @@ impl MemoryTarget {
             Term::Text(text) => (*text).into(),
             Term::Integer(number) => (*number).into(),
             Term::Bool(flag) => (*flag).into(),
-            Term::HighestOld(column) => highest(self.matching(&self.current, new).map(|old| value(Some(old), column))),
-            Term::NotBeforeOld(moment, column) => highest([(*moment).into(), value(old, column)]),
+            Term::Time(micros) => (*micros).into(),
+            Term::HighestOld(column, when) => {
+                let rows = self.matching(&self.current, new).filter(|old| self.meets((Some(old), new), when));
+                highest(rows.map(|old| value(Some(old), column)))
+            }
+            Term::Greater(terms) => highest(terms.iter().map(|term| self.term((old, new), term))),
         }
     }
 
@@ -176,6 +185,17 @@ fn highest(values: impl IntoIterator<Item = Owned>) -> Owned {
     values.into_iter().filter_map(|value| value.int().ok()).max().into()
 }
 
+fn holds(left: &Owned, comparison: Comparison, right: &Owned) -> bool {
+    let (Ok(left), Ok(right)) = (left.int(), right.int()) else { return false };
+    match comparison {
+        Comparison::Equal => left == right,
+        Comparison::Less => left < right,
+        Comparison::Greater => left > right,
+        Comparison::GreaterOrEqual => left >= right,
+        other => panic!("no mode has needed {other:?} so far"),
+    }
+}
+
 fn evaluate(expr: &Expr, input: &dyn Fn(downflow::plan::ColumnId) -> Owned) -> Owned {
     let args = expr.args.iter().map(|arg| evaluate(arg, input)).collect_vec();
     match &expr.op {
@@ -184,6 +204,7 @@ fn evaluate(expr: &Expr, input: &dyn Fn(downflow::plan::ColumnId) -> Owned) -> O
         Op::Cast { .. } => cast::cast(&args[0], &expr.args[0].ty, &expr.ty).unwrap(),
         Op::Call(function) => function.call(&args).unwrap(),
         Op::IsNull => args[0].is_null().into(),
+        Op::Compare(comparison) => holds(&args[0], *comparison, &args[1]).into(),
         Op::Coalesce => args.into_iter().find(|arg| !arg.is_null()).unwrap_or(Value::Null),
         Op::Greatest => highest(args),
         Op::Case => {

@@ -78,7 +78,14 @@ impl Db {
 
     /// Sorts text by bytes, so that a query sent to it directly has downflow's meaning.
     pub fn reference() -> Db {
-        Db::postgres_with("LC_COLLATE 'C'")
+        let server = format!("postgres://postgres@{}", servers::reference_postgres());
+        Db::create(Kind::Postgres, &server, "postgres", "TEMPLATE template0 LC_COLLATE 'C'")
+    }
+
+    /// Like `postgres`, on the server of `reference`.
+    pub fn recent_postgres() -> Db {
+        let server = format!("postgres://postgres@{}", servers::reference_postgres());
+        Db::create(Kind::Postgres, &server, "postgres", "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'")
     }
 
     pub fn postgres_with(options: &str) -> Db {

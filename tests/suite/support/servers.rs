@@ -9,6 +9,11 @@ pub fn postgres() -> String {
     setting("DOWNFLOW_TEST_POSTGRES")
 }
 
+/// The system's PostgreSQL, which has ICU, MERGE and the functions of release 15, whichever release is being tested.
+pub fn reference_postgres() -> String {
+    setting("DOWNFLOW_TEST_POSTGRES_REFERENCE")
+}
+
 pub fn postgres_release() -> u32 {
     setting("DOWNFLOW_TEST_POSTGRES_RELEASE").parse().unwrap()
 }

@@ -107,7 +107,7 @@ impl Binder<'_> {
             });
             values.push((field, value));
         }
-        let (rows, on) = first_match(table, condition, order, values);
+        let (rows, on) = first_match(table.from(&self.origin), condition, order, values);
         Ok(input.join(JoinKind::Left, rows, on).project(items))
     }
 }

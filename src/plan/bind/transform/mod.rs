@@ -19,7 +19,7 @@ use super::{Binder, coerce, group};
 use crate::error::{Error, Result, Span};
 use crate::plan::catalog::Name;
 use crate::plan::parse::SqlText;
-use crate::plan::{Expr, Field, Plan};
+use crate::plan::{Expr, Field, Plan, StepRole};
 
 /// The alias of a transform's input.
 const INPUT: &str = "input";
@@ -77,6 +77,15 @@ impl ColumnName {
 }
 
 impl Transform {
+    pub fn role(&self) -> StepRole {
+        match self {
+            Transform::Validate(_, Outlet::Passed) => StepRole::Passed,
+            Transform::Validate(_, Outlet::Failed) => StepRole::Rejected,
+            Transform::Lookup(_) => StepRole::Lookup,
+            _ => StepRole::Query,
+        }
+    }
+
     /// Returns the SQL that the user wrote in the transform, which may name tables, variables and functions.
     pub fn texts(&self) -> Vec<&SqlText> {
         match self {

@@ -15,7 +15,7 @@ use super::{
     strict,
 };
 use crate::function::Function;
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::plan::{Aggregate, Comparison, Expr, Window, WindowFunction};
 use crate::sql::fragment::Binding;
 use crate::sql::{Rendered, Sql};
@@ -216,7 +216,15 @@ impl StoredColumns for Hana {
 }
 
 impl Statements for Hana {
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
+    fn rename_table(&self, from: &TableName, to: &TableName) -> Option<Vec<String>> {
+        Some(vec![format!("RENAME TABLE {} TO {}", self.qualified(from), self.qualified(to))])
+    }
+
+    fn rename_column(&self, table: &TableName, from: &str, to: &str) -> Option<String> {
+        Some(format!("RENAME COLUMN {}.{} TO {}", self.qualified(table), self.quote(from), self.quote(to)))
+    }
+
+    fn retype(&self, table: &Table, _old: &Column, column: &Column) -> Option<String> {
         let name = self.quote(&column.name);
         let declaration = &column.native_in(NAME)?.declaration;
         Some(format!("ALTER TABLE {} ALTER ({name} {declaration})", self.table(table)))

@@ -1,7 +1,7 @@
 //! SQL Server's stored columns, and its statements other than queries.
 
 use super::{Mssql, NAME, equal, text, types};
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::sql::Rendered;
 use crate::sql::dialect::{Comparisons, Dialect, Statements, StoredColumns, settings, strict};
 use crate::sql::fragment::{BREAK, Sql};
@@ -50,7 +50,17 @@ impl StoredColumns for Mssql {
 }
 
 impl Statements for Mssql {
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
+    fn rename_table(&self, from: &TableName, to: &TableName) -> Option<Vec<String>> {
+        let sql = format!("EXEC sp_rename {}, {}", text::string(&self.qualified(from)), text::string(&to.name));
+        (from.schema == to.schema).then(|| vec![sql])
+    }
+
+    fn rename_column(&self, table: &TableName, from: &str, to: &str) -> Option<String> {
+        let column = format!("{}.{}", self.qualified(table), self.quote(from));
+        Some(format!("EXEC sp_rename {}, {}, 'COLUMN'", text::string(&column), text::string(to)))
+    }
+
+    fn retype(&self, table: &Table, _old: &Column, column: &Column) -> Option<String> {
         let name = self.quote(&column.name);
         let declaration = &column.native_in(NAME)?.declaration;
         Some(format!("ALTER TABLE {} ALTER COLUMN {name} {declaration}", self.table(table)))

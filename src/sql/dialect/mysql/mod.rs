@@ -153,7 +153,10 @@ impl Dialect for Mysql {
 
     fn has(&self, feature: Feature) -> bool {
         use Feature::*;
-        matches!(feature, Subqueries | SeveralOrders | ChecksSingleRow | BracketedJoins | ShortCircuit | GivenNames)
+        matches!(
+            feature,
+            Subqueries | SeveralOrders | ChecksSingleRow | BracketedJoins | ShortCircuit | GivenNames | OwnCollation
+        )
     }
 
     fn check_limits(&self, query: &str) -> Rendered<()> {
@@ -264,6 +267,9 @@ impl Dialect for Mysql {
     }
 
     fn call(&self, function: &Function, args: &[Argument]) -> Rendered {
+        if function.name == "stamp_from" {
+            return Ok(super::stamp_from(args));
+        }
         functions::call(self, function, args).or_else(|| dates::call(function, args)).ok_or_else(|| {
             let is_constant = |arg: &Argument| arg.expr.constant().is_some();
             self.lacks(&format!(

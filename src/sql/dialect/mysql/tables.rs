@@ -1,7 +1,7 @@
 //! MySQL's stored columns, and its statements other than queries.
 
 use super::{MOST_PLACES, Mysql, NAME, STAND_IN_KEY, as_decimal, decimal_type};
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::sql::dialect::{Dialect, Statements, StoredColumns, Suspension, declared, settings};
 use crate::sql::fragment::{BREAK, Binding, Sql};
 use crate::value::{Column, Native, Type};
@@ -95,6 +95,18 @@ impl StoredColumns for Mysql {
 }
 
 impl Statements for Mysql {
+    fn rename_table(&self, from: &TableName, to: &TableName) -> Option<Vec<String>> {
+        Some(vec![format!("RENAME TABLE {} TO {}", self.qualified(from), self.qualified(to))])
+    }
+
+    fn rename_column(&self, table: &TableName, from: &str, to: &str) -> Option<String> {
+        crate::sql::dialect::standard_column_renaming(self, table, from, to)
+    }
+
+    fn analyze(&self, table: &Table, rows: u64) -> Option<String> {
+        (rows > 0).then(|| format!("ANALYZE TABLE {}", self.table(table)))
+    }
+
     fn table_options(&self) -> &'static str {
         if self.has_old_defaults { " ENGINE = InnoDB ROW_FORMAT = DYNAMIC" } else { "" }
     }
@@ -123,7 +135,7 @@ impl Statements for Mysql {
             .then(|| Sql::call("KEY ", table.key.iter().map(|position| part(&table.columns[*position]))).text)
     }
 
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
+    fn retype(&self, table: &Table, _old: &Column, column: &Column) -> Option<String> {
         Some(format!(
             "ALTER TABLE {} MODIFY {} {}",
             self.table(table),

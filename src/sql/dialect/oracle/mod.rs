@@ -16,7 +16,7 @@ use super::{
     strict, written,
 };
 use crate::function::Function;
-use crate::plan::catalog::{Routine, Table, TableKind};
+use crate::plan::catalog::{Routine, Table, TableKind, TableName};
 use crate::plan::{Aggregate, Comparison, Expr, Op, Window};
 use crate::sql::fragment::{BREAK, Binding};
 use crate::sql::{Rendered, Sql};
@@ -285,7 +285,15 @@ impl StoredColumns for Oracle {
 }
 
 impl Statements for Oracle {
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
+    fn rename_table(&self, from: &TableName, to: &TableName) -> Option<Vec<String>> {
+        super::standard_table_renaming(self, from, to)
+    }
+
+    fn rename_column(&self, table: &TableName, from: &str, to: &str) -> Option<String> {
+        super::standard_column_renaming(self, table, from, to)
+    }
+
+    fn retype(&self, table: &Table, _old: &Column, column: &Column) -> Option<String> {
         let name = self.quote(&column.name);
         let declaration = &column.native_in(NAME)?.declaration;
         Some(format!("ALTER TABLE {} MODIFY ({name} {declaration})", self.table(table)))

@@ -154,6 +154,7 @@ impl Dialect for Postgres {
     fn call(&self, function: &Function, args: &[Argument]) -> Rendered {
         let values = written(args);
         Ok(match function.name.as_str() {
+            "stamp_from" => super::stamp_from(args),
             _ if !self.encoding.computes(function, args) => return Err(in_this_encoding(&function.signature())),
             _ if let Some(operation) = arithmetic(function, args) => operation,
             "like" => values[0].infix("LIKE", &values[1], Binding::Comparison),

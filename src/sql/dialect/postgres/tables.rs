@@ -3,11 +3,12 @@
 use itertools::Itertools;
 
 use super::{IDENTITY, NAME, Postgres};
-use crate::plan::catalog::Table;
+use crate::plan::Expr;
+use crate::plan::catalog::{Table, TableName};
 use crate::sql::Rendered;
-use crate::sql::dialect::{Dialect, Statements, StoredColumns, Workload, declared};
+use crate::sql::dialect::{Argument, Dialect, Statements, StoredColumns, Workload, declared};
 use crate::sql::fragment::{Binding, Sql};
-use crate::value::{Column, Native, Type};
+use crate::value::{Column, Native, Type, cast};
 
 impl StoredColumns for Postgres {
     fn declare(&self, column: &Column, _key_columns: usize) -> Column {
@@ -51,6 +52,23 @@ impl StoredColumns for Postgres {
 }
 
 impl Statements for Postgres {
+    fn rename_table(&self, from: &TableName, to: &TableName) -> Option<Vec<String>> {
+        let schema = to.schema.as_ref().filter(|_| from.schema != to.schema);
+        let moving =
+            schema.map(|schema| format!("ALTER TABLE {} SET SCHEMA {}", self.qualified(from), self.quote(schema)));
+        let moved = TableName { schema: to.schema.clone(), name: from.name.clone() };
+        let naming = crate::sql::dialect::standard_table_renaming(self, &moved, to).filter(|_| moved != *to);
+        Some(moving.into_iter().chain(naming.into_iter().flatten()).collect())
+    }
+
+    fn rename_column(&self, table: &TableName, from: &str, to: &str) -> Option<String> {
+        crate::sql::dialect::standard_column_renaming(self, table, from, to)
+    }
+
+    fn analyze(&self, table: &Table, rows: u64) -> Option<String> {
+        (rows > 0).then(|| format!("ANALYZE {}", self.table(table)))
+    }
+
     fn session_settings(&self, workload: Workload) -> Option<[String; 2]> {
         let settings: &[_] = match workload {
             Workload::ManyNarrowRows => &[
@@ -83,13 +101,21 @@ impl Statements for Postgres {
         Some(format!("ALTER TABLE {} ALTER COLUMN {} SET STORAGE EXTERNAL", self.table(table), self.quote(&blobs.name)))
     }
 
-    fn retype(&self, table: &Table, column: &Column) -> Option<String> {
-        Some(format!(
-            "ALTER TABLE {} ALTER COLUMN {} TYPE {}",
-            self.table(table),
-            self.quote(&column.name),
-            column.native_in(NAME)?.declaration
-        ))
+    /// The cast has no bounds, since a written one would cut a value where the column itself refuses it.
+    fn retype(&self, table: &Table, old: &Column, new: &Column) -> Option<String> {
+        let name = self.quote(&new.name);
+        let head =
+            format!("ALTER TABLE {} ALTER COLUMN {name} TYPE {}", self.table(table), new.native_in(NAME)?.declaration);
+        if old.ty.distance_to(&new.ty).is_some() {
+            return Some(head);
+        }
+        // A float's text has all its digits, and text converts to any type.
+        let value = match cast::exists(&old.ty, &new.ty) && !old.ty.is_float() {
+            true => Argument { expr: &Expr::null(old.ty.clone()), sql: Sql::atom(name) },
+            false => Argument { expr: &Expr::null(Type::TEXT), sql: Sql::atom(name).cast("text") },
+        };
+        let by_way_of = if old.ty.is_float() && new.ty.is_integer() { Type::DECIMAL } else { new.ty.unbounded() };
+        Some(format!("{head} USING {}", self.cast(value, &by_way_of).ok()?))
     }
 
     fn insert_option(&self, columns: &[Column]) -> &'static str {

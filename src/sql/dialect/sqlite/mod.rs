@@ -15,7 +15,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::function::Function;
-use crate::plan::catalog::{Routine, Table};
+use crate::plan::catalog::{Routine, Table, TableName};
 use crate::plan::{Aggregate, Comparison, Plan};
 use crate::sql::fragment::Binding;
 use crate::sql::{Rendered, Sql};
@@ -305,6 +305,23 @@ impl StoredColumns for Sqlite {
 }
 
 impl Statements for Sqlite {
+    fn rename_table(&self, from: &TableName, to: &TableName) -> Option<Vec<String>> {
+        super::standard_table_renaming(self, from, to)
+    }
+
+    fn rename_column(&self, table: &TableName, from: &str, to: &str) -> Option<String> {
+        super::standard_column_renaming(self, table, from, to)
+    }
+
+    fn purge(&self, _table: &Table) -> Option<String> {
+        Some("VACUUM".into())
+    }
+
+    /// SQLite never renews its statistics, and those of a small table would mislead it once that has grown.
+    fn analyze(&self, table: &Table, rows: u64) -> Option<String> {
+        (rows >= 1000).then(|| format!("ANALYZE {}", self.table(table)))
+    }
+
     /// The override would also reach the statements in the table's triggers, so it is given only where it may be needed.
     fn conflict_override(&self, table: &Table) -> &'static str {
         if table.version.to_uppercase().contains("CONFLICT") { "OR ABORT " } else { "" }
