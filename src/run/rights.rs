@@ -16,9 +16,11 @@ use crate::state::{RunHistory, StateStore};
 use crate::store::capabilities::Need;
 use crate::target;
 
+const EVERY_PRIVILEGE: &[&str] = &["SELECT", "INSERT", "UPDATE", "DELETE"];
+
 fn privileges(plan: &TargetPlan) -> &'static [&'static str] {
     match plan.target.mode {
-        Mode::Sync | Mode::Apply => &["SELECT", "INSERT", "UPDATE", "DELETE"],
+        Mode::Sync | Mode::Apply => EVERY_PRIVILEGE,
         Mode::Upsert | Mode::History => &["SELECT", "INSERT", "UPDATE"],
         Mode::Replace => &["SELECT", "INSERT", "TRUNCATE"],
         Mode::Append | Mode::Changes => &["SELECT", "INSERT"],
@@ -31,8 +33,12 @@ fn of_target(plan: &TargetPlan, is_also_read: bool, datastores: &Datastores) -> 
     let Some(state) = StateStore::of(datastores, &plan.opened, name) else { return Ok(vec![]) };
     let memory = plan.delta.detector.borrow().memory();
     let mut needs = privileges(plan).iter().map(|privilege| Need::Table(privilege, name.clone())).collect_vec();
-    if layout.existing.is_none() || plan.current_table().name != *name {
+    let apart = Some(plan.current_table().name).filter(|current| current != name);
+    if layout.existing.is_none() || apart.is_some() {
         needs.push(Need::CreateIn(name.schema.clone().unwrap_or_default()));
+    }
+    if let Some(current) = apart {
+        needs.extend(EVERY_PRIVILEGE.iter().map(|privilege| Need::Table(privilege, current.clone())));
     }
     needs.extend(layout.changes_table().then(|| Need::Own(name.clone())));
     let executor = Executor::without_progress(datastores, 0);

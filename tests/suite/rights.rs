@@ -49,7 +49,7 @@ fn a_second_user_is_told_what_the_state_needs() {
     project.configure(&[("db", &newcomer(&db))], "");
     assert!(follow_hints(&db, project.fails(&["check"]).says("_downflow_state")));
     assert!(follow_hints(&db, project.fails(&["check"]).says("GRANT SELECT ON public.item")));
-    assert!(follow_hints(&db, project.succeeds(&["check"]).says("_downflow_signatures")));
+    project.succeeds(&["check"]).never_says("GRANT");
     db.execute("update item set qty = 11 where id = 1");
     assert_eq!(project.run(), (0, 1, 0));
 }

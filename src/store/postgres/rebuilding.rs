@@ -14,7 +14,8 @@ use crate::store::{Access, Connection};
 /// Gives a row if the table is just what CREATE TABLE and ADD PRIMARY KEY would make it now, and nothing refers to it.
 ///
 /// GRANT takes no lock, so one that this transaction's snapshot misses shows only in a recent `xmax`; an older
-/// one was rolled back. Whoever decodes the log would not be told that the old rows are gone.
+/// one was rolled back. Whoever decodes the log would not be told that the old rows are gone. From release 18 on, the
+/// NOT NULL of a key's column is a constraint of its own.
 const IS_SAFE_TO_RECREATE: &str = "SELECT FROM pg_class c
     LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
     LEFT JOIN pg_index i ON i.indexrelid = k.conindid,
@@ -40,7 +41,10 @@ const IS_SAFE_TO_RECREATE: &str = "SELECT FROM pg_class c
             WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refclassid <> 'pg_namespace'::regclass)
         AND NOT EXISTS (SELECT FROM pg_depend
             WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND (classid, objid) NOT IN (
-                ('pg_type'::regclass, c.reltype), ('pg_class'::regclass, c.reltoastrelid), ('pg_constraint'::regclass, coalesce(k.oid, 0))))
+                ('pg_type'::regclass, c.reltype), ('pg_class'::regclass, c.reltoastrelid), ('pg_constraint'::regclass, coalesce(k.oid, 0)))
+                AND (classid, objid) NOT IN (SELECT 'pg_constraint'::regclass, n.oid FROM pg_constraint n
+                    WHERE n.conrelid = c.oid AND n.contype = 'n' AND n.conkey <@ k.conkey AND n.conname LIKE '%\\_not\\_null%'
+                        AND obj_description(n.oid, 'pg_constraint') IS NULL))
         AND NOT EXISTS (SELECT FROM pg_description WHERE objoid IN (c.oid, c.reltype, k.oid, k.conindid))
         AND NOT EXISTS (SELECT FROM pg_seclabel WHERE objoid = c.oid)
         AND NOT EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)

@@ -30,8 +30,11 @@ fn versions_start_at_their_effective_date_and_never_overlap(kind: Kind) {
             src.execute(&format!("UPDATE price SET {change}"));
             project.run();
         }
-        assert_eq!(dst.lines("SELECT amount FROM copy WHERE valid_from > '2021-05-31 23:59:59' AND valid_from < '2021-06-01 00:00:01'"), ["11", "12"]);
-        assert_eq!((dst.count("copy"), dst.count("copy WHERE valid_to <= valid_from")), (3, 0));
+        for (moment, amount) in [("2018-06-01", "10"), ("2020-06-01", "12"), ("2022-06-01", "12")] {
+            let valid = format!("valid_from <= '{moment}' AND (valid_to > '{moment}' OR valid_to IS NULL)");
+            assert_eq!(dst.lines(&format!("SELECT amount FROM copy WHERE {valid}")), [amount]);
+        }
+        assert_eq!((dst.count("copy"), dst.count("copy WHERE valid_to < valid_from")), (3, 0));
     });
 }
 

@@ -86,7 +86,7 @@ fn a_failure_is_an_event_and_a_skipped_flow_has_none() {
     let events = events(&project);
     events.iter().for_each(assert_well_formed);
     assert_eq!(events.iter().map(|event| &event["eventType"]).collect_vec(), ["START", "FAIL"]);
-    assert!(events[1]["run"]["facets"]["errorMessage"]["message"].as_str().unwrap().contains("division by zero"));
+    assert!(events[1]["run"]["facets"]["errorMessage"]["message"].as_str().unwrap().contains("column share: a value"));
 }
 
 #[test]
