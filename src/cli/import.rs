@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::{init, output};
 use crate::error::Result;
-use crate::import::{self, REPORT_FILE};
+use crate::import::{self, REPORT_FILE, ScriptDialect};
 
-pub fn import(file: &Path, folder: &Path, json: bool) -> Result<ExitCode> {
-    let draft = import::convert(file)?;
+pub fn import(file: &Path, folder: &Path, dialect: Option<ScriptDialect>, json: bool) -> Result<ExitCode> {
+    let draft = import::convert(file, dialect)?;
     let files = init::write_project(folder, &draft.files()?, ".env\n")?;
     let unconverted = draft.unconverted();
     if json {

@@ -2,6 +2,7 @@
 
 mod check;
 mod docs;
+mod doctor;
 mod editor;
 mod explain;
 mod import;
@@ -66,6 +67,9 @@ enum Command {
         /// The folder of the new project
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+        /// The database that the script was written for
+        #[arg(long)]
+        dialect: Option<crate::import::ScriptDialect>,
     },
     /// Plan everything, write nothing, and report every mistake
     Check(FlowSelection),
@@ -139,6 +143,14 @@ enum Command {
         /// The log table, as DATASTORE.TABLE
         #[arg(value_name = "LOG")]
         log_table: String,
+    },
+    /// Prove a database: its settings, the user's rights, its catalog, and each function that is pushed to it
+    Doctor {
+        /// The name of a datastore
+        datastore: String,
+        /// Also take every type, mode and delta through scratch tables, and drop them
+        #[arg(long)]
+        write: bool,
     },
     /// Show where columns come from, or what they feed
     Lineage {
@@ -217,7 +229,9 @@ impl Cli {
     fn execute(&self) -> Result<ExitCode> {
         match &self.command {
             Command::Init { dir } => init::init(&self.folder.join(dir), self.json),
-            Command::Import { file, out } => import::import(&self.folder.join(file), &self.folder.join(out), self.json),
+            Command::Import { file, out, dialect } => {
+                import::import(&self.folder.join(file), &self.folder.join(out), *dialect, self.json)
+            }
             Command::Check(selection) => check::check(&self.context(&selection.planning)?, &selection.names),
             Command::Explain { selection, dialect } => {
                 let mut context = self.context(&selection.planning)?;
@@ -237,6 +251,9 @@ impl Cli {
                 upkeep::capture(&self.context(&Planning::default())?, table, log_table, *install)
             }
             Command::Prune { log_table } => upkeep::prune(&self.context(&Planning::default())?, log_table),
+            Command::Doctor { datastore, write } => {
+                doctor::doctor(&self.context(&Planning::default())?, datastore, *write)
+            }
             Command::Lineage { column, impact, planning } => {
                 lineage::lineage(&self.context(planning)?, column.as_deref(), *impact)
             }

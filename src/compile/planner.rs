@@ -20,6 +20,7 @@ use crate::plan::parse::SqlText;
 use crate::plan::{Field, Op, Origin, Plan, rules};
 use crate::project::datastores::{Datastores, Opened};
 use crate::project::{Delta, Flow, FlowStep, Pattern, Placed, TargetConfig, each};
+use crate::sql::dialect::postgres;
 use crate::store::definitions::Definitions;
 
 pub struct FlowPlan<'a> {
@@ -96,9 +97,18 @@ impl<'a> Planner<'a> {
             .chain([&table.name])
             .map(Name::in_sql)
             .join(".");
-        let sql = SqlText { text: format!("select * from {parts} where (\n{condition}\n)"), span: None };
+        self.query(format!("select * from {parts} where (\n{condition}\n)"))
+    }
+
+    /// Binds a query that belongs to no flow.
+    pub fn query(&'a self, text: String) -> Result<Plan> {
         let names = ProjectNames::new(self);
-        Ok(rules::simplify(Binder::new(&names, None, self.now).step("erased", &sql, None, None)?))
+        Ok(rules::simplify(Binder::new(&names, None, self.now).step(
+            "rows",
+            &SqlText { text, span: None },
+            None,
+            None,
+        )?))
     }
 
     pub(super) fn bind_steps<'b>(&self, flow: &Flow, names: &'b ProjectNames) -> (Binder<'b>, Vec<Result<Plan>>) {
@@ -148,6 +158,9 @@ impl<'a> Planner<'a> {
         let names = ProjectNames::new(self);
         let (mut binder, steps) = self.bind_steps(flow, &names);
         let mut mistakes = flow.mistakes.clone();
+        if !flow.postgres_only.is_empty() && !self.runs_on_postgres(flow)? {
+            mistakes.extend(flow.postgres_only.clone());
+        }
         mistakes.extend(steps.into_iter().filter_map(Result::err));
         for hook in flow.before.iter().chain(&flow.after) {
             let check =
@@ -181,6 +194,12 @@ impl<'a> Planner<'a> {
         };
         let hazards = targets.iter().flat_map(of_target).chain(self.abandoned_inputs(flow, &targets)).collect();
         Ok(FlowPlan { reads_own_target, targets, checks, warnings, hazards })
+    }
+
+    fn runs_on_postgres(&self, flow: &Flow) -> Result<bool> {
+        let Some(datastore) = &flow.datastore else { return Ok(false) };
+        let opened = self.datastores.get(datastore)?;
+        Ok(opened.store.connection().is_some_and(|database| database.dialect().name() == postgres::NAME))
     }
 
     fn reads_own_target(&self, targets: &[TargetPlan]) -> Result<bool> {

@@ -33,6 +33,8 @@ pub struct Flow {
     pub needs: Vec<Placed<String>>,
     /// The tables of all targets, even of targets with a mistake, so that the tables' readers wait for this flow.
     pub writes: Vec<Placed<Path>>,
+    /// The mistakes that the flow has unless its datastore is PostgreSQL.
+    pub postgres_only: Vec<Error>,
     pub mistakes: Vec<Error>,
 }
 
@@ -92,6 +94,17 @@ pub fn left_to_do(node: &YamlNode) -> Result<Vec<Error>> {
     })
 }
 
+fn read_as_postgres(node: &YamlNode) -> Result<Vec<Error>> {
+    each(node.items(), |item| {
+        let mistake = item.mistake(format!(
+            "still to do: {} was read as PostgreSQL's, and means something else in other dialects",
+            item.text()?
+        ));
+        Ok(mistake
+            .hint("import the script again with `--dialect`, or remove this entry if PostgreSQL's meaning is right"))
+    })
+}
+
 impl Flow {
     fn blank(name: String, file: String, span: Span) -> Flow {
         Flow {
@@ -107,6 +120,7 @@ impl Flow {
             after: vec![],
             needs: vec![],
             writes: vec![],
+            postgres_only: vec![],
             mistakes: vec![],
         }
     }
@@ -130,8 +144,17 @@ impl Flow {
     }
 
     fn fill(&mut self, root: &YamlNode, datastores: &[String]) {
-        let mut fields =
-            root.fields(&["description", "datastore", "steps", "targets", "before", "after", "needs", "todo"]);
+        let mut fields = root.fields(&[
+            "description",
+            "datastore",
+            "steps",
+            "targets",
+            "before",
+            "after",
+            "needs",
+            "todo",
+            "postgres_only",
+        ]);
         let mut names = TableNames { datastores, default: None };
         self.description = fields.optional("description", YamlNode::string);
         names.default = fields.optional("datastore", |node| names.datastore(node));
@@ -151,6 +174,7 @@ impl Flow {
         self.patterns = fields.or_default("targets", |node| {
             each(node.items().iter().filter(|item| pattern::is_pattern(item)), |item| pattern::read(item, &names))
         });
+        self.postgres_only = fields.or_default("postgres_only", read_as_postgres);
         let to_do = fields.or_default("todo", left_to_do);
         fields.mistakes.extend(to_do);
         let written = root.entries().into_iter().flatten().flat_map(|(_, section)| section.items());

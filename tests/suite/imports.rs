@@ -166,7 +166,7 @@ fn statements_that_cannot_run_alone_stop_the_flow_after_them() {
         "create server s foreign data wrapper w options (url 'postgres://me:hunter2@host/db');",
         "create temp table t (n int);",
         "create trigger g after insert on a begin delete from b; insert into b select case when 1 then 2 end; end;",
-        "begin insert into b select 1; insert into c select 1; end;",
+        "begin if a then delete from b; end if; end;",
     ] {
         let (project, report) = import("a.sql", format!("\n{statement} create table x as select 1 as n;"), &db);
         assert_eq!(report["flows"], json!(["x"]));

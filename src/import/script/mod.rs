@@ -1,7 +1,12 @@
 //! Converts a SQL script to a job: each load is a flow, and the statements between them run as they are written.
 
+mod blocks;
+mod dialect;
+mod respell;
+mod review;
 mod split;
 mod statement;
+mod translate;
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,13 +17,17 @@ use super::draft::{
 };
 use crate::error::Result;
 use crate::plan::catalog::Name;
-use split::WrittenStatement;
+pub use dialect::ScriptDialect;
+use dialect::is_among;
+use split::{Tokens, WrittenStatement};
 use statement::{ScriptAction, ScriptLoad, ScriptQuery};
 
 const DATASTORE: &str = "db";
 /// The first words of the statements that mean the same on any connection, and so can run as hooks.
 const RUN_AS_WRITTEN: &str = "alter analyze call cluster comment create delete do drop grant insert merge refresh reindex \
     replace revoke select truncate update vacuum with";
+/// What `SET` may name without changing any rows.
+const HARMLESS_SETTINGS: &str = "timing time echo feedback serveroutput verify linesize pagesize nocount xact_abort";
 
 fn folded(table: &[Name]) -> String {
     table.iter().map(Name::folded).join(".")
@@ -26,6 +35,25 @@ fn folded(table: &[Name]) -> String {
 
 fn mentions(statement: &WrittenStatement, table: &[Name]) -> bool {
     table.last().is_some_and(|name| statement.words.contains(&name.text.to_lowercase()))
+}
+
+/// Returns whether a statement changes only what the client prints, or how fast the script runs.
+fn changes_no_rows(statement: &WrittenStatement) -> bool {
+    match Vec::from_iter(statement.words.iter().map(String::as_str))[..] {
+        ["set", "define", "off"] | ["set", "ansi_nulls" | "quoted_identifier", "on"] | ["null"] => true,
+        ["set", setting, ..] => is_among(setting, HARMLESS_SETTINGS),
+        ["alter", "session", _, "parallel", ..] | ["dbms_output", ..] => true,
+        _ => is_among(statement.first_word(), "prompt spool whenever rem print"),
+    }
+}
+
+/// Gives T-SQL's `#name` tables lasting names, since flows and hooks do not share a session.
+fn with_lasting_tables(text: &str, script: &str, draft: &mut DraftProject) -> Result<String> {
+    Ok(Tokens::of(text, ScriptDialect::Mssql.grammar())?.with_words(|word| {
+        let lasting = plain_name(&format!("tmp_{script}_{}", word.strip_prefix('#')?));
+        draft.notes.insert(format!("The temporary table `{word}` is now the table `{lasting}`."));
+        Some(lasting)
+    }))
 }
 
 fn with_names(query: &str, columns: &[Name]) -> String {
@@ -42,9 +70,9 @@ fn unindented(query: &ScriptQuery) -> String {
     query.text.split('\n').map(|line| &line[least.min(margin(line))..]).join("\n")
 }
 
-struct Script<'a> {
+struct Script {
     name: String,
-    statements: Vec<(WrittenStatement<'a>, ScriptAction)>,
+    statements: Vec<(WrittenStatement, ScriptAction)>,
     /// The positions of the statements that load each table.
     loads: HashMap<String, Vec<usize>>,
     /// Each temporary table, and the lasting one that stands in for it.
@@ -52,7 +80,7 @@ struct Script<'a> {
     declared: HashMap<String, Vec<Name>>,
 }
 
-impl Script<'_> {
+impl Script {
     /// Finds the statement that empties or drops a table before its only load. The two together become `replace`.
     fn emptier(&self, position: usize, load: &ScriptLoad) -> Option<usize> {
         let earlier =
@@ -61,7 +89,14 @@ impl Script<'_> {
             let others = self.statements.iter().filter(|(_, action)| matches!(action, ScriptAction::Other));
             !others.into_iter().any(|(statement, _)| mentions(statement, &load.table))
         };
+        let name = load.table.last()?.text.to_lowercase();
+        let reads_itself = self.statements[position].0.words.iter().filter(|word| **word == name).count() > 1;
+        // A DELETE in between may count on this table's rows being gone, if they point to its own.
+        let precedes_delete =
+            self.statements[earlier..position].iter().any(|(other, _)| other.first_word() == "delete");
         let emptied = match &self.statements[earlier].1 {
+            _ if self.statements[earlier].0.doubt.is_some() => return None,
+            ScriptAction::Empty(_) if reads_itself || precedes_delete => return None,
             ScriptAction::Empty(table) if !load.creates && load.key.is_empty() => table,
             ScriptAction::Drop(table) if load.creates && is_untouched() => table,
             _ => return None,
@@ -75,6 +110,10 @@ impl Script<'_> {
 
     fn fill(&self, flow: &mut DraftFlow, statement: &WrittenStatement, load: &ScriptLoad, is_emptied: bool) {
         flow.datastore = DATASTORE.into();
+        let line = statement.line;
+        let left = statement.doubt.iter().chain(&load.todo);
+        flow.todo.extend(left.map(|item| format!("line {line}: this statement {item}")));
+        flow.postgres_only.extend(load.assumed.iter().map(|construct| format!("line {line}: {construct}")));
         let is_new = |table: &[Name]| load.creates && folded(table) == folded(&load.table);
         for (table, lasting) in self.temporary.iter().filter(|(table, _)| mentions(statement, table) && !is_new(table))
         {
@@ -117,27 +156,37 @@ impl Script<'_> {
     }
 
     /// Returns the reason why a statement cannot run by itself as a hook, if there is one.
-    fn obstacle(&self, statement: &WrittenStatement) -> Option<&'static str> {
+    fn obstacle<'s>(&self, statement: &'s WrittenStatement) -> Option<&'s str> {
         let is_temporary = |word: &String| word == "temp" || word == "temporary";
-        match statement.words.first().map_or("", String::as_str) {
+        match statement.first_word() {
             _ if statement.has_password => Some("holds a password"),
+            _ if statement.doubt.is_some() => statement.doubt.as_deref(),
+            _ if statement.starts_with(&["alter", "session"]) => Some("changes the session"),
             _ if statement.is_foreign => Some("is a block of statements, or a command of the client"),
             first if first == "create" && statement.words.iter().take(3).any(is_temporary) => {
                 Some("makes something temporary")
             }
             _ if self.temporary.iter().any(|(table, _)| mentions(statement, table)) => Some("uses a temporary table"),
-            first if RUN_AS_WRITTEN.split(' ').any(|known| known == first) => None,
+            first if is_among(first, RUN_AS_WRITTEN) => None,
             _ => Some("depends on the session, or is not known"),
         }
     }
 }
 
-pub fn convert(text: &str, name: &str) -> Result<DraftProject> {
+pub fn convert(text: &str, name: &str, dialect: ScriptDialect) -> Result<DraftProject> {
+    let mut draft = DraftProject::default();
+    let is_tsql = dialect == ScriptDialect::Mssql;
+    let text = if is_tsql { with_lasting_tables(text, name, &mut draft)? } else { text.into() };
+    if is_tsql {
+        draft
+            .notes
+            .insert("Text now compares by its bytes, even where the database's collation ignores letter case.".into());
+    }
     let read = |statement| {
-        let action = statement::action(&statement);
+        let action = statement::action(&statement, dialect);
         (statement, action)
     };
-    let statements = split::statements(text)?.into_iter().map(read).collect_vec();
+    let statements = split::statements(&text, dialect)?.into_iter().map(read).collect_vec();
     let loads = || {
         statements.iter().enumerate().filter_map(|(position, (_, action))| {
             if let ScriptAction::Load(load) = action { Some((position, load)) } else { None }
@@ -153,7 +202,6 @@ pub fn convert(text: &str, name: &str) -> Result<DraftProject> {
         })
         .collect();
     let absorbed: HashSet<usize> = emptiers.values().copied().collect();
-    let mut draft = DraftProject::default();
     let mut next = DraftFlow::default();
     for position in 0..script.statements.len() {
         match &script.statements[position].1 {
@@ -169,12 +217,15 @@ pub fn convert(text: &str, name: &str) -> Result<DraftProject> {
         let (statement, action) = &script.statements[position];
         let start = statement.words.first().map_or(String::new(), |word| word.to_uppercase());
         match (action, script.obstacle(statement)) {
-            _ if absorbed.contains(&position) => {}
+            _ if absorbed.contains(&position) || changes_no_rows(statement) => {}
             (ScriptAction::Drop(table), _) if script.stand_in(table).is_some() => {
                 script.temporary.retain(|(known, _)| folded(known) != folded(table));
             }
             (ScriptAction::Load(load), _) if !statement.has_password => {
                 script.fill(&mut next, statement, load, emptiers.contains_key(&position));
+                if !load.assumed.is_empty() {
+                    draft.notes.insert("Flows with `postgres_only` run only on PostgreSQL. For another database, import with `--dialect`.".into());
+                }
                 next.description = format!("From line {} of the script.", statement.line);
                 let name = draft.new_name(load.table.last().map_or("", |name| &name.text));
                 draft.flows.insert(name, std::mem::take(&mut next));
@@ -190,7 +241,15 @@ pub fn convert(text: &str, name: &str) -> Result<DraftProject> {
             (_, None) => {
                 let note = format!("Line {}: this {start} runs as it is written, without lineage.", statement.line);
                 draft.notes.insert(note);
-                next.before.push(DraftHook { sql: statement.text.into() });
+                // A temporary table was gone after each run, and its lasting stand-in is not.
+                let stand_in =
+                    statement.words.get(2).filter(|table| table.starts_with(&format!("tmp_{}_", script.name)));
+                if let Some(table) = stand_in.filter(|_| is_tsql && statement.creates("table")) {
+                    next.before.push(DraftHook { sql: format!("drop table if exists {table}") });
+                }
+                // T-SQL's MERGE must end with a semicolon.
+                let end = if is_tsql && statement.words.iter().any(|word| word == "merge") { "\n;" } else { "" };
+                next.before.push(DraftHook { sql: format!("{}{end}", statement.text) });
             }
         }
     }

@@ -1,22 +1,30 @@
 //! What one statement of a script does.
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use sqlparser::ast::{self, SetExpr};
-use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect};
 use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::parser::{IsOptional, Parser};
 use sqlparser::tokenizer::Token;
 
+use super::dialect::{ScriptDialect, is_among};
 use super::split::{Tokens, WrittenStatement};
+use super::translate::{self, Translator};
+use super::{respell, review::Review};
 use crate::plan::catalog::Name;
 use crate::plan::parse::{self, DEEPEST_NESTING};
 
+const STORAGE_WORDS: &str = "logging nologging compress nocompress basic advanced for oltp query archive high low row \
+    store parallel noparallel cache nocache monitoring tablespace storage pctfree pctused initrans maxtrans";
+
 /// A query, with the names that its columns get.
+#[derive(Default)]
 pub struct ScriptQuery {
     pub text: String,
     pub columns: Vec<Name>,
 }
 
+#[derive(Default)]
 pub struct ScriptLoad {
     pub table: Vec<Name>,
     pub creates: bool,
@@ -27,8 +35,12 @@ pub struct ScriptLoad {
     pub query: ScriptQuery,
     /// Whether the query's own column names already match the statement's column list.
     pub is_named: bool,
-    /// Whether the statement parses only in MySQL's dialect, so that its query must be a `native:` step.
+    /// Whether the query is left for its database to read, in a `native:` step.
     pub is_native: bool,
+    /// What is left to do. Each entry completes "this statement".
+    pub todo: IndexSet<String>,
+    /// The constructs that are read as PostgreSQL's, though the script may be another database's.
+    pub assumed: IndexSet<String>,
 }
 
 pub enum ScriptAction {
@@ -42,18 +54,53 @@ pub enum ScriptAction {
 struct StatementReader<'a> {
     parser: Parser<'a>,
     tokens: Tokens<'a>,
+    dialect: ScriptDialect,
     is_native: bool,
+    translator: Translator,
+    review: Review,
 }
 
-pub fn action(statement: &WrittenStatement) -> ScriptAction {
-    let read = |dialect: &dyn Dialect, is_native| {
-        let tokens = Tokens::of(statement.text, dialect).ok()?;
-        let parser = Parser::new(dialect).with_recursion_limit(DEEPEST_NESTING);
-        let mut reader =
-            StatementReader { parser: parser.with_tokens_with_locations(tokens.tokens.clone()), tokens, is_native };
-        reader.action().filter(|_| reader.parser.peek_token() == Token::EOF)
-    };
-    read(&PostgreSqlDialect {}, false).or_else(|| read(&MySqlDialect {}, true)).unwrap_or(ScriptAction::Other)
+fn read(text: &str, dialect: ScriptDialect, is_native: bool) -> Option<ScriptAction> {
+    let tokens = Tokens::of(text, dialect.grammar()).ok()?;
+    let mut respelled = tokens.tokens.clone();
+    respelled.iter_mut().for_each(|token| translate::respell_name(&mut token.token, dialect));
+    let parser =
+        Parser::new(dialect.grammar()).with_recursion_limit(DEEPEST_NESTING).with_tokens_with_locations(respelled);
+    let translator = Translator::new(dialect);
+    let mut reader = StatementReader { parser, tokens, dialect, is_native, translator, review: Review::default() };
+    let mut action = reader.action()?;
+    if let ScriptAction::Load(load) = &mut action {
+        if reader.takes(&[LOG]) && reader.next_word() == "errors" {
+            load.todo.insert("has LOG ERRORS, but a flow fails on a bad row unless a check diverts it".into());
+            while reader.parser.next_token() != Token::EOF {}
+        }
+        if !is_native && (reader.review.needs_native || !reader.translator.unknown.is_empty()) {
+            let ScriptAction::Load(mut native) = read(text, dialect, true)? else { return None };
+            let unknown = reader.translator.unknown.iter().join(", ");
+            native.todo.extend((!unknown.is_empty()).then(|| {
+                format!("has what is not converted: {unknown}. Its query is a `native` step, which is right only on the script's own database")
+            }));
+            return Some(ScriptAction::Load(native));
+        }
+        if dialect == ScriptDialect::Unsaid {
+            load.assumed = reader.review.differing;
+            load.todo
+                .extend(reader.review.foreign.iter().map(|name| format!("has {name}, so import it with `--dialect`")));
+        }
+    }
+    (reader.parser.peek_token() == Token::EOF).then_some(action)
+}
+
+pub fn action(statement: &WrittenStatement, dialect: ScriptDialect) -> ScriptAction {
+    let respelled = respell::as_plain_load(statement, dialect);
+    let (text, key) = respelled.unwrap_or_else(|| (statement.text.clone(), vec![]));
+    let others = [ScriptDialect::Mysql, ScriptDialect::Oracle, ScriptDialect::Mssql];
+    let mut others = others.into_iter().filter(|_| dialect == ScriptDialect::Unsaid);
+    let action = read(&text, dialect, dialect == ScriptDialect::Mysql);
+    match action.or_else(|| others.find_map(|other| read(&text, other, true))) {
+        Some(ScriptAction::Load(load)) if !key.is_empty() => ScriptAction::Load(ScriptLoad { key, ..*load }.into()),
+        action => action.unwrap_or(ScriptAction::Other),
+    }
 }
 
 fn output_names(query: &ast::Query) -> Option<Vec<String>> {
@@ -79,6 +126,27 @@ impl StatementReader<'_> {
         self.takes(keywords).then_some(())
     }
 
+    fn next_word(&self) -> String {
+        self.parser.peek_token().to_string().to_lowercase()
+    }
+
+    /// Skips the words that say only how a new table is stored.
+    fn skip_storage(&mut self) {
+        loop {
+            let word = self.next_word();
+            let is_number = matches!(self.parser.peek_token().token, Token::Number(..));
+            if !is_number && !is_among(&word, STORAGE_WORDS) {
+                return;
+            }
+            self.parser.next_token();
+            if word == "tablespace" {
+                self.parser.next_token();
+            } else if is_among(&word, "storage parallel") && self.parser.consume_token(&Token::LParen) {
+                while !matches!(self.parser.next_token().token, Token::RParen | Token::EOF) {}
+            }
+        }
+    }
+
     fn table(&mut self) -> Option<Vec<Name>> {
         self.parser.parse_object_name(false).ok().map(|name| parse::names(&name))
     }
@@ -97,7 +165,13 @@ impl StatementReader<'_> {
     fn query(&mut self, columns: Vec<Name>) -> Option<(ScriptQuery, Box<ast::Query>)> {
         let first = self.parser.index();
         let parsed = self.parser.parse_query().ok().filter(|query| only_reads(query))?;
-        Some((ScriptQuery { text: self.tokens.text(first, self.parser.index()).into(), columns }, parsed))
+        let mut text = self.tokens.text(first, self.parser.index()).to_owned();
+        if !self.is_native && self.dialect.is_translated() {
+            text = self.translator.query(parsed.clone());
+        } else if !self.is_native {
+            self.review.query(&parsed);
+        }
+        Some((ScriptQuery { text, columns }, parsed))
     }
 
     /// Reads the CTEs of a WITH clause. A recursive or native WITH is left as part of its query.
@@ -112,7 +186,15 @@ impl StatementReader<'_> {
             self.expect(&[AS])?;
             _ = self.takes(&[NOT, MATERIALIZED]) || self.takes(&[MATERIALIZED]);
             self.parser.expect_token(&Token::LParen).ok()?;
-            ctes.push((name, self.query(columns)?.0));
+            let (mut query, parsed) = self.query(columns)?;
+            // These databases need no RECURSIVE before a CTE that reads itself.
+            if self.dialect.is_translated() && parse::mentions(&parsed, &name.text) {
+                let list = query.columns.iter().map(Name::in_sql).join(", ");
+                let list = if list.is_empty() { list } else { format!(" ({list})") };
+                let name = name.in_sql();
+                query.text = format!("with recursive {name}{list} as (\n{}\n)\nselect * from {name}", query.text);
+            }
+            ctes.push((name, query));
             self.parser.expect_token(&Token::RParen).ok()?;
             goes_on = self.parser.consume_token(&Token::Comma);
         }
@@ -123,9 +205,10 @@ impl StatementReader<'_> {
         let ctes = self.ctes()?;
         let (query, parsed) = self.query(columns)?;
         let is_named = output_names(&parsed) == Some(query.columns.iter().map(Name::folded).collect());
-        let is_native = self.is_native;
-        let key = vec![];
-        let load = ScriptLoad { table, creates: false, is_temporary: false, key, ctes, query, is_named, is_native };
+        let mut load = ScriptLoad { table, ctes, query, is_named, is_native: self.is_native, ..ScriptLoad::default() };
+        if load.table.len() > 2 || load.table.iter().any(|part| part.text.contains('@')) {
+            load.todo.insert("names its table by way of another database, or of a variable".into());
+        }
         (!matches!(*parsed.body, SetExpr::Values(_))).then_some(load)
     }
 
@@ -144,19 +227,27 @@ impl StatementReader<'_> {
     }
 
     fn action(&mut self) -> Option<ScriptAction> {
-        if self.takes(&[TRUNCATE, TABLE]) || self.takes(&[TRUNCATE]) || self.takes(&[DELETE, FROM]) {
+        if self.takes(&[TRUNCATE, TABLE]) || self.takes(&[TRUNCATE]) {
             return self.table().map(ScriptAction::Empty);
         }
         if self.takes(&[DROP, TABLE]) {
             self.takes(&[IF, EXISTS]);
-            return self.table().map(ScriptAction::Drop);
+            let table = self.table()?;
+            self.takes(&[PURGE]);
+            return Some(ScriptAction::Drop(table));
         }
         if self.takes(&[CREATE]) {
             return self.create();
         }
         let outer = self.ctes()?;
-        self.expect(&[INSERT, INTO])?;
+        self.expect(&[INSERT])?;
+        (self.takes(&[INTO]) || self.dialect == ScriptDialect::Mssql).then_some(())?;
         let table = self.table()?;
+        if self.dialect == ScriptDialect::Mssql && self.parser.peek_nth_token(1) == Token::LParen && self.takes(&[WITH])
+        {
+            let hints = self.column_list();
+            hints.iter().all(|hint| is_among(&hint.folded(), "tablock tablockx")).then_some(())?;
+        }
         let columns = self.column_list();
         let mut load = self.load(table, columns)?;
         load.ctes.splice(..0, outer);
@@ -169,13 +260,15 @@ impl StatementReader<'_> {
     fn create(&mut self) -> Option<ScriptAction> {
         self.takes(&[OR, REPLACE]);
         let is_temporary = self.takes(&[TEMPORARY]) || self.takes(&[TEMP]);
-        self.takes(&[UNLOGGED]);
+        _ = self.parser.parse_one_of_keywords(&[UNLOGGED, COLUMN, ROW]);
         self.expect(&[TABLE])?;
         let only_once = self.takes(&[IF, NOT, EXISTS]);
         let table = self.table()?;
         let columns = self.column_list();
+        self.skip_storage();
         if !self.takes(&[AS]) && self.parser.peek_token() == Token::LParen {
             let columns = self.parser.parse_columns().ok()?.0.iter().map(|column| parse::name(&column.name)).collect();
+            self.skip_storage();
             return (!is_temporary).then_some(ScriptAction::Create(table, columns));
         }
         let load = ScriptLoad { creates: true, is_temporary, ..self.load(table, columns)? };

@@ -14,6 +14,7 @@ pub const FLOW: Map = Map { title: "Flow", required: &["targets"], keys: &[
     ("after", List(&Keyed(&STATEMENT)), "Statements to run on success."),
     ("needs", TEXTS, "Flows that must load first, though this one's SQL does not show it."),
     ("todo", TEXTS, "What `import` left to do. Each entry is an error until it is removed."),
+    ("postgres_only", TEXTS, "What `import` read as PostgreSQL's SQL. Each entry is an error on any other `datastore`."),
 ]};
 
 #[rustfmt::skip]

@@ -1,0 +1,214 @@
+//! `import --dialect`: a script's flows give the rows that its own database's manual promises.
+
+use serde_json::{Value, json};
+
+use crate::support::{Db, Project};
+
+const TABLES: &str = "create table item (id int primary key, shelf int, label varchar(20), due_date timestamp, qty int);
+    insert into item values (1, 1, 'abcdef', '2026-01-31 18:00', 7), (2, 9, null, '2026-03-15 06:00', null), (3, 1, 'x ', null, 2);
+    create table shelf (id int primary key, name varchar(20)); insert into shelf values (1, 'top')";
+
+#[track_caller]
+fn import(dialect: &str, script: &str, db: &Db) -> (Project, Value) {
+    let project = Project::empty();
+    project.write("night.sql", script);
+    project.set_env("DB_URL", &db.url);
+    let flags = if dialect.is_empty() { vec![] } else { vec!["--dialect", dialect] };
+    let report = project.succeeds(&[vec!["import", "night.sql", "--out", ".", "--json"], flags].concat()).json();
+    (project, report)
+}
+
+fn filled() -> Db {
+    let db = Db::postgres();
+    db.execute(TABLES);
+    db
+}
+
+/// Checks each query's one column `v`, whose values are given in order and parted by commas.
+#[track_caller]
+fn assert_values(dialect: &str, cases: &[(&str, &str)]) {
+    let db = filled();
+    let load = |(number, (query, _)): (usize, &(&str, &str))| {
+        let query = if query.contains(" v ") { query.to_string() } else { format!("select {query} as v from item") };
+        format!("create table t{number} as {query};\n")
+    };
+    let (project, report) = import(dialect, &cases.iter().enumerate().map(load).collect::<String>(), &db);
+    assert_eq!(report["unconverted"], json!([]));
+    project.run_with(&[]);
+    for (number, (query, values)) in cases.iter().enumerate() {
+        let mut found = db.lines(&format!("select v::text from t{number}"));
+        found.sort();
+        assert_eq!(found.join(","), *values, "{query}");
+    }
+}
+
+#[test]
+fn oracle_queries_keep_their_meaning() {
+    assert_values(
+        "oracle",
+        &[
+            ("decode(qty, 7, 'seven', null, 'none', 'other')", "none,other,seven"),
+            ("decode(qty, qty, 1, 0)", "1,1,1"),
+            ("label || '' || qty", "NULL,abcdef7,x 2"),
+            ("nvl2(trim(substr(label, 2)), 'some', 'none')", "none,none,some"),
+            ("substr(label, -3, 2)", "NULL,NULL,de"),
+            ("substr(label, id - 1, qty - 5)", "NULL,NULL,ab"),
+            ("instr(label, 'c')", "0,3,NULL"),
+            ("round(qty / 2, 1)", "1.0,3.5,NULL"),
+            ("greatest(qty, 5)", "5,7,NULL"),
+            ("replace(label, 'cd')", "NULL,abef,x "),
+            ("regexp_replace(label, '[a-c ].?')", "NULL,ef,x"),
+            ("to_char(trunc(due_date, 'MM') - 1, 'YYYY-MM-DD')", "2025-12-31,2026-02-28,NULL"),
+            ("round(due_date - trunc(due_date), 2)", "0.25,0.75,NULL"),
+            ("last_day(due_date)", "2026-01-31 18:00:00,2026-03-31 06:00:00,NULL"),
+            ("select q'[it's '']' || 'a\nb' as v from dual", "it's ''a\nb"),
+            (
+                "select /*+ full(i) */ s.name v from shelf s, item i where s.id(+) = i.shelf and s.name(+) = 'top'",
+                "NULL,top,top",
+            ),
+            ("select id v from item minus select \"ID\" from shelf", "2,3"),
+            ("select id v from (select id from item order by qty desc) where rownum < 3", "1,2"),
+            ("with n (i) as (select 1 from dual union all select i + 1 from n where i < 3) select i v from n", "1,2,3"),
+            ("select listagg(id, ';') within group (order by id desc) v from item", "3;2;1"),
+        ],
+    );
+}
+
+#[test]
+fn tsql_queries_keep_their_meaning() {
+    assert_values(
+        "mssql",
+        &[
+            ("isnull([Label], N'?') + '-' + iif(qty > 2, 'y', 'n')", "?-n,abcdef-y,x -n"),
+            ("len(label)", "1,6,NULL"),
+            ("qty / 2", "1,3,NULL"),
+            ("convert(int, qty * 0.5)", "1,3,NULL"),
+            ("convert(varchar(10), dateadd(month, 1, due_date), 120)", "2026-02-28,2026-04-15,NULL"),
+            ("datediff(month, due_date, '2026-04-01')", "1,3,NULL"),
+            ("datediff(hour, '2026-01-31 17:59', due_date)", "1,1021,NULL"),
+            ("select top 1 id as v from item with (nolock) order by qty", "2"),
+            ("select id * 10 + row_number() over (order by qty desc) as v from item", "11,23,32"),
+        ],
+    );
+}
+
+#[test]
+fn hana_queries_keep_their_meaning() {
+    assert_values(
+        "hana",
+        &[
+            ("map(qty, 7, 'seven', 'other') || ifnull(label, '')", "other,otherx ,sevenabcdef"),
+            ("locate(label, 'c')", "0,3,NULL"),
+            ("to_varchar(add_days(due_date, id), 'YYYYMMDD')", "20260201,20260317,NULL"),
+            ("select days_between('2026-01-01', '2026-02-01') as v from dummy", "31"),
+        ],
+    );
+}
+
+#[test]
+fn what_no_rule_covers_is_listed_with_its_line() {
+    let db = Db::sqlite();
+    for (dialect, query, said) in [
+        ("oracle", "select count(*) n from item where rownum < 3", "`rownum`"),
+        ("oracle", "select id from item connect by prior id = shelf", "CONNECT BY"),
+        ("oracle", "select trunc(qty) n from item", "`trunc`"),
+        ("oracle", "select to_date(label, 'DD') d from item", "`to_date`"),
+        ("oracle", "select i.id from item i, shelf s where id(+) = shelf", "`(+)`"),
+        ("mssql", "select avg(qty) n from item", "`avg`"),
+        ("mssql", "select id from item where label like '[ab]%'", "LIKE"),
+        ("mssql", "select id from item where id = @wanted", "`@wanted`"),
+        ("", "select decode(id, 1, 2, 3) n from item", "--dialect"),
+    ] {
+        let (project, _) = import(dialect, &format!("\ninsert into t {query}"), &db);
+        project.refuses(&["check"]).says("still to do: line 2").says(said);
+    }
+}
+
+#[test]
+fn a_tsql_procedure_needs_no_semicolons() {
+    let db = filled();
+    db.execute("create table total (n int)");
+    let script = "set nocount on\nGO\ncreate or alter procedure refresh as begin
+        if object_id('tempdb..#big') is not null drop table #big
+        select id, case when qty > 2 then 1 else 0 end as big into #big from item
+        update #big set big = big + 1
+        truncate table total
+        ;with b as (select big from #big) insert total (n) select sum(big) from b union all select 0
+        end\nGO";
+    let (project, report) = import("mssql", script, &db);
+    assert_eq!((&report["flows"], &report["unconverted"]), (&json!(["tmp_night_big", "total"]), &json!([])));
+    for _ in 0..2 {
+        project.run_with(&[]);
+        assert_eq!(db.lines("select n from total"), ["0", "4"]);
+    }
+}
+
+#[test]
+fn a_load_in_a_block_is_listed_only_if_it_depends_on_the_block() {
+    let script = "create or replace procedure p (since in number) is n number; begin
+        execute immediate 'truncate table a';
+        insert into a select id from item;
+        insert into b select id from item where id > since;
+        if n > 0 then insert into c select id from item; end if;
+        end p;\n/\ncreate table d nologging parallel 4 as select id from item\n/\n";
+    let (project, report) = import("oracle", script, &Db::sqlite());
+    assert_eq!(report["flows"], json!(["a", "b", "c", "d"]));
+    assert!(project.read("flows/a.yaml").contains("mode: replace"));
+    assert_eq!(
+        report["unconverted"],
+        json!([
+            "flow `b`: line 4: this statement uses the variable `since`",
+            "flow `c`: line 5: this IF statement decides which statements run",
+            "flow `c`: line 5: this statement may depend on the IF in line 5",
+        ])
+    );
+}
+
+#[test]
+fn a_merge_is_a_flow_only_where_that_is_exact() {
+    let db = filled();
+    db.execute("create table stock (id int primary key, qty int); insert into stock values (1, 0), (5, 5)");
+    let merge = |source: &str, update: &str| {
+        format!(
+            "merge into stock s using ({source}) i on (s.id = i.id) {update} when not matched then insert (id, qty) values (i.id, i.qty);\n"
+        )
+    };
+    let script = merge("select id, qty from item where id < 3", "when matched then update set qty = i.qty")
+        + &merge("select id, 9 qty from item", "");
+    import("oracle", &script, &db).0.run_with(&[]);
+    assert_eq!(db.lines("select id, qty from stock"), ["1|7", "2|NULL", "3|9", "5|5"]);
+    let adding = script + &merge("select id, qty from item", "when matched then update set qty = s.qty + i.qty");
+    let (project, report) = import("oracle", &adding, &db);
+    assert_eq!(report["flows"], json!(["stock", "stock_2"]));
+    assert!(project.read("flows/stock_2.yaml").contains("s.qty + i.qty"));
+}
+
+#[test]
+fn without_a_dialect_what_differs_runs_only_on_postgres() {
+    let script = "create table half as select id / 2 as n from t";
+    let db = Db::mysql();
+    db.execute("create table t (id int); insert into t values (7)");
+    import("", script, &db).0.refuses(&["run"]).says("line 1: the operator `/`").says("--dialect");
+    import("mysql", script, &db).0.run();
+    assert_eq!(db.lines("select count(*) from half where n = 3.5"), ["1"]);
+    import("", "create table twice as select id * 2 as n from t", &db).0.run();
+    assert_eq!(db.lines("select n from twice"), ["14"]);
+    let db = Db::postgres();
+    db.execute("create table t (id int); insert into t values (7)");
+    import("", script, &db).0.run();
+    assert_eq!(db.lines("select n from half"), ["3"]);
+}
+
+#[test]
+fn emptied_tables_may_be_read_or_pointed_to() {
+    let db = filled();
+    db.execute("create table seen (id int); create table kind (id int primary key); create table fact (kind int references kind)");
+    let script =
+        "truncate fact; delete from kind; insert into kind select id from item; insert into fact select id from kind;
+        truncate seen; insert into seen select u from unnest(array[1, 2]) u where u not in (select id from seen);";
+    let (project, _) = import("postgres", script, &db);
+    for _ in 0..2 {
+        project.run_with(&[]);
+        assert_eq!((db.count("kind"), db.count("fact"), db.count("seen")), (3, 3, 2));
+    }
+}
