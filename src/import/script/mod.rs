@@ -1,5 +1,6 @@
 //! Converts a SQL script to a job: each load is a flow, and the statements between them run as they are written.
 
+mod action;
 mod blocks;
 mod dialect;
 mod respell;
@@ -27,7 +28,7 @@ const DATASTORE: &str = "db";
 const RUN_AS_WRITTEN: &str = "alter analyze call cluster comment create delete do drop grant insert merge refresh reindex \
     replace revoke select truncate update vacuum with";
 /// What `SET` may name without changing any rows.
-const HARMLESS_SETTINGS: &str = "timing time echo feedback serveroutput verify linesize pagesize nocount xact_abort";
+const HARMLESS_SETTINGS: &str = "timing timi time termout arraysize head heading echo feedback serveroutput verify linesize pagesize nocount xact_abort";
 
 fn folded(table: &[Name]) -> String {
     table.iter().map(Name::folded).join(".")
@@ -183,7 +184,7 @@ pub fn convert(text: &str, name: &str, dialect: ScriptDialect) -> Result<DraftPr
             .insert("Text now compares by its bytes, even where the database's collation ignores letter case.".into());
     }
     let read = |statement| {
-        let action = statement::action(&statement, dialect);
+        let action = action::of(&statement, dialect);
         (statement, action)
     };
     let statements = split::statements(&text, dialect)?.into_iter().map(read).collect_vec();

@@ -7,10 +7,11 @@ use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::parser::{IsOptional, Parser};
 use sqlparser::tokenizer::Token;
 
+use super::action::not_converted;
 use super::dialect::{ScriptDialect, is_among};
-use super::split::{Tokens, WrittenStatement};
+use super::review::Review;
+use super::split::Tokens;
 use super::translate::{self, Translator};
-use super::{respell, review::Review};
 use crate::plan::catalog::Name;
 use crate::plan::parse::{self, DEEPEST_NESTING};
 
@@ -60,7 +61,7 @@ struct StatementReader<'a> {
     review: Review,
 }
 
-fn read(text: &str, dialect: ScriptDialect, is_native: bool) -> Option<ScriptAction> {
+pub fn read(text: &str, dialect: ScriptDialect, is_native: bool) -> Option<ScriptAction> {
     let tokens = Tokens::of(text, dialect.grammar()).ok()?;
     let mut respelled = tokens.tokens.clone();
     respelled.iter_mut().for_each(|token| translate::respell_name(&mut token.token, dialect));
@@ -77,9 +78,7 @@ fn read(text: &str, dialect: ScriptDialect, is_native: bool) -> Option<ScriptAct
         if !is_native && (reader.review.needs_native || !reader.translator.unknown.is_empty()) {
             let ScriptAction::Load(mut native) = read(text, dialect, true)? else { return None };
             let unknown = reader.translator.unknown.iter().join(", ");
-            native.todo.extend((!unknown.is_empty()).then(|| {
-                format!("has what is not converted: {unknown}. Its query is a `native` step, which is right only on the script's own database")
-            }));
+            native.todo.extend((!unknown.is_empty()).then(|| not_converted(&unknown)));
             return Some(ScriptAction::Load(native));
         }
         if dialect == ScriptDialect::Unsaid {
@@ -89,18 +88,6 @@ fn read(text: &str, dialect: ScriptDialect, is_native: bool) -> Option<ScriptAct
         }
     }
     (reader.parser.peek_token() == Token::EOF).then_some(action)
-}
-
-pub fn action(statement: &WrittenStatement, dialect: ScriptDialect) -> ScriptAction {
-    let respelled = respell::as_plain_load(statement, dialect);
-    let (text, key) = respelled.unwrap_or_else(|| (statement.text.clone(), vec![]));
-    let others = [ScriptDialect::Mysql, ScriptDialect::Oracle, ScriptDialect::Mssql];
-    let mut others = others.into_iter().filter(|_| dialect == ScriptDialect::Unsaid);
-    let action = read(&text, dialect, dialect == ScriptDialect::Mysql);
-    match action.or_else(|| others.find_map(|other| read(&text, other, true))) {
-        Some(ScriptAction::Load(load)) if !key.is_empty() => ScriptAction::Load(ScriptLoad { key, ..*load }.into()),
-        action => action.unwrap_or(ScriptAction::Other),
-    }
 }
 
 fn output_names(query: &ast::Query) -> Option<Vec<String>> {
@@ -187,6 +174,9 @@ impl StatementReader<'_> {
             _ = self.takes(&[NOT, MATERIALIZED]) || self.takes(&[MATERIALIZED]);
             self.parser.expect_token(&Token::LParen).ok()?;
             let (mut query, parsed) = self.query(columns)?;
+            if query.columns.is_empty() {
+                self.translator.declare(&name.text, &parsed);
+            }
             // These databases need no RECURSIVE before a CTE that reads itself.
             if self.dialect.is_translated() && parse::mentions(&parsed, &name.text) {
                 let list = query.columns.iter().map(Name::in_sql).join(", ");
@@ -203,13 +193,28 @@ impl StatementReader<'_> {
 
     fn load(&mut self, table: Vec<Name>, columns: Vec<Name>) -> Option<ScriptLoad> {
         let ctes = self.ctes()?;
-        let (query, parsed) = self.query(columns)?;
+        let first = self.parser.index();
+        let starts_query = is_among(&self.next_word(), "select with");
+        let is_last_resort = self.is_native && self.dialect.is_translated();
+        let read = self.query(columns.clone());
+        let Some((query, parsed)) = read.filter(|_| !is_last_resort || is_among(&self.next_word(), "eof log with"))
+        else {
+            (starts_query && is_last_resort).then_some(())?;
+            return Some(self.unparsed_load(table, columns, first));
+        };
         let is_named = output_names(&parsed) == Some(query.columns.iter().map(Name::folded).collect());
         let mut load = ScriptLoad { table, ctes, query, is_named, is_native: self.is_native, ..ScriptLoad::default() };
         if load.table.len() > 2 || load.table.iter().any(|part| part.text.contains('@')) {
             load.todo.insert("names its table by way of another database, or of a variable".into());
         }
         (!matches!(*parsed.body, SetExpr::Values(_))).then_some(load)
+    }
+
+    /// Takes all the text from the token `first` on as a query that only its database can read.
+    fn unparsed_load(&mut self, table: Vec<Name>, columns: Vec<Name>, first: usize) -> ScriptLoad {
+        while self.parser.next_token() != Token::EOF {}
+        let query = ScriptQuery { text: self.tokens.text(first, self.tokens.tokens.len()).into(), columns };
+        ScriptLoad { table, query, is_native: true, ..ScriptLoad::default() }
     }
 
     fn conflict_key(&mut self, columns: &[Name]) -> Option<Vec<Name>> {

@@ -234,7 +234,10 @@ impl Translator {
                 );
             }
             TableFactor::Derived { .. } | TableFactor::NestedJoin { .. } => {}
-            TableFactor::Pivot { .. } => self.refuse_if(true, "PIVOT"),
+            TableFactor::Pivot { .. } => match self.grouped(table) {
+                Some(grouped) => *table = grouped,
+                None => self.refuse_if(true, "this form of PIVOT"),
+            },
             TableFactor::Unpivot { .. } => self.refuse_if(true, "UNPIVOT"),
             _ => self.refuse_if(true, "a function or a sample in FROM"),
         }

@@ -7,7 +7,7 @@ use super::Kind::{self, *};
 use super::text::constant;
 use super::{Rewritten, Translator, quoted};
 
-const PSEUDO_COLUMNS: &str = "rownum rowid level user uid nextval currval ora_rowscn current_user session_user";
+const PSEUDO_COLUMNS: &str = "rownum rowid level user uid nextval currval ora_rowscn ora_database_name ora_login_user";
 
 /// Names an expression without quoting its constants, which may be secret.
 pub fn description(expr: &Expr) -> String {
@@ -28,7 +28,9 @@ pub fn description(expr: &Expr) -> String {
 
 /// Guesses from its name that a column is a date. A wrong guess fails `check`, since a number is no timestamp.
 fn is_named_as_date(column: &str) -> bool {
-    column.rsplit('_').next().is_some_and(|last| is_among(last, "date dt dttm datetime timestamp time"))
+    let last = column.rsplit('_').next().unwrap_or_default();
+    is_among(last, "dt dttm datetime timestamp time")
+        || last.ends_with("date") && !is_among(last, "update candidate mandate")
 }
 
 impl Translator {
@@ -84,6 +86,7 @@ impl Translator {
             Expr::UnaryOp { op: UnaryOperator::Not, .. }
             | Expr::IsNull(_)
             | Expr::IsNotNull(_)
+            | Expr::IsNotDistinctFrom(..)
             | Expr::InList { .. }
             | Expr::InSubquery { .. }
             | Expr::Between { .. }
@@ -126,6 +129,14 @@ impl Translator {
             Value::QuoteDelimitedStringLiteral(text) => &text.value,
             _ => return None,
         };
+        // SQL*Plus puts a variable's value in place of `&name`, even inside quotes.
+        let names_variable = |rest: &str| rest.starts_with(|next: char| next.is_alphanumeric());
+        let mut ampersands = text.match_indices('&').map(|(at, _)| (&text[..at], &text[at + 1..]));
+        if self.is_oracle()
+            && ampersands.any(|(before, rest)| !before.ends_with(char::is_alphanumeric) && names_variable(rest))
+        {
+            return None;
+        }
         // The printer indents every line, even one inside quotes.
         if text.contains('\n') {
             return Some((format!("({})", quoted(text).replace('\n', "' || chr(10) || '")), Text));

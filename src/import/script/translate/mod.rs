@@ -4,6 +4,7 @@ mod clauses;
 mod dates;
 mod expr;
 mod functions;
+mod pivot;
 mod text;
 
 use std::collections::HashMap;
@@ -46,6 +47,7 @@ pub struct Translator {
     dialect: ScriptDialect,
     /// The kinds of the expressions so far, by their new text.
     kinds: HashMap<String, Kind>,
+    cte_columns: HashMap<String, Vec<Ident>>,
     has_sorted_query: bool,
     pub unknown: IndexSet<String>,
 }
@@ -70,12 +72,23 @@ pub fn respell_name(token: &mut Token, dialect: ScriptDialect) {
 
 impl Translator {
     pub fn new(dialect: ScriptDialect) -> Translator {
-        Translator { dialect, kinds: HashMap::new(), has_sorted_query: false, unknown: IndexSet::new() }
+        Translator {
+            dialect,
+            kinds: HashMap::new(),
+            cte_columns: HashMap::new(),
+            has_sorted_query: false,
+            unknown: IndexSet::new(),
+        }
     }
 
     pub fn query(&mut self, mut query: Box<ast::Query>) -> String {
         _ = VisitMut::visit(&mut query, self);
         format!("{query:#}")
+    }
+
+    /// Records the columns of a CTE that later queries may read.
+    pub fn declare(&mut self, cte: &str, query: &ast::Query) {
+        self.cte_columns.extend(pivot::column_names(&query.body).map(|columns| (cte.to_lowercase(), columns)));
     }
 
     fn is_oracle(&self) -> bool {
