@@ -13,7 +13,7 @@
 //!    what to do with their rows, and the [`target::Target`] turns that into steps. The rows commit together with
 //!    their [`state`]. [`run::explain`] prints the same steps.
 //!
-//! [`lineage`] reads the same plans, and [`site`] shows them as pages.
+//! [`lineage`] reads the same plans, and [`site`] shows them as pages. [`doctor`] takes made-up rows through all stages.
 //!
 //! All of these rest on [`store`] (rows in and out), [`sql`] (plans to text), [`function`] and [`value`], which know
 //! nothing of flows.
@@ -21,6 +21,7 @@
 pub mod cli;
 pub mod compile;
 pub mod delta;
+pub mod doctor;
 pub mod error;
 pub mod function;
 pub mod import;

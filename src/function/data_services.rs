@@ -3,6 +3,8 @@
 use itertools::Itertools;
 
 use super::date_format::{self, MONTHS, Piece};
+use super::number_spelling::NumberSpelling;
+use super::regexp::escaped;
 use super::{Constants, Library, quote};
 use crate::error::{Error, Result};
 
@@ -10,11 +12,6 @@ pub fn define(library: &mut Library) {
     on_text(library);
     on_dates(library);
     checks(library);
-}
-
-/// Escapes a character so that it stands for itself in a regular expression, inside brackets or out.
-fn escaped(character: char) -> String {
-    if character.is_ascii_punctuation() { format!("\\{character}") } else { character.into() }
 }
 
 fn on_text(library: &mut Library) {
@@ -37,7 +34,10 @@ fn on_text(library: &mut Library) {
         Ok(format!("nullif(split_part({words}, {one}, nullif(b, 0)), '')"))
     });
     library.formula_of("to_decimal(text, text, text, integer) numeric", |constants| {
-        Ok(format!("round(cast(replace(replace(a, c, ''), b, '.') as numeric), {})", constants.get(3)?))
+        let plain = "rtrim(replace(replace(a, c, ''), b, '.'))";
+        // SAP writes the minus after the number.
+        let signed = format!("case when {plain} like '%-' then '-' || ltrim(left({plain}, -1)) else {plain} end");
+        Ok(format!("round(cast({signed} as numeric), {})", constants.get(3)?))
     });
 }
 
@@ -150,17 +150,17 @@ fn valid_number(kind: &str, format: &str) -> String {
         (_, [point]) => (None, *point),
         _ => (None, '.'),
     };
-    let whole = group.map_or("[0-9]+".into(), |group| format!("([0-9]+|[0-9]{{1,3}}([{group}][0-9]{{3}})+)"));
-    let number = format!("({whole}([{point}][0-9]*)?|[{point}][0-9]+)");
+    let spelling = NumberSpelling { group, point: Some(point), exponent_digits: 0 };
     match kind {
         "int" => format!(
-            "case when a ~ '^ *[+-]?{whole} *$' and length(a) <= 40
-                then cast(replace(a, '{}', '') as numeric) between -2147483648 and 2147483647
+            "case when is_number(a, '{}') and length(btrim(a)) <= 38
+                then cast(checked(replace(a, '{}', '')) as numeric(38, 0)) between -2147483648 and 2147483647
                 when a is not null then false end",
+            NumberSpelling { point: None, ..spelling },
             group.unwrap_or(',')
         ),
-        "decimal" => format!("a ~ '^ *[+-]?{number} *$'"),
-        _ => format!("a ~ '^ *[+-]?{number}([eE][+-]?[0-9]{{1,2}})? *$'"),
+        "decimal" => format!("is_number(a, '{spelling}')"),
+        _ => format!("is_number(a, '{}')", NumberSpelling { exponent_digits: 2, ..spelling }),
     }
 }
 
@@ -182,7 +182,7 @@ fn valid_moment(format: &str) -> Result<String> {
             }
         };
         let width = if name == "MON" { 3 } else { date_format::width(name) };
-        let text = format!("substr(a, {position}, {width})");
+        let text = format!("checked(slice(a, {position}, {width}))");
         match name {
             "YYYY" => year = format!("cast({text} as int)"),
             "YY" => year = format!("(2000 + cast({text} as int))"),

@@ -28,7 +28,7 @@ pub const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const DAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub const DAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 
 /// Longer names come before those that they start with.
 const FIELDS: [&str; 29] = [
@@ -102,7 +102,7 @@ pub fn width(name: &str) -> usize {
     }
 }
 
-fn format(micros: i64, format: &str) -> Result<Option<String>> {
+pub(super) fn format(micros: i64, format: &str) -> Result<Option<String>> {
     if !time::is_finite(micros) || format.is_empty() {
         return Ok(None);
     }

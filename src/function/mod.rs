@@ -7,10 +7,13 @@ mod arithmetic;
 mod data_services;
 pub mod date_format;
 mod dates;
+pub mod helpers;
 mod internal;
 mod math;
-mod number_format;
+pub mod number_format;
+pub mod number_spelling;
 pub mod regexp;
+mod sap;
 pub mod sum;
 mod text;
 mod zones;
@@ -130,6 +133,9 @@ pub fn all() -> &'static [Function] {
             date_format::define,
             number_format::define,
             data_services::define,
+            sap::define,
+            number_spelling::define,
+            helpers::define,
             internal::define,
         ] {
             define(&mut library);
@@ -203,6 +209,6 @@ pub fn result_type(function: &Function, args: &[Type], constants: &[Option<&Owne
 }
 
 /// Quotes a constant for the SQL of a formula.
-fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

@@ -7,21 +7,35 @@ use crate::error::{Error, Result};
 use crate::value::decimal;
 use crate::value::text::quoted;
 
-pub fn define(library: &mut Library) {
+pub(super) fn define(library: &mut Library) {
     library.kernel("to_char(numeric, text) text", |args| Ok(format(args[0].text()?, args[1].text()?)?.into()));
 }
 
-fn format(number: &str, format: &str) -> Result<String> {
-    let pattern = format.to_ascii_uppercase().replace('D', ".").replace('G', ",");
-    let (compact, pattern) = pattern.strip_prefix("FM").map_or((false, pattern.as_str()), |rest| (true, rest));
-    let (before, after) = pattern.split_once('.').unwrap_or((pattern, ""));
-    let known = |part: &str, allowed: &str| part.chars().all(|character| allowed.contains(character));
-    if !before.starts_with(['9', '0']) || !known(before, "90,") || !known(after, "90") || !decimal::is_finite(number) {
-        return Err(Error::run(format!(
-            "to_char of {number} in the format {} runs only in PostgreSQL",
-            quoted(format)
-        )));
+pub struct NumberFormat {
+    /// `FM` leaves out the padding.
+    pub is_compact: bool,
+    /// The pattern before the point, and after it.
+    pub before: String,
+    pub after: String,
+}
+
+impl NumberFormat {
+    pub fn read(format: &str) -> Option<NumberFormat> {
+        let pattern = format.to_ascii_uppercase().replace('D', ".").replace('G', ",");
+        let (is_compact, pattern) = pattern.strip_prefix("FM").map_or((false, pattern.as_str()), |rest| (true, rest));
+        let (before, after) = pattern.split_once('.').unwrap_or((pattern, ""));
+        let known = |part: &str, allowed: &str| part.chars().all(|character| allowed.contains(character));
+        let is_known = before.starts_with(['9', '0']) && known(before, "90,") && known(after, "90");
+        is_known.then(|| NumberFormat { is_compact, before: before.into(), after: after.into() })
     }
+}
+
+fn format(number: &str, format: &str) -> Result<String> {
+    let known = NumberFormat::read(format).filter(|_| decimal::is_finite(number));
+    let NumberFormat { is_compact: compact, before, after } = known.ok_or_else(|| {
+        Error::run(format!("to_char of {number} in the format {} runs only in PostgreSQL", quoted(format)))
+    })?;
+    let point = if after.is_empty() { "" } else { "." };
     let rounded = decimal::round(number, after.len() as i64, RoundingMode::HalfUp)?;
     let (negative, whole, fraction) = decimal::split(&rounded);
     let whole = if whole == "0" && !after.is_empty() { "" } else { whole };
@@ -33,7 +47,7 @@ fn format(number: &str, format: &str) -> Result<String> {
         " "
     };
     if whole.len() > before.replace(',', "").len() {
-        return Ok(format!("{sign}{}", pattern.replace(['9', '0'], "#")));
+        return Ok(format!("{sign}{before}{point}{after}").replace(['9', '0'], "#"));
     }
     let mut digits = whole.chars().rev().peekable();
     let zeros_from = before.find('0').unwrap_or(before.len());
@@ -51,7 +65,6 @@ fn format(number: &str, format: &str) -> Result<String> {
     if compact && written.is_empty() && kept == 0 {
         written.push('0');
     }
-    let point = if after.is_empty() { "" } else { "." };
     let room = if compact { 0 } else { before.len() + 1 };
     Ok(format!("{:>room$}{point}{}", format!("{sign}{written}"), &fraction[..kept]))
 }

@@ -34,6 +34,15 @@ pub(super) fn define(library: &mut Library) {
     });
 }
 
+pub(super) fn is_match(text: &str, pattern: &str) -> Result<bool> {
+    Ok(RegexPattern::get(pattern, "")?.first.is_match(text))
+}
+
+/// Escapes a character so that it stands for itself in a regular expression, inside brackets or out.
+pub fn escaped(character: char) -> String {
+    if character.is_ascii_punctuation() { format!("\\{character}") } else { character.into() }
+}
+
 /// A pattern in the syntax that Rust's `regex`, PCRE and ICU share.
 pub struct Portable {
     pub text: String,

@@ -16,6 +16,7 @@ use crate::plan::{Expr, catalog::Name};
 use crate::store::{Settings, StoreKind, catalog_name};
 use crate::value::{Type, time};
 
+#[derive(Clone)]
 pub struct Datastore {
     pub settings: Settings,
     pub read_only: bool,
@@ -107,8 +108,18 @@ fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
         datastore.settings.url = url(node)?.1;
         return Ok(datastore);
     }
-    let mut fields =
-        node.fields(&["url", "read_only", "schema", "tables", "zero_dates", "catalog", "hash", "spreadsheet_safe"]);
+    let mut fields = node.fields(&[
+        "url",
+        "read_only",
+        "schema",
+        "tables",
+        "zero_dates",
+        "nanoseconds",
+        "empty_text",
+        "catalog",
+        "hash",
+        "spreadsheet_safe",
+    ]);
     let given = fields.required("url", url);
     let only_for = |allows: fn(StoreKind) -> bool, node: &YamlNode| match &given {
         Some((kind, _)) if !allows(*kind) => Err(node.mistake("this kind of datastore does not have this option")),
@@ -132,6 +143,14 @@ fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
         only_for(StoreKind::has_zero_dates, node)?;
         let is_bare_null = matches!(node.content, Content::Null);
         Ok(is_bare_null || node.choice("choice", &[("null", true), ("fail", false)])?)
+    });
+    datastore.settings.cuts_nanoseconds = fields.or_default("nanoseconds", |node| {
+        only_for(StoreKind::has_nanoseconds, node)?;
+        node.choice("choice", &[("cut", true), ("fail", false)])
+    });
+    datastore.settings.stores_empty_as_blank = fields.or_default("empty_text", |node| {
+        only_for(StoreKind::lacks_empty_text, node)?;
+        Ok(!matches!(node.content, Content::Null) && node.choice("choice", &[("blank", true), ("null", false)])?)
     });
     datastore.settings.spreadsheet_safe = fields
         .optional("spreadsheet_safe", |node| only_for(StoreKind::has_tables_option, node).and_then(|()| node.flag()));

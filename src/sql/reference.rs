@@ -1,19 +1,16 @@
 //! Generates `docs/functions.md`, by binding a call of each function and asking each dialect to write it.
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::Dialect;
 use super::dialect::{hana::Hana, local::Local, mssql::Mssql, mysql::Mysql, oracle::Oracle};
 use super::dialect::{postgres::Postgres, sqlite::Sqlite, trino::Trino};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::function::{self, Function};
-use crate::plan::bind::{self, Binder, FunctionDefinition, NameResolver};
-use crate::plan::catalog::{Path, Routine, Table};
+use crate::plan::bind::{self, Binder, EmptyProject};
 use crate::plan::parse::SqlText;
-use crate::plan::{Expr, Plan, rules};
+use crate::plan::{Plan, rules};
 use crate::value::Type;
 
 const INTRODUCTION: &str = "\
@@ -33,7 +30,7 @@ there, and \"intervals\" that the database lacks PostgreSQL's interval type. HAN
 /// Calls whose arguments no signature describes, over the columns that `samples` gives them.
 const OF_ANY_TYPE: &str = "coalesce(a, b); nvl(a, b); ifnull(a, b); nullif(a, b); greatest(a, b); least(a, b); \
     decode(test, a, b); ifthenelse(test, a, b); concat(a, b); concat_ws(text, a, b); row_hash(a, b); num_nulls(a, b); \
-    num_nonnulls(a, b); now(); date_part('year', day)";
+    num_nonnulls(a, b); now(); date_part('year', day); try_cast(text as integer)";
 const AGGREGATES: &str = "count(a); sum(a); avg(a); min(a); max(a); any_value(a); string_agg(text, ','); \
     string_agg(text, text); bool_and(test); bool_or(test); every(test); variance(a); var_samp(a); var_pop(a); \
     stddev(a); stddev_samp(a); stddev_pop(a); percentile_cont(0.5) within group (order by a); \
@@ -43,45 +40,24 @@ const WINDOWS: &str = "row_number() over w; rank() over w; dense_rank() over w; 
     last_value(a) over w; nth_value(a, 2) over w; sum(a) over w; string_agg(text, ',') over w; gen_row_num(); \
     gen_row_num_by_group(a)";
 
-/// A project without datastores, variables or functions.
-struct EmptyProject(IndexMap<String, Result<FunctionDefinition>>);
-
-impl NameResolver for EmptyProject {
-    fn datastores(&self) -> Vec<String> {
-        vec![]
-    }
-
-    fn table(&self, _: &Path) -> Result<Arc<Table>> {
-        Err(Error::project("there are no tables"))
-    }
-
-    fn routine(&self, _: &Path, _: &[Type]) -> Result<Option<Routine>> {
-        Ok(None)
-    }
-
-    fn native(&self, _: &str, _: &str) -> Result<Arc<Table>> {
-        Err(Error::project("there are no datastores"))
-    }
-
-    fn variable(&self, _: &str) -> Result<Expr> {
-        Err(Error::project("there are no variables"))
-    }
-
-    fn functions(&self) -> &IndexMap<String, Result<FunctionDefinition>> {
-        &self.0
-    }
-}
-
 fn bound(text: String) -> Result<Plan> {
-    let catalog = EmptyProject(IndexMap::new());
+    let catalog = EmptyProject::default();
     Binder::new(&catalog, None, 0).step("call", &SqlText { text, span: None }, None, None).map(rules::simplify)
 }
 
 /// Writes a cell for each database. `general` has columns for all its arguments, if the function allows that.
 fn cells(general: Option<Plan>, with_constants: Plan) -> String {
     let mariadb = Mysql { is_mariadb: true, ..Mysql::default() };
-    let dialects: [&dyn Dialect; 8] =
-        [&Postgres::default(), &mariadb, &Mysql::default(), &Sqlite, &Trino::default(), &Hana, &Oracle, &Mssql];
+    let dialects: [&dyn Dialect; 8] = [
+        &Postgres::default(),
+        &mariadb,
+        &Mysql::default(),
+        &Sqlite,
+        &Trino::default(),
+        &Hana,
+        &Oracle::default(),
+        &Mssql,
+    ];
     super::query(&Local, &with_constants).unwrap();
     let takes_interval = with_constants.any_expr(|expr| expr.args.iter().any(|arg| arg.ty == Type::Interval));
     let cell = |dialect: &dyn Dialect| match super::query(dialect, &with_constants) {
@@ -101,6 +77,8 @@ fn constant(function: &Function, position: usize) -> Option<&'static str> {
         (Type::Text(_), 0) if matches!(name, "date_trunc" | "extract") => "'hour'",
         (_, 0) => return None,
         (Type::Int, _) => "2",
+        (Type::Text(_), 1) if name == "to_decimal" => "','",
+        (Type::Text(_), 2) if name == "to_decimal" => "'.'",
         (Type::Text(_), _) if name == "date_diff" => "'D'",
         (Type::Text(_), _) if function.params[0].is_number() => "'999'",
         (Type::Text(_), _) if name.starts_with("to_") || name.starts_with("is_valid") => "'YYYY-MM-DD'",
@@ -171,6 +149,11 @@ fn the_page_of_functions_is_current() {
     let page = page();
     let unlisted = bind::function_names().filter(|name| !page.contains(&format!("`{name}("))).collect_vec();
     assert!(unlisted.is_empty(), "add sample calls of {unlisted:?}");
+    for from_end in 1..=3 {
+        let cells =
+            page.lines().filter(|line| line.starts_with("| `")).filter_map(|line| line.rsplit('|').nth(from_end));
+        assert!(cells.filter(|cell| cell.starts_with(" no")).count() <= 20, "too little is pushed to a vendor");
+    }
     if std::env::var_os("DOWNFLOW_UPDATE_DOCS").is_some() {
         std::fs::write(path, &page).unwrap();
     }

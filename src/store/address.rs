@@ -128,7 +128,7 @@ pub fn parse(url: &str) -> Result<BTreeMap<String, String>> {
     }
     let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
     let parts: BTreeMap<String, String> = given.map(|(name, value)| (name.into(), decoded(value))).collect();
-    if parts.iter().any(|(name, value)| name != "password" && holds_secret(value)) {
+    if parts.iter().any(|(name, value)| !name.ends_with("password") && holds_secret(value)) {
         return Err(misplaced("user, database or a parameter"));
     }
     Ok(parts)

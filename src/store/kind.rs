@@ -71,6 +71,14 @@ impl StoreKind {
         self == StoreKind::Odbc
     }
 
+    pub fn has_nanoseconds(self) -> bool {
+        matches!(self, StoreKind::Hana | StoreKind::Oracle | StoreKind::Mssql)
+    }
+
+    pub fn lacks_empty_text(self) -> bool {
+        self == StoreKind::Oracle
+    }
+
     pub fn has_zero_dates(self) -> bool {
         self == StoreKind::Mysql
     }
@@ -79,6 +87,7 @@ impl StoreKind {
 pub fn open(settings: &Settings, dialect: Option<DialectOverride>) -> Result<Rc<dyn Source>> {
     let path = || address::local_path(&settings.url).map(|path| settings.folder.join(path));
     let database: Rc<dyn Database> = match StoreKind::of(&settings.url)? {
+        _ if let Some(connect) = &settings.connector => connect()?,
         StoreKind::Files => {
             return Ok(Rc::new(file::Files::new(path()?, settings.files.clone(), settings.spreadsheet_safe)));
         }

@@ -125,11 +125,12 @@ impl Entries<'_> {
     pub fn latest_of_all(&self, count: usize) -> Result<Vec<Vec<Owned>>> {
         let names = self.table.columns.iter().map(|column| &column.name).join(", ");
         let number = &self.table.columns[1].name;
+        let alias = self.database.dialect().grammar().alias;
         let ledger = self.database.dialect().table(&self.table);
         let sql = format!(
             "SELECT {names} FROM (
                 SELECT {names}, row_number() OVER (PARTITION BY target ORDER BY {number} DESC) AS age FROM {ledger}
-            ) AS runs WHERE age <= {count} ORDER BY age"
+            ){alias}runs WHERE age <= {count} ORDER BY age"
         );
         self.database.rows(&sql, &self.table.columns.iter().map(|column| column.ty.clone()).collect_vec())
     }

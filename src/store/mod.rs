@@ -56,6 +56,8 @@ use crate::value::Column;
 /// A firewall may drop a connection that is silent for longer, as one is while the other database works.
 const KEEPALIVE_IDLE: std::time::Duration = std::time::Duration::from_secs(60);
 
+pub type Connector = Arc<dyn Fn() -> Result<std::rc::Rc<dyn Database>> + Send + Sync>;
+
 /// How to reach a datastore. It has no `Debug`, since the URL may hold a password.
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -65,6 +67,11 @@ pub struct Settings {
     /// The process's environment, and any further variables from the project's `.env`.
     pub environment: Arc<HashMap<String, String>>,
     pub zero_dates_as_null: bool,
+    /// Digits past the microsecond are cut off, and do not fail the run.
+    pub cuts_nanoseconds: bool,
+    pub stores_empty_as_blank: bool,
+    /// A test's own way to the database, in place of the driver that the URL names.
+    pub connector: Option<Connector>,
     /// How a database behind ODBC computes checksums.
     pub hash: Option<String>,
     pub files: IndexMap<String, file::FileOptions>,

@@ -224,6 +224,8 @@ pub struct Native {
     pub declaration: String,
     /// Digits kept after the second, where they are fewer than six.
     pub second_digits: Option<u8>,
+    /// The datastore's option has the digits past the microsecond cut off, where they would otherwise fail the run.
+    pub is_cut_to_micros: bool,
     /// The column's collation is not the one that the dialect's SQL takes for granted.
     pub odd_collation: bool,
     /// The column's collation, in a database where comparing columns of two collations is an error.

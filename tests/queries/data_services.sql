@@ -78,3 +78,40 @@ select row_hash(n, price, name, day, seen), row_hash(null, '', 1.0) from item wh
 -- row: 1|1|0
 select row_hash(price) = row_hash(cost), row_hash(price * 2) = row_hash(n), row_hash(n) = row_hash(cast(n as text))
 from item join tag using (id) where id = 1
+
+-- sap dates and times
+-- row: 1|2026-02-28|23:59:01
+-- row: 2|NULL|00:00:00
+-- row: 3|NULL|NULL
+-- row: 4|NULL|NULL
+select id, sap_date(decode(id = 1, '20260228', id = 2, '00000000', id = 3, ' ')), sap_time(decode(id = 1, '235901', id = 2, '000000', id = 3, '')) from raw
+
+-- sap numbers
+-- row: 1|000042|42|-1234.5
+-- row: 2|A-0042|A-0042|7
+-- row: 3|0000000|0|-3
+-- row: 4|NULL|NULL|NULL
+select id, alpha_in(k, 6), alpha_out(k), to_decimal(decode(id = 1, '1.234,50-', id = 2, '7', id = 3, ' 3- '), ',', '.', 2)
+from (select id, decode(id = 1, '0042', id = 2, 'A-0042', id = 3, '0000000') as k from raw) s
+
+-- trying integers
+-- row: 1|42|NULL|NULL|NULL|1
+-- row: 2|-7|NULL|NULL|NULL|2
+-- row: 3|0|NULL|0|NULL|3
+-- row: 4|NULL|NULL|NULL|NULL|NULL
+select id, try_cast(whole as int), try_cast(number as int), try_cast(trim(whole) || '00000' as smallint), try_cast('x' as int),
+  try_cast(id * 10000 as smallint) / 10000 from raw
+
+-- trying decimals
+-- row: 1|1.5|NULL
+-- row: 2|-0.01|NULL
+-- row: 4|NULL|NULL
+select id, try_cast(number as numeric(4,2)), try_cast(stamp as numeric(9,2)) from raw where id <> 3
+
+-- trying dates
+-- row: 1|2020-02-29|NULL|NULL|NULL
+-- row: 2|2021-12-31|2021-12-31 23:59:58.25|NULL|NULL
+-- row: 3|1999-01-02|1999-01-02 00:00:00|NULL|NULL
+-- row: 4|NULL|NULL|NULL|NULL
+select id, try_cast(stamp as date), try_cast(replace(stamp, '2020', '2100') as timestamp), try_cast(whole as date),
+  try_cast('2021-04-3' || id as date) from raw

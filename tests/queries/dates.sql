@@ -53,3 +53,7 @@ select id, seen at time zone 'UTC' from item
 -- row: 1|1|1|1|1|1
 select now() = current_timestamp, current_date = cast(sysdate() as date), localtimestamp > timestamp '2020-01-01', systime() is not null,
   cast(now() as date) > day, sysdate() = localtimestamp from item where id = 1
+
+-- parsing short fields
+select id, to_date(id || '.2.2020', 'DD.MM.YYYY'), to_date('2020020' || (id % 9 + 1), 'YYYYMMDD'), to_date('1/' || id || '/69', 'DD/MM/YY'),
+  to_timestamp('2020-1-' || id, 'YYYY-MM-DD HH24:MI:SS'), to_timestamp('2020-01-02T3:' || id || ':05.25', 'YYYY-MM-DD"T"HH24:MI:SS.MS') from item

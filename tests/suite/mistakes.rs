@@ -151,3 +151,12 @@ fn a_file_that_is_no_flow_is_named() {
         project.refuses(&["check"]).says("odd.yaml");
     }
 }
+
+#[test]
+fn oracles_decode_is_told_apart() {
+    let db = Db::sqlite();
+    db.execute("create table orders (id int primary key, code int)");
+    let project = Project::with(&[("db", &db)]);
+    project.query("q", "db.q", "select id, decode(code, 0, 'new', 'other') as state from db.orders", "");
+    project.refuses(&["check"]).says("Oracle's DECODE compares its first argument");
+}

@@ -122,7 +122,7 @@ impl Binder<'_> {
             return Err(Error::project(format!("`{}` is not an aggregate", function.name)));
         }
         let types = args.iter().map(|arg| arg.ty.clone()).collect_vec();
-        let is_public = function::named(&name).any(|function| function.public);
+        let is_public = function::named(&name).any(|function| function.public || self.is_in_formula);
         match own {
             Some((name, definition)) => self.project_function(name, definition.as_ref().map_err(Clone::clone)?, args),
             None if GENERIC.contains(&name.as_str()) => self.generic(&name, args),
@@ -180,7 +180,7 @@ impl Binder<'_> {
         body
     }
 
-    fn inline<'n>(&mut self, sql: SqlText, args: impl Iterator<Item = (&'n str, Expr)>) -> Result<Expr> {
+    pub(super) fn inline<'n>(&mut self, sql: SqlText, args: impl Iterator<Item = (&'n str, Expr)>) -> Result<Expr> {
         let columns = args.map(|(name, expr)| Visible {
             table: None,
             column: Column::new(name, expr.ty.clone()),
@@ -219,8 +219,7 @@ impl Binder<'_> {
                 };
                 let sql = write(&Constants(args.iter().map(spelled).collect()))
                     .map_err(|error| error.blame(Fault::Project))?;
-                let body =
-                    self.inline(SqlText { text: sql, span: None }, ["a", "b", "c", "d"].into_iter().zip(args))?;
+                let body = self.formula(sql, args)?;
                 if body.ty.unbounded() == function.returns {
                     Ok(body)
                 } else {
@@ -261,6 +260,12 @@ impl Binder<'_> {
                 let result = Expr::new(Op::NullIf, pair, compared);
                 if keeps_own { coerce::explicit(result, &own) } else { Ok(result) }
             }
+            ("decode", 3..) if args[0].ty != Type::Bool => decode(args).map_err(|error| {
+                error.instead(
+                    "`decode` takes conditions, as in Data Services, while Oracle's DECODE compares its first argument \
+                     with each value; write `decode(code = 0, 'new', 'other')`, or `case code when 0 then ...`",
+                )
+            }),
             ("decode", 2..) | ("ifthenelse", 3) => decode(args),
             ("concat", 1..) => Ok(Expr::concat(texts(args)?.into_iter().map(or_empty))),
             ("concat_ws", 2..) => {

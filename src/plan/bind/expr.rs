@@ -52,6 +52,10 @@ impl Binder<'_> {
                 let value = self.expr(expr, scope)?;
                 self.cast(value, data_type)
             }
+            Cast { kind: CastKind::TryCast, expr, data_type, format: None } => {
+                let value = self.expr(expr, scope)?;
+                self.try_cast(value, data_type)
+            }
             Collate { expr, collation } if matches!(collation.to_string().as_str(), "\"C\"" | "\"POSIX\"") => {
                 self.expr(expr, scope)
             }

@@ -4,6 +4,7 @@ mod aggregate;
 mod call;
 mod coerce;
 mod expr;
+mod formula;
 mod from;
 mod group;
 mod literal;
@@ -16,6 +17,7 @@ mod select;
 mod series;
 mod syntax;
 pub mod transform;
+mod try_cast;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -30,6 +32,7 @@ use crate::error::{Error, Result};
 use crate::value::Type;
 #[cfg(test)]
 pub use call::function_names;
+pub use formula::{EmptyProject, formula};
 pub use literal::{named_type, number};
 use scope::Scope;
 use transform::{StepCheck, Transform};
@@ -71,6 +74,8 @@ pub struct Binder<'a> {
     nesting: nesting::Nesting,
     /// The project functions being inlined.
     inlining: Vec<String>,
+    /// Set within one of downflow's own formulas, which may call functions that users cannot.
+    is_in_formula: bool,
     /// Columns that hold 64 bits but sum like `integer`; see `Native::loose_integer`.
     loose_integers: HashSet<ColumnId>,
     /// Set once a file has been read, whose columns' types are only guessed.
@@ -116,6 +121,7 @@ impl<'a> Binder<'a> {
             origin: Origin::default(),
             nesting: nesting::Nesting::default(),
             inlining: Vec::new(),
+            is_in_formula: false,
             loose_integers: HashSet::new(),
             reads_files: false,
             unnamed: HashMap::new(),

@@ -18,6 +18,8 @@ const DATASTORE: Map = Map { title: "Datastore", required: &["url"], keys: &[
     ("schema", Text, "Its default schema."),
     ("tables", Named(&Either(&[Text, Keyed(&FILE_TABLE)])), "For a folder: names for its files, with their options."),
     ("zero_dates", Choice(&["fail", "null"]), "For MySQL: what reading `0000-00-00` does."),
+    ("nanoseconds", Choice(&["fail", "cut"]), "For HANA, Oracle and SQL Server: what a digit past the microsecond does."),
+    ("empty_text", Choice(&["null", "blank"]), "For Oracle: what empty text is stored as."),
     ("catalog", Text, "For PostgreSQL and MySQL: its name on the Trino cluster of `--engine`."),
     ("hash", Text, "For ODBC: a function that hashes a text, or SQL in which `{}` stands for the columns."),
     ("spreadsheet_safe", Flag, "For a folder: the same option of each table that does not set it."),

@@ -22,6 +22,7 @@ pub fn record<'w>(words: impl IntoIterator<Item = &'w str>) {
 const EVERY_CONFIG: &str = "
 datastores:
   db: {url: 'mysql://localhost/db', zero_dates: fail, read_only: true}
+  erp: {url: 'oracle://me:x@erp/P01', nanoseconds: cut, empty_text: blank}
   files: {url: 'file:.', tables: {a: a.csv, b: {path: b, format: csv, escape: double, decimal: ',', skip_rows: 2, null_if: [NULL]}}}
 variables: {a: 1.5, b: {sql: select 1}, c: }
 functions: {f: {args: [a], sql: a}}

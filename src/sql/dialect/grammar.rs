@@ -40,6 +40,20 @@ pub struct Grammar {
     pub truncates: bool,
     /// A row's number is unsigned, and must be cast to this type.
     pub row_number_type: Option<&'static str>,
+    /// The dialect spells only some functions, and gets formulas over those for the rest.
+    pub takes_formulas: bool,
+    pub recursion: Recursion,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Recursion {
+    Standard,
+    /// There is no word RECURSIVE. A recursive query lists its columns, has UNION ALL, and only filters and joins.
+    /// `ending` follows the whole statement.
+    Plain {
+        ending: &'static str,
+    },
+    Absent,
 }
 
 impl Grammar {
@@ -62,6 +76,8 @@ impl Grammar {
         creates_schemas: true,
         truncates: false,
         row_number_type: None,
+        takes_formulas: false,
+        recursion: Recursion::Standard,
     };
 
     pub fn boolean(&self, value: bool) -> Sql {

@@ -12,11 +12,12 @@ pub mod mysql;
 #[cfg(feature = "odbc")]
 pub mod odbc;
 pub mod oracle;
+mod patterns;
 pub mod planner;
 pub mod postgres;
 pub mod sqlite;
 mod statements;
-mod strict;
+pub(super) mod strict;
 pub mod trino;
 
 use itertools::Itertools;

@@ -7,7 +7,6 @@ use crate::function::Function;
 use crate::plan::{Aggregate, Expr, FrameUnit, Op, Window, WindowFunction};
 use crate::sql::fragment::Binding;
 use crate::sql::{Declined, Rendered, Sql};
-use crate::value::interval::Interval;
 use crate::value::{Column, Native, Owned, Type, Value, decimal, text, time};
 
 pub const MOST_DIGITS: u16 = 38;
@@ -46,7 +45,12 @@ pub fn wrapped(value: &Sql) -> Option<(Sql, &Column)> {
 
 /// Keeps a column's declaration from the same kind of database, except that the database no longer generates it.
 pub fn kept(column: &Column, dialect: &str) -> Option<Column> {
-    let native = Native { generated: false, shows_catalog: false, ..column.native_in(dialect)?.clone() };
+    let native = Native {
+        generated: false,
+        shows_catalog: false,
+        is_cut_to_micros: false,
+        ..column.native_in(dialect)?.clone()
+    };
     Some(Column { native: Some(native.into()), ..column.clone() })
 }
 
@@ -74,9 +78,75 @@ pub fn constant_text(dialect: &dyn Dialect, value: &Value, ty: &Type) -> Rendere
     if exists { Ok(text.into()) } else { Err(dialect.lacks(&format!("the value {}", text::show(value, ty)))) }
 }
 
-/// Whether the argument is absent, or a constant whole number that is at least `least`.
+/// Whether a formula has ruled out the values for which the database's own function would differ.
+pub fn is_checked(expr: &Expr) -> bool {
+    matches!(expr.op, Op::Call(function) if function.name == "checked")
+}
+
+/// Whether the argument is absent, checked, or a constant whole number that is at least `least`.
 pub fn is_at_least(arg: Option<&Argument>, least: i64) -> bool {
-    arg.is_none_or(|arg| matches!(arg.expr.constant(), Some(Value::Int(number)) if *number >= least))
+    arg.is_none_or(|arg| {
+        is_checked(arg.expr) || matches!(arg.expr.constant(), Some(Value::Int(number)) if *number >= least)
+    })
+}
+
+/// Whether a `substr` starts within the text or after it, and takes no negative count.
+pub fn is_plain_range(args: &[Argument]) -> bool {
+    is_at_least(args.get(1), 1) && is_at_least(args.get(2), 0)
+}
+
+pub fn is_filled(arg: &Argument) -> bool {
+    is_filled_constant(arg) || is_checked(arg.expr)
+}
+
+/// Whether the text is known to have only characters that take one unit of UTF-16.
+pub fn is_within_bmp(text: &Expr) -> bool {
+    match &text.op {
+        Op::Literal(value) => {
+            value.text().map_or(true, |text| text.chars().all(|character| character.len_utf16() == 1))
+        }
+        Op::Cast { .. } => !text.args[0].ty.is_text() || is_within_bmp(&text.args[0]),
+        Op::Concat | Op::Coalesce => text.args.iter().all(is_within_bmp),
+        Op::Call(function) => matches!(function.name.as_str(), "slice" | "piece" | "iso_text" | "md5" | "sha256_hex"),
+        _ => false,
+    }
+}
+
+/// Whether the expression is a part of a date that is whole, and that even a `smallint` holds.
+pub fn is_small_part(expr: &Expr) -> bool {
+    let is_extract = matches!(expr.op, Op::Call(function) if function.name == "extract");
+    is_extract
+        && expr.args[1].ty != Type::Interval
+        && expr.args[0]
+            .constant_text()
+            .is_some_and(|field| !matches!(field, "second" | "millisecond" | "microsecond" | "epoch"))
+}
+
+/// Writes the calls that all three spell alike.
+pub fn common_call(function: &Function, values: &[Sql]) -> Option<Sql> {
+    match function.name.as_str() {
+        "checked" => Some(values[0].clone()),
+        name @ ("sin" | "cos" | "tan" | "asin" | "acos" | "atan" | "atan2") => {
+            Some(Sql::call(&name.to_uppercase(), values))
+        }
+        _ => None,
+    }
+}
+
+/// What `translate` does with constants, with each character once.
+pub struct Translation {
+    pub from: String,
+    pub to: String,
+    pub deleted: String,
+}
+
+pub fn translation(args: &[Argument]) -> Option<Translation> {
+    let constant = |arg: &'_ Argument| arg.expr.constant_text().filter(|_| is_within_bmp(arg.expr)).map(String::from);
+    let from = constant(&args[1]).filter(|from| !from.is_empty())?;
+    let to = constant(&args[2])?;
+    let pairs = from.chars().zip(to.chars().map(Some).chain(std::iter::repeat(None))).unique_by(|(old, _)| *old);
+    let (from, to) = pairs.clone().filter_map(|(old, new)| Some((old, new?))).unzip();
+    Some(Translation { from, to, deleted: pairs.filter(|(_, new)| new.is_none()).map(|(old, _)| old).collect() })
 }
 
 pub fn is_filled_constant(arg: &Argument) -> bool {
@@ -85,20 +155,6 @@ pub fn is_filled_constant(arg: &Argument) -> bool {
 
 pub fn is_trimmed_decimal(expr: &Expr) -> bool {
     matches!(expr.op, Op::Call(function) if function.name == "trim_scale")
-}
-
-/// Splits a sum or a difference into its timestamp and the constant interval that is added to it.
-pub fn shift(expr: &Expr) -> Option<(&Expr, Interval)> {
-    let (Op::Call(function), [moment, interval]) = (&expr.op, &expr.args[..]) else { return None };
-    if !moment.ty.is_timestamp() || interval.ty != Type::Interval {
-        return None;
-    }
-    let interval = Interval::parse(interval.constant_text()?).ok()?;
-    match function.name.as_str() {
-        "add" => Some((moment, interval)),
-        "subtract" => Some((moment, interval.negated().ok()?)),
-        _ => None,
-    }
 }
 
 /// Writes a constant pattern for `LIKE ... ESCAPE '!'`, escaping `special` characters too. Declines `_`, which
@@ -174,10 +230,18 @@ pub fn check_window(dialect: &dyn Dialect, window: &Window, args: &[Expr]) -> Re
     }))
 }
 
-/// `count` is the name of COUNT, and `widened` keeps a sum of integers from overflowing too early.
+/// What differs between the three in their aggregates.
+pub struct AggregateSpellings {
+    pub count: &'static str,
+    /// Keeps a sum of integers from overflowing too early.
+    pub widened: &'static str,
+    /// Writes `string_agg`, given its arguments and any ORDER BY.
+    pub joined: fn(&[Argument], &str) -> Sql,
+}
+
 pub fn aggregate(
     dialect: &dyn Dialect,
-    (count, widened): (&str, &str),
+    AggregateSpellings { count, widened, joined }: AggregateSpellings,
     function: Aggregate,
     args: &[Argument],
     call: AggregateCall,
@@ -200,7 +264,10 @@ pub fn aggregate(
         Aggregate::Sum => Ok(call.write("SUM", &values, "")),
         Aggregate::Min | Aggregate::Any => extreme("MIN"),
         Aggregate::Max => extreme("MAX"),
-        _ => Err(dialect.lacks("string_agg")),
+        Aggregate::StringAgg if !call.is_distinct && args[1].expr.constant_text().is_some() => {
+            Ok(joined(args, call.order))
+        }
+        _ => Err(dialect.lacks("string_agg with DISTINCT, or with a separator that varies")),
     }
 }
 
@@ -212,8 +279,4 @@ pub fn comparable(dialect: &dyn Dialect, value: Sql, ty: &Type) -> Rendered {
         Type::Other(_) | Type::Interval => Err(dialect.lacks(&format!("comparisons of {ty}"))),
         _ => Ok(value),
     }
-}
-
-pub fn no_recursion(dialect: &dyn Dialect) -> Declined {
-    dialect.lacks("recursive queries")
 }

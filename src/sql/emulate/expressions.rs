@@ -8,6 +8,9 @@ use crate::value::{Form, Type, Value, cast};
 
 /// Returns `None` where the dialect can write the expression as it is.
 pub fn expression(expr: &Expr, dialect: &dyn Dialect) -> Result<Option<Expr>> {
+    if let Some(formula) = super::portable::expression(expr, dialect)? {
+        return Ok(Some(formula));
+    }
     if dialect.has(Feature::EveryExpression) {
         return Ok(None);
     }

@@ -3,6 +3,7 @@
 mod expressions;
 mod join_keys;
 mod operators;
+mod portable;
 mod ranked;
 
 pub use expressions::expression;

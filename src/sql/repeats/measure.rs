@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::plan::{ColumnId, Expr, Field, Op, Origin, Plan};
-use crate::sql::dialect::planner;
+use crate::sql::dialect::{planner, strict};
 use crate::sql::writer::QueryWriter;
 use crate::sql::{Dialect, Sql};
 
@@ -105,7 +105,12 @@ fn copies_written(expr: &Expr, dialect: &dyn Dialect) -> Option<Vec<usize>> {
         }
         let field = Field::new("", arg.ty.clone());
         writer.columns.insert(field.id, Sql::atom(format!("{MARK}{position}{MARK}")));
-        field.expr()
+        // A dialect writes far less around a value that a formula has checked.
+        if strict::is_checked(arg) {
+            Expr::new(arg.op.clone(), vec![field.expr()], arg.ty.clone())
+        } else {
+            field.expr()
+        }
     };
     let alone = Expr::new(expr.op.clone(), expr.args.iter().enumerate().map(marked).collect(), expr.ty.clone());
     let sql = writer.expr(&alone).ok()?;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::dialect::grammar::Recursion;
 use super::dialect::{Dialect, Feature, MOST_ROWS, planner};
 use super::fragment::{BREAK, Binding, Sql, bracketed, list};
 use super::select::{Clause, Select};
@@ -109,8 +110,12 @@ impl<'a> QueryWriter<'a> {
                 .for_each(|value| *value = value.bare.as_ref().map_or(value.clone(), |bare| Sql::atom(&bare.0)));
         }
         let names = self.names(&plan.fields);
-        let body = select.text(&self.items(&values, &names));
-        let with = if self.is_recursive { "WITH RECURSIVE" } else { "WITH" };
+        let (with, ending) = match self.dialect.grammar().recursion {
+            Recursion::Standard if self.is_recursive => ("WITH RECURSIVE", ""),
+            Recursion::Plain { ending } if self.is_recursive => ("WITH", ending),
+            _ => ("WITH", ""),
+        };
+        let body = select.text(&self.items(&values, &names)) + ending;
         let ctes = if self.ctes.is_empty() { String::new() } else { format!("{with} {}{BREAK}", self.ctes.join(", ")) };
         [&ctes, &body].into_iter().try_for_each(|part| self.dialect.check_limits(part))?;
         Ok([ctes, body])

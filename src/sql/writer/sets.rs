@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::QueryWriter;
-use crate::plan::{ColumnId, Plan, SetOperator, SharedStep};
+use crate::plan::{ColumnId, Expr, JoinKind, Node, Plan, SetOperator, SharedStep};
+use crate::sql::dialect::grammar::Recursion;
 use crate::sql::fragment::{BREAK, bracketed, indented};
 use crate::sql::select::{Clause, Select};
 use crate::sql::{Declined, Rendered, Sql};
@@ -94,9 +95,16 @@ impl QueryWriter<'_> {
             return Err(Declined::new("a recursive query cannot read columns of a query around it")
                 .hint("move it to a step, and join that"));
         }
+        let dialect = self.dialect;
+        match dialect.grammar().recursion {
+            Recursion::Absent => return Err(dialect.lacks("recursive queries")),
+            Recursion::Plain { .. } if !all || !only_filters_and_joins(parts[1]) => {
+                return Err(dialect.lacks("recursive queries that do more than filter and join under UNION ALL"));
+            }
+            _ => {}
+        }
         let name = self.cte_name(wanted);
         let names = self.names(&plan.fields);
-        let dialect = self.dialect;
         self.defined.insert(id, (name.clone(), names.clone()));
         let form = |value, position: usize| {
             let ty = &plan.fields[position].column.ty;
@@ -105,8 +113,22 @@ impl QueryWriter<'_> {
         let (anchor, _) = self.branch(parts[0], &names, &form)?;
         let (next, _) = self.branch(parts[1], &names, &form)?;
         let union = if all { "UNION ALL" } else { "UNION" };
-        self.ctes.push(format!("{name} AS ({}{BREAK})", indented(&[&anchor, union, &next].join(BREAK))));
+        let is_plain = dialect.grammar().recursion != Recursion::Standard;
+        let listed = if is_plain { format!(" ({})", names.join(", ")) } else { String::new() };
+        self.ctes.push(format!("{name}{listed} AS ({}{BREAK})", indented(&[&anchor, union, &next].join(BREAK))));
         self.is_recursive = true;
         Ok(self.read(&name, wanted, &plan.fields, &names))
     }
+}
+
+fn only_filters_and_joins(plan: &Plan) -> bool {
+    let is_plain = match plan.node {
+        Node::Shared { .. } => return true,
+        Node::Scan { .. } | Node::WorkTable { .. } | Node::Filter { .. } | Node::Project { .. } => true,
+        Node::Join { kind, .. } => kind == JoinKind::Inner,
+        _ => false,
+    };
+    is_plain
+        && !plan.exprs().into_iter().any(Expr::has_subquery)
+        && plan.inputs().into_iter().all(only_filters_and_joins)
 }

@@ -37,7 +37,7 @@ impl DialectOverride {
             DialectOverride::Mariadb => Box::new(Mysql { is_mariadb: true, ..Mysql::default() }),
             DialectOverride::Sqlite => Box::new(Sqlite),
             DialectOverride::Hana => Box::new(Hana),
-            DialectOverride::Oracle => Box::new(Oracle),
+            DialectOverride::Oracle => Box::new(Oracle::default()),
             DialectOverride::Mssql => Box::new(Mssql),
         }
     }

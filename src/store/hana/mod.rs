@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::changes::{Capture, Clock};
 use super::notes::CatalogQueries;
 use super::vendor::catalog::{VendorCatalog, VendorConnection, facts};
-use super::vendor::{self, Login, Scratch, Tls};
+use super::vendor::{self, Login, Product, Scratch, Tls};
 use super::{
     Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, as_mistake,
     in_column,
@@ -25,6 +25,7 @@ use crate::value::Column;
 use crate::value::batch::{BatchBuilder, Cells, Consumer};
 use session::HanaSession;
 
+const PRODUCT: Product = Product { name: NAME, port: 443, tls: Tls::Verified, parameters: &[] };
 /// Without this setting, creating a scratch table would commit the transaction.
 const SET_UP: &str = "SET TRANSACTION AUTOCOMMIT DDL OFF";
 
@@ -41,7 +42,7 @@ pub struct HanaConnection {
 
 impl HanaConnection {
     pub fn open(settings: &Settings) -> Result<HanaConnection> {
-        let login = Login::new(settings, NAME, (443, Tls::Verified))?;
+        let login = Login::new(settings, &PRODUCT)?;
         let connection = HanaConnection {
             session: HanaSession::open(&login)?,
             identity: login.identity(NAME, "", String::new()),
@@ -134,6 +135,10 @@ impl VendorConnection for HanaConnection {
 
     fn own_schema(&self) -> &str {
         &self.schema
+    }
+
+    fn cuts_nanoseconds(&self) -> bool {
+        self.login.cuts_nanoseconds
     }
 
     fn result_columns(&self, sql: &str) -> Result<Vec<Column>> {

@@ -32,7 +32,12 @@ pub const DESCRIBE: &str = described!("{0}");
 
 pub const CATALOG: VendorCatalog = VendorCatalog {
     schemas: "SELECT name FROM sys.schemas",
-    tables: "SELECT name FROM sys.objects WHERE schema_id = SCHEMA_ID({0}) AND type IN ('U', 'V')",
+    tables: "SELECT name FROM sys.objects WHERE schema_id = SCHEMA_ID({0}) AND (type IN ('U', 'V')
+  OR type = 'SN' AND COALESCE(CAST(OBJECTPROPERTYEX(object_id, 'BaseType') AS char(2)), 'U') IN ('U', 'V'))",
+    synonym: "SELECT OBJECT_SCHEMA_NAME(OBJECT_ID(base_object_name)),
+  CASE WHEN PARSENAME(base_object_name, 4) IS NULL AND COALESCE(PARSENAME(base_object_name, 3), DB_NAME()) = DB_NAME()
+  THEN OBJECT_NAME(OBJECT_ID(base_object_name)) END
+FROM sys.synonyms WHERE schema_id = SCHEMA_ID({0}) AND name = {1}",
     // A restore starts a new recovery fork, and a restart a new tempdb.
     table: "SELECT
   CASE o.type WHEN 'V' THEN 'view' ELSE 'table' END,

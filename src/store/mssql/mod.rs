@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 
 use futures::{StreamExt, TryStreamExt};
 use tiberius::error::Error as TdsError;
-use tiberius::{AuthMethod, Config, EncryptionLevel};
+use tiberius::{AuthMethod, Config, EncryptionLevel, SqlBrowser};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
@@ -17,7 +17,7 @@ use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 use super::changes::{Capture, ChangeLog, Clock};
 use super::notes::CatalogQueries;
 use super::vendor::catalog::{VendorCatalog, VendorConnection, facts, texts};
-use super::vendor::{self, Login, Scratch, Tls};
+use super::vendor::{self, Login, Product, Scratch, Tls};
 use super::{
     Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest, Writer,
     driver_error, in_column,
@@ -29,6 +29,8 @@ use crate::sql::{Dialect, Sql};
 use crate::value::Column;
 use crate::value::batch::{BatchBuilder, Consumer};
 
+const PRODUCT: Product = Product { name: NAME, port: 1433, tls: Tls::Verified, parameters: &["instance"] };
+const MOST_REDIRECTS: usize = 3;
 const ROWS_AT_ONCE: usize = 512;
 /// The settings that the dialect's SQL takes for granted.
 const SET_UP: &str =
@@ -47,6 +49,7 @@ pub struct MssqlConnection {
     schema: String,
     collation: String,
     has_snapshots: bool,
+    cuts_nanoseconds: bool,
     is_abandoned: Cell<bool>,
     scratch: Scratch,
     locks: RefCell<Vec<Sql>>,
@@ -64,10 +67,32 @@ impl From<TdsError> for Error {
     }
 }
 
+/// Azure's gateway, and the listener of an availability group, may answer a login with another server's address.
 async fn connect(login: &Login) -> Result<TdsClient> {
+    let (host, instance) = login.host.split_once('\\').map_or((&*login.host, None), |(host, name)| (host, Some(name)));
+    let instance = instance.or(login.own.get("instance").map(String::as_str));
+    let mut config = configuration(login, host);
+    // As in the vendor's clients, a port is used as it is given, and an instance's is looked up only without one.
+    match instance.filter(|_| !login.has_port) {
+        Some(name) => config.instance_name(name),
+        None => config.port(login.port),
+    }
+    for _ in 0..=MOST_REDIRECTS {
+        let stream = TcpStream::connect_named(&config).await?;
+        match TdsClient::connect(config, stream.compat_write()).await {
+            Err(TdsError::Routing { host, port }) => {
+                config = configuration(login, host.split('\\').next().unwrap_or(&host));
+                config.port(port);
+            }
+            connected => return Ok(connected?),
+        }
+    }
+    Err(Error::run(format!("the login was redirected more than {MOST_REDIRECTS} times")))
+}
+
+fn configuration(login: &Login, host: &str) -> Config {
     let mut config = Config::new();
-    config.host(&login.host);
-    config.port(login.port);
+    config.host(host);
     config.application_name("downflow");
     config.authentication(AuthMethod::sql_server(&login.user, &login.password));
     // By default, the driver gives a statement only 30 seconds.
@@ -80,14 +105,12 @@ async fn connect(login: &Login) -> Result<TdsClient> {
         Some(path) => config.trust_cert_ca(path.display()),
         None => {}
     }
-    let stream = TcpStream::connect(login.server()).await?;
-    stream.set_nodelay(true)?;
-    Ok(TdsClient::connect(config, stream.compat_write()).await?)
+    config
 }
 
 impl MssqlConnection {
     pub fn open(settings: &Settings) -> Result<MssqlConnection> {
-        let login = Login::new(settings, NAME, (1433, Tls::Verified))?;
+        let login = Login::new(settings, &PRODUCT)?;
         let runtime = super::connection_runtime()?;
         let connection = MssqlConnection {
             client: RefCell::new(runtime.block_on(login.in_time(connect(&login)))?),
@@ -96,13 +119,15 @@ impl MssqlConnection {
             schema: String::new(),
             collation: String::new(),
             has_snapshots: false,
+            cuts_nanoseconds: login.cuts_nanoseconds,
             is_abandoned: Cell::new(false),
             scratch: Scratch::default(),
             locks: RefCell::default(),
         };
         connection.run(SET_UP)?;
         let [database, user, schema, snapshots, collation] = facts(&connection, FACTS)?;
-        let identity = login.identity(NAME, &database, user);
+        let instance = login.own.get("instance").map(|name| format!("{name} ")).unwrap_or_default();
+        let identity = login.identity(NAME, &format!("{instance}{database}"), user);
         Ok(MssqlConnection { identity, schema, collation, has_snapshots: snapshots == "1", ..connection })
     }
 
@@ -178,6 +203,10 @@ impl VendorConnection for MssqlConnection {
 
     fn own_schema(&self) -> &str {
         &self.schema
+    }
+
+    fn cuts_nanoseconds(&self) -> bool {
+        self.cuts_nanoseconds
     }
 
     /// For a table that it cannot describe, the server gives one row with an error in place of the columns.

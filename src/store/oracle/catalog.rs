@@ -8,10 +8,14 @@ use crate::store::notes::CatalogQueries;
 use crate::store::vendor::{self, catalog::VendorCatalog};
 
 pub const CATALOG: VendorCatalog = VendorCatalog {
-    schemas: "SELECT username FROM all_users",
+    schemas: "SELECT username FROM all_users UNION SELECT 'PUBLIC' FROM DUAL",
     tables: "SELECT table_name FROM all_tables WHERE owner = {0} AND nested = 'NO' AND secondary = 'N' AND dropped = 'NO'
   AND COALESCE(iot_type, 'IOT') = 'IOT'
-UNION ALL SELECT view_name FROM all_views WHERE owner = {0}",
+UNION ALL SELECT view_name FROM all_views WHERE owner = {0}
+UNION ALL SELECT synonym_name FROM all_synonyms s WHERE owner = {0} AND (db_link IS NOT NULL OR EXISTS (SELECT 1 FROM all_objects o
+  WHERE o.owner = s.table_owner AND o.object_name = s.table_name AND o.object_type IN ('TABLE', 'VIEW', 'SYNONYM')))",
+    synonym: "SELECT table_owner, CASE WHEN db_link IS NULL THEN table_name END
+FROM all_synonyms WHERE owner = {0} AND synonym_name = {1}",
     // ORA_ROWSCN is not to be relied on in an index-organized table, nor under a policy, and an exchanged partition
     // brings its own.
     table: "SELECT
@@ -110,6 +114,6 @@ mod tests {
     #[test]
     fn statements_stay_as_reviewed() {
         insta::assert_snapshot!("queries", CATALOG.queries().join(";\n\n"));
-        insta::assert_snapshot!("capture", vendor::samples::capture(&oracle::Oracle, capture));
+        insta::assert_snapshot!("capture", vendor::samples::capture(&oracle::Oracle::default(), capture));
     }
 }

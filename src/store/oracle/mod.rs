@@ -1,28 +1,30 @@
 //! Oracle, through oracledb. Untested against a server.
 
 mod catalog;
+mod connect;
 mod values;
 
 use std::cell::{Cell, RefCell};
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
-use oracledb::{BindParameters, Config, ErrorKind, Statement, ToDbValue};
+use oracledb::{BindParameters, ErrorKind, Statement, ToDbValue};
 
 pub use catalog::CATALOG;
+use connect::without_panic;
 
 use super::changes::{Capture, Clock};
 use super::notes::CatalogQueries;
-use super::vendor::catalog::{VendorCatalog, VendorConnection, facts};
-use super::vendor::{self, Login, Tls};
+use super::vendor::catalog::{VendorCatalog, VendorConnection, facts, texts};
+use super::vendor::{self, Login, Scratch};
 use super::{
     Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, driver_error,
     in_column,
 };
 use crate::error::{Error, Fault, Result};
-use crate::plan::catalog::Table;
-use crate::sql::dialect::oracle::{self, NAME, Oracle};
-use crate::sql::{Dialect, statement};
+use crate::plan::catalog::{Table, TableKind};
+use crate::sql::dialect::oracle::{self, CharacterSet, NAME, Oracle};
+use crate::sql::{Dialect, Sql, statement};
 use crate::value::Column;
 use crate::value::batch::{BatchBuilder, Cells, Consumer};
 
@@ -32,12 +34,21 @@ const SET_UP: &str = "ALTER SESSION SET TIME_ZONE = '+00:00' NLS_COMP = BINARY N
     NLS_NUMERIC_CHARACTERS = '.,' NLS_CALENDAR = 'GREGORIAN' NLS_NCHAR_CONV_EXCP = TRUE";
 const FACTS: &str =
     "SELECT SYS_CONTEXT('USERENV', 'DB_UNIQUE_NAME') || ' ' || SYS_CONTEXT('USERENV', 'CON_NAME'), USER,
-    SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA'), value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'";
+    SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA'), SYS_CONTEXT('USERENV', 'INSTANCE') || '_' || SYS_CONTEXT('USERENV', 'SID'),
+    value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'";
+/// Gives the characters beyond ASCII that a single-byte set has: those that come back from Unicode as they were.
+const REPERTOIRE: &str = "SELECT own FROM (SELECT CHR(127 + LEVEL) own FROM DUAL CONNECT BY LEVEL <= 128)
+    WHERE UTL_I18N.RAW_TO_CHAR(UTL_I18N.STRING_TO_RAW(own, 'AL32UTF8'), 'AL32UTF8') = own";
 
 pub struct OracleConnection {
     inner: oracledb::Connection,
+    dialect: Oracle,
     identity: Identity,
     schema: String,
+    /// In a single-byte database, the characters beyond ASCII that it can hold.
+    repertoire: Option<String>,
+    cuts_nanoseconds: bool,
+    scratch: Scratch,
     in_transaction: Cell<bool>,
     locks: RefCell<Vec<u64>>,
 }
@@ -55,43 +66,45 @@ impl From<oracledb::Error> for Error {
     }
 }
 
-fn connect(login: &Login) -> Result<oracledb::Connection> {
-    let service = login.database.as_deref().ok_or_else(|| {
-        Error::project("the URL names no service").hint("write oracle://USER:PASSWORD@HOST:PORT/SERVICE")
-    })?;
-    let protocol = match login.tls {
-        Tls::Disabled => "tcp",
-        Tls::Verified => "tcps",
-        Tls::Unverified => {
-            return Err(Error::project("Oracle's driver always checks a certificate").hint("use sslmode=verify-full"));
-        }
-    };
-    let mut config = Config::default().set_credentials(&login.user, &login.password);
-    if let Some(wallet) = &login.trusted {
-        config = config.set_wallet_location(wallet.to_string_lossy());
-    }
-    let config = config.set_connect_string(&format!("{protocol}://{}/{service}", login.server()));
-    let config = config.map(|config| config.set_transport_connect_timeout(Some(vendor::CONNECT_TIMEOUT)));
-    config.and_then(oracledb::connect).map_err(|error| login.unreachable(error.into()))
-}
-
 impl OracleConnection {
     pub fn open(settings: &Settings) -> Result<OracleConnection> {
-        let login = Login::new(settings, NAME, (1521, Tls::Disabled))?;
+        let login = Login::new(settings, &connect::PRODUCT)?;
         let connection = OracleConnection {
-            inner: connect(&login)?,
+            inner: connect::connect(&login, &settings.folder)?,
+            dialect: Oracle::default(),
             identity: login.identity(NAME, "", String::new()),
             schema: String::new(),
+            repertoire: None,
+            cuts_nanoseconds: login.cuts_nanoseconds,
+            scratch: Scratch::default(),
             in_transaction: Cell::new(false),
             locks: RefCell::default(),
         };
         connection.execute(SET_UP)?;
-        let [database, user, schema, characters] = facts(&connection, FACTS)?;
-        if characters != "AL32UTF8" {
-            let message = format!("the database's character set is {characters}, and downflow needs AL32UTF8");
-            return Err(Error::run(message).hint("in any other, text would be sorted, hashed and stored differently"));
+        let [database, user, schema, session, characters] = facts(&connection, FACTS)?;
+        let characters = CharacterSet::named(&characters).ok_or_else(|| {
+            Error::run(format!(
+                "the database's character set is {characters}, in which downflow cannot sort or count text"
+            ))
+            .hint("downflow takes AL32UTF8, UTF8, and the single-byte sets that start with ASCII")
+        })?;
+        let repertoire =
+            (characters == CharacterSet::SingleByte).then(|| texts::<1>(&connection, REPERTOIRE)).transpose()?;
+        let scratch_place = Some((user.clone(), session));
+        Ok(OracleConnection {
+            dialect: Oracle { characters, stores_empty_as_blank: settings.stores_empty_as_blank, scratch_place },
+            identity: login.identity(NAME, &database, user),
+            schema,
+            repertoire: repertoire.map(|rows| rows.into_flattened().concat().replace(char::REPLACEMENT_CHARACTER, "")),
+            ..connection
+        })
+    }
+
+    fn text_rules(&self) -> values::TextRules<'_> {
+        values::TextRules {
+            stores_empty_as_blank: self.dialect.stores_empty_as_blank,
+            repertoire: self.repertoire.as_deref(),
         }
-        Ok(OracleConnection { identity: login.identity(NAME, &database, user), schema, ..connection })
     }
 
     /// Statements are not cached: few of downflow's come twice, and a cached one may name a table that is gone.
@@ -117,12 +130,16 @@ impl Writer for OracleInsert<'_> {
         let cells = Cells::of(batch)?;
         let mut bound = Vec::new();
         for (row, (cells, column)) in (0..batch.num_rows()).cartesian_product(cells.iter().zip(&self.columns)) {
-            bound.push(values::encode(&cells.get(row), column).map_err(in_column(column))?.boxed());
+            bound.push(
+                values::encode(&cells.get(row), column, self.connection.text_rules())
+                    .map_err(in_column(column))?
+                    .boxed(),
+            );
         }
         let bound: Vec<&dyn ToDbValue> = bound.iter().map(|value| &**value).collect();
         let rows = bound.chunks(self.columns.len()).collect_vec();
         if !rows.is_empty() {
-            self.rows += self.statement.execute_batch(BindParameters::Slice(&rows))?.rows_affected();
+            self.rows += without_panic(|| self.statement.execute_batch(BindParameters::Slice(&rows)))?.rows_affected();
         }
         Ok(())
     }
@@ -134,7 +151,7 @@ impl Writer for OracleInsert<'_> {
 
 impl Connection for OracleConnection {
     fn dialect(&self) -> &dyn Dialect {
-        &Oracle
+        &self.dialect
     }
 
     fn identity(&self) -> &Identity {
@@ -142,8 +159,26 @@ impl Connection for OracleConnection {
     }
 
     fn execute(&self, sql: &str) -> Result<u64> {
-        let rows = self.statement(sql)?.execute(&[])?.rows_affected();
+        let mut statement = self.statement(sql)?;
+        let rows = without_panic(|| statement.execute(&[]))?.rows_affected();
         self.settle().map(|()| rows)
+    }
+
+    /// DDL commits, so a scratch table is created in a transaction of its own. A killed run may have left one of its name.
+    fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
+        if table.kind != TableKind::Scratch {
+            return self.execute(sql);
+        }
+        let drop = Sql::quoted(&format!("DROP TABLE {}", self.dialect.table(table)));
+        self.execute(&format!(
+            "DECLARE PRAGMA AUTONOMOUS_TRANSACTION; BEGIN
+               BEGIN EXECUTE IMMEDIATE {drop}; EXCEPTION WHEN OTHERS THEN IF SQLCODE <> -942 THEN RAISE; END IF; END;
+               EXECUTE IMMEDIATE {};
+             END;",
+            Sql::quoted(sql)
+        ))?;
+        self.scratch.add(&self.dialect, table);
+        Ok(0)
     }
 
     fn run_script(&self, sql: &str) -> Result<()> {
@@ -151,11 +186,11 @@ impl Connection for OracleConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let cursor = self.statement(sql)?.query(&[])?;
+        let statement = self.statement(sql)?;
+        let mut cursor = without_panic(|| statement.query(&[]))?;
         let mut builder = BatchBuilder::new(columns, consumer);
         let given = cursor.columns().iter().map(oracledb::Metadata::db_type).collect_vec();
-        for row in cursor {
-            let mut row = row?;
+        while let Some(mut row) = without_panic(|| cursor.next().transpose())? {
             for (position, (column, given)) in columns.iter().zip(&given).enumerate() {
                 let value = values::decode(&mut row, position, given, &column.ty).map_err(in_column(column))?;
                 builder.push(position, &value)?;
@@ -167,8 +202,9 @@ impl Connection for OracleConnection {
 
     fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {
         let marks = (1..=columns.len()).map(|number| format!(":{number}")).join(", ");
-        let names = statement::names(&Oracle, columns);
-        let statement = self.statement(&format!("INSERT INTO {} ({names}) VALUES ({marks})", Oracle.table(table)))?;
+        let names = statement::names(&self.dialect, columns);
+        let statement =
+            self.statement(&format!("INSERT INTO {} ({names}) VALUES ({marks})", self.dialect.table(table)))?;
         Ok(Box::new(OracleInsert { connection: self, statement, columns: columns.into(), rows: 0 }))
     }
 }
@@ -179,6 +215,10 @@ impl VendorConnection for OracleConnection {
 
     fn own_schema(&self) -> &str {
         &self.schema
+    }
+
+    fn cuts_nanoseconds(&self) -> bool {
+        self.cuts_nanoseconds
     }
 
     fn result_columns(&self, sql: &str) -> Result<Vec<Column>> {
@@ -197,7 +237,7 @@ impl VendorConnection for OracleConnection {
     }
 
     fn switch_schema(&self, schema: &str) -> Result<()> {
-        self.execute(&format!("ALTER SESSION SET CURRENT_SCHEMA = {}", Oracle.quote(schema))).map(drop)
+        self.execute(&format!("ALTER SESSION SET CURRENT_SCHEMA = {}", self.dialect.quote(schema))).map(drop)
     }
 }
 
@@ -233,14 +273,14 @@ impl Transactions for OracleConnection {
         Ok(())
     }
 
-    /// A load reads committed rows, since under a stricter level it would fail whenever an index block splits.
+    /// A load reads committed rows, since under a stricter level it would fail whenever an index block splits. Nor
+    /// could a snapshot read a scratch table that is newer than itself.
     fn begin(&self, access: Access, _tables: &[&Table]) -> Result<()> {
         self.commit()?;
         self.in_transaction.set(true);
         let level = match access {
             Access::Read => "READ ONLY",
-            Access::Stage => "ISOLATION LEVEL SERIALIZABLE",
-            Access::Load => "ISOLATION LEVEL READ COMMITTED",
+            Access::Stage | Access::Load => "ISOLATION LEVEL READ COMMITTED",
         };
         self.execute(&format!("SET TRANSACTION {level}")).map(drop)
     }
@@ -257,6 +297,7 @@ impl Transactions for OracleConnection {
     fn release(&self) -> Result<()> {
         self.in_transaction.set(false);
         self.inner.rollback()?;
+        self.scratch.take().iter().try_for_each(|name| self.execute(&format!("DROP TABLE {name}")).map(drop))?;
         let release =
             |id| self.execute(&format!("DECLARE outcome INTEGER; BEGIN outcome := DBMS_LOCK.RELEASE({id}); END;"));
         self.locks.take().into_iter().try_for_each(|id| release(id).map(drop))

@@ -1,5 +1,6 @@
 //! Values to and from the driver.
 
+use itertools::Itertools;
 use oracledb::{
     DB_TYPE_BINARY_DOUBLE, DB_TYPE_BINARY_FLOAT, DB_TYPE_NUMBER, DbType, OracleNumber, OracleTimestamp, Row, ToDbValue,
 };
@@ -7,10 +8,27 @@ use oracledb::{
 use crate::error::Result;
 use crate::sql::dialect::oracle::EMPTY;
 use crate::store::vendor::values;
-use crate::value::{Column, Form, Owned, Type, Value, text};
+use crate::value::{Column, Form, Owned, Type, Value, decimal, text};
 
-/// Oracle rounds a number that has more digits than this.
-const MOST_DIGITS: usize = 38;
+/// A NUMBER holds this many pairs of digits, counted from the point. Oracle rounds one that has more.
+const MOST_PAIRS: usize = 20;
+
+/// How a database stores text.
+#[derive(Clone, Copy, Default)]
+pub struct TextRules<'a> {
+    pub stores_empty_as_blank: bool,
+    /// The characters beyond ASCII that it can hold, unless it holds all.
+    pub repertoire: Option<&'a str>,
+}
+
+fn fits_a_number(digits: &str) -> bool {
+    let (_, whole, fraction) = decimal::split(digits);
+    let paired = format!("{}{whole}{fraction}{}", "0".repeat(whole.len() % 2), "0".repeat(fraction.len() % 2));
+    let is_filled = |pair: &[u8]| pair != b"00";
+    let mut pairs = paired.as_bytes().chunks(2).positions(is_filled);
+    let first = pairs.next().unwrap_or(0);
+    pairs.next_back().unwrap_or(first) - first < MOST_PAIRS && digits.len() < 126
+}
 
 pub fn decode(row: &mut Row, position: usize, given: &DbType, ty: &Type) -> Result<Owned> {
     let value = match given {
@@ -57,20 +75,23 @@ impl BoundValue {
     }
 }
 
-pub fn encode(value: &Value, column: &Column) -> Result<BoundValue> {
+pub fn encode(value: &Value, column: &Column, rules: TextRules) -> Result<BoundValue> {
     let ty = &column.ty;
     let present = Some(value).filter(|value| !value.is_null());
     let number = |value: &Value| {
         let digits =
             if let Value::Bool(set) = value { u8::from(*set).to_string().into() } else { text::format(value, ty)? };
-        let number =
-            digits.parse().ok().filter(|_| values::significant_digits(&digits) <= MOST_DIGITS && digits.len() < 126);
-        number.ok_or_else(|| values::misfit(value, column))
+        digits.parse().ok().filter(|_| fits_a_number(&digits)).ok_or_else(|| values::misfit(value, column))
     };
-    // Oracle takes empty text for NULL, but a CHAR can hold it as blanks.
+    // Oracle takes empty text for NULL, but a CHAR can hold it as blanks. It would replace a character that it lacks.
     let string = |value: &Value| {
-        let is_padded = matches!(ty, Type::Char(_));
-        text::format(value, ty).map(|text| if text.is_empty() && is_padded { " ".into() } else { text.into_owned() })
+        let text = text::format(value, ty)?;
+        let lacks = |known: &str| text.chars().any(|character| !character.is_ascii() && !known.contains(character));
+        match text.is_empty() {
+            _ if rules.repertoire.is_some_and(lacks) => Err(values::misfit(value, column)),
+            true if rules.stores_empty_as_blank || matches!(ty, Type::Char(_)) => Ok(" ".to_owned()),
+            _ => Ok(text.into_owned()),
+        }
     };
     Ok(match ty.form() {
         _ if *ty == Type::Date || ty.is_timestamp() => {
@@ -93,7 +114,8 @@ mod tests {
     use crate::sql::dialect::oracle::column;
 
     fn bound(declaration: &str, value: impl Into<Owned>) -> String {
-        encode(&value.into(), &column("C", declaration)).map_or("refused".into(), |bound| format!("{bound:?}"))
+        encode(&value.into(), &column("C", declaration), TextRules::default())
+            .map_or("refused".into(), |bound| format!("{bound:?}"))
     }
 
     #[test]
@@ -116,14 +138,27 @@ mod tests {
 
     #[test]
     fn numbers_survive_the_drivers_own_form() {
-        for digits in ["0", "-0.05", "10.05", "1000", "-9223372036854775808", "0.00000000000000000001", &"9".repeat(38)]
-        {
-            let BoundValue::Number(Some(number)) = encode(&digits.into(), &column("C", "NUMBER")).unwrap() else {
+        for digits in [
+            "0",
+            "-0.05",
+            "10.05",
+            "1000",
+            "-9223372036854775808",
+            "0.00000000000000000001",
+            &"9".repeat(40),
+            &format!("0.{}", "3".repeat(40)),
+        ] {
+            let BoundValue::Number(Some(number)) =
+                encode(&digits.into(), &column("C", "NUMBER"), TextRules::default()).unwrap()
+            else {
                 panic!()
             };
             assert_eq!(values::number(&number.to_string(), &Type::DECIMAL).unwrap(), digits.into());
         }
-        assert_eq!([bound("NUMBER", "NaN"), bound("NUMBER", "1".repeat(39))], ["refused"; 2]);
+        assert_eq!(
+            [bound("NUMBER", "NaN"), bound("NUMBER", "1".repeat(41)), bound("NUMBER", format!("1.{}", "1".repeat(39)))],
+            ["refused"; 3]
+        );
     }
 
     #[test]
@@ -134,6 +169,16 @@ mod tests {
         assert_eq!(bound("CHAR(5 CHAR)", ""), "Text(Some(\" \"))");
         assert_eq!(bound("TIMESTAMP(6)", -1), "Moment(Some(1969-12-31T23:59:59.999999))");
         assert_eq!(bound("DATE", crate::value::time::INFINITY), "refused");
+    }
+
+    #[test]
+    fn text_follows_the_databases_rules() {
+        let rules = TextRules { stores_empty_as_blank: true, repertoire: Some("äß") };
+        let bound = |text: &str| {
+            encode(&text.into(), &column("C", "VARCHAR2(5 CHAR)"), rules).map(|bound| format!("{bound:?}"))
+        };
+        assert_eq!([bound("").unwrap(), bound("Maß").unwrap()], ["Text(Some(\" \"))", "Text(Some(\"Maß\"))"]);
+        assert!(bound("5 €").is_err());
     }
 
     #[test]

@@ -60,11 +60,21 @@ fn revocation_lists(path: &Path) -> Result<Vec<CertificateList>> {
     sections(path)?.iter().map(read).collect()
 }
 
+impl Trust {
+    pub fn roots(&self) -> Result<Option<Vec<CertificateDer<'static>>>> {
+        Ok(match self {
+            Trust::Anyone => None,
+            Trust::System => Some(rustls_native_certs::load_native_certs().certs),
+            Trust::Files(files) => Some(files.iter().map(|path| sections(path)).flatten_ok().try_collect()?),
+        })
+    }
+}
+
 impl TlsSettings {
     pub fn config(&self) -> Result<ClientConfig> {
         let provider = Arc::new(crypto::aws_lc_rs::default_provider());
         let verifier = Verifier {
-            trusted: self.roots()?,
+            trusted: self.trust.roots()?,
             checks_name: self.checks_name,
             revocation_lists: self
                 .revocation_lists
@@ -85,14 +95,6 @@ impl TlsSettings {
         // The usual way to set a certificate would refuse one of version 1.
         let identity = SingleCertAndKey::from(CertifiedKey::new(sections(certificate)?, key));
         Ok(builder.with_client_cert_resolver(Arc::new(identity)))
-    }
-
-    fn roots(&self) -> Result<Option<Vec<CertificateDer<'static>>>> {
-        Ok(match &self.trust {
-            Trust::Anyone => None,
-            Trust::System => Some(rustls_native_certs::load_native_certs().certs),
-            Trust::Files(files) => Some(files.iter().map(|path| sections(path)).flatten_ok().try_collect()?),
-        })
     }
 
     fn versions(&self) -> Vec<&'static SupportedProtocolVersion> {

@@ -111,3 +111,24 @@ fn what_mysql_would_misread_fails() {
         db.execute("drop table if exists q");
     }
 }
+
+#[test]
+fn a_text_that_is_no_sap_date_or_time_fails_everywhere() {
+    use crate::support::{Db, Kind, Project};
+    for kind in Kind::ALL {
+        let db = Db::new(kind);
+        db.execute("create table t (id int primary key, s varchar(12))");
+        let project = Project::with(&[("db", &db)]);
+        let dates = ["20260230", "20260100", "00000101", "2026-01-01", "2026011"].map(|text| ("sap_date", text));
+        for (function, text) in dates.into_iter().chain(["250000", "126000", "12:00"].map(|text| ("sap_time", text))) {
+            db.execute(&format!("delete from t; insert into t values (1, '{text}')"));
+            project.query(
+                "q",
+                "db.q",
+                &format!("select id, {function}(s) as n from db.t"),
+                "mode: replace, pushdown: full",
+            );
+            project.fails(&["run"]).says("column n");
+        }
+    }
+}

@@ -131,6 +131,22 @@ fn a_disguise_keeps_variables_and_says_what_is_declined() {
 }
 
 #[test]
+fn what_saps_tables_need_is_pushed_and_keeps_the_hash_delta() {
+    let src = Db::postgres();
+    let dst = Db::sqlite();
+    src.execute("create table vbap (vbeln varchar(10) primary key, erdat varchar(8), erzet varchar(6), umref float8, netwr varchar(20))");
+    let project = Project::with(&[("src", &src), ("dst", &dst)]);
+    let sql = "select vbeln, umref, alpha_out(vbeln) as a, alpha_in(vbeln, 18) as b, sap_date(erdat) as c, sap_time(erzet) as d,
+        to_decimal(netwr, ',', '.', 2) as e, try_cast(vbeln as bigint) as f, is_valid_date(erdat, 'YYYYMMDD') as g,
+        add_months(to_date(erdat, 'YYYYMMDD'), 1) as h, date_diff(sap_date(erdat), date '2020-01-01', 'D') as i from src.vbap";
+    project.query("q", "dst.q", sql, "pushdown: source");
+    for dialect in DIALECTS {
+        let plan = project.plan(&["--dialect", dialect]);
+        assert!(plan["delta"].as_str().unwrap().starts_with("hash"), "{dialect}: {}", plan["delta"]);
+    }
+}
+
+#[test]
 fn connecting_warns_once_and_shows_no_password() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();

@@ -1,6 +1,9 @@
 //! HANA, Oracle and SQL Server, of which no server can be started for a test.
 
+mod executed;
 mod explained;
+mod greeting;
+mod h2;
 mod translated;
 
 use crate::meaning::places::filled;

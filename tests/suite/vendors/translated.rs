@@ -1,4 +1,4 @@
-//! sqlglot reads each query of `tests/queries` as Oracle or SQL Server would get it, and translates it for PostgreSQL,
+//! sqlglot reads each query of `tests/queries` as HANA, Oracle or SQL Server would get it, and translates it for PostgreSQL,
 //! where it must give the reference's answer. `tests/sqlglot/README.md` says what that proves.
 
 use std::io::Write;
@@ -34,6 +34,10 @@ fn plain(rows: Vec<Row>) -> Vec<Row> {
 fn assert_agreement(dialect: &str, least_compared: usize) {
     let expected = reference(dialect);
     let twin = reference(dialect);
+    // HANA is made to fail where it would count a character beyond the BMP twice.
+    for db in [&expected, &twin].into_iter().filter(|_| dialect == "hana") {
+        db.execute("update item set name = replace(name, '😀', '€')");
+    }
     let elsewhere = Db::sqlite();
     twin.execute(&std::fs::read_to_string(path(&format!("{dialect}.sql"))).unwrap());
     let project = Project::with(&[("db", &expected), ("dst", &elsewhere)]);
@@ -59,9 +63,13 @@ fn assert_agreement(dialect: &str, least_compared: usize) {
             continue;
         };
         let rows = match &case.expected {
+            Expected::Rows(rows) if dialect == "hana" && format!("{rows:?}").contains('😀') => continue,
             Expected::Rows(rows) => Expected::Rows(plain(rows.clone())),
             Expected::SameAs(sql) => Expected::Rows(plain(expected.rows(sql))),
-            Expected::Failure => Expected::Failure,
+            // Oracle's tables have no empty text, on which some queries are meant to fail.
+            Expected::Failure => {
+                expected.try_rows(&case.sql).map_or(Expected::Failure, |rows| Expected::Rows(plain(rows)))
+            }
         };
         let answer = twin.try_rows(sql).map(plain);
         let is_mistranslated = answer.as_ref().is_err_and(|error| error.contains("does not exist"));
@@ -75,11 +83,16 @@ fn assert_agreement(dialect: &str, least_compared: usize) {
 }
 
 #[test]
+fn hana() {
+    assert_agreement("hana", 240);
+}
+
+#[test]
 fn oracle() {
-    assert_agreement("oracle", 80);
+    assert_agreement("oracle", 245);
 }
 
 #[test]
 fn mssql() {
-    assert_agreement("mssql", 80);
+    assert_agreement("mssql", 245);
 }

@@ -1,15 +1,16 @@
 //! SAP HANA 2 and HANA Cloud, by <https://help.sap.com/docs/hana-cloud-database> (SQL Reference Guide).
 //!
-//! Text compares by bytes there, but is counted in UTF-16 units, so the functions that cut it are declined.
+//! Text compares by bytes there, but is counted in UTF-16 units.
 
 mod functions;
+mod text;
 mod types;
 
 use itertools::Itertools;
 
 pub use types::column;
 
-use super::grammar::Grammar;
+use super::grammar::{Grammar, Recursion};
 use super::{
     AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, standard_operator,
     strict,
@@ -36,6 +37,8 @@ const GRAMMAR: Grammar = Grammar {
     scratch_prefix: Some("#"),
     add_column: ["ADD (", ")"],
     folds_up: true,
+    takes_formulas: true,
+    recursion: Recursion::Absent,
     ..Grammar::USUAL
 };
 
@@ -94,15 +97,6 @@ impl Dialect for Hana {
         functions::call(function, args).ok_or_else(|| strict::no_function(self, function, args))
     }
 
-    fn whole_expression(&self, expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Option<Rendered> {
-        let (moment, interval) = strict::shift(expr)?;
-        Some(part(moment).map(|moment| functions::shifted(moment, interval)))
-    }
-
-    fn recursive_column(&self, _value: Sql, _ty: &Type) -> Rendered {
-        Err(strict::no_recursion(self))
-    }
-
     fn check_window(&self, window: &Window, args: &[Expr]) -> Rendered<()> {
         let needs_order = matches!(window.function, WindowFunction::Named(name) if name != "row_number");
         if needs_order && window.split(args).2.iter().all(|key| key.constant().is_some()) {
@@ -112,7 +106,10 @@ impl Dialect for Hana {
     }
 
     fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
-        strict::aggregate(self, ("COUNT", "CAST({0} AS BIGINT)"), function, args, call)
+        let joined =
+            |args: &[Argument], order: &str| Sql::atom(format!("STRING_AGG({}, {}{order})", args[0].sql, args[1].sql));
+        let spellings = strict::AggregateSpellings { count: "COUNT", widened: "CAST({0} AS BIGINT)", joined };
+        strict::aggregate(self, spellings, function, args, call)
     }
 }
 
@@ -155,8 +152,11 @@ impl RowHashing for Hana {
         let piece = |arg: &Argument| {
             let value = [strict::comparable(self, arg.sql.clone(), &arg.expr.ty)?];
             let (template, width) = match arg.expr.ty {
-                // The manual does not say how many digits a float's text has.
-                Type::Real | Type::Double => return Err(self.lacks("checksums of floats")),
+                // The manual does not say how many digits a float's text has, so what that text leaves out follows it.
+                Type::Real | Type::Double => (
+                    "TO_NVARCHAR(TO_DOUBLE({0})) || ':' || TO_NVARCHAR(TO_DOUBLE({0}) - TO_DOUBLE(TO_NVARCHAR(TO_DOUBLE({0}))))",
+                    64,
+                ),
                 Type::Bool => ("CASE WHEN {0} = TRUE THEN '1' WHEN {0} = FALSE THEN '0' END", 1),
                 Type::Text(Some(length @ ..=250)) | Type::Char(length @ ..=250) => {
                     ("TO_NVARCHAR(LENGTH({0})) || ':' || {0}", length * 6 + 4)
@@ -167,7 +167,7 @@ impl RowHashing for Hana {
                 }
                 _ => ("TO_NVARCHAR({0})", 64),
             };
-            Ok((Sql::call("COALESCE", [Sql::fill(template, &value), Sql::quoted("N")]), width))
+            Rendered::Ok((Sql::call("COALESCE", [Sql::fill(template, &value), Sql::quoted("N")]), width))
         };
         let text = strict::packed(values.iter().map(piece).try_collect()?, LONGEST, &hashed);
         Ok(Sql::fill("HEXTONUM(LEFT({0}, 16), -1)", &[hashed(&text)]))
@@ -194,6 +194,9 @@ impl StoredColumns for Hana {
         match strict::word(column, NAME).as_str() {
             "char" | "nchar" => Sql::call("RTRIM", [value]),
             "tinyint" => value.cast("SMALLINT"),
+            "timestamp" if column.is(|native| native.is_cut_to_micros) => {
+                Sql::fill("ADD_NANO100({0}, -MOD(TO_INTEGER(TO_NVARCHAR({0}, 'FF7')), 10))", &[value])
+            }
             "alphanum" | "shorttext" => Sql::call("TO_NVARCHAR", [value]),
             "st_geometry" | "st_point" => Sql::atom(format!("{value}.ST_AsEWKB()")),
             // The brackets make the writer remember the column, which cannot be compared.

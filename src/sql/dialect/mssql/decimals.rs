@@ -4,7 +4,7 @@
 
 use super::Mssql;
 use crate::function::Function;
-use crate::plan::{Aggregate, Expr, Op};
+use crate::plan::{Aggregate, Expr, Op, WindowFunction};
 use crate::sql::dialect::{Argument, strict};
 use crate::sql::fragment::Binding;
 use crate::sql::{Dialect, Rendered, Sql};
@@ -19,7 +19,19 @@ pub fn scale_of(expr: &Expr) -> Option<u16> {
     expr.ty.scale().or_else(|| match &expr.op {
         Op::Literal(Value::Text(digits)) => decimal::split(digits).2.len().try_into().ok(),
         Op::Literal(_) => Some(0),
-        Op::Cast { .. } | Op::Aggregate { function: Aggregate::Sum, .. } => scale_of(&expr.args[0]),
+        Op::Cast { .. } | Op::NullIf | Op::Aggregate { function: Aggregate::Sum, .. } => scale_of(&expr.args[0]),
+        Op::Window(window) if window.function == WindowFunction::Aggregate(Aggregate::Sum) => scale_of(&expr.args[0]),
+        Op::Case => {
+            expr.args.iter().filter(|arg| arg.ty != Type::Bool).try_fold(0, |most, arg| Some(scale_of(arg)?.max(most)))
+        }
+        Op::Coalesce => expr.args.iter().try_fold(0, |most, arg| Some(scale_of(arg)?.max(most))),
+        Op::Call(function) => match function.name.as_str() {
+            "add" | "subtract" | "mod" => Some(scale_of(&expr.args[0])?.max(scale_of(&expr.args[1])?)),
+            "multiply" => scale_of(&expr.args[0])?.checked_add(scale_of(&expr.args[1])?),
+            "negate" | "abs" => scale_of(&expr.args[0]),
+            "extract" => Some(6),
+            _ => None,
+        },
         _ => None,
     })
 }
@@ -35,6 +47,11 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
     let most = strict::MOST_DIGITS;
     let name = function.name.as_str();
     let rounded = |mode: &str| {
+        if args.get(1).is_some_and(|kept| kept.expr.constant().is_none()) {
+            let template = format!("ROUND({{0}}, {{1}}{mode})");
+            return (places(0) <= PLACES)
+                .then_some(Sql::fill(&template, &[wide(0, most, places(0))?, args[1].sql.clone()]));
+        }
         let kept = args.get(1).map_or(Some(0), |arg| arg.expr.constant()?.int().ok().filter(|kept| kept.abs() < 38))?;
         let template = format!("ROUND({{0}}, {kept}{mode})");
         widened(&Sql::fill(&template, &[wide(0, most, places(0))?]), most, kept.max(0) as u16)
@@ -51,18 +68,26 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
             (is_known || scale <= PLACES).then_some(())?;
             wide(0, most - 1, scale)?.infix(sign, &wide(1, most - 1, scale)?, binding)
         }
-        "multiply" => match scales_of_both(args)? {
-            (left, right) if left + right <= SAFE_PLACES => args[0].sql.infix("*", &args[1].sql, Binding::Product),
-            (left, right) if left + right <= PLACES && args.iter().all(|arg| !is_long_constant(arg.expr)) => {
+        "multiply" => match scales_of_both(args) {
+            // A factor that has passed through a CASE has more places than its value, and must lose them first.
+            Some((left, right)) if left + right <= SAFE_PLACES => {
+                let own = |position: usize, scale| match args[position].expr.ty.scale() {
+                    Some(_) => Some(args[position].sql.clone()),
+                    None => wide(position, most, scale),
+                };
+                own(0, left)?.infix("*", &own(1, right)?, Binding::Product)
+            }
+            Some((left, right)) if left + right <= PLACES && args.iter().all(|arg| !is_long_constant(arg.expr)) => {
                 wide(0, 19, left)?.infix("*", &wide(1, 18, right)?, Binding::Product)
             }
-            _ => return None,
+            Some(_) => return None,
+            None => by_short_factor(args)?,
         },
         // A quotient keeps the dividend's places, less the divisor's.
-        "divide" => {
-            let divisor = scale(1).filter(|scale| *scale <= SAFE_PLACES && places(0) <= PLACES)?;
-            wide(0, most, PLACES + divisor)?.infix("/", &wide(1, most, divisor)?, Binding::Product)
-        }
+        "divide" => match scale(1).filter(|scale| *scale <= SAFE_PLACES && places(0) <= PLACES) {
+            Some(divisor) => wide(0, most, PLACES + divisor)?.infix("/", &wide(1, most, divisor)?, Binding::Product),
+            None => return None,
+        },
         "negate" => Sql::fill("(-{0})", &[args[0].sql.clone()]),
         "abs" => Sql::call("ABS", [&args[0].sql]),
         "ceil" => Sql::call("CEILING", [wide(0, most, places(0))?]),
@@ -72,6 +97,17 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
         "trim_scale" if places(0) <= PLACES => args[0].sql.clone(),
         _ => return None,
     })
+}
+
+/// Multiplies a decimal of unknown scale, such as a quotient, by a short constant. The product needs no rounding if
+/// the other factor gives up as many of its whole digits as the constant has digits.
+fn by_short_factor(args: &[Argument]) -> Option<Sql> {
+    let position = args.iter().position(|arg| arg.expr.constant_text().is_some())?;
+    let (_, whole, fraction) = decimal::split(args[position].expr.constant_text()?);
+    let digits = u16::try_from(whole.len() + fraction.len()).ok().filter(|digits| *digits <= SAFE_PLACES)?;
+    let constant = widened(&args[position].sql, digits, fraction.len() as u16)?;
+    let other = widened(&args[1 - position].sql, strict::MOST_DIGITS - 1 - digits, PLACES)?;
+    widened(&other.infix("*", &constant, Binding::Product), strict::MOST_DIGITS, PLACES)
 }
 
 fn is_long_constant(factor: &Expr) -> bool {

@@ -1,16 +1,25 @@
-//! Casts, and the functions on numbers and dates. Each returns `None` for what SQL Server cannot compute exactly.
+//! Casts, and the functions on numbers and dates. Each returns `None` for what SQL Server cannot compute as it is.
 
 use super::{decimals, text, types};
 use crate::function::Function;
 use crate::sql::Sql;
 use crate::sql::dialect::{Argument, arithmetic, spelling, strict, written};
-use crate::value::interval::Interval;
-use crate::value::{Type, time};
+use crate::value::Type;
 
 const SPELLINGS: &[(&str, &str)] = &[
     ("ceil(double)", "CEILING({0})"),
     ("floor(double)", "FLOOR({0})"),
     ("sqrt(double)", "SQRT({0})"),
+    ("exp(double)", "EXP({0})"),
+    ("ln(double)", "LOG({0})"),
+    ("log(double)", "LOG10({0})"),
+    ("power(double, double)", "POWER({0}, {1})"),
+    ("atan2", "ATN2({0}, {1})"),
+    ("plus_months", "DATEADD(month, {1}, {0})"),
+    ("plus_days", "DATEADD(day, {1}, {0})"),
+    // DATEADD takes only an `int`.
+    ("plus_micros", "DATEADD(microsecond, {1} % 60000000, DATEADD(minute, {1} / 60000000, CAST({0} AS datetime2(7))))"),
+    ("iso_text", "CONVERT(nvarchar(27), CAST({0} AS datetime2(7)), 121)"),
     ("octet_length(bytea)", "CAST(DATALENGTH({0}) AS int)"),
     ("add(date, integer)", "DATEADD(day, {1}, {0})"),
     ("subtract(date, integer)", "DATEADD(day, -{1}, {0})"),
@@ -42,7 +51,7 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
             _ => return None,
         },
         _ if let Some(template) = spelling(SPELLINGS, function) => template,
-        _ => return text::call(function, args),
+        _ => return strict::common_call(function, &values).or_else(|| text::call(function, args)),
     };
     Some(Sql::fill(template, &values))
 }
@@ -53,6 +62,7 @@ fn extract_template(field: &str) -> Option<&'static str> {
         "quarter" => "DATEPART(quarter, {1})",
         "month" => "DATEPART(month, {1})",
         "day" => "DATEPART(day, {1})",
+        "doy" => "DATEPART(dayofyear, {1})",
         "hour" => "DATEPART(hour, {1})",
         "minute" => "DATEPART(minute, {1})",
         "microsecond" => "(DATEPART(second, {1}) * 1000000 + DATEPART(microsecond, {1}))",
@@ -60,18 +70,6 @@ fn extract_template(field: &str) -> Option<&'static str> {
         "isodow" => "(DATEDIFF(day, CAST('0001-01-01' AS date), CAST({1} AS date)) % 7 + 1)",
         _ => return None,
     })
-}
-
-/// DATEADD takes only an `int`, so the interval's time is added as minutes and microseconds.
-pub fn shifted(moment: Sql, interval: Interval) -> Sql {
-    let steps = [
-        ("month", i64::from(interval.months)),
-        ("day", interval.days.into()),
-        ("minute", interval.micros / time::MINUTE),
-        ("microsecond", interval.micros % time::MINUTE),
-    ];
-    let add = |moment, (unit, count)| Sql::call("DATEADD", [Sql::atom(unit), Sql::number(count), moment]);
-    steps.into_iter().filter(|(_, count)| *count != 0).fold(moment.cast("datetime2(7)"), add)
 }
 
 fn as_text(value: &Argument) -> Option<Sql> {
@@ -90,6 +88,7 @@ fn as_text(value: &Argument) -> Option<Sql> {
         }
         Type::Decimal { scale, .. } => digits((*scale)?)?,
         Type::Date => fill("CONVERT(nvarchar(10), {0}, 23)"),
+        Type::Time => text::without_trailing_zeros(fill("CONVERT(nvarchar(16), CAST({0} AS time(7)), 121)")),
         Type::Timestamp => {
             let time = fill("SUBSTRING(CONVERT(nvarchar(27), CAST({0} AS datetime2(7)), 121), 12, 16)");
             Sql::fill(
@@ -107,7 +106,20 @@ pub fn cast(value: &Argument, to: &Type) -> Option<Sql> {
     let plain = sql.cast(types::name(to, 0));
     let is_exact = from.is_integer() || from.is_decimal();
     let is_day = |ty: &Type| *ty == Type::Date || ty.is_timestamp();
+    let is_checked = strict::is_checked(value.expr);
     Some(match to {
+        // A cast would round a text with more places than a decimal of unknown scale has.
+        Type::Decimal { precision: None, .. } if is_checked && from.is_text() => {
+            let pattern = format!("%.{}%[1-9]%", "[0-9]".repeat(decimals::PLACES.into()));
+            let template = "CASE WHEN {2} LIKE {1} THEN N'too many places: ' + {0} ELSE {0} END";
+            Sql::fill(template, &[sql.clone(), text::string(&pattern), text::under(value, text::BINARY_COLLATION)])
+                .cast(types::name(&Type::DECIMAL, 0))
+        }
+        Type::Decimal { precision: Some(39..), .. } => return None,
+        _ if is_checked && to.is_number() => plain,
+        _ if is_checked && from.is_text() && is_day(to) => {
+            Sql::fill("CONVERT(datetime2(6), {0}, 121)", std::slice::from_ref(sql)).cast(types::name(to, 0))
+        }
         Type::Decimal { precision: None, .. } if from.is_decimal() => {
             (from.scale() <= Some(decimals::PLACES)).then(|| sql.clone())?
         }
@@ -121,7 +133,7 @@ pub fn cast(value: &Argument, to: &Type) -> Option<Sql> {
         _ if to.is_integer() && from.is_decimal() => sql.cast("decimal(38,0)").cast(types::name(to, 0)),
         Type::Decimal { precision: None, .. } if from.is_integer() => sql.cast("decimal(19,0)"),
         Type::Decimal { precision: Some(..=strict::MOST_DIGITS), .. } if is_exact => plain,
-        Type::Double if from.is_number() => plain,
+        Type::Real | Type::Double if from.is_number() => plain,
         _ if is_day(to) && is_day(from) || *to == Type::Time && from.is_timestamp() => plain,
         _ => return None,
     })

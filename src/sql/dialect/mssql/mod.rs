@@ -14,7 +14,7 @@ use itertools::Itertools;
 pub use text::string;
 pub use types::{DEFAULT_COLLATION, column};
 
-use super::grammar::Grammar;
+use super::grammar::{Grammar, Recursion};
 use super::{AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, standard_operator, strict};
 use crate::function::Function;
 use crate::plan::catalog::Routine;
@@ -36,6 +36,9 @@ const GRAMMAR: Grammar = Grammar {
     scratch: ["TABLE", ""],
     scratch_prefix: Some("#"),
     add_column: ["ADD ", ""],
+    takes_formulas: true,
+    // By default, a recursive query fails after 100 rounds.
+    recursion: Recursion::Plain { ending: " OPTION (MAXRECURSION 0)" },
     ..Grammar::USUAL
 };
 
@@ -51,7 +54,7 @@ impl Dialect for Mssql {
     }
 
     fn has(&self, feature: Feature) -> bool {
-        feature == Feature::TransactionalDdl || strict::has(feature)
+        feature == Feature::TransactionalDdl || feature != Feature::SeveralOrders && strict::has(feature)
     }
 
     fn grammar(&self) -> &'static Grammar {
@@ -120,11 +123,7 @@ impl Dialect for Mssql {
     }
 
     fn whole_expression(&self, expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Option<Rendered> {
-        if let Some(levelled) = decimals::with_one_scale(expr) {
-            return Some(levelled.and_then(|expr| part(&expr)));
-        }
-        let (moment, interval) = strict::shift(expr)?;
-        Some(part(moment).map(|moment| functions::shifted(moment, interval)))
+        Some(decimals::with_one_scale(expr)?.and_then(|levelled| part(&levelled)))
     }
 
     fn routine(&self, routine: &Routine, args: Vec<Sql>) -> Rendered {
@@ -145,8 +144,15 @@ impl Dialect for Mssql {
         Sql::new(parts.iter().enumerate().map(part).join(" + "), Binding::Sum)
     }
 
-    fn recursive_column(&self, _value: Sql, _ty: &Type) -> Rendered {
-        Err(strict::no_recursion(self))
+    /// The two parts must have the very same type.
+    fn recursive_column(&self, value: Sql, ty: &Type) -> Rendered {
+        Ok(match ty {
+            _ if ty.is_text() => value.cast("nvarchar(max)").collate(DEFAULT_COLLATION),
+            Type::Decimal { scale, .. } => {
+                value.cast(types::name(&Type::Decimal { precision: None, scale: *scale }, 0))
+            }
+            _ => value.cast(types::name(ty, 0)),
+        })
     }
 
     fn branch_column(&self, value: Sql, from: &Type, to: &Type) -> Rendered {
@@ -167,7 +173,9 @@ impl Dialect for Mssql {
     }
 
     fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
-        strict::aggregate(self, ("COUNT_BIG", "CAST({0} AS bigint)"), function, args, call)
+        let spellings =
+            strict::AggregateSpellings { count: "COUNT_BIG", widened: "CAST({0} AS bigint)", joined: text::string_agg };
+        strict::aggregate(self, spellings, function, args, call)
     }
 }
 

@@ -14,6 +14,9 @@ impl StoredColumns for Mssql {
 
     fn stored(&self, value: Sql, column: &Column) -> Sql {
         let word = strict::word(column, NAME);
+        let has_seven_places = column.is(|native| native.is_cut_to_micros && native.declaration.ends_with("(7)"));
+        let cut = "DATEADD(nanosecond, -(DATEPART(nanosecond, {0}) % 1000), {0})";
+        let value = if has_seven_places { Sql::fill(cut, &[value]) } else { value };
         let template = match word.as_str() {
             "tinyint" => "CAST({0} AS smallint)",
             "money" | "smallmoney" => "CAST({0} AS decimal(19,4))",

@@ -32,6 +32,10 @@ pub fn call(function: &Function, args: &[Argument]) -> Option<Sql> {
         ("extract", Type::Time) if constant(0)? == "epoch" => "(FLOOR(TIME_TO_SEC({1})) + MICROSECOND({1}) * 0.000001)",
         ("extract", _) => extract_template(constant(0)?)?,
         ("date_trunc", _) => return Some(Sql::fill(start_of(constant(0)?)?, &values).cast("DATETIME(6)")),
+        ("make_time", _) if args[2].expr.without_implicit_casts().ty.is_integer() => {
+            "SEC_TO_TIME(({0} * 3600 + {1} * 60 + CAST({2} AS SIGNED)) \
+             DIV ({0} >= 0 AND {1} BETWEEN 0 AND 59 AND {2} BETWEEN 0 AND 60 AND {0} * 3600 + {1} * 60 + {2} <= 86400))"
+        }
         ("timezone", _) if constant(0)?.eq_ignore_ascii_case("utc") => "{1}",
         ("to_char", _) if function.params[0] == Type::TimestampTz => return format(&values[0], constant(1)?),
         ("to_date", _) => return Some(parse(&values[0], constant(1)?)?.cast("DATE")),

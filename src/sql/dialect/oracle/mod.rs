@@ -1,16 +1,18 @@
 //! Oracle 19c and later, by <https://docs.oracle.com/en/database/oracle/oracle-database/19/sqlrf/>.
 //!
 //! Oracle has no empty text, so within a query `CHR(0)` stands for it: that equals only itself, sorts first and is not
-//! NULL. It is read as empty text, and stored as NULL. Booleans are 1 and 0.
+//! NULL. It is read as empty text, and stored as NULL. Booleans are 1 and 0, and a time of day is its text.
 
 mod functions;
+mod text;
 mod types;
 
 use itertools::Itertools;
 
+use text::{null_if_empty, or_empty};
 pub use types::column;
 
-use super::grammar::Grammar;
+use super::grammar::{Grammar, Recursion};
 use super::{
     AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, standard_operator,
     strict, written,
@@ -40,25 +42,59 @@ const GRAMMAR: Grammar = Grammar {
     except: "MINUS",
     any_order: Some("NULL"),
     load_hint: " /*+ APPEND */",
-    // No other kind of table can be created without a commit.
-    scratch: ["PRIVATE TEMPORARY TABLE", " ON COMMIT DROP DEFINITION"],
+    // A private temporary table takes no large object, and a session may have only 16.
+    scratch: ["GLOBAL TEMPORARY TABLE", " ON COMMIT DELETE ROWS"],
     add_column: ["ADD (", ")"],
     folds_up: true,
     // A schema is a user, whom only an administrator creates.
     creates_schemas: false,
+    takes_formulas: true,
+    recursion: Recursion::Plain { ending: "" },
     ..Grammar::USUAL
 };
 
-pub struct Oracle;
-
-/// Turns a NULL `result` into empty text, unless its `source` is NULL too.
-fn or_empty(source: &Sql, result: &Sql) -> Sql {
-    Sql::fill("NVL2({0}, COALESCE({1}, CHR(0)), NULL)", &[source.clone(), result.clone()])
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum CharacterSet {
+    /// AL32UTF8.
+    #[default]
+    Utf8,
+    /// What Oracle calls UTF8, in which a character beyond the BMP counts as two.
+    Cesu8,
+    /// One byte for each character, of which the first 128 are ASCII's.
+    SingleByte,
 }
 
-/// Turns the stand-in for empty text into NULL, as Oracle itself has it.
-fn null_if_empty(text: &Sql) -> Sql {
-    Sql::call("NULLIF", [text, &Sql::atom("CHR(0)")])
+impl CharacterSet {
+    /// Returns `None` for a set in which downflow cannot keep the contract's meaning.
+    pub fn named(name: &str) -> Option<CharacterSet> {
+        // A name gives the region, and then the bits of a character.
+        let after_region = name.trim_start_matches(|character: char| character.is_ascii_alphabetic());
+        match name {
+            "AL32UTF8" => Some(CharacterSet::Utf8),
+            "UTF8" => Some(CharacterSet::Cesu8),
+            "US7ASCII" => Some(CharacterSet::SingleByte),
+            _ if name.contains("EBCDIC") || name.contains("BS2000") => None,
+            _ => after_region.starts_with('8').then_some(CharacterSet::SingleByte),
+        }
+    }
+
+    /// Names the variant of SUBSTR, INSTR or LENGTH that counts whole characters.
+    fn counting(self, function: &str) -> String {
+        format!("{function}{}", if self == CharacterSet::Cesu8 { "4" } else { "" })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Oracle {
+    pub characters: CharacterSet,
+    /// Empty text is stored as one blank, as SAP does, and not as NULL.
+    pub stores_empty_as_blank: bool,
+    /// The schema of scratch tables, and what ends their names. Other sessions see their definitions.
+    pub scratch_place: Option<(String, String)>,
+}
+
+fn as_utf8(text: &Sql) -> Sql {
+    Sql::call("UTL_I18N.STRING_TO_RAW", [text, &Sql::quoted("AL32UTF8")])
 }
 
 /// Returns a CHAR column with its padding, as its index has it. Oracle's own equality ignores that padding.
@@ -80,8 +116,10 @@ impl Dialect for Oracle {
     }
 
     fn table(&self, table: &Table) -> String {
-        match table.kind {
-            TableKind::Scratch => self.quote(&format!("ORA$PTT{}", table.name.name.to_uppercase())),
+        match (&table.kind, &self.scratch_place) {
+            // A delta's fingerprint has scratch tables without names, and must be the same in every session.
+            (TableKind::Scratch, Some((schema, session))) if !table.name.name.is_empty() => self
+                .qualified(&TableName { schema: Some(schema.clone()), name: format!("{}_{session}", table.name.name) }),
             _ => self.qualified(&table.name),
         }
     }
@@ -105,9 +143,12 @@ impl Dialect for Oracle {
             (Value::Bytes(bytes), _) => Sql::call("HEXTORAW", [Sql::quoted(&hex::encode(bytes))]),
             (_, Type::Date) => Sql::atom(format!("DATE {}", Sql::quoted(&text))),
             (_, Type::Timestamp | Type::TimestampTz) => Sql::atom(format!("TIMESTAMP {}", Sql::quoted(&text))),
-            (_, Type::Time) => return Err(self.lacks("times of day")),
             _ if ty.is_number() => Sql::number(text),
             _ if text.is_empty() => Sql::atom("CHR(0)"),
+            // Oracle would put another character in place of one that its set lacks.
+            _ if self.characters == CharacterSet::SingleByte && !text.is_ascii() => {
+                return Err(self.lacks("constants beyond ASCII, in this database's character set"));
+            }
             _ if text.len() > LONGEST as usize => return Err(self.lacks("constants of more than 4,000 bytes")),
             // A constant is a CHAR, and two of those are compared without their trailing blanks.
             _ if text.ends_with(' ') => Sql::quoted(&text).cast(format!("VARCHAR2({})", text.len())),
@@ -116,20 +157,15 @@ impl Dialect for Oracle {
     }
 
     fn cast(&self, value: Argument, to: &Type) -> Rendered {
-        functions::cast(&value, to).ok_or_else(|| self.lacks(&format!("a cast from {} to {to}", value.expr.ty)))
+        functions::cast(self, &value, to).ok_or_else(|| self.lacks(&format!("a cast from {} to {to}", value.expr.ty)))
     }
 
     fn call(&self, function: &Function, args: &[Argument]) -> Rendered {
-        functions::call(function, args).ok_or_else(|| strict::no_function(self, function, args))
+        functions::call(self, function, args).ok_or_else(|| strict::no_function(self, function, args))
     }
 
     fn whole_expression(&self, expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Option<Rendered> {
-        if expr.op == Op::Concat {
-            return Some(functions::concat(&expr.args, part));
-        }
-        // ADD_MONTHS moves a month's last day to the next month's last.
-        let (moment, interval) = strict::shift(expr).filter(|(_, interval)| interval.months == 0)?;
-        Some(part(moment).map(|moment| functions::shifted(&moment, interval)))
+        (expr.op == Op::Concat).then(|| text::concat(&expr.args, part))
     }
 
     fn routine(&self, routine: &Routine, args: Vec<Sql>) -> Rendered {
@@ -137,8 +173,14 @@ impl Dialect for Oracle {
         Ok(Sql::call(&self.qualified(&routine.name), args.into_iter().zip(&routine.params).map(given)))
     }
 
-    fn recursive_column(&self, _value: Sql, _ty: &Type) -> Rendered {
-        Err(strict::no_recursion(self))
+    /// The first part's type is the column's, so a short text there must leave room for the others.
+    fn recursive_column(&self, value: Sql, ty: &Type) -> Rendered {
+        Ok(match ty {
+            _ if ty.is_text() => value.cast(format!("VARCHAR2({LONGEST})")),
+            Type::Date | Type::Timestamp | Type::TimestampTz => value.cast(types::declaration(ty, 0)),
+            _ if ty.is_integer() || ty.is_decimal() => value.cast("NUMBER"),
+            _ => value,
+        })
     }
 
     fn check_window(&self, window: &Window, args: &[Expr]) -> Rendered<()> {
@@ -146,7 +188,8 @@ impl Dialect for Oracle {
     }
 
     fn aggregate(&self, function: Aggregate, args: &[Argument], _ty: &Type, call: AggregateCall) -> Rendered {
-        strict::aggregate(self, ("COUNT", "{0}"), function, args, call)
+        let spellings = strict::AggregateSpellings { count: "COUNT", widened: "{0}", joined: text::string_agg };
+        strict::aggregate(self, spellings, function, args, call)
     }
 }
 
@@ -155,13 +198,22 @@ impl Comparisons for Oracle {
         strict::comparable(self, value, ty)
     }
 
+    /// The bytes of a single-byte set are not in Unicode's order.
     fn orderable(&self, value: Sql, ty: &Type) -> Rendered {
-        strict::comparable(self, value, ty)
+        let value = strict::comparable(self, value, ty)?;
+        Ok(if ty.is_text() && self.characters == CharacterSet::SingleByte { as_utf8(&value) } else { value })
+    }
+
+    fn after_ordering(&self, value: Sql, ty: &Type) -> Sql {
+        match ty.is_text() && self.characters == CharacterSet::SingleByte {
+            true => Sql::call("UTL_I18N.RAW_TO_CHAR", [value, Sql::quoted("AL32UTF8")]),
+            false => value,
+        }
     }
 
     fn compare(&self, comparison: Comparison, args: &[Argument]) -> Rendered {
-        let left = self.equatable(args[0].sql.clone(), &args[0].expr.ty)?;
-        let right = self.equatable(args[1].sql.clone(), &args[1].expr.ty)?;
+        let left = self.operand(comparison, args[0].sql.clone(), &args[0].expr.ty)?;
+        let right = self.operand(comparison, args[1].sql.clone(), &args[1].expr.ty)?;
         let test = |left: &Sql, operator| left.infix(operator, &right, Binding::Comparison);
         let is_unpadded = args[1].expr.constant_text().is_some_and(|text| !text.is_empty() && !text.ends_with(' '));
         Ok(match comparison {
@@ -239,6 +291,9 @@ impl StoredColumns for Oracle {
     fn stored(&self, value: Sql, column: &Column) -> Sql {
         let Some(native) = column.native_in(NAME) else { return value };
         let value = if native.odd_collation { value.collate("USING_NLS_COMP") } else { value };
+        let cut = "({0} - NUMTODSINTERVAL(MOD(EXTRACT(SECOND FROM {0}), 0.000001), 'SECOND'))";
+        let is_fine = native.is_cut_to_micros && strict::parts(&native.declaration).1.first() > Some(&6);
+        let value = if is_fine { Sql::fill(cut, &[value]) } else { value };
         let template = match strict::word(column, NAME).as_str() {
             "char" => return or_empty(&value, &Sql::call("RTRIM", [&value])),
             "nchar" => return or_empty(&value, &Sql::call("RTRIM", [Sql::call("TO_CHAR", [&value])])),
@@ -261,8 +316,8 @@ impl StoredColumns for Oracle {
 
     fn storing(&self, value: Sql, column: &Column) -> Sql {
         match column.ty {
-            Type::Char(_) => Sql::fill("CASE WHEN {0} = CHR(0) THEN ' ' ELSE {0} END", &[value]),
-            Type::Text(_) => null_if_empty(&value),
+            Type::Text(_) if !self.stores_empty_as_blank => null_if_empty(&value),
+            Type::Text(_) | Type::Char(_) => Sql::fill("CASE WHEN {0} = CHR(0) THEN ' ' ELSE {0} END", &[value]),
             _ => value,
         }
     }
