@@ -71,6 +71,20 @@ pub struct Config {
 pub enum DraftStep {
     Sql(String),
     Native { native: String, sql: String },
+    Validate { from: String, validate: DraftValidation },
+}
+
+#[derive(Serialize)]
+pub struct DraftValidation {
+    pub rules: IndexMap<String, DraftRule>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct DraftRule {
+    pub check: String,
+    pub send_to: &'static str,
 }
 
 #[derive(Default, Serialize)]
@@ -94,6 +108,8 @@ pub struct DraftFlow {
     pub description: String,
     #[serde(skip_serializing_if = "is_default")]
     pub todo: IndexSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub postgres_only: IndexSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub datastore: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -61,7 +61,8 @@ fn first_name(tokens: &[Token]) -> String {
 
 fn field(tokens: &[Token]) -> ExportedField {
     let is_key = tokens.iter().skip(2).any(|token| token.is("KEY"));
-    ExportedField { name: first_name(tokens), ty: written_type(tokens.get(1..).unwrap_or(&[])), is_key }
+    let is_output = tokens.iter().skip(2).any(|token| token.is("OUT") || token.is("INOUT"));
+    ExportedField { name: first_name(tokens), ty: written_type(tokens.get(1..).unwrap_or(&[])), is_key, is_output }
 }
 
 fn fields(tokens: &[Token]) -> Vec<ExportedField> {
@@ -81,7 +82,7 @@ fn dotted(tokens: &[Token]) -> Vec<String> {
     names
 }
 
-fn table_name(tokens: &[Token]) -> Option<ExportedTableName> {
+pub fn table_name(tokens: &[Token]) -> Option<ExportedTableName> {
     let mut names = dotted(tokens);
     if names.len() == 2 {
         names.insert(1, String::new());
@@ -174,8 +175,9 @@ fn procedure(object: &[Token], kind: ProcedureKind) -> Result<Procedure> {
     let [head, body, tail] = sections(object)?;
     let declarations = head.iter().position(|token| token.is("DECLARE")).map_or(&[][..], |start| &head[start..]);
     let mut variables = Vec::new();
-    let mut statements = Vec::new();
-    for written in parts(declarations, ";").into_iter().chain(parts(body, ";")) {
+    let is_function = kind == ProcedureKind::Function;
+    let mut statements = if is_function { super::atl_script::statements(body) } else { vec![] };
+    for written in parts(declarations, ";").into_iter().chain(parts(if is_function { &[] } else { body }, ";")) {
         let only_frames = |token: &&Token| {
             "DECLARE GLOBAL PARALLEL BEGIN BEGIN_SCRIPT END END_SCRIPT".split(' ').any(|word| token.is(word))
         };
@@ -186,7 +188,6 @@ fn procedure(object: &[Token], kind: ProcedureKind) -> Result<Procedure> {
             [Token::Variable(name), sign, value @ ..] if sign.is("=") => {
                 statements.push(ScriptStatement::Assign { variable: name.clone(), value: value.to_vec() });
             }
-            [first, value @ ..] if first.is("RETURN") => statements.push(ScriptStatement::Return(value.to_vec())),
             tokens if super::only_prints(tokens) => {}
             tokens => {
                 if call(tokens).is_none() {
@@ -200,7 +201,9 @@ fn procedure(object: &[Token], kind: ProcedureKind) -> Result<Procedure> {
     }
     let parameters = fields(head.get(1).and_then(Token::group).unwrap_or(&[]));
     let options = with_options(&[head, tail].concat()).1;
-    Ok(Procedure { kind, name: first_name(object), parameters, variables, statements, options })
+    let returns = head.iter().position(|token| token.is("RETURNS")).map(|at| written_type(&head[at + 1..]));
+    let returns = returns.unwrap_or_default();
+    Ok(Procedure { kind, name: first_name(object), parameters, variables, returns, statements, options })
 }
 
 fn add(export: &mut Export, object: &[Token]) -> Result<()> {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::Conversion;
+use super::conversions::evident_type;
 use super::expression::{ExpressionScope, identifier};
 use super::model::{
     Dataflow, DataflowNode, ExportedField, ExportedSelect, ExportedSource, Expression, Operation, View,
@@ -13,11 +14,8 @@ use super::tokens::{self, Token};
 use crate::import::draft::{DraftFlow, DraftStep};
 
 /// What to use in place of each transform that is not converted, because its options' format is not known.
-const ADVICE: [(&str, &str); 11] = [
-    ("table_comparison", "`mode: sync` or `upsert`"),
-    ("history_preserving", "`mode: history`"),
+const ADVICE: [(&str, &str); 8] = [
     ("key_generation", "`surrogate_key`"),
-    ("map_operation", "`mode: changes`"),
     ("map_cdc_operation", "`mode: apply`"),
     ("validation", "a `validate` step"),
     ("pivot", "an `unpivot` step"),
@@ -27,12 +25,34 @@ const ADVICE: [(&str, &str); 11] = [
     ("date_generation", "a `dates` step"),
 ];
 
+/// The transforms that mark rows as inserts, updates or deletes: the mode that each shows, and what it leaves open.
+const MARKING: [(&str, Option<&str>, &str); 3] = [
+    (
+        "table_comparison",
+        Some("upsert"),
+        "confirm the target's `key`, that it is the compared table and that all columns are compared; if deleted rows are detected, use `mode: sync`",
+    ),
+    (
+        "history_preserving",
+        Some("history"),
+        "confirm the target's `key`, set `track` to the compared columns, and leave the dates and the flag to `mode: history`, which also closes the versions of deleted rows",
+    ),
+    (
+        "map_operation",
+        None,
+        "confirm that it changes no operation; if it does, filter the rows, or use `mode: changes` or `apply`",
+    ),
+];
+
 pub struct DataflowBuilder<'c, 'e> {
     pub conversion: &'c mut Conversion<'e>,
     pub context: ExpressionScope,
     pub flow: DraftFlow,
     /// The columns of each view so far, by the view's name in lower case.
     views: HashMap<String, Vec<ExportedField>>,
+    /// The mode that the transforms before a view show, by its name in lower case.
+    pub modes: HashMap<String, &'static str>,
+    nodes: &'c [DataflowNode],
 }
 
 pub fn step_name(view: &str) -> String {
@@ -53,13 +73,20 @@ fn inputs(node: &DataflowNode) -> Vec<&String> {
     }
 }
 
-fn all_of(view: &str) -> String {
+pub fn all_of(view: &str) -> String {
     format!("select * from {}", identifier(view))
 }
 
 pub fn convert(conversion: &mut Conversion, dataflow: &Dataflow, context: ExpressionScope) -> DraftFlow {
     let flow = DraftFlow { description: format!("The dataflow {}.", dataflow.name), ..DraftFlow::default() };
-    let mut builder = DataflowBuilder { conversion, context, flow, views: HashMap::new() };
+    let mut builder = DataflowBuilder {
+        conversion,
+        context,
+        flow,
+        views: HashMap::new(),
+        modes: HashMap::new(),
+        nodes: &dataflow.nodes,
+    };
     let mut waiting = dataflow.nodes.iter().collect_vec();
     while !waiting.is_empty() {
         let missing = |node: &DataflowNode| {
@@ -81,7 +108,11 @@ impl DataflowBuilder<'_, '_> {
         self.context.todo.insert(item);
     }
 
-    fn sql(&mut self, expression: &[Token]) -> String {
+    pub fn is_read(&self, view: &View) -> bool {
+        self.nodes.iter().flat_map(inputs).any(|input| input.eq_ignore_ascii_case(&view.name))
+    }
+
+    pub fn sql(&mut self, expression: &[Token]) -> String {
         let bare = if let [Token::Group(inner)] = expression { inner } else { expression };
         self.conversion.sql(bare, &mut self.context)
     }
@@ -91,7 +122,7 @@ impl DataflowBuilder<'_, '_> {
     }
 
     /// Adds the step for a view. `columns` is used if the view lists no columns of its own.
-    fn step(&mut self, view: &View, step: DraftStep, columns: &[ExportedField]) {
+    pub fn step(&mut self, view: &View, step: DraftStep, columns: &[ExportedField]) {
         let columns = if view.columns.is_empty() { columns } else { &view.columns };
         if self.views.insert(view.name.to_lowercase(), columns.to_vec()).is_some() {
             self.todo(format!("two views are named `{}`", view.name));
@@ -102,6 +133,11 @@ impl DataflowBuilder<'_, '_> {
     fn add(&mut self, node: &DataflowNode) {
         let kind = if let Operation::Transform(name) = &node.operation { name.to_lowercase() } else { String::new() };
         let passed = node.inputs.first().map(|input| self.columns(input)).unwrap_or_default();
+        let marking = MARKING.iter().find(|(name, ..)| *name == kind);
+        let earlier = inputs(node).into_iter().find_map(|input| self.modes.get(&input.to_lowercase()).copied());
+        if let Some(mode) = marking.and_then(|(_, mode, _)| *mode).or(earlier) {
+            self.modes.extend(node.outputs.iter().map(|view| (view.name.to_lowercase(), mode)));
+        }
         match (&node.operation, kind.as_str(), &node.inputs[..], &node.outputs[..]) {
             (Operation::Read(stored), _, _, [view]) => {
                 let table = self.source(stored, &node.options);
@@ -126,6 +162,11 @@ impl DataflowBuilder<'_, '_> {
                 for (view, filter) in node.outputs.iter().zip(filters) {
                     self.step(view, DraftStep::Sql(format!("{}\nwhere {filter}", all_of(input))), &passed);
                 }
+            }
+            (_, "validation", [input], _) if self.validation(node, input).is_some() => {}
+            (Operation::Transform(name), _, [input], outputs) if let Some((_, _, open)) = marking => {
+                self.todo(format!("the options of the {name} after `{}` are not read: {open}", step_name(input)));
+                outputs.iter().for_each(|view| self.step(view, DraftStep::Sql(all_of(input)), &passed));
             }
             _ => self.stand_in(node, &kind, &passed),
         }
@@ -181,11 +222,14 @@ impl DataflowBuilder<'_, '_> {
             [view, dot, copied] if dot.is(".") => view.name().zip(copied.name()),
             _ => None,
         };
-        let keeps_type = copied.is_some_and(|(view, copied)| {
-            let source = self.columns(view).into_iter().find(|source| source.name.eq_ignore_ascii_case(copied));
-            source.is_none_or(|source| source.ty == column.ty)
+        let source = copied.map(|(view, copied)| {
+            self.columns(view).into_iter().find(|source| source.name.eq_ignore_ascii_case(copied))
         });
-        let value = if keeps_type || column.ty.is_empty() { sql } else { format!("cast({sql} as {})", column.ty) };
+        let value = match source {
+            Some(Some(source)) if source.ty != column.ty => self.conversion.converted(&sql, &source.ty, &column.ty),
+            Some(_) => sql,
+            None => self.conversion.converted(&sql, evident_type(value), &column.ty),
+        };
         format!("{value} as {name}")
     }
 
@@ -214,6 +258,12 @@ impl DataflowBuilder<'_, '_> {
             branches.push((option("case_label", number)?, condition));
         }
         let is_not = |(_, condition): &(&str, String)| format!("({condition}) is not true");
+        if branches.len() > 1 && node.options.flag("case_replicate").is_none() {
+            self.todo(format!(
+                "confirm that the Case with the branch `{}` sends a row to every true branch",
+                branches[0].0
+            ));
+        }
         let goes_to_one = node.options.flag("case_replicate") == Some(false);
         let filter = |(position, (label, condition)): (usize, &(&str, String))| {
             let earlier = branches[..if goes_to_one { position } else { 0 }].iter().map(is_not);

@@ -6,7 +6,8 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::Conversion;
-use super::model::{ProcedureKind, ScriptStatement, written_type};
+use super::conversions::{evident_type, formatted};
+use super::model::written_type;
 use super::tokens::{self, Token, parts};
 use crate::import::draft::{DraftFunction, plain_name};
 use crate::plan::catalog::Name;
@@ -14,7 +15,7 @@ use crate::plan::catalog::Name;
 const SAME_FUNCTIONS: &str = "abs add_months ascii avg ceil chr count date_diff day_in_month day_in_week day_in_year decode \
     floor ifthenelse index is_valid_date is_valid_datetime is_valid_decimal is_valid_double is_valid_int is_valid_real \
     is_valid_time last_date length ln lower lpad ltrim ltrim_blanks ltrim_blanks_ext match_pattern max min mod month nvl \
-    power quarter replace_substr round rpad rtrim rtrim_blanks rtrim_blanks_ext sqrt sum sysdate systime to_char to_date \
+    power quarter replace_substr round rpad rtrim rtrim_blanks rtrim_blanks_ext sqrt sum sysdate systime \
     to_decimal trunc upper word word_ext year";
 /// The words that a parenthesis may follow without making a function call.
 const OPERATORS: [&str; 6] = ["and", "or", "not", "in", "like", "between"];
@@ -48,6 +49,11 @@ pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
+/// A developer puts a backslash before each bracket and brace, since those would paste a value into the text.
+fn without_bracket_escapes(text: &str) -> String {
+    ["[", "]", "{", "}"].iter().fold(text.into(), |text, sign| text.replace(&format!("\\{sign}"), sign))
+}
+
 /// The context in which the expressions of one dataflow, job or function are converted.
 #[derive(Default)]
 pub struct ExpressionScope {
@@ -64,7 +70,7 @@ impl Conversion<'_> {
         let mut is_first = true;
         while !tokens.is_empty() {
             let (piece, length) = self.piece(tokens, context);
-            sql += if std::mem::take(&mut is_first) || piece == "," { "" } else { " " };
+            sql += if std::mem::take(&mut is_first) || piece == "," || piece.is_empty() { "" } else { " " };
             sql += &piece;
             tokens = &tokens[length..];
         }
@@ -81,6 +87,11 @@ impl Conversion<'_> {
         match tokens {
             [sign, null, ..] if null.is("NULL") && (sign.is("=") || sign.is("==")) => ("is null".into(), 2),
             [sign, null, ..] if null.is("NULL") && (sign.is("!=") || sign.is("<>")) => ("is not null".into(), 2),
+            [marker, name, Token::Group(arguments), ..] if marker.is("__AL_LOOKUPEX_TRAN") && name.is("lookup_ext") => {
+                (self.call("lookup_ext", arguments, context), 3)
+            }
+            // The options of a call say how it runs, and not what it gives.
+            [set, Token::Group(_), ..] if set.is("SET") => (String::new(), 2),
             [Token::Variable(name), ..] => (self.variable(name, context), 1),
             [first, ..] if !path.is_empty() && !is_operator(first) => {
                 let names = path.iter().filter_map(Token::name).collect_vec();
@@ -103,7 +114,7 @@ impl Conversion<'_> {
                 if text.contains("[$") || text.contains("{$") {
                     unknown("a text has a variable or substitution parameter in it; join the parts with `||`".into());
                 }
-                (literal(text), 1)
+                (literal(&without_bracket_escapes(text)), 1)
             }
             [Token::Group(inner), ..] => (format!("({})", self.sql(inner, context)), 1),
             [Token::Sign(point), Token::Number(digits), ..] if point == "." => (format!("0.{digits}"), 2),
@@ -144,8 +155,13 @@ impl Conversion<'_> {
         let written = parts(arguments, ",");
         self.caution(&name);
         let is_own = self.own_function(&name, context);
-        if !is_own && !SAME_FUNCTIONS.split(' ').chain(["substr", "count_distinct", "cast"]).any(|known| known == name)
+        if name == "lookup_ext"
+            && let Some(sql) = self.lookup(arguments, context)
         {
+            return sql;
+        }
+        let rewritten = ["substr", "count_distinct", "cast", "to_date", "to_char"];
+        if !is_own && !SAME_FUNCTIONS.split(' ').chain(rewritten).any(|known| known == name) {
             let advice = if name.starts_with("lookup") { "; a `lookup` step does that" } else { "" };
             context.todo.insert(format!("the function `{name}` is not converted{advice}"));
             // The arguments are dropped, since they may hold a command with a password.
@@ -155,11 +171,17 @@ impl Conversion<'_> {
         match (name.as_str(), &arguments[..], &written[..]) {
             _ if is_own => format!("{}({})", plain_name(&name), arguments.join(", ")),
             ("count_distinct", [value], _) => format!("count(distinct {value})"),
-            ("cast", [value, _], [_, [Token::Text(ty)]]) if let Some(ty) = named_type(ty) => {
-                format!("cast({value} as {ty})")
+            ("cast", [value, _], [given, [Token::Text(ty)]]) if let Some(ty) = named_type(ty) => {
+                self.converted(value, evident_type(given), &ty)
             }
-            ("to_date", [text, format], _) if format.to_lowercase().contains("hh") => {
-                format!("cast(to_timestamp({text}, {format}) as timestamp)")
+            ("to_date" | "to_char", [value, _], [_, format])
+                if let Some(sql) = formatted(&name, value, format, context) =>
+            {
+                sql
+            }
+            ("cast" | "to_date" | "to_char", ..) => {
+                context.todo.insert(format!("a call of `{name}` has a type or format that is not converted"));
+                format!("{name}({})", arguments.join(", "))
             }
             ("substr", [..], _) => {
                 let args = ["string", "first", "size"].map(String::from).into();
@@ -169,24 +191,6 @@ impl Conversion<'_> {
             }
             _ => format!("{name}({})", arguments.join(", ")),
         }
-    }
-
-    /// Returns whether the export defines this function as one RETURN, and converts it at its first call.
-    fn own_function(&mut self, name: &str, caller: &mut ExpressionScope) -> bool {
-        let mut functions = self.export.procedures.iter().filter(|procedure| procedure.kind == ProcedureKind::Function);
-        let Some(function) = functions.find(|function| function.name.to_lowercase() == name) else { return false };
-        let [ScriptStatement::Return(value)] = &function.statements[..] else { return false };
-        if !self.functions.contains_key(name) {
-            self.functions.insert(name.into(), IndexSet::from(["it calls itself".into()]));
-            let args = function.parameters.iter().map(|parameter| plain_name(&parameter.name)).collect_vec();
-            let bindings = args.iter().map(|arg| (arg.clone(), identifier(arg))).collect();
-            let mut context = ExpressionScope { bindings, ..ExpressionScope::default() };
-            let sql = self.sql(value, &mut context);
-            self.draft.config.functions.insert(plain_name(name), DraftFunction { args, sql });
-            self.functions.insert(name.into(), context.todo);
-        }
-        caller.todo.extend(self.functions[name].iter().map(|item| format!("in the function `{name}`: {item}")));
-        true
     }
 }
 

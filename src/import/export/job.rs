@@ -105,6 +105,7 @@ impl<'e> Conversion<'e> {
                     }
                     format!("`${variable}` changes while the job runs, and a variable has one value in a run")
                 }
+                ScriptStatement::If { .. } => "a conditional is not converted".into(),
                 ScriptStatement::Return(_) => "a RETURN is not converted".into(),
                 ScriptStatement::Unknown(what) => format!("{what} is not converted"),
             };

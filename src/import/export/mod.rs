@@ -1,12 +1,18 @@
 //! Converts a Data Services export to a project.
 
 pub mod atl;
+mod atl_script;
+mod conversions;
 mod dataflow;
 mod expression;
+mod file_format;
+mod function;
 mod job;
+mod lookup;
 mod model;
 mod stored;
 mod tokens;
+mod validation;
 pub mod xml;
 
 use std::collections::HashMap;
@@ -16,7 +22,7 @@ use itertools::Itertools;
 
 use super::draft::{DraftDatastore, DraftProject, plain_name};
 use expression::{ExpressionScope, identifier};
-use model::{Export, Operation, ProcedureKind, Stored};
+use model::{Export, ExportedTableName, Operation, ProcedureKind, Stored};
 use tokens::Token;
 
 /// The only options of a datastore that are copied, since others hold passwords.
@@ -79,6 +85,14 @@ impl Conversion<'_> {
         let datastore = DraftDatastore { url: format!("${{{variable}}}"), schema, ..DraftDatastore::default() };
         self.draft.config.datastores.insert(name.clone(), datastore);
         name
+    }
+
+    fn table_path(&mut self, table: &ExportedTableName) -> String {
+        let datastore = self.datastore(&table.datastore);
+        let owner = identifier(&table.owner);
+        let default = &self.draft.config.datastores[&datastore].schema;
+        let owner = (!table.owner.is_empty() && owner != *default).then_some(owner);
+        [datastore].into_iter().chain(owner).chain([identifier(&table.name)]).join(".")
     }
 
     /// Adds a `todo` where loads of one table conflict: one of them replaces it, or one flow loads it twice.
@@ -147,7 +161,7 @@ pub fn convert(export: &Export) -> DraftProject {
             Some(format!("the workflow `{}`, which no job calls", procedure.name))
         }
         ProcedureKind::Function if !functions.contains_key(&procedure.name.to_lowercase()) => {
-            Some(format!("the function `{}`, which is not called or is more than one RETURN", procedure.name))
+            Some(format!("the function `{}`, which is not called", procedure.name))
         }
         _ => None,
     });

@@ -3,12 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::tokens::Token;
+use super::validation::{self, ExportedRule};
 
 pub type Expression = Vec<Token>;
 
 /// An object's options, by name in lower case. An option has one value for each of the object's configurations.
 #[derive(Clone, Default)]
-pub struct ObjectOptions(BTreeMap<String, Vec<String>>);
+pub struct ObjectOptions {
+    values: BTreeMap<String, Vec<String>>,
+    /// The rules that a Validation holds in a nested option.
+    pub rules: Vec<ExportedRule>,
+}
 
 impl ObjectOptions {
     pub fn add(&mut self, name: &str, value: &str) {
@@ -20,20 +25,21 @@ impl ObjectOptions {
         // An option's value may be an XML document that holds further options.
         match roxmltree::Document::parse(if crate::store::xml::is_shallow(&value) { &value } else { "" }) {
             Ok(nested) => self.add_leaves(nested.root_element()),
-            Err(_) => self.0.entry(name).or_default().push(value),
+            Err(_) => self.values.entry(name).or_default().push(value),
         }
     }
 
     pub fn add_leaves(&mut self, parent: roxmltree::Node) {
+        self.rules.extend(validation::rules(parent));
         for leaf in parent.descendants().filter(|node| node.is_element() && node.first_element_child().is_none()) {
             let text = leaf.children().filter(roxmltree::Node::is_text).filter_map(|part| part.text()).collect();
-            self.0.entry(leaf.tag_name().name().to_lowercase()).or_default().push(text);
+            self.values.entry(leaf.tag_name().name().to_lowercase()).or_default().push(text);
         }
     }
 
     /// Returns the option's first value, or empty text if it is not set.
     pub fn get(&self, name: &str) -> &str {
-        self.0.get(name).and_then(|values| values.first()).map_or("", String::as_str)
+        self.values.get(name).and_then(|values| values.first()).map_or("", String::as_str)
     }
 
     pub fn flag(&self, name: &str) -> Option<bool> {
@@ -46,12 +52,12 @@ impl ObjectOptions {
     }
 
     pub fn varies(&self, name: &str) -> bool {
-        self.0.get(name).is_some_and(|values| values.iter().any(|value| *value != values[0]))
+        self.values.get(name).is_some_and(|values| values.iter().any(|value| *value != values[0]))
     }
 
     /// Returns the names of the options that have a value.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let set = self.0.iter().filter(|(_, values)| values.iter().any(|value| !value.trim().is_empty()));
+        let set = self.values.iter().filter(|(_, values)| values.iter().any(|value| !value.trim().is_empty()));
         set.map(|(name, _)| name.as_str())
     }
 }
@@ -63,6 +69,7 @@ pub struct ExportedField {
     /// The type in downflow's SQL. It is empty if downflow has no matching type.
     pub ty: String,
     pub is_key: bool,
+    pub is_output: bool,
 }
 
 pub fn sql_type(name: &str, sizes: &[u32]) -> String {
@@ -154,6 +161,11 @@ pub enum ScriptStatement {
         value: Expression,
     },
     Return(Expression),
+    /// Only functions have these. The second branch is the ELSE.
+    If {
+        condition: Expression,
+        branches: [Vec<ScriptStatement>; 2],
+    },
     /// A statement that is not understood. Its description never quotes it, since scripts hold passwords.
     Unknown(String),
 }
@@ -170,6 +182,8 @@ pub struct Procedure {
     pub name: String,
     pub parameters: Vec<ExportedField>,
     pub variables: Vec<ExportedField>,
+    /// The type of a function's result, or empty text.
+    pub returns: String,
     pub statements: Vec<ScriptStatement>,
     pub options: ObjectOptions,
 }

@@ -20,14 +20,14 @@ fn has_logic(name: &str, options: &ObjectOptions) -> bool {
         "loader_delete_map",
         "ignore_columns_value",
     ];
-    let switches = ["ignore_columns_null", "use_overflow_file", "loader_update_key_columns", "reader_is_db2cdc_table"];
+    let switches = [
+        "ignore_columns_null",
+        "use_overflow_file",
+        "loader_update_key_columns",
+        "reader_is_db2cdc_table",
+        "reader_include_filename",
+    ];
     with_text.iter().any(|start| name.starts_with(start)) || switches.contains(&name) && options.is_on(name)
-}
-
-fn strftime(format: &str) -> String {
-    let fields = [("yyyy", "%Y"), ("yy", "%y"), ("month", "%B"), ("mon", "%b"), ("dd", "%d")];
-    let format = fields.iter().fold(format.to_lowercase(), |format, (theirs, ours)| format.replace(theirs, ours));
-    format.replace("mm", "%m")
 }
 
 fn delimiter(written: &str) -> Option<String> {
@@ -64,9 +64,7 @@ impl DataflowBuilder<'_, '_> {
             (_, Some(sign)) => _ = table.options.insert("delimiter", sign.into()),
             _ => self.todo(format!("the delimiter of the format `{format}` is not one character")),
         }
-        if !options.get("date_format").is_empty() && view.columns.iter().any(|column| column.ty == "date") {
-            table.options.insert("date_format", strftime(options.get("date_format")).into());
-        }
+        self.spell_file(&mut table, view, options, is_target);
         if !options.get("null_indicator").is_empty() {
             table.options.insert("null_if", options.get("null_indicator").into());
         }
@@ -91,13 +89,7 @@ impl DataflowBuilder<'_, '_> {
     fn path(&mut self, stored: &Stored, options: &ObjectOptions, is_target: bool) -> String {
         let (format, name) = match stored {
             Stored::File { format, name } => (format, name),
-            Stored::Table(table) => {
-                let datastore = self.conversion.datastore(&table.datastore);
-                let owner = identifier(&table.owner);
-                let default = &self.conversion.draft.config.datastores[&datastore].schema;
-                let owner = (!table.owner.is_empty() && owner != *default).then_some(owner);
-                return [datastore].into_iter().chain(owner).chain([identifier(&table.name)]).join(".");
-            }
+            Stored::Table(table) => return self.conversion.table_path(table),
         };
         let table = self.file_table(format, name, is_target);
         let conversion = &mut *self.conversion;
@@ -121,6 +113,11 @@ impl DataflowBuilder<'_, '_> {
     pub fn source(&mut self, stored: &Stored, options: &ObjectOptions) -> String {
         let table = self.path(stored, options, false);
         self.check_options(&table, options);
+        if let Stored::File { format, .. } = stored
+            && let Some((_, of_format)) = self.conversion.export.format(format)
+        {
+            self.check_options(&table, of_format);
+        }
         table
     }
 
@@ -135,6 +132,7 @@ impl DataflowBuilder<'_, '_> {
         }
         let mode = match (recreates || choice == "replace", options.is_on("loader_auto_correct")) {
             (true, _) => "replace",
+            _ if let Some(shown) = self.modes.get(&input.to_lowercase()) => *shown,
             (false, true) => "upsert",
             (false, false) => "append",
         };
@@ -143,8 +141,13 @@ impl DataflowBuilder<'_, '_> {
         let key_of = |columns: &[ExportedField]| {
             columns.iter().filter(|column| column.is_key).map(|column| step_name(&column.name)).collect_vec()
         };
-        let uses_input_key = options.is_on("loader_use_user_defined_keys") || key_of(own).is_empty();
-        let key = if mode == "upsert" { key_of(if uses_input_key { &given } else { own }) } else { vec![] };
+        let is_compared = self.modes.contains_key(&input.to_lowercase()) && !key_of(&given).is_empty();
+        let uses_input_key = is_compared || options.is_on("loader_use_user_defined_keys") || key_of(own).is_empty();
+        let key = if ["upsert", "history"].contains(&mode) {
+            key_of(if uses_input_key { &given } else { own })
+        } else {
+            vec![]
+        };
         let by_position = options.get("loader_compare_column").contains("position") && !recreates;
         // Data Services leaves out the columns that a table lacks, where downflow would add them.
         let is_taken = |column: &&ExportedField| own.iter().any(|own| own.name.eq_ignore_ascii_case(&column.name));

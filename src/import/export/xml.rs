@@ -47,6 +47,7 @@ fn field(element: Element) -> ExportedField {
         name: attribute(element, "name").trim_start_matches('$').into(),
         ty: sql_type(&attribute(element, "datatype"), &sizes),
         is_key: element.attribute("key") == Some("true"),
+        is_output: attribute(element, "paramType").to_lowercase().contains("out"),
     }
 }
 
@@ -117,6 +118,21 @@ fn select(element: Element) -> Option<ExportedSelect> {
     Some(select)
 }
 
+/// Adds the branches of a `DICase` as the options that ATL has for them.
+fn with_branches(element: Element, mut options: ObjectOptions) -> ObjectOptions {
+    let cases = [element].into_iter().chain(children(element)).filter(|case| tag(*case) == "DICase");
+    let branches = cases.flat_map(children).filter(|branch| branch.has_attribute("label"));
+    let (defaults, tested): (Vec<_>, Vec<_>) =
+        branches.partition(|branch| ["true", "yes", "1"].contains(&attribute(*branch, "isDefault").as_str()));
+    for (number, branch) in tested.into_iter().enumerate() {
+        let condition = named(branch, "DIExpression").find_map(|condition| condition.attribute("expr"));
+        options.add(&format!("case_label{number}"), &attribute(branch, "label"));
+        options.add(&format!("case_expression{number}"), condition.unwrap_or(""));
+    }
+    defaults.into_iter().for_each(|branch| options.add("case_default_label", &attribute(branch, "label")));
+    options
+}
+
 fn node(element: Element) -> DataflowNode {
     let [datastore, owner, name, format, file] =
         ["datastoreName", "ownerName", "tableName", "formatName", "filename"].map(|name| attribute(element, name));
@@ -129,6 +145,7 @@ fn node(element: Element) -> DataflowNode {
         "DIDatabaseTableTarget" => Operation::Load(table),
         "DIFileTarget" => Operation::Load(file),
         "DITransformCall" => Operation::Transform(attribute(element, "name")),
+        "DICase" => Operation::Transform("Case".into()),
         "DIQuery" => match named(element, "DISelect").exactly_one().ok().and_then(select).filter(|_| is_flat) {
             Some(select) => Operation::Query(select),
             None => Operation::Unknown("a query with nested schemas or unknown clauses".into()),
@@ -140,7 +157,7 @@ fn node(element: Element) -> DataflowNode {
         operation,
         inputs: named(element, "DIInputView").map(|input| attribute(input, "name")).collect(),
         outputs: outputs.unique_by(|view| view.name.to_lowercase()).collect(),
-        options: options(element),
+        options: with_branches(element, options(element)),
     }
 }
 
@@ -186,6 +203,7 @@ fn procedure(element: Element, kind: ProcedureKind) -> Procedure {
         name: attribute(element, "name"),
         parameters: fields_in(element, "DIParameters"),
         variables: [fields_in(element, "DIVariables"), fields_in(element, "DIGlobalVariables")].concat(),
+        returns: named(element, "DIReturn").map(|result| field(result).ty).join(""),
         statements,
         options: options(element),
     }
