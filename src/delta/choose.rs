@@ -9,6 +9,7 @@ use super::cdc::Cdc;
 use super::checksum::Checksums;
 use super::compare::Compare;
 use super::detector::ChangeDetector;
+use super::extraction::Extraction;
 use super::hash::Hash;
 use super::in_place::InPlace;
 use super::log_table::LogTable;
@@ -68,6 +69,11 @@ pub fn choose(request: &DeltaRequest) -> Result<ChosenDelta> {
 
 fn choice(request: &DeltaRequest) -> Result<Choice> {
     let target = request.target;
+    if matches!(target.delta, Delta::Cdc)
+        && let Some(extraction) = Extraction::of(request)?
+    {
+        return Ok(Choice::of(extraction));
+    }
     if !target.needs_key() {
         return Ok(Choice::of(Compare { has_key: false }));
     }

@@ -90,6 +90,11 @@ pub trait ChangeDetector: fmt::Display {
         true
     }
 
+    /// Marks the start or the end of this target's steps, since other targets read the same source in between.
+    fn set_reading(&self, _is_reading: bool, _context: &DeltaContext) -> Result<()> {
+        Ok(())
+    }
+
     /// Saves the detector's memory, and returns its position. `read` has the keys that were read, unless all were.
     fn save(&mut self, read: Option<Keys>, context: &DeltaContext) -> Result<Position>;
 }

@@ -232,6 +232,14 @@ impl KeyCollector {
 
     /// Returns the keys if it pays to read only their rows of `result`, and otherwise `Changed::Everything`.
     pub fn finish(self, result: &Plan) -> Result<Changed> {
+        let rows = facts::estimated_rows(result).unwrap_or(u64::MAX);
+        Ok(match self.finish_however_many()? {
+            Changed::Keys(keys) if !is_worth_reading(keys.len(), rows, result) => Changed::EVERYTHING,
+            changed => changed,
+        })
+    }
+
+    pub fn finish_however_many(self) -> Result<Changed> {
         let Some(sorter) = self.sorter else { return Ok(Changed::Everything { reason: self.why }) };
         let mut runs = sorter.finish()?;
         let mut distinct = RunWriter::new();
@@ -240,7 +248,6 @@ impl KeyCollector {
             distinct.push(entry.key.bytes, &[])?;
             keys.next_key()?;
         }
-        let is_few = is_worth_reading(distinct.entries, facts::estimated_rows(result).unwrap_or(u64::MAX), result);
-        if is_few { Keys::new(distinct).map(Changed::Keys) } else { Ok(Changed::EVERYTHING) }
+        Keys::new(distinct).map(Changed::Keys)
     }
 }

@@ -123,13 +123,18 @@ impl<'a> TargetLoad<'a> {
 
     /// Runs the steps of one phase.
     pub fn run(&mut self, phase: Phase) -> Result<()> {
+        self.detector.set_reading(true, &self.context)?;
         let mut feed = Feed { keys: self.changed.keys(), tap: &mut |batch| self.detector.tap(&batch) };
         let mut due = self.steps.extract_if(.., |step| step.phase == phase);
-        due.try_for_each(|step| step.work.run(&mut feed, &mut self.outcome))
+        let done = due.try_for_each(|step| step.work.run(&mut feed, &mut self.outcome));
+        done.and(self.detector.set_reading(false, &self.context))
     }
 
     /// Does what must come before the transaction: it creates what is missing, and reads any log.
     pub fn prepare(&mut self) -> Result<()> {
+        let why_stale = memory::why_state_is_stale(self.plan, self.options.full);
+        let saved = self.saved_position();
+        delta::protect_extracted_rows(&saved, why_stale)?;
         self.steps = self.target.preparation()?;
         self.run(Phase::Create)?;
         if let Some(state) = &self.context.state {
@@ -141,9 +146,7 @@ impl<'a> TargetLoad<'a> {
             }
             self.has_run_history = RunHistory(state).prepare().is_ok();
         }
-        let is_current = memory::why_state_is_stale(self.plan, self.options.full).is_none();
-        let saved = self.saved_position();
-        self.detector.before_snapshot(&saved, is_current, &self.context)?;
+        self.detector.before_snapshot(&saved, why_stale.is_none(), &self.context)?;
         self.run(Phase::Alter)?;
         self.save_alteration()
     }

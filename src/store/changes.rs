@@ -1,5 +1,8 @@
 //! Change logs: those that a database keeps itself, and the log tables that downflow's triggers fill.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
@@ -39,6 +42,11 @@ pub trait ChangeLog {
     /// Reports the changes without consuming them. Call it before the transaction that reads the rows begins.
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead>;
 
+    /// Returns the source's extractors, if it can have any.
+    fn extractors(&self) -> Option<&dyn Extractors> {
+        None
+    }
+
     /// Lets the server forget the log up to `position`.
     fn confirm(&self, _name: &str, _position: &str) -> Result<()> {
         Ok(())
@@ -63,6 +71,30 @@ pub trait ChangeLog {
     fn subscriptions(&self) -> Result<Vec<(String, u64)>> {
         Ok(vec![])
     }
+}
+
+pub const RESET_HINT: &str = "a full read of an extractor may be stale; make sure that it is current, as by refilling \
+    its setup tables, and then `downflow reset` the table";
+
+/// One read of an extractor.
+pub struct Extract {
+    pub position: String,
+    /// The last image of each key, in a form that only the source knows.
+    pub rows: Arc<dyn Any + Send + Sync>,
+}
+
+/// Tables whose changed rows can be had only from their log.
+pub trait Extractors {
+    fn has(&self, table: &Table) -> bool;
+
+    /// Whether images can be applied by the columns at these positions.
+    fn can_be_key(&self, table: &Table, key: &[usize]) -> bool;
+
+    /// Reads the delta after a position, or else every row, and reports each key.
+    fn extract(&self, table: &Table, key: &[usize], since: Option<&str>, changes: Changes) -> Result<Extract>;
+
+    /// Makes the source answer reads from the extract, or with `None` by itself again.
+    fn answer_from(&self, extract: Option<&Extract>) -> Result<()>;
 }
 
 pub fn not_set_up(message: impl Into<String>, hint: &str) -> Error {

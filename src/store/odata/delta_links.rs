@@ -11,7 +11,7 @@ use super::pages::Entity;
 use super::{Service, values};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
-use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
+use crate::store::changes::{ChangeLog, Changes, Extractors, LogRead, Subscription, not_set_up};
 use crate::value::{Column, Owned};
 
 /// Reads the key from an entity's URL, such as `Items(Plant='A',No=1)`. A deleted entity may have nothing else.
@@ -31,7 +31,7 @@ fn key_in_id(entity: &Entity, key: &[Column]) -> Option<Vec<Owned>> {
     key.iter().map(value).collect::<Option<_>>().filter(|_| parts.len() == key.len())
 }
 
-fn key_of(entity: &Entity, key: &[Column]) -> Option<Vec<Owned>> {
+pub fn key_of(entity: &Entity, key: &[Column]) -> Option<Vec<Owned>> {
     // In version 4.0, a deleted entity's `id` is its URL, even if a key column is also named `id`.
     let is_tombstone = entity.get("@odata.context").is_some_and(|context| context.get().contains("$deletedEntity"));
     let own = || key.iter().map(|column| values::from_json(entity.get(&column.name)?, column).ok()).collect();
@@ -43,6 +43,12 @@ fn key_of(entity: &Entity, key: &[Column]) -> Option<Vec<Owned>> {
 }
 
 impl Service {
+    /// Resolves a saved link, unless it leads out of the service.
+    pub(super) fn own_link(&self, saved: &str) -> Option<url::Url> {
+        let link = self.client.follow(&self.client.root, saved).ok();
+        link.filter(|link| link.path().starts_with(self.client.root.path()))
+    }
+
     /// Returns a new delta link. It has no `$filter`, so that a row that leaves the flow's filter is reported too.
     fn subscribe(&self, table: &Table) -> Result<String> {
         let link = self.pages(self.client.url(&table.name.name, &[]), true, &mut |_| Ok(()))??;
@@ -63,6 +69,10 @@ impl ChangeLog for Service {
         Ok(None)
     }
 
+    fn extractors(&self) -> Option<&dyn Extractors> {
+        Some(self)
+    }
+
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
         let saved: BTreeMap<String, String> =
             subscription.since.and_then(|since| serde_json::from_str(since).ok()).unwrap_or_default();
@@ -70,10 +80,9 @@ impl ChangeLog for Service {
         let mut lost = None;
         let key = subscription.key;
         for table in subscription.tables {
-            let link = saved.get(&table.name.name).and_then(|link| self.client.follow(&self.client.root, link).ok());
-            let is_ours = |link: &url::Url| link.path().starts_with(self.client.root.path());
+            let link = saved.get(&table.name.name).and_then(|link| self.own_link(link));
             let mut take = |entity: Entity| changes(key_of(&entity, key).filter(|key| !key.is_empty()));
-            let next = match link.filter(is_ours).map(|link| self.pages(link, true, &mut take)).transpose()? {
+            let next = match link.map(|link| self.pages(link, true, &mut take)).transpose()? {
                 Some(Ok(Some(next))) => self.client.to_keep(next),
                 Some(Err(refusal)) if ![400, 404, 410].contains(&refusal.status) => return Err(refusal.error),
                 _ => {

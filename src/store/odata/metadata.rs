@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use roxmltree::{Document, Node};
 
+use super::extractor::is_queue_field;
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableKind, TableName};
 use crate::plan::parse::DEEPEST_NESTING;
@@ -93,7 +94,9 @@ pub fn read(xml: &str) -> Result<Metadata> {
         let all = |tag| family.iter().rev().flat_map(move |entity| named(*entity, tag));
         let columns = all("Property").filter_map(column).collect_vec();
         let position = |part: Node| columns.iter().position(|column| Some(&*column.name) == part.attribute("Name"));
-        let key = all("PropertyRef").map(position).collect::<Option<_>>().unwrap_or_default();
+        // A key that holds the queue's fields tells images apart, and not rows.
+        let of_row = |part: Node| position(part).filter(|at| !is_queue_field(&columns[*at].name));
+        let key = all("PropertyRef").map(of_row).collect::<Option<_>>().unwrap_or_default();
         let name = TableName { schema: None, name: name.into() };
         let table = Table { name, kind: TableKind::Stored, columns, key, ..Table::default() };
         (!table.columns.is_empty()).then(|| (table.name.name.clone(), table))

@@ -4,10 +4,14 @@
 
 mod client;
 mod delta_links;
+mod extractor;
 mod metadata;
 mod pages;
 mod query;
+mod spool;
 mod values;
+
+use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
 
@@ -21,11 +25,15 @@ use crate::value::Value;
 use crate::value::batch::{BatchBuilder, Consumer};
 use client::{Refusal, ServiceClient};
 use metadata::Metadata;
+use pages::Entity;
 use query::ServiceQuery;
+use spool::Spool;
 
 pub struct Service {
     client: ServiceClient,
     metadata: Metadata,
+    /// An extractor's rows, which answer in place of the service while their target is being loaded.
+    spool: Mutex<Option<Arc<Spool>>>,
 }
 
 impl Service {
@@ -33,7 +41,7 @@ impl Service {
         super::warn_untested("OData", "SAP");
         let client = ServiceClient::new(url)?;
         let xml = client.get(&client.url("$metadata", &[]), &[("Accept", "application/xml")])??;
-        Ok(Service { metadata: metadata::read(&xml)?, client })
+        Ok(Service { metadata: metadata::read(&xml)?, client, spool: Mutex::default() })
     }
 
     fn query<'a>(&self, plan: &'a Plan) -> Rendered<ServiceQuery<'a>> {
@@ -47,20 +55,19 @@ impl Service {
         let selected = query.selected();
         let columns = &query.table.columns;
         let names = selected.iter().map(|position| &columns[*position].name).join(",");
-        let select = (!names.is_empty() && selected.len() < columns.len()).then_some(("$select", names));
+        // An extractor merges the rows that are alike in the selected columns.
+        let could_merge = query.table.key.is_empty() && extractor::is_extractor(query.table);
+        let select =
+            (!could_merge && !names.is_empty() && selected.len() < columns.len()).then_some(("$select", names));
         select.into_iter().chain(query.filter().map(|filter| ("$filter", filter))).collect()
     }
 
-    fn read_part(
-        &self,
-        query: &ServiceQuery,
-        options: &[(&str, String)],
-        builder: &mut BatchBuilder,
-    ) -> Result<Result<(), Refusal>> {
+    /// Returns a function that adds an entity to `builder`, if the query keeps it.
+    fn taker<'a>(query: &'a ServiceQuery, builder: &'a mut BatchBuilder) -> impl FnMut(Entity) -> Result<()> {
         let table = query.table;
         let selected = query.selected();
         let mut row = vec![Value::Null; table.columns.len()];
-        let read = self.pages(self.client.url(&table.name.name, options), false, &mut |entity| {
+        move |entity| {
             for (position, column) in selected.iter().map(|position| (*position, &table.columns[*position])) {
                 let json = entity.get(&column.name).ok_or_else(|| Error::run("the service did not send it"));
                 row[position] = json.and_then(|json| values::from_json(json, column)).map_err(in_column(column))?;
@@ -70,8 +77,18 @@ impl Service {
                 builder.end_row()?;
             }
             Ok(())
-        });
-        read.map(|read| read.map(drop)).map_err(|error| error.context(&table.name))
+        }
+    }
+
+    fn read_part(
+        &self,
+        query: &ServiceQuery,
+        options: &[(&str, String)],
+        builder: &mut BatchBuilder,
+    ) -> Result<Result<(), Refusal>> {
+        let name = &query.table.name;
+        let read = self.pages(self.client.url(&name.name, options), false, &mut Self::taker(query, builder));
+        read.map(|read| read.map(drop)).map_err(|error| error.context(name))
     }
 }
 
@@ -79,6 +96,11 @@ impl PlanReader for Service {
     fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
         let query = self.query(plan)?;
         let mut builder = BatchBuilder::new(&plan.columns(), consumer);
+        let spool = self.spool.lock().map_err(Error::internal)?.clone();
+        if let Some(spool) = spool {
+            let read = spool.read(&query, &mut Self::taker(&query, &mut builder));
+            return read.map_err(|error| error.context(&query.table.name)).and_then(|()| builder.flush());
+        }
         for (number, part) in query.in_parts(plan).iter().enumerate() {
             match self.read_part(part, &Self::options(part), &mut builder)? {
                 // Services differ in what they can filter by, and every row is tested here anyway.

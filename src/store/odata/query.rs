@@ -38,7 +38,7 @@ pub struct ServiceQuery<'a> {
 }
 
 /// Returns text that sorts as the value does.
-fn comparable(value: &Value, ty: &Type) -> Result<String> {
+pub fn comparable(value: &Value, ty: &Type) -> Result<String> {
     match value {
         Value::Text(text) if !ty.is_decimal() => Ok(text.to_string()),
         Value::Bool(value) => Ok(value.to_string()),
@@ -169,6 +169,14 @@ impl<'a> ServiceQuery<'a> {
         }
         let given = self.columns.iter().chain(&self.table.key).copied();
         given.chain(self.conditions.iter().flat_map(tested)).sorted().dedup().collect()
+    }
+
+    /// Returns the keys that the query is limited to, if it lists any for the columns at these positions.
+    pub fn keys_asked_for(&self, key: &[usize]) -> Option<&HashSet<Vec<String>>> {
+        self.conditions.iter().find_map(|condition| match condition {
+            ServiceFilter::Keys(positions, _, forms) if positions == key => Some(forms),
+            _ => None,
+        })
     }
 
     /// Splits a query with a long list of keys into several, whose URLs are short enough.

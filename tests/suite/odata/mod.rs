@@ -1,5 +1,6 @@
 //! OData services as sources, in both versions.
 
+mod extractors;
 mod server;
 
 use crate::support::{Db, Project};
