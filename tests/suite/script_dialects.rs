@@ -61,6 +61,10 @@ fn oracle_queries_keep_their_meaning() {
             ("to_char(trunc(due_date, 'MM') - 1, 'YYYY-MM-DD')", "2025-12-31,2026-02-28,NULL"),
             ("round(due_date - trunc(due_date), 2)", "0.25,0.75,NULL"),
             ("last_day(due_date)", "2026-01-31 18:00:00,2026-03-31 06:00:00,NULL"),
+            ("trunc(due_date) + 0.99999", "2026-01-31 23:59:59,2026-03-15 23:59:59,NULL"),
+            ("select listagg(id) within group (order by id) v from item", "123"),
+            ("qty - id", "-1,6,NULL"),
+            ("regexp_count(label, '[a-c]')", "0,3,NULL"),
             ("select q'[it's '']' || 'a\nb' as v from dual", "it's ''a\nb"),
             (
                 "select /*+ full(i) */ s.name v from shelf s, item i where s.id(+) = i.shelf and s.name(+) = 'top'",
@@ -84,6 +88,15 @@ fn tsql_queries_keep_their_meaning() {
         "mssql",
         &[
             ("isnull([Label], N'?') + '-' + iif(qty > 2, 'y', 'n')", "?-n,abcdef-y,x -n"),
+            ("iif(label = 'X', 1, 0)", "0,0,1"),
+            ("iif(label not in ('ABCDEF  ', '7'), 1, 0)", "0,0,1"),
+            ("iif(label like '%X', 1, 0) + iif(label like 'Ab%', 2, 0)", "0,1,2"),
+            ("case label when 'X' then 'Ex' when 'abcDEF' then 'Six' end", "Ex,NULL,Six"),
+            ("iif(due_date > '2026-02-01T00:00:00' and id = '2', 1, 0)", "0,0,1"),
+            ("nullif(label, 'X')", "NULL,NULL,abcdef"),
+            ("charindex('C', label)", "0,3,NULL"),
+            ("isnull(cast(label as varchar(3)), 'unknown')", "abc,unk,x "),
+            ("dateadd(day, 1, cast(due_date as date))", "2026-02-01,2026-03-16,NULL"),
             ("len(label)", "1,6,NULL"),
             ("qty / 2", "1,3,NULL"),
             ("convert(int, qty * 0.5)", "1,3,NULL"),
@@ -102,6 +115,7 @@ fn hana_queries_keep_their_meaning() {
         "hana",
         &[
             ("map(qty, 7, 'seven', 'other') || ifnull(label, '')", "other,otherx ,sevenabcdef"),
+            ("add_days(to_date(due_date), 1)", "2026-02-01,2026-03-16,NULL"),
             ("locate(label, 'c')", "0,3,NULL"),
             ("to_varchar(add_days(due_date, id), 'YYYYMMDD')", "20260201,20260317,NULL"),
             ("select days_between('2026-01-01', '2026-02-01') as v from dummy", "31"),
@@ -120,6 +134,13 @@ fn what_no_rule_covers_is_listed_with_its_line() {
         ("oracle", "select i.id from item i, shelf s where id(+) = shelf", "`(+)`"),
         ("oracle", "select max(id) keep (dense_rank first order by qty) n from item", "cannot read"),
         ("oracle", "select '&region' r from item", "a parameter"),
+        ("oracle", "select 'on ' || due_date n from item", "`||`"),
+        ("oracle", "select to_char(round(qty, 2)) n from item", "`to_char`"),
+        ("oracle", "select systimestamp - due_date n from item", "`-`"),
+        ("mssql", "select convert(varchar(11), due_date) n from item", "conversion"),
+        ("mssql", "select concat('at ', getdate()) n from item", "`concat`"),
+        ("mssql", "select id from item where label < 'M'", "`<`"),
+        ("mssql", "select replace(label, 'A', '') n from item", "`replace`"),
         ("mssql", "select avg(qty) n from item", "`avg`"),
         ("mssql", "select id from item where label like '[ab]%'", "LIKE"),
         ("mssql", "select id from item where id = @wanted", "`@wanted`"),
@@ -127,6 +148,48 @@ fn what_no_rule_covers_is_listed_with_its_line() {
     ] {
         let (project, _) = import(dialect, &format!("\ninsert into t {query}"), &db);
         project.refuses(&["check"]).says("still to do: line 2").says(said);
+    }
+}
+
+#[test]
+fn a_wrong_guess_about_a_date_fails_the_check() {
+    let db = Db::postgres();
+    db.execute("create table stay (came timestamp, went timestamp, wait_time int, load_dt varchar(8))");
+    for value in [
+        "went - came",
+        "(went - came) * 24",
+        "came + 1",
+        "wait_time + 1",
+        "trunc(wait_time)",
+        "trunc(load_dt)",
+        "load_dt - 1",
+    ] {
+        let (project, report) = import("oracle", &format!("create table t as select {value} v from stay"), &db);
+        assert_eq!(report["unconverted"], json!([]));
+        project.refuses(&["check"]).says("flows/t.yaml");
+    }
+}
+
+#[test]
+fn a_moved_date_in_a_new_table_is_listed_and_the_clock_is_noted() {
+    let script = "select dateadd(day, 1, due_date) d into a from item\ninsert b select dateadd(day, 1, due_date), getdate() from item";
+    let (_, report) = import("mssql", script, &Db::sqlite());
+    let [todo] = &report["unconverted"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert!(todo.as_str().unwrap().starts_with("flow `a`: line 1: this statement adds to a column"));
+    assert!(report["notes"].to_string().contains("Line 2: GETDATE is now in UTC"));
+}
+
+#[test]
+fn an_emptied_table_is_empty_through_the_scripts_views() {
+    let db = filled();
+    let views =
+        "create or replace view near as select id from shelf; create or replace view far as select id from near;";
+    db.execute(views);
+    let load = "truncate shelf; insert into shelf (id) select id from item where id not in (select id from far);";
+    let (project, _) = import("postgres", &format!("{views} {load}"), &db);
+    for _ in 0..2 {
+        project.run_with(&[]);
+        assert_eq!(db.lines("select id from shelf"), ["1", "2", "3"]);
     }
 }
 
@@ -152,7 +215,7 @@ fn a_tsql_procedure_needs_no_semicolons() {
 #[test]
 fn a_load_in_a_block_is_listed_only_if_it_depends_on_the_block() {
     let script = "create or replace procedure p (since in number) is n number; begin
-        execute immediate 'truncate table a';
+        execute immediate 'truncate table a'; dbms_stats.gather_table_stats('me', 'item');
         insert into a select id from item;
         insert into b select id from item where id > since;
         if n > 0 then insert into c select id from item; end if;

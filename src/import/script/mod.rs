@@ -8,6 +8,7 @@ mod review;
 mod split;
 mod statement;
 mod translate;
+mod views;
 
 use std::collections::{HashMap, HashSet};
 
@@ -30,6 +31,12 @@ const RUN_AS_WRITTEN: &str = "alter analyze call cluster comment create delete d
 /// What `SET` may name without changing any rows.
 const HARMLESS_SETTINGS: &str = "timing timi time termout arraysize head heading echo feedback serveroutput verify linesize pagesize nocount xact_abort";
 
+const CLOCKS: &str = "sysdate systimestamp getdate sysdatetime current_date current_time current_timestamp localtime \
+    localtimestamp now curdate curtime";
+const COLLATION_NOTE: &str = "Comparisons with visible text assume SQL Server's default collation, and ignore letter case \
+    and trailing blanks. Where only columns meet, as in joins, keys, GROUP BY, DISTINCT, UNION and ORDER BY, text now \
+    compares by its bytes.";
+
 fn folded(table: &[Name]) -> String {
     table.iter().map(Name::folded).join(".")
 }
@@ -43,6 +50,7 @@ fn changes_no_rows(statement: &WrittenStatement) -> bool {
     match Vec::from_iter(statement.words.iter().map(String::as_str))[..] {
         ["set", "define", "off"] | ["set", "ansi_nulls" | "quoted_identifier", "on"] | ["null"] => true,
         ["set", setting, ..] => is_among(setting, HARMLESS_SETTINGS),
+        ["exec" | "execute", "dbms_stats", routine, ..] | ["dbms_stats", routine, ..] => routine.starts_with("gather_"),
         ["alter", "session", _, "parallel", ..] | ["dbms_output", ..] => true,
         _ => is_among(statement.first_word(), "prompt spool whenever rem print"),
     }
@@ -84,14 +92,16 @@ struct Script {
 impl Script {
     /// Finds the statement that empties or drops a table before its only load. The two together become `replace`.
     fn emptier(&self, position: usize, load: &ScriptLoad) -> Option<usize> {
-        let earlier =
-            self.statements[..position].iter().rposition(|(statement, _)| mentions(statement, &load.table))?;
+        let name = load.table.last()?.text.to_lowercase();
+        let views = views::reading(&name, self.statements.iter().map(|(statement, _)| statement));
+        let may_read = |word: &&String| **word == name || views.contains(word);
+        let uses = |statement: &WrittenStatement| statement.words.iter().filter(may_read).count();
+        let earlier = self.statements[..position].iter().rposition(|(statement, _)| uses(statement) > 0)?;
         let is_untouched = || {
             let others = self.statements.iter().filter(|(_, action)| matches!(action, ScriptAction::Other));
             !others.into_iter().any(|(statement, _)| mentions(statement, &load.table))
         };
-        let name = load.table.last()?.text.to_lowercase();
-        let reads_itself = self.statements[position].0.words.iter().filter(|word| **word == name).count() > 1;
+        let reads_itself = uses(&self.statements[position].0) > 1;
         // A DELETE in between may count on this table's rows being gone, if they point to its own.
         let precedes_delete =
             self.statements[earlier..position].iter().any(|(other, _)| other.first_word() == "delete");
@@ -179,9 +189,7 @@ pub fn convert(text: &str, name: &str, dialect: ScriptDialect) -> Result<DraftPr
     let is_tsql = dialect == ScriptDialect::Mssql;
     let text = if is_tsql { with_lasting_tables(text, name, &mut draft)? } else { text.into() };
     if is_tsql {
-        draft
-            .notes
-            .insert("Text now compares by its bytes, even where the database's collation ignores letter case.".into());
+        draft.notes.insert(COLLATION_NOTE.into());
     }
     let read = |statement| {
         let action = action::of(&statement, dialect);
@@ -217,6 +225,12 @@ pub fn convert(text: &str, name: &str, dialect: ScriptDialect) -> Result<DraftPr
         }
         let (statement, action) = &script.statements[position];
         let start = statement.words.first().map_or(String::new(), |word| word.to_uppercase());
+        for clock in statement.words.iter().filter(|word| is_among(word, CLOCKS)) {
+            let clock = clock.to_uppercase();
+            draft
+                .notes
+                .insert(format!("Line {}: {clock} is now in UTC, whatever the server's time zone.", statement.line));
+        }
         match (action, script.obstacle(statement)) {
             _ if absorbed.contains(&position) || changes_no_rows(statement) => {}
             (ScriptAction::Drop(table), _) if script.stand_in(table).is_some() => {

@@ -18,6 +18,9 @@ use crate::plan::parse::{self, DEEPEST_NESTING};
 const STORAGE_WORDS: &str = "logging nologging compress nocompress basic advanced for oltp query archive high low row \
     store parallel noparallel cache nocache monitoring tablespace storage pctfree pctused initrans maxtrans";
 
+const MOVED_COLUMN: &str = "adds to a column that may be a date, which gives a timestamp in the new table. \
+    If it is a date, cast the result to `date`";
+
 /// A query, with the names that its columns get.
 #[derive(Default)]
 pub struct ScriptQuery {
@@ -80,6 +83,9 @@ pub fn read(text: &str, dialect: ScriptDialect, is_native: bool) -> Option<Scrip
             let unknown = reader.translator.unknown.iter().join(", ");
             native.todo.extend((!unknown.is_empty()).then(|| not_converted(&unknown)));
             return Some(ScriptAction::Load(native));
+        }
+        if load.creates && reader.translator.has_moved_column {
+            load.todo.insert(MOVED_COLUMN.into());
         }
         if dialect == ScriptDialect::Unsaid {
             load.assumed = reader.review.differing;

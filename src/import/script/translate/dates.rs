@@ -4,19 +4,12 @@ use sqlparser::ast::BinaryOperator as Op;
 
 use super::super::dialect::{ScriptDialect::*, is_among};
 use super::Kind::*;
+use super::shown::ShownType;
 use super::text::constant;
 use super::{Rewritten, Translator};
 
 fn timestamp(value: &str) -> String {
     format!("cast({value} as timestamp)")
-}
-
-fn shifted(date: &str, count: &str, unit: &str) -> Rewritten {
-    let interval = match count.parse::<i64>() {
-        Ok(count) => format!("interval '{count} {unit}'"),
-        Err(_) => format!("trunc({count}) * interval '1 {unit}'"),
-    };
-    (format!("({} + {interval})", timestamp(date)), Date)
 }
 
 fn part(unit: &str, date: &str) -> String {
@@ -35,7 +28,7 @@ fn oracle_unit(format: &str) -> Option<&'static str> {
         ("month", "MM MON MONTH"),
         ("week", "IW"),
         ("day", "DD DDD J"),
-        ("hour", "HH HH24"),
+        ("hour", "HH HH12 HH24"),
         ("minute", "MI"),
     ];
     let format = constant(format)?.to_uppercase();
@@ -59,6 +52,21 @@ fn boundaries(unit: &str, from: &str, to: &str) -> Option<String> {
 }
 
 impl Translator {
+    /// Casts what is taken for a date. A cast alone would also read text, but no interval adds to that.
+    fn taken_as_date(&self, value: &str) -> String {
+        if self.kind(value) == Date { timestamp(value) } else { timestamp(&format!("{value} + interval '0 day'")) }
+    }
+
+    fn shifted(&self, date: &str, count: &str, unit: &str) -> Rewritten {
+        let interval = match count.parse::<i64>() {
+            Ok(count) => format!("interval '{count} {unit}'"),
+            Err(_) => format!("trunc({count}) * interval '1 {unit}'"),
+        };
+        let moved = format!("({} + {interval})", timestamp(date));
+        let stays_day = self.moved_type(date) == Some(ShownType::Day);
+        (if stays_day { format!("cast({moved} as date)") } else { moved }, Date)
+    }
+
     /// Returns the fields of a date's format, if all of them mean the same to downflow.
     fn fields(&self, format: &str) -> Option<Vec<&'static str>> {
         let known = if self.is_oracle() {
@@ -88,14 +96,23 @@ impl Translator {
 
     /// Adds days to a date, or gives the days between two.
     pub(super) fn date_arithmetic(&self, left: &str, op: &Op, right: &str) -> Option<Rewritten> {
-        let days =
-            |date: &str, count: &str| Some((format!("({} {op} ({count}) * interval '1 day')", timestamp(date)), Date));
+        let days = |date: &str, count: &str| {
+            // Oracle's dates hold whole seconds.
+            let interval = if self.is_oracle() && count.parse::<i64>().is_err() {
+                format!("round(({count}) * 86400.0) * interval '1 second'")
+            } else {
+                format!("({count}) * interval '1 day'")
+            };
+            Some((format!("({} {op} {interval})", self.taken_as_date(date)), Date))
+        };
+        let has_timestamp = [left, right].iter().any(|side| self.shown(side) == Some(ShownType::Timestamp));
         match (self.kind(left), op, self.kind(right)) {
             (_, _, Interval) => Some((format!("{left} {op} {right}"), Date)),
             (Date | NamedAsDate, _, Number | Fraction) | (Date, Op::Plus, Unknown) => days(left, right),
             (Number | Fraction, Op::Plus, Date) => days(right, left),
-            (Date | NamedAsDate | Unknown, Op::Minus, Date | NamedAsDate) if self.is_oracle() => {
-                Some((format!("(extract(epoch from {} - {}) / 86400)", timestamp(left), timestamp(right)), Fraction))
+            (Date | NamedAsDate | Unknown, Op::Minus, Date | NamedAsDate) if self.is_oracle() && !has_timestamp => {
+                let between = format!("{} - {}", self.taken_as_date(left), self.taken_as_date(right));
+                Some((format!("(extract(epoch from {between}) / 86400)"), Fraction))
             }
             _ => None,
         }
@@ -116,7 +133,7 @@ impl Translator {
         let is_text = self.kind(value) == Text;
         match name {
             "varchar" | "nvarchar" if !is_text && size != "(max)" => {
-                Some((format!("cast(to_char({value}, '{format}') as varchar{size})"), Text))
+                Some((format!("cast(to_char({}, '{format}') as varchar{size})", self.taken_as_date(value)), Text))
             }
             "date" if self.kind(value) != Date && style != "120" && style != "20" => {
                 Some((format!("to_date({value}, '{format}')"), Date))
@@ -133,7 +150,7 @@ impl Translator {
             | (Hana, "now" | "current_utctimestamp", [])
             | (Mssql, "getdate" | "getutcdate" | "sysdatetime" | "sysutcdatetime", []) => "localtimestamp".into(),
             (Oracle, "trunc", [date]) if matches!(self.kind(date), Date | NamedAsDate) => {
-                format!("date_trunc('day', {})", timestamp(date))
+                format!("date_trunc('day', {})", self.taken_as_date(date))
             }
             (Oracle, "trunc", [date, unit]) => format!("date_trunc('{}', {})", oracle_unit(unit)?, timestamp(date)),
             (Oracle, "add_months", [date, count]) if count.parse::<i32>().is_ok() => {
@@ -148,7 +165,10 @@ impl Translator {
             (Oracle, "to_date", [text, format]) | (Hana, "to_timestamp", [text, format])
                 if self.is_whole_date(format) && self.kind(text) != Date =>
             {
-                timestamp(&format!("to_timestamp(cast({text} as text), {format})"))
+                // Without the cast, a column that is a date already fails `check`.
+                let text =
+                    if self.kind(text) == NamedAsDate { text.to_string() } else { format!("cast({text} as text)") };
+                timestamp(&format!("to_timestamp({text}, {format})"))
             }
             (Hana, "to_date", [text, format]) if self.is_whole_date(format) => format!("to_date({text}, {format})"),
             (Hana, "to_date", [value]) => format!("cast({value} as date)"),
@@ -158,10 +178,10 @@ impl Translator {
                 return Some((format!("to_char({}, {format})", timestamp(date)), Text));
             }
             (Hana, "add_days" | "add_months" | "add_years", [date, count]) => {
-                return Some(shifted(date, count, &name[4..]));
+                return Some(self.shifted(date, count, &name[4..]));
             }
             (Mssql, "dateadd", [unit, count, date]) if self.kind(date) != Number => {
-                return Some(shifted(date, count, tsql_unit(unit)?));
+                return Some(self.shifted(date, count, tsql_unit(unit)?));
             }
             (Mssql, "datefromparts", [_, _, _]) => format!("make_date({})", args.join(", ")),
             (Mssql, "datediff", [unit, from, to]) if self.kind(from) != Number => {

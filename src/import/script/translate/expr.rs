@@ -20,13 +20,14 @@ pub fn description(expr: &Expr) -> String {
         }
         Expr::OuterJoin(_) => "this use of `(+)`".into(),
         Expr::Like { .. } => "this pattern of LIKE".into(),
+        Expr::Between { .. } => "this use of BETWEEN".into(),
         Expr::Substring { .. } => "this use of `substr`".into(),
         Expr::Value(_) => "a parameter or an unusual constant".into(),
         _ => "an unusual expression".into(),
     }
 }
 
-/// Guesses from its name that a column is a date. A wrong guess fails `check`, since a number is no timestamp.
+/// Guesses from its name that a column is a date. A wrong guess fails `check`, since no interval adds to a number or a text.
 fn is_named_as_date(column: &str) -> bool {
     let last = column.rsplit('_').next().unwrap_or_default();
     is_among(last, "dt dttm datetime timestamp time")
@@ -150,7 +151,7 @@ impl Translator {
         let plain = format!("{left} {op} {right}");
         let number = if has(Fraction) { Fraction } else { Number };
         match op {
-            Op::StringConcat if has(Date) => None,
+            Op::StringConcat if self.has_own_spelling(left) || self.has_own_spelling(right) => None,
             Op::StringConcat if self.is_oracle() => Some(self.joined(left, right)),
             Op::StringConcat => Some((format!("({plain})"), Text)),
             Op::Plus if self.is_tsql() && has(Text) => {
@@ -159,12 +160,15 @@ impl Translator {
                 let may_add = has(Number)
                     || has(Fraction)
                     || has(Date)
+                    || has(NamedAsDate)
                     || has(Unknown) && (spells_number(left) || spells_number(right));
                 (!may_add).then(|| (format!("({left} || {right})"), Text))
             }
             Op::Plus | Op::Minus if has(Date) || has(NamedAsDate) && self.is_oracle() => {
                 self.date_arithmetic(left, op, right)
             }
+            // Two dates would give an interval in place of Oracle's days. No number adds to that, so `check` fails.
+            Op::Minus if self.is_oracle() && kinds == [Unknown, Unknown] => Some((format!("{plain} + 0"), Unknown)),
             Op::Plus | Op::Minus => Some((plain, if has(Unknown) || has(NamedAsDate) { Unknown } else { number })),
             Op::Divide if self.is_tsql() => {
                 // downflow's `floor` and its like never give an integer, so they would divide otherwise.
@@ -202,13 +206,11 @@ impl Translator {
                 to(&format!("numeric{size}"), Fraction)
             }
             "float" | "double" | "binary_double" if size.is_empty() => to("double precision", Fraction),
-            "varchar" | "nvarchar" | "varchar2" | "nvarchar2" if from != Date && from != Fraction => {
-                match size.as_str() {
-                    "" if self.is_tsql() => to("varchar(30)", Text),
-                    "" | "(max)" => to("text", Text),
-                    _ => to(&format!("varchar{size}"), Text),
-                }
-            }
+            "varchar" | "nvarchar" | "varchar2" | "nvarchar2" if !self.has_own_spelling(value) => match size.as_str() {
+                "" if self.is_tsql() => to("varchar(30)", Text),
+                "" | "(max)" => to("text", Text),
+                _ => to(&format!("varchar{size}"), Text),
+            },
             "date" | "timestamp" if self.is_oracle() && from == Text => None,
             "date" if self.is_oracle() => Some((format!("date_trunc('second', cast({value} as timestamp))"), Date)),
             "date" => to("date", Date),

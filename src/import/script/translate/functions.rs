@@ -5,6 +5,7 @@ use sqlparser::ast::{self, FunctionArguments};
 
 use super::super::dialect::ScriptDialect::*;
 use super::Kind::*;
+use super::shown::ShownType;
 use super::{Rewritten, Translator};
 
 pub const AGGREGATES: &str = "count count_big sum avg min max median listagg string_agg stddev variance";
@@ -41,8 +42,10 @@ impl Translator {
             // T-SQL's average of integers is an integer.
             ("avg", _) if !self.is_tsql() || first == Fraction => same(Fraction),
             _ if call.over.is_some() || is_distinct => None,
-            ("listagg" | "string_agg", [value, separator]) if !call.within_group.is_empty() => {
-                let separator = if *separator == "NULL" { "''" } else { separator };
+            ("listagg" | "string_agg", [value, separator @ ..])
+                if !call.within_group.is_empty() && separator.len() < 2 && !self.has_own_spelling(value) =>
+            {
+                let separator = separator.first().filter(|separator| **separator != "NULL").unwrap_or(&"''");
                 let order = call.within_group.iter().join(", ");
                 Some((format!("string_agg(cast({value} as text), {separator} order by {order})"), Text))
             }
@@ -54,13 +57,29 @@ impl Translator {
         }
     }
 
+    /// Writes T-SQL's ISNULL, which converts its second value to the type of its first.
+    fn in_first_type(&self, first: &str, second: &str) -> Option<String> {
+        let second = match self.shown(first) {
+            Some(ShownType::Varchar(_)) if self.has_own_spelling(second) => return None,
+            Some(ShownType::Varchar(size)) => format!("cast({second} as varchar({size}))"),
+            Some(ShownType::Day) => format!("cast({second} as date)"),
+            _ if self.kind(first) == Number && self.kind(second) == Fraction => return None,
+            _ => second.to_owned(),
+        };
+        Some(format!("coalesce({first}, {second})"))
+    }
+
     fn choice(&self, name: &str, args: &[&str]) -> Option<Rewritten> {
         let list = args.join(", ");
         let (sql, results) = match (self.dialect, name, args) {
-            (_, "coalesce", _) | (Oracle, "nvl", [_, _]) | (Hana, "ifnull", [_, _]) | (Mssql, "isnull", [_, _]) => {
+            (Mssql, "isnull", [first, second]) => (self.in_first_type(first, second)?, args),
+            (_, "coalesce", _) | (Oracle, "nvl", [_, _]) | (Hana, "ifnull", [_, _]) => {
                 (format!("coalesce({list})"), args)
             }
-            (_, "nullif", [_, _]) => (format!("nullif({list})"), args),
+            (_, "nullif", [value, other]) => match self.collated(&[value.to_string(), other.to_string()]) {
+                Some(sides) => (format!("case when {} then NULL else {value} end", sides.join(" = ")), args),
+                None => (format!("nullif({list})"), args),
+            },
             (Oracle, "nvl2", [test, yes, no]) => {
                 (format!("case when {test} is not null then {yes} else {no} end"), &args[1..])
             }

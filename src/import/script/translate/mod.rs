@@ -1,10 +1,12 @@
 //! Rewrites a query of Oracle, HANA or SQL Server into downflow's SQL. What no rule covers is recorded as unknown.
 
 mod clauses;
+mod collation;
 mod dates;
 mod expr;
 mod functions;
 mod pivot;
+mod shown;
 mod text;
 
 use std::collections::HashMap;
@@ -12,6 +14,7 @@ use std::ops::ControlFlow;
 
 pub use clauses::conjuncts;
 use indexmap::IndexSet;
+use shown::ShownType;
 use sqlparser::ast::{self, Expr, Ident, VisitMut, VisitorMut};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
@@ -47,8 +50,11 @@ pub struct Translator {
     dialect: ScriptDialect,
     /// The kinds of the expressions so far, by their new text.
     kinds: HashMap<String, Kind>,
+    shown_types: HashMap<String, ShownType>,
     cte_columns: HashMap<String, Vec<Ident>>,
     has_sorted_query: bool,
+    /// Whether a query selects a column that is moved by days or more.
+    pub has_moved_column: bool,
     pub unknown: IndexSet<String>,
 }
 
@@ -75,6 +81,8 @@ impl Translator {
         Translator {
             dialect,
             kinds: HashMap::new(),
+            shown_types: HashMap::new(),
+            has_moved_column: false,
             cte_columns: HashMap::new(),
             has_sorted_query: false,
             unknown: IndexSet::new(),
@@ -123,6 +131,11 @@ impl VisitorMut for Translator {
         ControlFlow::Continue(())
     }
 
+    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<()> {
+        self.has_moved_column |= self.selects_moved_column(select);
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_table_factor(&mut self, table: &mut ast::TableFactor) -> ControlFlow<()> {
         self.table(table);
         ControlFlow::Continue(())
@@ -144,12 +157,17 @@ impl VisitorMut for Translator {
 
     /// Replaces each expression by its new text, which a name without quotes prints unchanged.
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        let rewritten = self.expr(expr).filter(|(sql, _)| sql.len() < LONGEST_EXPRESSION);
+        let rewritten =
+            self.collate(expr).and_then(|()| self.expr(expr)).filter(|(sql, _)| sql.len() < LONGEST_EXPRESSION);
         let (sql, kind) = rewritten.unwrap_or_else(|| {
             self.unknown.insert(expr::description(expr));
             ("unknown".into(), Kind::Unknown)
         });
         self.kinds.insert(sql.clone(), kind);
+        match self.shown_type(expr) {
+            Some(shown) => self.shown_types.insert(sql.clone(), shown),
+            None => self.shown_types.remove(&sql),
+        };
         *expr = Expr::Identifier(Ident::new(sql));
         ControlFlow::Continue(())
     }

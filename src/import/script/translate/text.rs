@@ -1,8 +1,12 @@
 //! Functions of text.
 
-use super::super::dialect::ScriptDialect::*;
+use super::super::dialect::{ScriptDialect::*, is_among};
 use super::Kind::*;
+use super::collation::{has_letters, lowered};
 use super::{Rewritten, Translator, quoted};
+
+/// The functions whose first value is cast to text.
+const TAKE_ANY_TYPE: &str = "len left right lpad rpad to_char to_varchar to_nvarchar";
 
 /// Returns the text that `sql` spells, if it is one constant.
 pub fn constant(sql: &str) -> Option<String> {
@@ -77,6 +81,9 @@ impl Translator {
         };
         let sql = match (self.dialect, name, args) {
             _ if first == Date => return None,
+            _ if is_among(name, TAKE_ANY_TYPE) && self.has_own_spelling(args[0]) => return None,
+            (_, "concat", _) if args.iter().any(|part| self.has_own_spelling(part)) => return None,
+            (Mssql, "replace", [_, old, _]) if has_letters(old) => return None,
             (_, "upper" | "lower", [_]) => return never_empty(format!("{name}({list})")),
             (Hana, "ucase", [_]) => format!("upper({list})"),
             (Hana, "lcase", [_]) => format!("lower({list})"),
@@ -89,11 +96,18 @@ impl Translator {
             | (Hana, "locate" | "instr", [text, part]) => {
                 return number(format!("strpos({text}, {part})"));
             }
+            (Mssql, "charindex", [part, text]) if has_letters(part) => {
+                return number(format!("strpos({}, {})", lowered(text), lowered(part)));
+            }
             (Mssql, "charindex", [part, text]) if constant(part).is_some_and(|part| !part.is_empty()) => {
                 return number(format!("strpos({text}, {part})"));
             }
             (Mssql, "charindex", [part, text]) => {
-                return number(format!("strpos({text}, {part}) * cast(sign(length({part})) as integer)"));
+                return number(format!(
+                    "(strpos({}, {}) * cast(sign(length({part})) as integer))",
+                    lowered(text),
+                    lowered(part)
+                ));
             }
             (Oracle, "concat", [left, right]) => return Some(self.joined(left, right)),
             (Hana, "concat", [left, right]) => format!("({left} || {right})"),
@@ -108,9 +122,7 @@ impl Translator {
             (Oracle, "replace", [text, old]) => format!("replace({text}, {}, '')", or_empty(old)),
             (Oracle, "replace", [text, old, new]) => format!("replace({text}, {}, {})", or_empty(old), or_empty(new)),
             (Oracle, "translate", [_, _, _]) => format!("translate({list})"),
-            (Oracle, "to_char", [value]) | (Hana, "to_varchar" | "to_nvarchar", [value])
-                if !matches!(first, Fraction | NamedAsDate) =>
-            {
+            (Oracle, "to_char", [value]) | (Hana, "to_varchar" | "to_nvarchar", [value]) => {
                 return never_empty(format!("cast({value} as text)"));
             }
             (Oracle, "regexp_like", [text, wanted]) => {
@@ -118,6 +130,12 @@ impl Translator {
             }
             (Oracle, "regexp_like", [text, wanted, "'i'"]) => {
                 return Some((format!("regexp_like({text}, {}, 'i')", pattern(wanted)?), Unknown));
+            }
+            // Each match makes the first text one longer than the second. Matches of nothing may count otherwise.
+            (Oracle, "regexp_count", [text, wanted]) if !wanted.contains(['*', '?', '{']) => {
+                let wanted = pattern(wanted)?;
+                let length = |mark: &str| format!("length(regexp_replace({text}, {wanted}, '{mark}', 'g'))");
+                return number(format!("({} - {})", length("xx"), length("x")));
             }
             (Oracle, "regexp_substr", [text, wanted] | [text, wanted, "1"] | [text, wanted, "1", "1"]) => {
                 format!("regexp_substr({text}, {})", pattern(wanted)?)
