@@ -43,7 +43,11 @@ fn of_target(plan: &TargetPlan, is_also_read: bool, datastores: &Datastores) -> 
     needs.extend(layout.changes_table().then(|| Need::Own(name.clone())));
     let executor = Executor::without_progress(datastores, 0);
     needs.extend(target::open(plan, &executor, is_also_read)?.may_stage().then_some(Need::ScratchTables));
-    needs.extend((memory == Memory::Signatures).then(|| Need::Own(crate::state::signatures_name(name))));
+    // Signatures that an earlier run has left are either written or dropped.
+    let signatures = crate::state::signatures_name(name);
+    if memory == Memory::Signatures || datastores.has_table(&plan.opened, &signatures)? {
+        needs.push(Need::Own(signatures));
+    }
     if memory::needs_state(plan, memory) {
         needs.extend(state.needs(memory == Memory::Digests)?);
     }

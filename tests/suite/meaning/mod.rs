@@ -121,6 +121,7 @@ fn a_text_that_is_no_sap_date_or_time_fails_everywhere() {
         let project = Project::with(&[("db", &db)]);
         let dates = ["20260230", "20260100", "00000101", "2026-01-01", "2026011"].map(|text| ("sap_date", text));
         for (function, text) in dates.into_iter().chain(["250000", "126000", "12:00"].map(|text| ("sap_time", text))) {
+            println!("{kind:?} {function} {text}");
             db.execute(&format!("delete from t; insert into t values (1, '{text}')"));
             project.query(
                 "q",

@@ -103,9 +103,10 @@ impl Mysql {
         Sql::call("REGEXP_REPLACE", [text, &string(&format!(r"(?s)\A{lookahead}(.)")), &string(replacement)])
     }
 
-    /// MySQL also reads spellings that mean something else in PostgreSQL, such as `1/2/11`, or a timestamp's offset.
+    /// MySQL also reads spellings that mean something else in PostgreSQL, such as `1/2/11` or a timestamp's offset,
+    /// and the year 0, which does not exist.
     fn moment_of_text(&self, text: &Sql, to: &Type) -> Sql {
-        let day = "(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{8})";
+        let day = "(?!0000)(?:[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{8})";
         let clock = r"[ T]+[0-9]{1,2}:[0-9]{1,2}(?::[0-9]{1,2}(?:\.[0-9]{1,6})?)?";
         let offset = if *to == Type::TimestampTz { "(?:[-+][0-9]{2}:[0-9]{2})?" } else { "" };
         self.made_invalid_if(text, &format!(r"(?!\s*{day}(?:{clock}{offset})?\s*\z)")).cast("DATETIME(6)")
