@@ -80,7 +80,7 @@ def hana(node: Node) -> Node:
 def like_as_pattern(like: str) -> str:
     """Turns a pattern of SQL Server's LIKE, which has sets in brackets and `!` as its escape, into a regular expression."""
     pattern, is_in_set = "^", False
-    for escaped, sign in re.findall("!(.)|(.)", like, re.S):
+    for escaped, sign in re.findall("!(.)|(.)", like, re.DOTALL):
         if sign in ("[", "]") or (is_in_set and sign):
             is_in_set = sign != "]"
             pattern += sign.replace("\\", "\\\\")
