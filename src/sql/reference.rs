@@ -16,7 +16,7 @@ use crate::value::Type;
 const INTRODUCTION: &str = "\
 # Functions
 
-<!-- Generated from the code by `DOWNFLOW_UPDATE_DOCS=1 cargo test --bin downflow reference`. -->
+<!-- Generated from the code by `DOWNFLOW_UPDATE_DOCS=1 cargo test --lib reference`. -->
 
 Every function runs in downflow itself. These tables say which databases also run it. Where one does not, downflow
 computes that part with the same result, and `explain` gives the reason. [SQL](sql.md) describes what they mean.
