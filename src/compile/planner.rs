@@ -19,7 +19,7 @@ use crate::plan::catalog::{Name, Path, Table, TableKind};
 use crate::plan::parse::SqlText;
 use crate::plan::{Field, Op, Origin, Plan, rules};
 use crate::project::datastores::{Datastores, Opened};
-use crate::project::{Delta, Flow, FlowStep, Pattern, Placed, TargetConfig, each};
+use crate::project::{Delta, Flow, FlowStep, Mode, Pattern, Placed, TargetConfig, each};
 use crate::sql::dialect::postgres;
 use crate::store::definitions::Definitions;
 
@@ -113,6 +113,7 @@ impl<'a> Planner<'a> {
 
     pub(super) fn bind_steps<'b>(&self, flow: &Flow, names: &'b ProjectNames) -> (Binder<'b>, Vec<Result<Plan>>) {
         let mut binder = Binder::new(names, flow.datastore.clone(), self.now);
+        binder.written_for = flow.written_for;
         let bind = |step: &FlowStep| {
             let FlowStep { name, sql, native, transform, stage } = step;
             binder.transformed_step(name, sql, native.as_deref(), transform.as_ref(), stage.as_deref())
@@ -175,6 +176,17 @@ impl<'a> Planner<'a> {
             if target.by_position {
                 result =
                     self.renamed_by_position(result, &target.table).map_err(|error| error.at(&target.table.span))?;
+            }
+            if flow.written_for.is_some()
+                && target.mode == Mode::Upsert
+                && let Ok(table) = self.datastores.table(&target.table.value)
+            {
+                let stored = Plan::scan(table, result.origin.clone());
+                result = binder.with_stored_keys(
+                    result,
+                    stored,
+                    &target.key.iter().map(|name| &name.value).collect_vec(),
+                )?;
             }
             let log = match &target.delta {
                 Delta::LogTable { log, .. } => Some(Self::bind_source(&mut binder, log)?),

@@ -112,6 +112,8 @@ pub struct DraftFlow {
     pub postgres_only: IndexSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub datastore: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub written_for: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub before: Vec<DraftHook>,
     pub steps: IndexMap<String, DraftStep>,

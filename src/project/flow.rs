@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::yaml::{self, YamlNode, each};
 use super::{FlowStep, Pattern, Placed, TargetConfig, pattern, step, target};
 use crate::error::{Error, Result, SourceFile, Span};
-use crate::plan::bind::path_of;
+use crate::plan::bind::{WrittenFor, path_of};
 use crate::plan::catalog::{Name, Path};
 use crate::plan::parse::{SqlText, dotted_name};
 
@@ -23,6 +23,7 @@ pub struct Flow {
     pub span: Span,
     pub description: Option<String>,
     pub datastore: Option<String>,
+    pub written_for: Option<WrittenFor>,
     pub steps: Vec<FlowStep>,
     pub targets: Vec<TargetConfig>,
     /// The targets that stand for many tables.
@@ -113,6 +114,7 @@ impl Flow {
             span,
             description: None,
             datastore: None,
+            written_for: None,
             steps: vec![],
             targets: vec![],
             patterns: vec![],
@@ -154,6 +156,7 @@ impl Flow {
             "needs",
             "todo",
             "postgres_only",
+            "written_for",
         ]);
         let mut names = TableNames { datastores, default: None };
         self.description = fields.optional("description", YamlNode::string);
@@ -175,6 +178,7 @@ impl Flow {
             each(node.items().iter().filter(|item| pattern::is_pattern(item)), |item| pattern::read(item, &names))
         });
         self.postgres_only = fields.or_default("postgres_only", read_as_postgres);
+        self.written_for = fields.optional("written_for", |node| node.choice("database", &WrittenFor::NAMES));
         let to_do = fields.or_default("todo", left_to_do);
         fields.mistakes.extend(to_do);
         let written = root.entries().into_iter().flatten().flat_map(|(_, section)| section.items());

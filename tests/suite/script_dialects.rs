@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Db, Project};
+use crate::support::{Db, Kind, Project};
 
 const TABLES: &str = "create table item (id int primary key, shelf int, label varchar(20), due_date timestamp, qty int);
     insert into item values (1, 1, 'abcdef', '2026-01-31 18:00', 7), (2, 9, null, '2026-03-15 06:00', null), (3, 1, 'x ', null, 2);
@@ -107,6 +107,96 @@ fn tsql_queries_keep_their_meaning() {
             ("select id * 10 + row_number() over (order by qty desc) as v from item", "11,23,32"),
         ],
     );
+}
+
+/// Runs T-SQL queries on each kind of database and in the engine, and checks the sorted values of their column `v`.
+fn assert_collated(cases: &[(&str, &str)]) {
+    for kind in Kind::ALL {
+        let db = Db::new(kind);
+        db.execute(
+            "create table visit (id int primary key, who varchar(5), code char(4));
+            insert into visit values (1, 'bob', 'x'), (2, 'Bob ', 'X'), (3, 'ann', 'y'), (4, 'Cy', null), (5, null, null);
+            create table guest (who varchar(9)); insert into guest values ('BOB'), ('cY '), ('dee')",
+        );
+        let load =
+            |(number, (query, _)): (usize, &(&str, &str))| format!("select v into t{number} from ({query}) q;\n");
+        let (project, report) = import("mssql", &cases.iter().enumerate().map(load).collect::<String>(), &db);
+        assert_eq!(report["unconverted"], json!([]));
+        for flags in [&[][..], &["--no-pushdown"]] {
+            project.run_with(flags);
+            for (number, (query, values)) in cases.iter().enumerate() {
+                let mut found = db.lines(&format!("select v from t{number}"));
+                found.sort();
+                assert_eq!(found.join(","), *values, "{kind:?} {flags:?} {query}");
+            }
+        }
+    }
+}
+
+#[test]
+fn tsql_columns_of_text_ignore_case_and_trailing_blanks() {
+    assert_collated(&[
+        ("select i.id v from visit i join guest g on g.who = i.who", "1,2,4"),
+        ("select id v from visit where who in (select who from guest)", "1,2,4"),
+        ("select a.id v from visit a, guest g where g.who like 'd%' and a.who < g.who", "1,2,3,4"),
+        ("select concat(who, count(*)) v from visit group by who", "1,Bob 2,Cy1,ann1"),
+        ("select concat(code, sum(id)) v from visit group by code", "9,X3,y3"),
+        ("select distinct who v from visit", "Bob ,Cy,NULL,ann"),
+        ("select distinct top 2 who v from visit order by who desc", "Bob ,Cy"),
+        ("select count(distinct who) v from visit", "3"),
+        ("select min(who) + max(who) v from visit", "annCy"),
+        ("select top 2 id v from visit order by who", "3,5"),
+        ("select row_number() over (partition by who order by id) v from visit", "1,1,1,1,2"),
+        ("select max(who) over () v from visit where id in (3, 4)", "Cy,Cy"),
+        ("select who v from visit union select who from guest", "BOB,Cy,NULL,ann,dee"),
+        ("select who v from visit except select who from guest", "NULL,ann"),
+        ("select who v from visit intersect select who from guest", "Bob ,Cy"),
+        ("select isnull(who, 'unknown') v from visit where id > 3", "Cy,unkno"),
+        ("select isnull(b.id, 7.9) v from visit a left join visit b on b.id = a.id + 4 where a.id < 3", "5,7"),
+    ]);
+}
+
+#[test]
+fn a_total_shows_no_spelling_of_a_collated_key() {
+    let db = Db::postgres();
+    db.execute("create table visit (who text); insert into visit values ('bob'), ('Bob')");
+    let project = Project::with(&[("db", &db)]);
+    project.query(
+        "q",
+        "db.q",
+        "select who, grouping(who) g, count(*) n from db.visit group by rollup (who)",
+        "mode: replace",
+    );
+    project.write("flows/q.yaml", format!("written_for: mssql\n{}", project.read("flows/q.yaml")));
+    project.run();
+    assert_eq!(db.lines("select who, g, n from q"), ["Bob|0|2", "NULL|1|2"]);
+}
+
+#[test]
+fn a_tsql_merge_finds_a_key_in_another_letter_case() {
+    let db = filled();
+    db.execute("create table stock (label varchar(20) primary key, qty int); insert into stock values ('X', 0)");
+    let script = "merge into stock s using (select label, qty from item where id <> 2) i on s.label = i.label
+        when matched then update set qty = i.qty when not matched then insert (label, qty) values (i.label, i.qty);";
+    let (project, _) = import("mssql", script, &db);
+    assert_eq!(project.run(), (1, 1, 0));
+    assert_eq!(project.run(), (0, 0, 0));
+    assert_eq!(db.lines("select label, qty from stock"), ["X|2", "abcdef|7"]);
+}
+
+#[test]
+fn a_column_becomes_text_as_in_the_scripts_database_or_not_at_all() {
+    let db = Db::postgres();
+    db.execute(
+        "create table price (amount numeric(6, 2), seen timestamp);
+        insert into price (amount) values (0.5), (-0.25), (10), (10.5), (0), (null)",
+    );
+    import("oracle", "create table t as select '=' || amount v from price", &db).0.run();
+    assert_eq!(db.lines("select v from t"), ["=", "=-.25", "=.5", "=0", "=10", "=10.5"]);
+    for (dialect, value) in [("oracle", "'=' || seen"), ("hana", "to_varchar(seen)"), ("mssql", "concat('=', seen)")] {
+        let (project, _) = import(dialect, &format!("insert into t select {value} v from price"), &db);
+        project.refuses(&["check"]).says("its own way to write a timestamp as text").says("to_char");
+    }
 }
 
 #[test]

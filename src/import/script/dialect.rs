@@ -27,9 +27,18 @@ impl ScriptDialect {
         }
     }
 
-    /// Whether queries are rewritten into downflow's SQL, rather than copied.
+    /// Returns the flow's `written_for`, if queries are rewritten into downflow's SQL rather than copied.
+    pub(super) fn written_for(self) -> Option<&'static str> {
+        match self {
+            Self::Oracle => Some("oracle"),
+            Self::Hana => Some("hana"),
+            Self::Mssql => Some("mssql"),
+            Self::Mysql | Self::Postgres | Self::Unsaid => None,
+        }
+    }
+
     pub(super) fn is_translated(self) -> bool {
-        matches!(self, Self::Oracle | Self::Hana | Self::Mssql)
+        self.written_for().is_some()
     }
 }
 

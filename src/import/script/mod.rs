@@ -33,9 +33,8 @@ const HARMLESS_SETTINGS: &str = "timing timi time termout arraysize head heading
 
 const CLOCKS: &str = "sysdate systimestamp getdate sysdatetime current_date current_time current_timestamp localtime \
     localtimestamp now curdate curtime";
-const COLLATION_NOTE: &str = "Comparisons with visible text assume SQL Server's default collation, and ignore letter case \
-    and trailing blanks. Where only columns meet, as in joins, keys, GROUP BY, DISTINCT, UNION and ORDER BY, text now \
-    compares by its bytes.";
+const COLLATION_NOTE: &str = "Flows with `written_for: mssql` assume SQL Server's default collation, and ignore letter \
+    case and trailing blanks.";
 
 fn folded(table: &[Name]) -> String {
     table.iter().map(Name::folded).join(".")
@@ -241,6 +240,7 @@ pub fn convert(text: &str, name: &str, dialect: ScriptDialect) -> Result<DraftPr
                 if !load.assumed.is_empty() {
                     draft.notes.insert("Flows with `postgres_only` run only on PostgreSQL. For another database, import with `--dialect`.".into());
                 }
+                next.written_for = dialect.written_for();
                 next.description = format!("From line {} of the script.", statement.line);
                 let name = draft.new_name(load.table.last().map_or("", |name| &name.text));
                 draft.flows.insert(name, std::mem::take(&mut next));

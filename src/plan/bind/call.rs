@@ -6,13 +6,13 @@ use itertools::Itertools;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::scope::{Scope, Visible};
-use super::{Binder, aggregate, coerce, refuse, row_hash, unsupported};
+use super::{Binder, WrittenFor, aggregate, coerce, refuse, row_hash, unsupported};
 use crate::error::{Error, Fault, Result};
 use crate::function::{self, Body, Constants, Function};
 use crate::plan::catalog::Name;
 use crate::plan::naming::LARGEST_EXPRESSION;
 use crate::plan::parse::{self, SqlText};
-use crate::plan::{Expr, Op};
+use crate::plan::{Comparison, Expr, Op};
 use crate::value::{Column, Type, Value, text};
 
 /// Functions that take arguments of any type or number.
@@ -115,7 +115,8 @@ impl Binder<'_> {
             .find(|(own, _)| self.text.span.is_some() && parts.len() == 1 && parts[0].matches(own));
         let args = self.exprs(arguments(function)?, scope)?;
         if own.is_none() && (function.over.is_some() || aggregate::is_known(&name)) {
-            return self.aggregate_or_window(&name, args, function, scope);
+            let call = self.aggregate_or_window(&name, args, function, scope)?;
+            return self.collated_call(call);
         }
         let is_plain = !matches!(&function.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty());
         if !is_plain || function.filter.is_some() || function.over.is_some() {
@@ -123,9 +124,10 @@ impl Binder<'_> {
         }
         let types = args.iter().map(|arg| arg.ty.clone()).collect_vec();
         let is_public = function::named(&name).any(|function| function.public || self.is_in_formula);
+        let is_isnull = name == "isnull" && self.written_for == Some(WrittenFor::Mssql);
         match own {
             Some((name, definition)) => self.project_function(name, definition.as_ref().map_err(Clone::clone)?, args),
-            None if GENERIC.contains(&name.as_str()) => self.generic(&name, args),
+            None if GENERIC.contains(&name.as_str()) || is_isnull => self.generic(&name, args),
             None if is_public && function::resolve(&name, &types).is_some() => self.call(&name, args),
             None => match self.routine(&parts, args)? {
                 Some(call) => Ok(call),
@@ -248,6 +250,11 @@ impl Binder<'_> {
             ("coalesce", 1..) | ("nvl" | "ifnull", 2) => unified(Op::Coalesce, args),
             ("greatest", 1..) => unified(Op::Greatest, args),
             ("least", 1..) => unified(Op::Least, args),
+            ("isnull", 2) => self.in_first_type(args.remove(0), args.remove(0)),
+            ("nullif", 2) if self.collates(&args[0].ty) => {
+                let is_equal = coerce::compare(args[0].clone(), Comparison::Equal, args[1].take())?;
+                Ok(Expr::case([(self.collated(is_equal)?, Expr::null(args[0].ty.clone()))], args[0].take()))
+            }
             ("nullif", 2) => {
                 let own = args[0].ty.clone();
                 let pair = coerce::comparable(args)?;
@@ -267,7 +274,10 @@ impl Binder<'_> {
                 )
             }),
             ("decode", 2..) | ("ifthenelse", 3) => decode(args),
-            ("concat", 1..) => Ok(Expr::concat(texts(args)?.into_iter().map(or_empty))),
+            ("concat", 1..) => {
+                let parts = args.into_iter().map(|arg| self.spelled(arg)).try_collect()?;
+                Ok(Expr::concat(texts(parts)?.into_iter().map(or_empty)))
+            }
             ("concat_ws", 2..) => {
                 let separator = coerce::as_text(args.remove(0))?;
                 let joined = Expr::concat(

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, BinaryOperator, CastKind, UnaryOperator};
 use super::coerce::{self, compare, condition};
 use super::predicate::{comparison, negate_if};
 use super::scope::Scope;
-use super::{Binder, literal, unsupported};
+use super::{Binder, WrittenFor, literal, unsupported};
 use crate::error::{Error, Result};
 use crate::plan::{Comparison, Expr, Op, Subquery, parse};
 use crate::value::Type;
@@ -49,11 +49,11 @@ impl Binder<'_> {
             Interval(interval) => self.interval(interval),
             TypedString(typed) => self.typed_constant(typed),
             Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, format: None } => {
-                let value = self.expr(expr, scope)?;
+                let value = self.cast_operand(expr, data_type, scope)?;
                 self.cast(value, data_type)
             }
             Cast { kind: CastKind::TryCast, expr, data_type, format: None } => {
-                let value = self.expr(expr, scope)?;
+                let value = self.cast_operand(expr, data_type, scope)?;
                 self.try_cast(value, data_type)
             }
             Collate { expr, collation } if matches!(collation.to_string().as_str(), "\"C\"" | "\"POSIX\"") => {
@@ -71,6 +71,11 @@ impl Binder<'_> {
             }
             _ => self.predicate(expr, scope),
         }
+    }
+
+    fn cast_operand(&mut self, operand: &ast::Expr, to: &ast::DataType, scope: &Scope) -> Result<Expr> {
+        let value = self.expr(operand, scope)?;
+        if literal::data_type(to).is_ok_and(|ty| ty.is_text()) { self.spelled(value) } else { Ok(value) }
     }
 
     fn unary(&mut self, operator: &UnaryOperator, operand: &ast::Expr, scope: &Scope) -> Result<Expr> {
@@ -114,6 +119,10 @@ impl Binder<'_> {
                 return Err(unsupported(format!("`||` between {} and {}", args[0].ty, args[1].ty)));
             }
             StringConcat => {
+                let parts = args.into_iter().map(|arg| coerce::as_text(self.spelled(arg)?));
+                return Ok(Expr::concat(parts.collect::<Result<Vec<_>>>()?));
+            }
+            Plus if self.followed_database() == Some(WrittenFor::Mssql) && args.iter().all(|arg| arg.ty.is_text()) => {
                 return Ok(Expr::concat(args.into_iter().map(coerce::as_text).collect::<Result<Vec<_>>>()?));
             }
             Plus => "add",
@@ -162,7 +171,7 @@ impl Binder<'_> {
         for branch in branches {
             let test = self.expr(&branch.condition, scope)?;
             let test = if let Some(operand) = &operand {
-                compare(operand.clone(), Comparison::Equal, test)
+                compare(operand.clone(), Comparison::Equal, test).and_then(|test| self.collated(test))
             } else {
                 condition(test)
             };

@@ -3,6 +3,7 @@
 mod aggregate;
 mod call;
 mod coerce;
+mod collation;
 mod expr;
 mod formula;
 mod from;
@@ -18,6 +19,7 @@ mod series;
 mod syntax;
 pub mod transform;
 mod try_cast;
+mod written_for;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -36,6 +38,7 @@ pub use formula::{EmptyProject, formula};
 pub use literal::{named_type, number};
 use scope::Scope;
 use transform::{StepCheck, Transform};
+pub use written_for::WrittenFor;
 
 /// Everything outside a query that it can name.
 pub trait NameResolver {
@@ -84,6 +87,7 @@ pub struct Binder<'a> {
     unnamed: HashMap<String, Error>,
     /// Mistakes after which binding went on, to find more.
     mistakes: Vec<Error>,
+    pub written_for: Option<WrittenFor>,
     pub warnings: Vec<Error>,
     pub checks: Vec<StepCheck>,
 }
@@ -126,6 +130,7 @@ impl<'a> Binder<'a> {
             reads_files: false,
             unnamed: HashMap::new(),
             mistakes: Vec::new(),
+            written_for: None,
             warnings: Vec::new(),
             checks: Vec::new(),
         }

@@ -78,10 +78,8 @@ impl Binder<'_> {
             Between { expr, negated, low, high } => {
                 let value = self.expr(expr, scope)?;
                 let above = compare(value.clone(), Comparison::GreaterOrEqual, self.expr(low, scope)?)?;
-                Ok(negate_if(
-                    *negated,
-                    Expr::and([above, compare(value, Comparison::LessOrEqual, self.expr(high, scope)?)?]),
-                ))
+                let below = compare(value, Comparison::LessOrEqual, self.expr(high, scope)?)?;
+                self.collated(negate_if(*negated, Expr::and([above, below])))
             }
             InList { expr, list, negated } => {
                 Ok(negate_if(*negated, self.any_of(expr, Comparison::Equal, list, scope)?))
@@ -129,10 +127,11 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let mut left = self.exprs(members(left), scope)?;
         let mut right = self.exprs(members(right), scope)?;
-        match (left.as_mut_slice(), right.as_mut_slice()) {
+        let test = match (left.as_mut_slice(), right.as_mut_slice()) {
             ([left], [right]) => compare(left.take(), comparison, right.take()),
             _ => compare_rows(left, comparison, right),
-        }
+        };
+        self.collated(test?)
     }
 
     fn any_of(&mut self, value: &ast::Expr, comparison: Comparison, list: &[ast::Expr], scope: &Scope) -> Result<Expr> {
@@ -145,10 +144,11 @@ impl Binder<'_> {
             if row[0].ty == Type::Real && items.len() > 1 && items.iter().all(is_exact_constant) {
                 items = items.into_iter().map(|item| coerce::explicit(item, &Type::Real)).collect::<Result<_>>()?;
             }
-            return Ok(Expr::new(Op::InList, coerce::comparable([row, items].concat())?, Type::Bool));
+            return self.collated(Expr::new(Op::InList, coerce::comparable([row, items].concat())?, Type::Bool));
         }
         let tests = list.iter().map(|item| compare_rows(row.clone(), comparison, self.exprs(members(item), scope)?));
-        Ok(Expr::or(tests.collect::<Result<Vec<_>>>()?))
+        let tests = tests.collect::<Result<Vec<_>>>()?;
+        self.collated(Expr::or(tests))
     }
 
     fn any_row(
@@ -174,7 +174,11 @@ impl Binder<'_> {
             items.push((crate::plan::Field::new(&field.column.name, pair[1].ty.clone()), pair.remove(1)));
             args.append(&mut pair);
         }
-        Ok(Expr::new(Op::Subquery(Subquery::Any(comparison), Box::new(rows.project(items))), args, Type::Bool))
+        self.collated(Expr::new(
+            Op::Subquery(Subquery::Any(comparison), Box::new(rows.project(items))),
+            args,
+            Type::Bool,
+        ))
     }
 
     /// Binds a LIKE pattern, and rewrites one with another escape character to use the backslash.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use sqlparser::ast::{self, LimitClause, SetExpr, SetQuantifier};
 
 use super::scope::{Scope, Visible};
-use super::{Binder, Relation, coerce, from, group, refuse, select, unsupported};
+use super::{Binder, Relation, coerce, from, group, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::plan::{ColumnId, Expr, Field, Node, Plan, SetOperator, parse};
 use crate::value::{Column, Type, Value};
@@ -52,7 +52,7 @@ impl Binder<'_> {
             .into_iter()
             .map(|(key, direction)| Ok((group::plain(key, "this ORDER BY")?, direction)))
             .collect::<Result<_>>()?;
-        Ok(select::finish(body, items, order, false, &tail))
+        self.finish(body, items, order, false, &tail)
     }
 
     fn tail<'q>(&mut self, query: &'q ast::Query) -> Result<Tail<'q>> {
@@ -136,7 +136,9 @@ impl Binder<'_> {
                 side => inputs.push(side),
             }
         }
-        Ok(Plan::set(operator, all, inputs, fields).from(&self.origin))
+        let combined =
+            if all { Plan::set(operator, all, inputs, fields) } else { self.distinct_set(operator, inputs, fields)? };
+        Ok(combined.from(&self.origin))
     }
 
     fn values(&mut self, values: &ast::Values, outer: &Scope) -> Result<Plan> {

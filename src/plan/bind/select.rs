@@ -55,7 +55,8 @@ impl Binder<'_> {
         let mut later = listed.chain(&mut distinct_on).chain(&mut having).collect_vec();
         if grouping.is_some() || has_having || later.iter().any(|expr| expr.any(&group::is_aggregate)) {
             let grouped = grouping.unwrap_or_else(Grouping::new).apply(plan, &mut later);
-            plan = self.at(&select.select_token.0, grouped)?.from(&self.origin);
+            let grouped = self.at(&select.select_token.0, grouped)?.from(&self.origin);
+            plan = self.regrouped(grouped)?;
         }
         if let Some(having) = later.pop_if(|_| has_having) {
             plan = plan.filter([group::plain(having.take(), "HAVING")?]);
@@ -67,7 +68,7 @@ impl Binder<'_> {
             plan = plan.filter([number.expr().compare(Comparison::Equal, Expr::bigint(1))]);
         }
         items.iter_mut().for_each(|(field, expr)| field.column.ty = expr.ty.clone());
-        Ok(finish(plan.from(&self.origin), items, order, is_distinct, tail))
+        self.finish(plan.from(&self.origin), items, order, is_distinct, tail)
     }
 
     fn items(&mut self, written: &[SelectItem], scope: &Scope) -> Result<Vec<Item>> {
@@ -173,6 +174,46 @@ impl Binder<'_> {
         }
         Ok((!written.is_empty()).then_some(grouping))
     }
+
+    /// Adds the select list, DISTINCT, ORDER BY and LIMIT. Sort keys that are not selected are dropped at the end.
+    pub(super) fn finish(
+        &mut self,
+        input: Plan,
+        mut items: Vec<Item>,
+        order: Vec<(Expr, Direction)>,
+        distinct: bool,
+        tail: &Tail,
+    ) -> Result<Plan> {
+        if !distinct && order.is_empty() && tail.limit.is_none() && tail.offset == 0 {
+            return Ok(input.project(items));
+        }
+        items = items.into_iter().map(|(field, expr)| (field, coerce::settled(expr))).collect();
+        items.iter_mut().for_each(|(field, expr)| field.column.ty = expr.ty.clone());
+        let selected = items.iter().map(|(field, _)| field.clone()).collect_vec();
+        let mut keys = Vec::new();
+        for (key, direction) in order {
+            let position = items.iter().position(|(_, item)| *item == key).unwrap_or(items.len());
+            if position == items.len() {
+                items.push((Field::new("sort_key", key.ty.clone()), key));
+            }
+            keys.push((self.folded(items[position].0.expr())?, direction));
+        }
+        let plan = if distinct { self.distinct_items(input, items)? } else { input.project(items) };
+        if let (true, Some(limit @ 1..)) = (tail.with_ties, tail.limit) {
+            let rank = Field::new("position", Type::BigInt);
+            let last = limit.saturating_add(tail.offset);
+            let call = Expr::over(WindowFunction::Named("rank"), vec![], vec![], keys.clone(), Type::BigInt);
+            let is_kept =
+                rank.expr().compare(Comparison::LessOrEqual, Expr::bigint(last.try_into().unwrap_or(i64::MAX)));
+            return Ok(plan
+                .window(vec![(rank, call)])
+                .filter([is_kept])
+                .sort(keys, None, tail.offset)
+                .select(&selected));
+        }
+        let is_sorted = !keys.is_empty() || tail.limit.is_some() || tail.offset > 0;
+        Ok(if is_sorted { plan.sort(keys, tail.limit, tail.offset) } else { plan }.select(&selected))
+    }
 }
 
 fn column_name(expr: &ast::Expr) -> Option<Vec<crate::plan::catalog::Name>> {
@@ -197,32 +238,4 @@ fn all_columns(item: &SelectItem, scope: &Scope) -> Result<Vec<(Column, Expr)>> 
         (columns, Some(table)) if columns.is_empty() => Err(scope.unknown_table(&table)),
         (columns, _) => Ok(columns.into_iter().map(|visible| (visible.column.clone(), visible.expr.clone())).collect()),
     }
-}
-
-/// Adds the select list, DISTINCT, ORDER BY and LIMIT. Sort keys that are not selected are dropped at the end.
-pub fn finish(input: Plan, mut items: Vec<Item>, order: Vec<(Expr, Direction)>, distinct: bool, tail: &Tail) -> Plan {
-    if !distinct && order.is_empty() && tail.limit.is_none() && tail.offset == 0 {
-        return input.project(items);
-    }
-    items = items.into_iter().map(|(field, expr)| (field, coerce::settled(expr))).collect();
-    items.iter_mut().for_each(|(field, expr)| field.column.ty = expr.ty.clone());
-    let selected = items.iter().map(|(field, _)| field.clone()).collect_vec();
-    let mut keys = Vec::new();
-    for (key, direction) in order {
-        let position = items.iter().position(|(_, item)| *item == key).unwrap_or(items.len());
-        if position == items.len() {
-            items.push((Field::new("sort_key", key.ty.clone()), key));
-        }
-        keys.push((items[position].0.expr(), direction));
-    }
-    let plan = if distinct { input.project(items).distinct() } else { input.project(items) };
-    if let (true, Some(limit @ 1..)) = (tail.with_ties, tail.limit) {
-        let rank = Field::new("position", Type::BigInt);
-        let last = limit.saturating_add(tail.offset);
-        let call = Expr::over(WindowFunction::Named("rank"), vec![], vec![], keys.clone(), Type::BigInt);
-        let is_kept = rank.expr().compare(Comparison::LessOrEqual, Expr::bigint(last.try_into().unwrap_or(i64::MAX)));
-        return plan.window(vec![(rank, call)]).filter([is_kept]).sort(keys, None, tail.offset).select(&selected);
-    }
-    let is_sorted = !keys.is_empty() || tail.limit.is_some() || tail.offset > 0;
-    if is_sorted { plan.sort(keys, tail.limit, tail.offset) } else { plan }.select(&selected)
 }

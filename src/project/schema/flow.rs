@@ -15,6 +15,7 @@ pub const FLOW: Map = Map { title: "Flow", required: &["targets"], keys: &[
     ("needs", TEXTS, "Flows that must load first, though this one's SQL does not show it."),
     ("todo", TEXTS, "What `import` left to do. Each entry is an error until it is removed."),
     ("postgres_only", TEXTS, "What `import` read as PostgreSQL's SQL. Each entry is an error on any other `datastore`."),
+    ("written_for", Choice(&["oracle", "hana", "mssql"]), "The database whose rules an imported flow follows where a column's type decides."),
 ]};
 
 #[rustfmt::skip]

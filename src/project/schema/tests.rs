@@ -29,6 +29,7 @@ functions: {f: {args: [a], sql: a}}
 jobs: {a: [every], b: {in_order: [every]}}";
 
 const EVERY_FLOW: &str = "
+written_for: mssql
 before: {datastore: db, sql: select 1}
 steps:
   a: select 1

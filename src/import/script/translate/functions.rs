@@ -57,16 +57,15 @@ impl Translator {
         }
     }
 
-    /// Writes T-SQL's ISNULL, which converts its second value to the type of its first.
+    /// Writes T-SQL's ISNULL. The binder converts its second value too, but knows no length of a function's result.
     fn in_first_type(&self, first: &str, second: &str) -> Option<String> {
         let second = match self.shown(first) {
             Some(ShownType::Varchar(_)) if self.has_own_spelling(second) => return None,
             Some(ShownType::Varchar(size)) => format!("cast({second} as varchar({size}))"),
-            Some(ShownType::Day) => format!("cast({second} as date)"),
             _ if self.kind(first) == Number && self.kind(second) == Fraction => return None,
             _ => second.to_owned(),
         };
-        Some(format!("coalesce({first}, {second})"))
+        Some(format!("isnull({first}, {second})"))
     }
 
     fn choice(&self, name: &str, args: &[&str]) -> Option<Rewritten> {
@@ -76,10 +75,7 @@ impl Translator {
             (_, "coalesce", _) | (Oracle, "nvl", [_, _]) | (Hana, "ifnull", [_, _]) => {
                 (format!("coalesce({list})"), args)
             }
-            (_, "nullif", [value, other]) => match self.collated(&[value.to_string(), other.to_string()]) {
-                Some(sides) => (format!("case when {} then NULL else {value} end", sides.join(" = ")), args),
-                None => (format!("nullif({list})"), args),
-            },
+            (_, "nullif", [_, _]) => (format!("nullif({list})"), args),
             (Oracle, "nvl2", [test, yes, no]) => {
                 (format!("case when {test} is not null then {yes} else {no} end"), &args[1..])
             }
