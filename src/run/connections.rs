@@ -78,7 +78,9 @@ impl<'a> Connections<'a> {
 
     /// Takes a snapshot of each database, and fails if a source is no longer as it was planned for.
     pub fn begin(&self, plan: &FlowPlan, recreated: &[&Table]) -> Result<()> {
-        let read = plan.placements().flat_map(|placement| placement.tables()).map(|table| &**table);
+        // A cluster reads the sources on connections of its own, so its placement holds only downflow's own SQL.
+        let direct = plan.placements().filter(|placement| placement.relay.is_none());
+        let read = direct.flat_map(|placement| placement.tables()).map(|table| &**table);
         let tables =
             read.chain(plan.targets.iter().filter_map(|target| target.layout.existing.as_deref())).collect_vec();
         for (place, connection) in &self.by_place {

@@ -75,7 +75,7 @@ fn ordinary_text_test(ty: &Type, digits: u16, places: u16) -> Option<String> {
 
 fn select(items: impl Iterator<Item = Sql>, from: &str) -> String {
     let items = items.enumerate().map(|(position, item)| format!("{item} AS c{position}")).collect_vec();
-    format!("SELECT{}{BREAK}FROM {from}", list(&items, ","))
+    finish(format!("SELECT{}{BREAK}FROM {from}", list(&items, ",")))
 }
 
 /// Writes the plan's SQL, with its columns named `c0`, `c1`, ... where the dialect keeps names.
@@ -203,7 +203,7 @@ impl ClusterCatalog<'_> {
     /// Has the database itself run `sql`.
     pub fn passed_through(&self, sql: &str) -> String {
         let catalog = Trino::default().quote(self.name);
-        format!("TABLE({catalog}.system.query(query => {}))", Sql::quoted(&finish(sql.into())))
+        format!("TABLE({catalog}.system.query(query => {}))", Sql::quoted(sql))
     }
 
     /// Writes Trino's query for the rows of a plan that this database runs. A carried column stays in its wire type.
