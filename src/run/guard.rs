@@ -66,7 +66,9 @@ pub fn check_takeover(target: &TargetConfig, loss: &Loss, was_ever_loaded: &dyn 
 /// Names what may hide rows of the target's sources from the users that read them.
 pub fn row_security(plan: &TargetPlan, datastores: &Datastores) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
-    for table in plan.placement.tables() {
+    // A cluster's placement holds only SQL that stands for the sources.
+    let tables = if plan.placement.relay.is_some() { plan.result.tables() } else { plan.placement.tables() };
+    for table in tables {
         names.extend(table.row_security.iter().cloned());
         if let TableKind::Native(_) = table.kind {
             let opened = datastores.get(&table.datastore)?;

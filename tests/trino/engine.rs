@@ -136,3 +136,15 @@ fn a_view_is_not_computed_in_another_time_zone() {
     erp.execute("alter table orders rename to stored; create view orders as select * from stored");
     project.refuses(&ON_CLUSTER).says("the catalog `pg` is not in UTC");
 }
+
+#[test]
+fn a_new_policy_deletes_nothing_unasked() {
+    let Shop { erp, dwh, project, .. } = &shop(Kind::Postgres, "key: [id], pushdown: full");
+    let reader = erp.user_url("grant usage on schema {db} to {user}; grant select on orders to {user}");
+    project.write("downflow.yaml", project.read("downflow.yaml").replace(&erp.url, &reader));
+    run(project);
+    // The cluster's own user passes every policy, so the row has to go.
+    erp.execute("alter table orders enable row level security; delete from orders where id = 1");
+    project.fails(&ON_CLUSTER).says("row security has begun to apply to orders");
+    assert_eq!(dwh.count("sales"), 2);
+}
