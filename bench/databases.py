@@ -51,9 +51,12 @@ class Mariadb(Database):
         self.run(f"CREATE DATABASE {name} CHARACTER SET utf8mb4")
         self.name, self.url = name, f"mysql://root@{self.address}/{name}?ssl-mode=disabled"
 
-    def run(self, sql: str) -> str:
+    def client(self, *arguments: str) -> list[str]:
         host, port = self.address.split(":")
-        return output_of("mariadb", "--no-defaults", "-N", "-uroot", "-h", host, "-P", port, self.name, "-e", sql)
+        return ["mariadb", "--no-defaults", "-N", "-uroot", "-h", host, "-P", port, self.name, *arguments]
+
+    def run(self, sql: str) -> str:
+        return output_of(*self.client("-e", sql))
 
     def settle(self) -> None:
         for table in self.run("SHOW TABLES").split():

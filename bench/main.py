@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import loads
+import readers
 import scale
 from databases import Mariadb, Sqlite
 from timing import Bench
@@ -18,6 +19,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "flows": scale.flows,
     "tables": scale.tables,
     "csv": scale.csv,
+    "csv_into_postgres": readers.csv_into_postgres,
+    "mysql_into_postgres": readers.mysql_into_postgres,
 }
 
 

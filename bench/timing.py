@@ -19,7 +19,7 @@ class Bench:
     rows: int
     rounds: int
 
-    def project(self, datastores: Mapping[str, str], flows: Mapping[str, object]) -> Command:
+    def project(self, datastores: Mapping[str, object], flows: Mapping[str, object]) -> Command:
         """The start of a command for a new project. JSON is YAML too."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         (folder / "flows").mkdir()

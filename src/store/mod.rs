@@ -24,6 +24,7 @@ mod option_file;
 mod oracle;
 mod parameter;
 mod postgres;
+mod read_ahead;
 mod source;
 mod sqlite;
 pub mod temporary;

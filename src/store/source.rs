@@ -91,6 +91,9 @@ pub trait FileWriter {
     /// Whether a target's file is there. Its name is never a pattern, even with brackets in it.
     fn has_target(&self, name: &TableName) -> Result<bool>;
 
+    /// Counts the rows of a target's file. Describing it may give only an estimate.
+    fn count_rows(&self, name: &TableName) -> Result<u64>;
+
     /// Starts a new version of a file. With `append`, it starts with the file's rows, whose columns are `columns`.
     fn draft(&self, name: &TableName, columns: &[Column], append: bool) -> Result<(Draft, Box<dyn Writer>)>;
 }

@@ -47,11 +47,13 @@ impl Target for FileTarget<'_> {
     }
 
     fn is_empty(&self) -> Result<bool> {
-        Ok(self.count()? == 0)
+        Ok(self.plan.layout.existing.as_ref().is_none_or(|old| old.estimated_rows == Some(0)))
     }
 
     fn count(&self) -> Result<u64> {
-        Ok(self.plan.layout.existing.as_ref().and_then(|old| old.estimated_rows).unwrap_or(0))
+        let Some(old) = &self.plan.layout.existing else { return Ok(0) };
+        // A file that is about to be replaced need not be readable to its end.
+        Ok(self.files.count_rows(&old.name).unwrap_or(old.estimated_rows.unwrap_or(0)))
     }
 
     fn table_afterwards(&self) -> Result<Table> {

@@ -21,8 +21,12 @@ pub fn is_finite(text: &str) -> bool {
 /// Returns whether the number is negative, and its digits before and after the point.
 pub fn split(text: &str) -> (bool, &str, &str) {
     let digits = text.strip_prefix('-');
-    let (whole, fraction) = digits.unwrap_or(text).split_once('.').unwrap_or((digits.unwrap_or(text), ""));
-    (digits.is_some(), whole, fraction)
+    let unsigned = digits.unwrap_or(text);
+    // On texts this short, a plain loop is quicker than `split_once`.
+    match unsigned.bytes().position(|byte| byte == b'.') {
+        Some(point) => (digits.is_some(), &unsigned[..point], &unsigned[point + 1..]),
+        None => (digits.is_some(), unsigned, ""),
+    }
 }
 
 pub fn number(text: &str) -> Result<BigDecimal> {

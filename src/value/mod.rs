@@ -20,6 +20,7 @@ pub mod order;
 pub mod text;
 pub mod time;
 mod types;
+pub mod usual;
 
 use std::borrow::Cow;
 

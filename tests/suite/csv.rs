@@ -156,3 +156,41 @@ fn blanks_after_delimiters_go_if_the_header_has_them() {
     assert_read("id,a\n1, x\n", "", &["id|a", "1| x"]);
     refusal("id, a\n1, \"x\"\n").says("in.csv:2").says("blank");
 }
+
+/// Only the first 10,000 rows are surveyed where every type is given, and that must not change what is read.
+#[test]
+fn given_types_are_read_as_if_every_row_had_been_surveyed() {
+    let types = "columns: {id: int, amount: numeric, day: date}";
+    let file = |first: &str, last: &str| format!("id;amount;day\n{}{last}\n", format!("1;{first}\n").repeat(10_001));
+    for (first, last, expected) in [
+        ("7;", "2;1.250;01/02/2026\n3;1.234,5;13/02/2026", ["1|7|NULL", "2|1250|2026-02-01", "3|1234.5|2026-02-13"]),
+        ("1.250;01/02/2026", "2;0.5;02/13/2026\n3;;", ["1|1.25|2026-01-02", "2|0.5|2026-02-13", "3|NULL|NULL"]),
+        ("3,5;31.03.2026", "2;1.250;\n3;5-;1.4.2026", ["1|3.5|2026-03-31", "2|1250|NULL", "3|-5|2026-04-01"]),
+    ] {
+        let db = Db::sqlite();
+        load(&db, file(first, last).as_bytes(), types).exited(0);
+        assert_eq!(db.lines("select distinct * from sheet order by id"), expected);
+    }
+    for (first, last, complaint) in [
+        ("7;", "2;1.250;", "decimal"),
+        ("0.5;", "2;1,250;", "decimal"),
+        ("3,5;", "2;0.5;", "in.csv:10003"),
+        ("7;", "2;7;01/02/2026", "date_format"),
+        ("7;2026-01-31", "2;7;31.01.2026", "in.csv:10003"),
+        ("7;", "2;7", "in.csv:10003"),
+        ("7;", "Total;70007;", "in.csv:10003"),
+    ] {
+        let db = Db::sqlite();
+        load(&db, file(first, last).as_bytes(), types).exited(1).says(complaint);
+        assert!(db.user_tables().is_empty() || db.count("sheet") == 0);
+    }
+}
+
+#[test]
+fn the_rows_of_a_large_file_that_is_replaced_are_counted_exactly() {
+    let project = Project::empty();
+    project.configure(&[("files", "{url: 'file:.', tables: {out: {path: out.csv, columns: {n: int}}}}")], "");
+    project.query("load", "files.out", "select n from generate_series(1, 30000) as s(n)", "mode: replace");
+    project.run();
+    assert_eq!(project.run(), (30_000, 0, 30_000));
+}

@@ -154,6 +154,16 @@ impl Numbers {
         self.readings.iter().filter(|reading| reading.is_possible)
     }
 
+    /// Once a single mark fits, only the other one is open: it may or may not be trusted to separate thousands.
+    fn open_marks(&self) -> &'static [u8] {
+        match self.possible().exactly_one() {
+            _ if self.readings.len() == 1 => b"",
+            Ok(only) if only.mark == '.' => b",",
+            Ok(_) => b".",
+            Err(_) => b".,",
+        }
+    }
+
     /// Returns the reading that the column proves: it has decimals, and only one mark fits them all.
     fn shown(&self) -> Option<&Reading> {
         self.possible().exactly_one().ok().filter(|reading| !self.has_text && reading.extent.places > 0)
@@ -334,9 +344,18 @@ impl Evidence {
         Evidence { example: None, numbers, dates: Dates::new(options), may_be_bool: true, may_be_time: true }
     }
 
+    /// Whether every other type is ruled out. Further values can then only show a decimal mark.
+    fn is_only_text(&self) -> bool {
+        let may_be_date = !self.dates.formats.is_empty() || self.dates.has_short_years;
+        self.numbers.has_text && !may_be_date && !self.may_be_bool && !self.may_be_time
+    }
+
     pub fn observe(&mut self, text: &str, mark: FieldMark) {
         let text = text.trim_ascii();
         if text.is_empty() || mark == FieldMark::Broken {
+            return;
+        }
+        if self.is_only_text() && !text.bytes().any(|byte| matches!(byte, b'.' | b',')) {
             return;
         }
         self.example.get_or_insert_with(|| text.into());
@@ -350,14 +369,16 @@ impl Evidence {
 
     fn finding(&self, locale: &FileLocale) -> Finding {
         let mark = self.numbers.reading(locale).map(|reading| reading.map_or('.', |reading| reading.mark));
+        let open_marks = self.numbers.open_marks();
+        let is_date_format_open = self.dates.formats.len() > 1;
         let Some(example) = &self.example else {
             let date_format = Ok(self.dates.declared_format.clone().unwrap_or(ISO.into()));
-            return Finding { ty: None, mark, date_format };
+            return Finding { ty: None, mark, date_format, open_marks, is_date_format_open };
         };
         let number = self.numbers.ty(locale);
         let ty = self.may_be_bool.then_some(Type::Bool).or(self.dates.ty(number.is_some())).or(number);
         let ty = ty.unwrap_or(if self.may_be_time { Type::Time } else { Type::TEXT });
-        Finding { ty: Some(ty), mark, date_format: self.dates.format(example, locale) }
+        Finding { ty: Some(ty), mark, date_format: self.dates.format(example, locale), open_marks, is_date_format_open }
     }
 }
 
@@ -367,12 +388,44 @@ pub struct Finding {
     pub ty: Option<Type>,
     mark: Result<char>,
     date_format: Result<String>,
+    /// The marks whose meaning in a number could depend on values that were not observed.
+    open_marks: &'static [u8],
+    is_date_format_open: bool,
+}
+
+/// The values that cannot be read by what a file's first rows have shown, since later rows could change their meaning.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Undecided {
+    None,
+    With(&'static [u8]),
+    All,
+}
+
+impl Undecided {
+    #[inline]
+    pub fn includes(self, text: &str) -> bool {
+        match self {
+            Undecided::None => false,
+            Undecided::With(marks) => text.bytes().any(|byte| marks.contains(&byte)),
+            Undecided::All => true,
+        }
+    }
 }
 
 impl Finding {
     pub fn of_file(columns: &[Evidence], delimiter: Option<u8>, options: &FileOptions) -> Vec<Finding> {
         let locale = FileLocale::of(columns, delimiter, options);
         columns.iter().map(|column| column.finding(&locale)).collect()
+    }
+
+    /// Says which values of this type need more than the rows that were observed.
+    pub fn undecided(&self, ty: &Type) -> Undecided {
+        match self.spelling(ty) {
+            Err(_) => Undecided::All,
+            Ok(Spelling::Number(_)) if !self.open_marks.is_empty() => Undecided::With(self.open_marks),
+            Ok(Spelling::Moment(_)) if self.is_date_format_open => Undecided::All,
+            Ok(_) => Undecided::None,
+        }
     }
 
     pub fn spelling(&self, ty: &Type) -> Result<Spelling> {

@@ -1,6 +1,7 @@
 //! A folder of files.
 
 mod csv;
+mod decoder;
 mod draft;
 mod evidence;
 mod fixed;
@@ -12,6 +13,7 @@ mod number;
 mod options;
 mod parquet;
 pub mod paths;
+mod reading;
 mod record;
 mod sheet;
 mod spelling;
@@ -32,6 +34,7 @@ pub use draft::Draft;
 pub use options::{FileOptions, Format};
 pub use writing::lock_folder;
 
+use super::read_ahead::read_ahead;
 use super::{FileWriter, Identity, PlanReader, Source};
 use crate::error::{Error, Fault, Result};
 use crate::plan::Plan;
@@ -40,7 +43,8 @@ use crate::sql::{Declined, Rendered};
 use crate::value::Column;
 use crate::value::batch::Consumer;
 use options::Located;
-use survey::Survey;
+use reading::FileReader;
+use survey::{Depth, Survey};
 
 type Surveyed = (Vec<Located>, Rc<Survey>);
 
@@ -57,7 +61,7 @@ pub struct Files {
     tables: IndexMap<String, FileOptions>,
     /// The setting for the tables whose own options do not give one.
     spreadsheet_safe: Option<bool>,
-    /// Finding a text file's types reads all of it, so that is done once for each version of its files.
+    /// Finding a text file's types may read all of it, so that is done once for each version of its files.
     surveys: RefCell<HashMap<String, Surveyed>>,
     /// The files of each `Table::version` that was described. A file that arrives later waits for the next plan.
     versions: RefCell<HashMap<String, FileList>>,
@@ -117,11 +121,13 @@ impl Files {
             .collect()
     }
 
-    fn survey(&self, name: &TableName, files: &[Located]) -> Result<Rc<Survey>> {
-        if let Some((_, survey)) = self.surveys.borrow().get(&name.name).filter(|(surveyed, _)| surveyed == files) {
+    fn survey(&self, name: &TableName, files: &[Located], depth: Depth) -> Result<Rc<Survey>> {
+        let will_do =
+            |(surveyed, survey): &&Surveyed| surveyed == files && (depth == Depth::AsNeeded || survey.is_whole());
+        if let Some((_, survey)) = self.surveys.borrow().get(&name.name).filter(will_do) {
             return Ok(survey.clone());
         }
-        let survey = Rc::new(Survey::of(files, &self.options(name))?);
+        let survey = Rc::new(Survey::of(files, &self.options(name), depth)?);
         self.surveys.borrow_mut().insert(name.name.clone(), (files.to_vec(), survey.clone()));
         Ok(survey)
     }
@@ -169,7 +175,13 @@ impl PlanReader for Files {
             Format::Parquet => {
                 files.iter().try_for_each(|file| parquet::read(file, &own, &mut |batch| consume(file, batch)))
             }
-            _ => self.survey(&table.name, &files).and_then(|survey| survey.read(&options, &own, &mut consume)),
+            _ => self.survey(&table.name, &files, Depth::AsNeeded).and_then(|survey| {
+                survey.warn_of_doubtful_header(&own);
+                survey.files.iter().try_for_each(|surveyed| {
+                    let reader = FileReader::new(&survey, surveyed, &own, &options)?;
+                    read_ahead(|consumer| reader.read(consumer), &mut |batch| consume(&surveyed.file, batch))
+                })
+            }),
         };
         // A change also explains whatever went wrong with the rows.
         check_unchanged(&files).and(read)
@@ -204,7 +216,6 @@ impl Source for Files {
         Some(self.tables.keys().cloned().collect())
     }
 
-    /// The table's count of rows is exact.
     fn describe(&self, name: &TableName) -> Result<Option<Table>> {
         let options = self.options(name);
         let files = self.locate(name)?;
@@ -212,8 +223,10 @@ impl Source for Files {
         // A file that is named by itself may be a target, which has only its own columns.
         let is_pattern = first.shown != options.path;
         let mut from_folders = if is_pattern { folders::columns(&files, &options)? } else { vec![] };
-        let surveyed =
-            || self.survey(name, &files).and_then(|survey| Ok((survey.columns(&options, &from_folders)?, survey.rows)));
+        let surveyed = || {
+            self.survey(name, &files, Depth::AsNeeded)
+                .and_then(|survey| Ok((survey.columns(&options, &from_folders)?, survey.rows)))
+        };
         let (kind, described) = match options.format_of(&first.path)? {
             Format::Parquet => (TableKind::Stored, parquet::describe(&files)),
             _ => (TableKind::Untyped, surveyed()),

@@ -1,6 +1,7 @@
 //! A row as text, which is how every format but Parquet is read.
 
 use std::io::{BufRead, Read};
+use std::ops::Range;
 
 use crate::error::{Error, Result};
 
@@ -22,21 +23,23 @@ pub enum FieldMark {
 
 #[derive(Clone, Default)]
 pub struct Record {
+    /// The fields lie in this text. It may hold delimiters and quotes between them.
     pub(super) text: String,
-    pub(super) ends: Vec<(usize, FieldMark)>,
+    pub(super) fields: Vec<(Range<usize>, FieldMark)>,
     pub line: u64,
 }
 
 impl Record {
     pub fn width(&self) -> usize {
-        self.ends.len()
+        self.fields.len()
     }
 
     /// Returns a field's text and mark, or `None` if the field is NULL or missing.
+    #[inline]
     pub fn cell(&self, position: usize) -> Option<(&str, FieldMark)> {
-        let start = position.checked_sub(1).and_then(|before| self.ends.get(before)).map_or(0, |before| before.0);
-        let (end, mark) = *self.ends.get(position)?;
-        self.text.get(start..end).filter(|text| mark != FieldMark::Bare || !text.is_empty()).map(|text| (text, mark))
+        let (range, mark) = self.fields.get(position)?;
+        let text = self.text.get(range.clone())?;
+        (*mark != FieldMark::Bare || !text.is_empty()).then_some((text, *mark))
     }
 
     pub fn trimmed(&self) -> impl Iterator<Item = &str> {
@@ -50,22 +53,24 @@ impl Record {
 
     /// Whether the row holds nothing. A row of one quoted field is not blank: it holds the empty text.
     pub fn is_blank(&self) -> bool {
-        self.text.trim_ascii().is_empty() && !matches!(self.ends[..], [(_, FieldMark::Quoted)])
+        let mut cells = (0..self.width()).filter_map(|position| self.cell(position));
+        cells.all(|(text, _)| text.trim_ascii().is_empty()) && !matches!(self.fields[..], [(_, FieldMark::Quoted)])
     }
 
     pub fn clear(&mut self) {
         self.text.clear();
-        self.ends.clear();
+        self.fields.clear();
     }
 
     pub fn push(&mut self, text: &str, mark: FieldMark) {
+        let start = self.text.len();
         self.text.push_str(text);
-        self.ends.push((self.text.len(), mark));
+        self.fields.push((start..self.text.len(), mark));
     }
 
     /// Adds NULLs until the row has `width` fields.
     pub fn pad(&mut self, width: usize) {
-        self.ends.resize(self.width().max(width), (self.text.len(), FieldMark::Bare));
+        self.fields.resize(self.width().max(width), (0..0, FieldMark::Bare));
     }
 }
 

@@ -6,14 +6,15 @@ use chrono::format::{Parsed, StrftimeItems};
 
 use super::{FileOptions, number};
 use crate::error::{Error, Result};
-use crate::value::{Column, Type, Value, fit, text, time};
+use crate::value::{Column, Type, Value, fit, text, time, usual};
 
 /// This empty format stands for every date format that starts with the year.
 pub const ISO: &str = "";
 
 pub fn moment(text: &str, format: &str) -> Option<time::WrittenTime> {
     if format == ISO {
-        return time::parse(text);
+        let day = usual::date(text).map(|days| time::WrittenTime { days, time: None, offset: None });
+        return day.or_else(|| time::parse(text));
     }
     let mut parsed = Parsed::new();
     let rest = chrono::format::parse_and_remainder(&mut parsed, text, StrftimeItems::new(format)).ok()?;
@@ -22,8 +23,8 @@ pub fn moment(text: &str, format: &str) -> Option<time::WrittenTime> {
     let has_whole_year = parsed.year().is_none_or(|year| year >= 1000 || text.contains(&format!("{year:04}")));
     let date = parsed.to_naive_date().ok().filter(|_| has_whole_year)?;
     let clock_formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
-    let clock = clock_formats.iter().find_map(|format| chrono::NaiveTime::parse_from_str(rest, format).ok());
-    let clock = if rest.is_empty() { parsed.to_naive_time().ok() } else { Some(clock?) };
+    let clock = || clock_formats.iter().find_map(|format| chrono::NaiveTime::parse_from_str(rest, format).ok());
+    let clock = if rest.is_empty() { parsed.to_naive_time().ok() } else { Some(clock()?) };
     let micros = clock.and_then(|clock| (clock - chrono::NaiveTime::MIN).num_microseconds());
     let offset = parsed.offset().map(|seconds| i64::from(seconds) * time::SECOND);
     Some(time::WrittenTime { days: time::days(date), time: micros, offset })
@@ -48,6 +49,9 @@ fn read_number<'a>(text: &str, mark: char, column: &Column) -> Result<Value<'a>>
         None if text.contains(['.', ',']) => return Err(text::invalid(text, ty).hint(hint)),
         None => text.into(),
     };
+    if ty.is_decimal() && usual::decimal_places(&number).is_some() {
+        return Ok(number.into_owned().into());
+    }
     match text::parse(&number, ty) {
         Ok(Value::Float(value)) if !number::survives_as_float(&number, value, ty) => {
             let hint = "make the column numeric in `columns` under the datastore's `tables:`; \
@@ -74,7 +78,11 @@ pub enum Spelling {
 impl Spelling {
     /// Returns downflow's own spelling for the type, which is what a `FieldMark::Typed` cell uses.
     pub fn own(ty: &Type) -> Spelling {
-        Spelling::of(&FileOptions { date_format: Some(ISO.into()), ..FileOptions::default() }, ty)
+        match ty {
+            _ if ty.is_number() => Spelling::Number('.'),
+            Type::Date | Type::Timestamp | Type::TimestampTz => Spelling::Moment(ISO.into()),
+            _ => Spelling::Plain,
+        }
     }
 
     pub fn of(options: &FileOptions, ty: &Type) -> Spelling {

@@ -1,8 +1,8 @@
-//! Files whose columns have no types: one pass finds them, and a second reads the values.
+//! Finds the types and spellings of files whose columns have no types of their own.
 //!
 //! Each file is judged by its own values alone. Only the columns' types are those of all the files together.
+//! Where `columns` gives every type, the first rows are enough, and the file is parsed only once.
 
-use arrow::array::RecordBatch;
 use itertools::Itertools;
 
 use super::evidence::{Evidence, Finding};
@@ -13,26 +13,35 @@ use super::{FileOptions, Format, Located, csv, fixed, json, workbook};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Name;
 use crate::store::in_column;
-use crate::value::batch::BatchBuilder;
-use crate::value::{Column, Type, Value};
+use crate::value::{Column, Type};
 
-/// Takes each batch of rows, with the file that it is from.
-type FileConsumer<'a> = &'a mut dyn FnMut(&Located, RecordBatch) -> Result<()>;
+/// This many rows are surveyed of a file whose types are all given.
+const FIRST_ROWS: u64 = 10_000;
 
-/// What one pass over all of a table's values has shown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// A file's later rows are left out, if nothing but the count of rows needs them.
+    AsNeeded,
+    EveryRow,
+}
+
+/// What a pass over a table's values has shown.
 pub struct Survey {
     names: Vec<String>,
     /// Each column's type, or `None` for a column that has no value in any file.
     types: Vec<Option<Type>>,
-    files: Vec<FileSurvey>,
+    pub files: Vec<FileSurvey>,
+    /// This count is an estimate unless the survey `is_whole`.
     pub rows: u64,
 }
 
-struct FileSurvey {
-    file: Located,
-    names: Vec<String>,
-    findings: Vec<Finding>,
+pub struct FileSurvey {
+    pub file: Located,
+    pub names: Vec<String>,
+    pub findings: Vec<Finding>,
     rows: u64,
+    /// Whether every row was surveyed.
+    pub is_whole: bool,
     /// The line of a header that could as well be a row.
     doubtful_header: Option<u64>,
 }
@@ -43,7 +52,7 @@ fn position_of(names: &[String], name: &str) -> Option<usize> {
 }
 
 /// Opens the file's rows for `visit`, which also gets the delimiter, since that hints at the decimal mark.
-fn with_rows<T>(
+pub fn with_rows<T>(
     file: &Located,
     options: &FileOptions,
     visit: impl FnOnce(&mut dyn SheetRows, Option<u8>) -> Result<T>,
@@ -64,12 +73,13 @@ fn with_rows<T>(
     }
 }
 
-fn cell<'r>(record: &'r Record, position: usize, options: &FileOptions) -> Option<(&'r str, FieldMark)> {
+#[inline]
+pub fn cell<'r>(record: &'r Record, position: usize, options: &FileOptions) -> Option<(&'r str, FieldMark)> {
     let (text, mark) = record.cell(position)?;
     if options.null_if.iter().any(|null| null == text.trim()) {
         return None;
     }
-    let unescaped = csv::unescaped(text).filter(|_| options.escapes_formulas());
+    let unescaped = if options.escapes_formulas() { csv::unescaped(text) } else { None };
     Some(unescaped.map_or((text, mark), |text| (text, FieldMark::Text)))
 }
 
@@ -83,18 +93,34 @@ fn common_type(one: &Type, other: &Type) -> Type {
     }
 }
 
+/// Whether `columns` gives the type of each of these columns.
+fn are_all_declared(names: &[String], options: &FileOptions) -> bool {
+    options.columns.keys().filter_map(|name| position_of(names, name)).unique().count() == names.len()
+}
+
 impl FileSurvey {
     /// `check_header` gets the names that the file starts with, before its rows are read.
-    fn of(
+    pub fn of(
         file: &Located,
         options: &FileOptions,
+        depth: Depth,
         check_header: impl FnOnce(&[String]) -> Result<()>,
     ) -> Result<FileSurvey> {
         with_rows(file, options, |rows, delimiter| {
             check_header(rows.names())?;
             let mut evidence = rows.names().iter().map(|_| Evidence::new(options)).collect_vec();
             let mut count = 0;
+            let mut bytes = 0;
+            let is_text = matches!(options.format_of(&file.path)?, Format::Csv | Format::FixedWidth);
+            let may_stop = depth == Depth::AsNeeded && is_text && are_all_declared(rows.names(), options);
+            let mut is_whole = true;
             while rows.advance()? {
+                if may_stop && count == FIRST_ROWS {
+                    is_whole = false;
+                    count = count.max(file.version.bytes.saturating_mul(count) / bytes);
+                    break;
+                }
+                bytes += rows.record().text.len() as u64 + 1;
                 evidence.resize_with(rows.names().len(), || Evidence::new(options));
                 for (position, column) in evidence.iter_mut().enumerate() {
                     if let Some((text, mark)) = cell(rows.record(), position, options) {
@@ -108,25 +134,30 @@ impl FileSurvey {
                 names: rows.names().to_vec(),
                 findings: Finding::of_file(&evidence, delimiter, options),
                 rows: count,
+                is_whole,
                 doubtful_header: rows.doubtful_header(),
             })
         })
     }
 
-    fn spelling(&self, position: Option<usize>, column: &Column) -> Result<Spelling> {
+    pub fn spelling(&self, position: Option<usize>, column: &Column) -> Result<Spelling> {
         let spelling = position.map_or(Ok(Spelling::Plain), |position| self.findings[position].spelling(&column.ty));
         spelling.map_err(|error| in_column(column)(error).context(&self.file.shown))
     }
 }
 
 impl Survey {
-    pub fn of(files: &[Located], options: &FileOptions) -> Result<Survey> {
+    pub fn of(files: &[Located], options: &FileOptions, depth: Depth) -> Result<Survey> {
         let mut survey = Survey { names: vec![], types: vec![], files: vec![], rows: 0 };
         for file in files {
-            let surveyed = FileSurvey::of(file, options, |header| survey.check_header(file, header))?;
+            let surveyed = FileSurvey::of(file, options, depth, |header| survey.check_header(file, header))?;
             survey.add(surveyed);
         }
         Ok(survey)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.files.iter().all(|file| file.is_whole)
     }
 
     fn check_header(&self, file: &Located, header: &[String]) -> Result<()> {
@@ -143,7 +174,7 @@ impl Survey {
     }
 
     /// Finds one of the table's columns in a file. Two names that differ only in case stay two columns.
-    fn position_in(&self, own_names: &[String], name: &str) -> Option<usize> {
+    pub fn position_in(&self, own_names: &[String], name: &str) -> Option<usize> {
         position_of(own_names, name).filter(|own| own_names[*own] == name || !self.names.contains(&own_names[*own]))
     }
 
@@ -193,8 +224,8 @@ impl Survey {
         last.spelling(self.position_in(&last.names, &column.name), column)
     }
 
-    /// Each column is read as its type, which need not be the one that the survey found.
-    pub fn read(&self, options: &FileOptions, columns: &[Column], consumer: FileConsumer) -> Result<()> {
+    /// Warns if the header may be a row, which reading these columns would lose.
+    pub fn warn_of_doubtful_header(&self, columns: &[Column]) {
         // A second file with the same first line proves it a header, and so does a flow that picks columns by name.
         if let [FileSurvey { file, doubtful_header: Some(line), .. }] = &self.files[..]
             && columns.len() == self.names.len()
@@ -205,34 +236,5 @@ impl Survey {
                 file.shown.escape_debug()
             );
         }
-        let typed_spellings = columns.iter().map(|column| Spelling::own(&column.ty)).collect_vec();
-        for surveyed in &self.files {
-            let file = &surveyed.file;
-            let mut consume = |batch| consumer(file, batch);
-            let mut builder = BatchBuilder::new(columns, &mut consume);
-            let positions = columns.iter().map(|column| self.position_in(&surveyed.names, &column.name)).collect_vec();
-            let spellings: Vec<Spelling> =
-                positions.iter().zip(columns).map(|(own, column)| surveyed.spelling(*own, column)).try_collect()?;
-            with_rows(file, options, |rows, _| {
-                while rows.advance()? {
-                    let record = rows.record();
-                    for (index, column) in columns.iter().enumerate() {
-                        let value = match positions[index].and_then(|position| cell(record, position, options)) {
-                            None => Ok(Value::Null),
-                            Some((text, FieldMark::Broken)) => Err(Error::run(format!("the cell holds {text}"))
-                                .hint("correct it in Excel, or name it in `null_if` under the datastore's `tables:`")),
-                            Some((text, FieldMark::Typed)) => typed_spellings[index].read(text, column),
-                            Some((text, _)) => spellings[index].read(text, column),
-                        };
-                        let at_line =
-                            |error| in_column(column)(error).context(format!("{}:{}", file.shown, record.line));
-                        builder.push(index, &value.map_err(at_line)?)?;
-                    }
-                    builder.end_row()?;
-                }
-                builder.flush()
-            })?;
-        }
-        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::{Draft, Files, Format, csv, draft, parquet, paths};
+use super::{Depth, Draft, Files, Format, csv, draft, parquet, paths};
 use crate::error::{Error, Result};
 use crate::plan::catalog::TableName;
 use crate::store::{FileWriter, Writer, real_path};
@@ -39,6 +39,15 @@ impl FileWriter for Files {
         Ok(draft::existing(&self.target_path(name)?)?.is_some())
     }
 
+    fn count_rows(&self, name: &TableName) -> Result<u64> {
+        let files = self.locate(name)?;
+        match self.options(name).format_of(&self.target_path(name)?)? {
+            _ if files.is_empty() => Ok(0),
+            Format::Parquet => parquet::describe(&files).map(|(_, rows)| rows),
+            _ => Ok(self.survey(name, &files, Depth::EveryRow)?.rows),
+        }
+    }
+
     fn draft(&self, name: &TableName, columns: &[Column], append: bool) -> Result<(Draft, Box<dyn Writer>)> {
         let options = self.options(name);
         let draft = Draft::create(self.target_path(name)?)?;
@@ -47,9 +56,13 @@ impl FileWriter for Files {
         let writer = match (options.format_of(options.path.as_ref())?, earlier) {
             (Format::Parquet, earlier) => parquet::writer(out, columns, earlier.as_ref())?,
             (_, None) => csv::create(out, columns, &options)?,
-            (_, Some(earlier)) => {
-                csv::extend(out, &earlier, &*self.survey(name, std::slice::from_ref(&earlier))?, columns, &options)?
-            }
+            (_, Some(earlier)) => csv::extend(
+                out,
+                &earlier,
+                &*self.survey(name, std::slice::from_ref(&earlier), Depth::EveryRow)?,
+                columns,
+                &options,
+            )?,
         };
         Ok((draft, writer))
     }

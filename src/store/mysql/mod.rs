@@ -9,6 +9,7 @@ mod load;
 mod lookalikes;
 mod notes;
 mod parameters;
+mod read;
 mod reshaping;
 mod rights;
 mod server;
@@ -30,16 +31,14 @@ use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Reshaping, Settings, TableRules, Transactions,
-    ValueTest, Writer, driver_error, in_column,
+    ValueTest, Writer, driver_error,
 };
 use crate::error::{Cause, Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::dialect::mysql::{Mysql, string};
 use crate::sql::{Dialect, Sql};
-use crate::value::batch::{BatchBuilder, Consumer};
-use crate::value::{Column, Type, Value, decimal, text};
-
-const ROWS_AT_ONCE: usize = 512;
+use crate::value::batch::Consumer;
+use crate::value::{Column, Type};
 
 pub struct MysqlConnection {
     inner: RefCell<Conn>,
@@ -164,25 +163,6 @@ fn converted<T: FromRow>(row: Row) -> Result<T> {
     mysql_async::from_row_opt(row).map_err(Error::internal)
 }
 
-fn decode<'a>(value: Option<&'a mysql_async::Value>, ty: &Type) -> Result<Value<'a>> {
-    let Some(mysql_async::Value::Bytes(bytes)) = value else { return Ok(Value::Null) };
-    if *ty == Type::Bytes {
-        return Ok(Value::Bytes(bytes.into()));
-    }
-    let written = std::str::from_utf8(bytes).map_err(|_| Error::run("the text is not valid UTF-8"))?;
-    match ty {
-        Type::Real => Ok(f64::from(text::parse(written, &Type::Double)?.float()? as f32).into()),
-        // MySQL gives the places of the widest value that the expression could have.
-        Type::Decimal { scale, .. } => {
-            Ok(decimal::with_places(&decimal::parse(written)?, scale.unwrap_or(0).into()).into_owned().into())
-        }
-        Type::Date | Type::Timestamp | Type::TimestampTz if written.contains("-00") => {
-            Err(text::invalid(written, ty).hint("`zero_dates: null` on the datastore reads such dates as NULL"))
-        }
-        _ => text::parse(written, ty),
-    }
-}
-
 impl Connection for MysqlConnection {
     fn dialect(&self) -> &dyn Dialect {
         &self.dialect
@@ -213,33 +193,7 @@ impl Connection for MysqlConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let mut inner = self.inner.borrow_mut();
-        let mut builder = BatchBuilder::new(columns, consumer);
-        let mut result = self.runtime.block_on(inner.query_iter(sql))?;
-        self.is_abandoned.set(true);
-        loop {
-            let rows = self.runtime.block_on(async {
-                let mut rows = Vec::with_capacity(ROWS_AT_ONCE);
-                while rows.len() < ROWS_AT_ONCE
-                    && let Some(row) = result.next().await?
-                {
-                    rows.push(row);
-                }
-                Ok::<_, Error>(rows)
-            })?;
-            for row in &rows {
-                for (position, column) in columns.iter().enumerate() {
-                    builder.push(position, &decode(row.as_ref(position), &column.ty).map_err(in_column(column))?)?;
-                }
-                builder.end_row()?;
-            }
-            if rows.len() < ROWS_AT_ONCE {
-                break;
-            }
-        }
-        self.is_abandoned.set(false);
-        drop(inner);
-        self.fail_on_warnings().and_then(|()| builder.flush())
+        read::rows(self, sql, columns, consumer)
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {

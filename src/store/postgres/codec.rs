@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use bytes::{BufMut, BytesMut};
+use bytes::BufMut;
 
 use crate::error::{Error, Result};
 use crate::value::interval::Interval;
@@ -100,20 +100,46 @@ fn decode_decimal(mut bytes: &[u8]) -> Result<String> {
     Ok(text)
 }
 
-fn encode_decimal(number: &str, out: &mut BytesMut) {
-    if let Some((code, _)) = SPECIAL_NUMBERS.iter().find(|(_, name)| *name == number) {
-        return out.put_u64(u64::from(*code) << 16);
+/// Writes a field of a fixed size, with its length.
+#[inline]
+pub fn put_field<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) {
+    out.extend_from_slice(&(N as i32).to_be_bytes());
+    out.extend_from_slice(&bytes);
+}
+
+/// Writes a field of any size, with its length.
+#[inline]
+pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(&(bytes.len() as i32).to_be_bytes());
+    out.extend_from_slice(bytes);
+}
+
+#[inline]
+pub fn put_null(out: &mut Vec<u8>) {
+    out.extend_from_slice(&(-1i32).to_be_bytes());
+}
+
+#[inline]
+pub fn put_date(days: i64, out: &mut Vec<u8>) {
+    put_field((days.saturating_sub(EPOCH_DAYS).clamp(i32::MIN.into(), i32::MAX.into()) as i32).to_be_bytes(), out);
+}
+
+pub fn put_decimal(number: &str, out: &mut Vec<u8>) {
+    if let Some((code, _)) = SPECIAL_NUMBERS.iter().find(|(_, name)| !decimal::is_finite(number) && *name == number) {
+        return put_field((u64::from(*code) << 16).to_be_bytes(), out);
     }
     let (negative, whole, fraction) = decimal::split(number);
     let before = whole.len().div_ceil(4);
-    let after = fraction.len().div_ceil(4);
-    out.put_u16((before + after) as u16);
-    out.put_u16((before as u16).wrapping_sub(1));
-    out.put_u16(if negative { NEGATIVE } else { 0 });
-    out.put_u16(fraction.len() as u16);
+    let groups = before + fraction.len().div_ceil(4);
+    out.extend_from_slice(&(8 + 2 * groups as i32).to_be_bytes());
+    let mut put = |word: u16| out.extend_from_slice(&word.to_be_bytes());
+    put(groups as u16);
+    put((before as u16).wrapping_sub(1));
+    put(if negative { NEGATIVE } else { 0 });
+    put(fraction.len() as u16);
     let value = |digits: &[u8]| digits.iter().fold(0, |value, digit| value * 10 + u16::from(digit - b'0'));
-    whole.as_bytes().rchunks(4).rev().for_each(|digits| out.put_u16(value(digits)));
-    fraction.as_bytes().chunks(4).for_each(|digits| out.put_u16(value(digits) * 10u16.pow(4 - digits.len() as u32)));
+    whole.as_bytes().rchunks(4).rev().for_each(|digits| put(value(digits)));
+    fraction.as_bytes().chunks(4).for_each(|digits| put(value(digits) * [1000, 100, 10, 1][digits.len() - 1]));
 }
 
 pub fn without_nul(text: &str) -> Result<&str> {
@@ -125,38 +151,36 @@ pub fn without_nul(text: &str) -> Result<&str> {
 }
 
 /// Writes the field's length, and then the value, which must be within its type's range.
-pub fn encode(value: &Value, ty: &Type, out: &mut BytesMut) -> Result<()> {
-    let start = out.len();
-    out.put_i32(-1);
+pub fn encode(value: &Value, ty: &Type, out: &mut Vec<u8>) -> Result<()> {
+    let out_of_range = |_| cast::out_of_range(ty);
     match (value, ty) {
-        (Value::Null, _) => return Ok(()),
-        (Value::Bool(value), _) => out.put_u8((*value).into()),
-        (Value::Int(value), Type::SmallInt) => out.put_i16((*value).try_into().map_err(|_| cast::out_of_range(ty))?),
-        (Value::Int(value), Type::Int) => out.put_i32((*value).try_into().map_err(|_| cast::out_of_range(ty))?),
-        (Value::Int(days), Type::Date) => {
-            out.put_i32(days.saturating_sub(EPOCH_DAYS).clamp(i32::MIN.into(), i32::MAX.into()) as i32)
+        (Value::Null, _) => put_null(out),
+        (Value::Bool(value), _) => put_field([(*value).into()], out),
+        (Value::Int(value), Type::SmallInt) => {
+            put_field(i16::try_from(*value).map_err(out_of_range)?.to_be_bytes(), out)
         }
-        (Value::Int(time::INFINITY), Type::Timestamp | Type::TimestampTz) => out.put_i64(i64::MAX),
+        (Value::Int(value), Type::Int) => put_field(i32::try_from(*value).map_err(out_of_range)?.to_be_bytes(), out),
+        (Value::Int(days), Type::Date) => put_date(*days, out),
+        (Value::Int(time::INFINITY), Type::Timestamp | Type::TimestampTz) => put_field(i64::MAX.to_be_bytes(), out),
         (Value::Int(micros), Type::Timestamp | Type::TimestampTz) => {
-            out.put_i64(micros.saturating_sub(EPOCH_DAYS * time::DAY))
+            put_field(micros.saturating_sub(EPOCH_DAYS * time::DAY).to_be_bytes(), out)
         }
-        (Value::Int(value), _) => out.put_i64(*value),
-        (Value::Float(value), Type::Real) => out.put_f32(*value as f32),
-        (Value::Float(value), _) => out.put_f64(*value),
-        (Value::Text(number), Type::Decimal { .. }) => encode_decimal(number, out),
+        (Value::Int(value), _) => put_field(value.to_be_bytes(), out),
+        (Value::Float(value), Type::Real) => put_field((*value as f32).to_be_bytes(), out),
+        (Value::Float(value), _) => put_field(value.to_be_bytes(), out),
+        (Value::Text(number), Type::Decimal { .. }) => put_decimal(number, out),
         (Value::Text(written), Type::Interval) => {
             let interval = Interval::parse(written)?;
+            out.put_i32(16);
             out.put_i64(interval.micros);
             out.put_i32(interval.days);
             out.put_i32(interval.months);
         }
         (Value::Text(written), Type::Uuid) => {
-            out.put_slice(&text::parse_uuid(written).ok_or_else(|| text::invalid(written, ty))?)
+            put_field(text::parse_uuid(written).ok_or_else(|| text::invalid(written, ty))?, out)
         }
-        (Value::Text(text), _) => out.put_slice(without_nul(text)?.as_bytes()),
-        (Value::Bytes(bytes), _) => out.put_slice(bytes),
+        (Value::Text(text), _) => put_bytes(without_nul(text)?.as_bytes(), out),
+        (Value::Bytes(bytes), _) => put_bytes(bytes, out),
     }
-    let length = (out.len() - start - 4) as i32;
-    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
     Ok(())
 }

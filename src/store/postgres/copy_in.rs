@@ -2,8 +2,8 @@
 
 use std::pin::Pin;
 
-use arrow::array::RecordBatch;
-use bytes::{BufMut, Bytes, BytesMut};
+use arrow::array::{Array, Int64Array, RecordBatch, StringArray};
+use bytes::{BufMut, Bytes};
 use futures::SinkExt;
 use tokio_postgres::CopyInSink;
 
@@ -44,7 +44,7 @@ pub fn writer<'a>(connection: &'a PostgresConnection, destination: Destination) 
     start(connection, destination, destination.columns.iter().all(|column| !matches!(column.ty, Type::Other(_))))
 }
 
-fn encode_text(value: &Value, ty: &Type, out: &mut BytesMut) -> Result<()> {
+fn encode_text(value: &Value, ty: &Type, out: &mut Vec<u8>) -> Result<()> {
     if value.is_null() {
         out.put_slice(b"\\N");
     }
@@ -60,27 +60,79 @@ fn encode_text(value: &Value, ty: &Type, out: &mut BytesMut) -> Result<()> {
     Ok(())
 }
 
+/// How one column of a batch is written in binary. The usual kinds need no look at the type for each value.
+enum Encoder<'a> {
+    Int(&'a Int64Array),
+    BigInt(&'a Int64Array),
+    Date(&'a Int64Array),
+    /// Text that is known to have no NUL character.
+    Text(&'a StringArray),
+    Decimal(&'a StringArray),
+    Other(&'a Cells<'a>, &'a Column),
+}
+
+impl<'a> Encoder<'a> {
+    fn new(cells: &'a Cells<'a>, column: &'a Column) -> Self {
+        match (cells, &column.ty) {
+            (Cells::Int(array), Type::Int) if array.values().iter().all(|value| i32::try_from(*value).is_ok()) => {
+                Encoder::Int(array)
+            }
+            (Cells::Int(array), Type::BigInt) => Encoder::BigInt(array),
+            (Cells::Int(array), Type::Date) => Encoder::Date(array),
+            (Cells::Text(array), Type::Decimal { .. }) => Encoder::Decimal(array),
+            (Cells::Text(array), ty) if ty.is_text() && memchr::memchr(0, array.value_data()).is_none() => {
+                Encoder::Text(array)
+            }
+            _ => Encoder::Other(cells, column),
+        }
+    }
+
+    #[inline]
+    fn encode(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
+        match self {
+            Encoder::Int(array) if array.is_valid(row) => {
+                codec::put_field((array.value(row) as i32).to_be_bytes(), out)
+            }
+            Encoder::BigInt(array) if array.is_valid(row) => codec::put_field(array.value(row).to_be_bytes(), out),
+            Encoder::Date(array) if array.is_valid(row) => codec::put_date(array.value(row), out),
+            Encoder::Text(array) if array.is_valid(row) => codec::put_bytes(array.value(row).as_bytes(), out),
+            Encoder::Decimal(array) if array.is_valid(row) => codec::put_decimal(array.value(row), out),
+            Encoder::Other(cells, column) => {
+                codec::encode(&cells.get(row), &column.ty, out).map_err(in_column(column))?
+            }
+            _ => codec::put_null(out),
+        }
+        Ok(())
+    }
+}
+
+fn encode_text_row(cells: &[Cells], columns: &[Column], row: usize, out: &mut Vec<u8>) -> Result<()> {
+    for (position, (cells, column)) in cells.iter().zip(columns).enumerate() {
+        encode_text(&cells.get(row), &column.ty, out).map_err(in_column(column))?;
+        out.push(if position + 1 == columns.len() { b'\n' } else { b'\t' });
+    }
+    Ok(())
+}
+
 impl Writer for Copy<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let cells = Cells::of(batch)?;
-        let mut lot = BytesMut::with_capacity(LOT_BYTES * 2);
+        let columns = self.columns.clone();
+        let encoders: Vec<_> = cells.iter().zip(&columns).map(|(cells, column)| Encoder::new(cells, column)).collect();
+        let new_lot = || Vec::with_capacity(LOT_BYTES + LOT_BYTES / 8);
+        let mut lot = new_lot();
         for row in 0..batch.num_rows() {
             if self.is_binary {
-                lot.put_i16(cells.len() as i16);
-            }
-            for (position, (cells, column)) in cells.iter().zip(&self.columns).enumerate() {
-                if self.is_binary {
-                    codec::encode(&cells.get(row), &column.ty, &mut lot).map_err(in_column(column))?;
-                } else {
-                    encode_text(&cells.get(row), &column.ty, &mut lot).map_err(in_column(column))?;
-                    lot.put_u8(if position + 1 == self.columns.len() { b'\n' } else { b'\t' });
-                }
+                lot.extend_from_slice(&(cells.len() as i16).to_be_bytes());
+                encoders.iter().try_for_each(|encoder| encoder.encode(row, &mut lot))?;
+            } else {
+                encode_text_row(&cells, &columns, row, &mut lot)?;
             }
             if lot.len() >= LOT_BYTES {
-                self.write_raw(lot.split().freeze())?;
+                self.write_raw(std::mem::replace(&mut lot, new_lot()).into())?;
             }
         }
-        self.write_raw(lot.freeze())
+        self.write_raw(lot.into())
     }
 
     fn write_raw(&mut self, bytes: Bytes) -> Result<()> {

@@ -1,6 +1,9 @@
 //! Reads CSV records, and adds what csv-core does not report: which fields were quoted, and unclosed quotes.
+//!
+//! Most records are one line in which nothing is escaped. Those are split where they lie, without csv-core.
 
 use std::io::BufRead;
+use std::ops::Range;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
@@ -18,6 +21,34 @@ pub struct Records<R> {
     ends: Vec<usize>,
     /// The line that the unread input starts on.
     line: u64,
+    /// csv-core reads the first record, since it drops a byte order mark from the first that it sees.
+    has_started: bool,
+}
+
+/// Finds the fields of a line. Returns `None` if a quoted one holds a quote, or does not end in the line.
+fn split(line: &[u8], delimiter: u8, fields: &mut Vec<(Range<usize>, FieldMark)>) -> Option<()> {
+    let mut start = 0;
+    loop {
+        let rest = &line[start..];
+        let end = if let [b'"', inside @ ..] = rest {
+            let length = inside.iter().position(|byte| *byte == b'"')?;
+            fields.push((start + 1..start + 1 + length, FieldMark::Quoted));
+            start + length + 2
+        } else {
+            let end = start + rest.iter().position(|byte| *byte == delimiter).unwrap_or(rest.len());
+            fields.push((start..end, FieldMark::Bare));
+            end
+        };
+        match line.get(end) {
+            None => return Some(()),
+            Some(next) if *next == delimiter => start = end + 1,
+            Some(_) => return None,
+        }
+    }
+}
+
+fn count_lines(bytes: &[u8]) -> u64 {
+    bytes.iter().filter(|byte| **byte == b'\n').count() as u64
 }
 
 impl<R: BufRead> Records<R> {
@@ -33,7 +64,26 @@ impl<R: BufRead> Records<R> {
             fields: vec![0; 1024],
             ends: vec![0; 64],
             line,
+            has_started: false,
         }
+    }
+
+    /// Takes the next record if it is a line of the buffer that `split` can read. Otherwise it takes nothing.
+    fn take_simple_line(&mut self, record: &mut Record) -> Option<()> {
+        let input = self.input.fill_buf().ok()?;
+        let start = input.iter().position(|byte| !matches!(byte, b'\r' | b'\n'))?;
+        let end = start + memchr::memchr2(b'\r', b'\n', &input[start..])?;
+        let line = &input[start..end];
+        if self.escapes_with_backslash && line.contains(&b'\\') || !self.delimiter.is_ascii() {
+            return None;
+        }
+        record.clear();
+        split(line, self.delimiter, &mut record.fields)?;
+        record.text.push_str(std::str::from_utf8(line).ok()?);
+        self.line += count_lines(&input[..start]);
+        record.line = self.line;
+        self.input.consume(end);
+        Some(())
     }
 
     /// Returns how many bytes a quoted field has taken in the file, if each escape in it stands for itself or a quote.
@@ -60,7 +110,7 @@ impl<R: BufRead> Records<R> {
             .ok()
             .filter(|text| self.ends[..count].iter().all(|end| text.is_char_boundary(*end)));
         text.ok_or_else(not_utf8)?.clone_into(&mut record.text);
-        record.ends.clear();
+        record.fields.clear();
         let mut start = 0;
         for end in self.ends[..count].iter().copied() {
             let quoted = self.raw.get(at) == Some(&b'"');
@@ -69,7 +119,7 @@ impl<R: BufRead> Records<R> {
             if quoted && (self.raw.get(at - 1) != Some(&b'"') || !ends_here) {
                 return Err(self.not_closed());
             }
-            record.ends.push((end, if quoted { FieldMark::Quoted } else { FieldMark::Bare }));
+            record.fields.push((start..end, if quoted { FieldMark::Quoted } else { FieldMark::Bare }));
             start = end;
             at += 1;
         }
@@ -79,10 +129,15 @@ impl<R: BufRead> Records<R> {
 
 impl<R: BufRead> RecordSource for Records<R> {
     fn advance(&mut self, record: &mut Record) -> Result<bool> {
+        record.line = self.line;
+        // A failure to read is reported here, since a second try might not meet it again.
+        self.input.fill_buf()?;
+        if std::mem::replace(&mut self.has_started, true) && self.take_simple_line(record).is_some() {
+            return Ok(true);
+        }
         let mut length = 0;
         let mut count = 0;
         self.raw.clear();
-        record.line = self.line;
         let outcome = loop {
             let input = self.input.fill_buf()?;
             let (result, read, written, ended) =
@@ -102,10 +157,51 @@ impl<R: BufRead> RecordSource for Records<R> {
                 ReadRecordResult::End => break Ok(false),
             }
         };
-        let lines = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count() as u64;
         let start = self.raw.iter().take_while(|byte| b"\r\n".contains(byte)).count();
-        record.line = self.line + lines(&self.raw[..start]);
-        self.line += lines(&self.raw);
+        record.line = self.line + count_lines(&self.raw[..start]);
+        self.line += count_lines(&self.raw);
         if outcome? { self.finish_record(record, start, length, count).map(|()| true) } else { Ok(false) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::BufReader;
+
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    /// Lists each record's line and cells, up to the first error.
+    fn read_all(input: impl BufRead, options: &FileOptions) -> Vec<String> {
+        let mut records = Records::new(input, b',', 1, options);
+        let mut record = Record::default();
+        let mut found = Vec::new();
+        loop {
+            match records.advance(&mut record) {
+                Ok(true) => {
+                    let cells: Vec<_> = (0..record.width()).map(|position| record.cell(position)).collect();
+                    found.push(format!("{}: {cells:?}", record.line));
+                }
+                Ok(false) => return found,
+                Err(error) => {
+                    return [found, vec![format!("{}: {}", record.line, error.problems()[0].message)]].concat();
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_line_that_is_split_in_place_has_the_fields_that_csv_core_finds() {
+        let pieces = ["a", "é", " ", ",", ",", "\n", "\r\n", "\r", "\"", "\"\"", ",\"b,c\",", "\\"];
+        let mut random = StdRng::seed_from_u64(2);
+        for _ in 0..2000 {
+            let text: String = (0..12).map(|_| pieces[random.random_range(0..pieces.len())]).collect();
+            let options = FileOptions { escapes_with_backslash: random.random(), ..FileOptions::default() };
+            // A buffer of one byte never holds a line with its end, so csv-core reads everything.
+            let by_csv_core = read_all(BufReader::with_capacity(1, text.as_bytes()), &options);
+            assert_eq!(read_all(text.as_bytes(), &options), by_csv_core, "{text:?}");
+        }
     }
 }
