@@ -5,7 +5,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::cdc::Cdc;
+use super::cdc::{Cdc, KeyFinder};
 use super::checksum::Checksums;
 use super::compare::Compare;
 use super::detector::ChangeDetector;
@@ -15,6 +15,7 @@ use super::in_place::InPlace;
 use super::log_table::LogTable;
 use super::proof::{self, Shortcut};
 use super::request::DeltaRequest;
+use super::trace::{VersionTrace, Versions};
 use super::watermark::Watermark;
 use crate::error::Result;
 use crate::project::Delta;
@@ -113,16 +114,31 @@ fn choice(request: &DeltaRequest) -> Result<Choice> {
 
 /// Chooses `cdc`. If the log's keys are not the result's, any entry in the log starts the next quickest delta.
 fn cdc(request: &DeltaRequest) -> Result<Choice> {
-    let cdc = Cdc::new(request)?;
-    if cdc.names_keys() {
-        return Ok(Choice::of(cdc));
-    }
-    let Choice { detector, reason } = hash(request, None)?;
-    Ok(Choice::of(cdc.followed_by(detector)).because(reason))
+    let obstacle = match KeyFinder::new(request)? {
+        Ok(finder) => return Cdc::new(request, finder).map(Choice::of),
+        Err(obstacle) => obstacle,
+    };
+    // A follower does not run at all while the log is quiet, so it must not depend on a horizon.
+    let Choice { detector, reason } = checksums(request, None, None)?;
+    Ok(Choice::of(Cdc::new(request, KeyFinder::Follower(detector, obstacle))?).because(reason))
 }
 
 /// Chooses `hash`, or `compare` if that cannot work. With `stamp`, the checksums are of that column alone.
 fn hash(request: &DeltaRequest, stamp: Option<usize>) -> Result<Choice> {
+    let can_trace = stamp.is_none() && proof::obstacle(request, Shortcut::ReadingByKey)?.is_none();
+    match if can_trace { VersionTrace::new(request)? } else { None } {
+        Some(Ok(trace)) => checksums(request, None, Some(trace)),
+        Some(Err(obstacle)) => {
+            let choice = checksums(request, None, None)?;
+            let reason =
+                choice.reason.clone().unwrap_or(format!("changed rows cannot be followed to their keys: {obstacle}"));
+            Ok(choice.because(Some(reason)))
+        }
+        None => checksums(request, stamp, None),
+    }
+}
+
+fn checksums(request: &DeltaRequest, stamp: Option<usize>, trace: Option<VersionTrace>) -> Result<Choice> {
     if let Some(reason) = proof::obstacle(request, Shortcut::ReadingByKey)? {
         return Ok(Choice::compare(reason));
     }
@@ -134,14 +150,19 @@ fn hash(request: &DeltaRequest, stamp: Option<usize>) -> Result<Choice> {
         true => Checksums::in_place(request, database)?,
         false => Checksums::across(request, stamp, database.dialect())?,
     };
-    let checksums = match chosen {
-        Ok(checksums) => checksums,
-        Err(reason) => return Ok(Choice::compare(reason)),
+    let (choice, trace) = match chosen {
+        Err(reason) => (Choice::compare(reason), trace.filter(|_| is_beside_target)),
+        Ok(checksums) if is_beside_target => {
+            let reason = checksums.why_unsigned.clone();
+            (Choice::of(InPlace::new(checksums)).because(reason), trace)
+        }
+        Ok(checksums) => {
+            let reason = checksums.why_unsigned.clone().filter(|_| trace.is_none());
+            (Choice::of(Hash::new(checksums, trace, request, database.dialect())).because(reason), None)
+        }
     };
-    let reason = checksums.why_unsigned.clone();
-    let choice = match is_beside_target {
-        true => Choice::of(InPlace::new(checksums)),
-        false => Choice::of(Hash::new(checksums, request, database.dialect())),
-    };
-    Ok(choice.because(reason))
+    Ok(match trace {
+        Some(trace) => Choice::of(Versions { trace, otherwise: choice.detector }),
+        None => choice,
+    })
 }

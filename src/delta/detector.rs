@@ -4,11 +4,14 @@ use std::fmt;
 
 use arrow::array::RecordBatch;
 
-use super::keys::{Changed, Keys};
+use super::keys::{Changed, KeyedResult, Keys};
 use super::request::DeltaRequest;
+use super::shared_log::SharedLog;
 use crate::error::{Error, Result};
 use crate::place::{Executor, Fragment, Placement, Statement};
-use crate::state::{Position, RowCheck, StateStore};
+use crate::state::{DIGESTS, Position, RowCheck, StateStore};
+use crate::store::Identity;
+use crate::store::ledger::Ledger;
 use crate::value::Column;
 
 /// What a delta saves with a load.
@@ -19,7 +22,7 @@ pub enum Memory {
     Position,
     /// It saves a checksum for each key in the ledger of digests.
     Digests,
-    /// It saves a signature for each key in a table beside the target.
+    /// It saves a signature for each key in a table beside the target, or else the links of its inputs.
     Signatures,
 }
 
@@ -30,16 +33,31 @@ impl Memory {
     }
 }
 
+/// What a delta must know of the other targets that are loaded with its own.
+#[derive(Clone, Default)]
+pub struct FlowContext<'a> {
+    /// The databases that the flow writes to.
+    pub written: Vec<Identity>,
+    /// The log of the pattern that the flow is a part of.
+    pub shared_log: Option<&'a SharedLog>,
+}
+
 /// What a delta works with during a run.
 pub struct DeltaContext<'a> {
     pub placement: &'a Placement,
     /// The key's columns in the result.
     pub key: Vec<Column>,
+    pub key_positions: &'a [usize],
+    pub flow: FlowContext<'a>,
     pub executor: &'a Executor<'a>,
     pub state: Option<StateStore<'a>>,
 }
 
 impl<'a> DeltaContext<'a> {
+    pub(super) fn result(&self) -> KeyedResult<'a> {
+        KeyedResult { plan: &self.placement.root.plan, key: self.key_positions }
+    }
+
     pub(super) fn state(&self) -> Result<&StateStore<'a>> {
         self.state.as_ref().ok_or_else(|| Error::internal("a delta that needs state was given a target without any"))
     }
@@ -58,6 +76,11 @@ pub struct Saved<'a> {
 /// read. A run that is tried again gets a new detector.
 pub trait ChangeDetector: fmt::Display {
     fn memory(&self) -> Memory;
+
+    /// Lists the ledgers that the delta writes, besides the state's own.
+    fn ledgers(&self) -> Vec<&'static Ledger> {
+        Vec::from_iter((self.memory() == Memory::Digests).then_some(&DIGESTS))
+    }
 
     /// Describes all that its memory depends on in the flow and its sources. If this changes, the memory is not used.
     fn fingerprint(&self, request: &DeltaRequest) -> Result<String>;

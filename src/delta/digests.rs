@@ -189,30 +189,73 @@ impl Digests {
         if self.segments.is_empty() {
             return Ok(Changed::EVERYTHING);
         }
-        let Some(signatures) = &queries.signatures else { return self.compare(now, None, total, &queries.entries) };
+        if queries.signatures.is_none() {
+            return self.compare(now, None, total, context);
+        }
         // A bitmap is of one table's integer key, which every query finds alike.
-        let (mut suspects, promised) = match queries.bitmap {
+        let (suspects, promised) = match queries.bitmap {
             Some(_) => (key_bitmap::suspects(now, &mut self.segments)?, None),
             None => self.suspects(now).map(|(suspects, tally)| (suspects, Some(tally)))?,
         };
-        if keys::is_worth_reading(suspects.len(), total, &signatures.plan) {
-            if self.seem_all_changed(&mut suspects, &queries.entries, executor)? {
+        self.check_suspects(suspects, promised, total, &queries.entries, context)
+    }
+
+    /// Names those of the `reached` keys that differ. No other key may have changed.
+    pub fn changed_among(
+        &mut self,
+        mut reached: Keys,
+        entries: &Fragment,
+        rows: &RowCheck,
+        context: &DeltaContext,
+    ) -> Result<Changed> {
+        let state = context.state()?;
+        if !rows.is_intact(state.database)? {
+            return Ok(Changed::EVERYTHING);
+        }
+        self.segments = read_saved(&state.digests())?;
+        if self.segments.is_empty() {
+            return Ok(Changed::EVERYTHING);
+        }
+        let mut saved = MergedRuns::new(&mut self.segments)?;
+        let mut suspects = RunWriter::new();
+        reached.for_each(|key| {
+            while saved.peek().is_some_and(|entry| entry.key.bytes < key) {
+                saved.next_key()?;
+            }
+            suspects.push(key, saved.peek().filter(|entry| entry.key.bytes == key).map_or(&[], |entry| entry.value))
+        })?;
+        drop(saved);
+        self.check_suspects(Keys::new(suspects)?, None, rows.rows().unwrap_or(0), entries, context)
+    }
+
+    /// Asks for the checksums of the suspects, or else of every key. `promised` is the tally of their signatures.
+    fn check_suspects(
+        &mut self,
+        mut suspects: Keys,
+        promised: Option<Tally>,
+        total: u64,
+        entries: &Fragment,
+        context: &DeltaContext,
+    ) -> Result<Changed> {
+        let executor = context.executor;
+        if suspects.plan_reading(total, context.result()) {
+            if self.seem_all_changed(&mut suspects, entries, executor)? {
                 self.promised = promised;
                 return suspects.without_values().map(Changed::Keys);
             }
             let mut of_suspects = Sorter::default();
-            let delivered = self.read_entries(&mut suspects, &queries.entries, &mut of_suspects, executor)?;
+            let delivered = self.read_entries(&mut suspects, entries, &mut of_suspects, executor)?;
             if promised.is_none_or(|promised| promised == delivered) {
-                return self.compare(of_suspects, Some(suspects), total, &queries.entries);
+                return self.compare(of_suspects, Some(suspects), total, context);
             }
         }
         let mut of_all = Sorter::default();
-        scan(&queries.entries, &self.key, &mut of_all, executor)?;
-        self.compare(of_all, None, total, &queries.entries)
+        scan(entries, &self.key, &mut of_all, executor)?;
+        self.compare(of_all, None, total, context)
     }
 
     /// Compares the source's entries with the saved ones: those of the `suspects`, or else all.
-    fn compare(&mut self, now: Sorter, suspects: Option<Keys>, total: u64, entries: &Fragment) -> Result<Changed> {
+    fn compare(&mut self, now: Sorter, suspects: Option<Keys>, total: u64, context: &DeltaContext) -> Result<Changed> {
         let mut changed = RunWriter::new();
         let mut refreshed = RunWriter::new();
         let mut promised = Tally::default();
@@ -231,12 +274,13 @@ impl Digests {
             promised.add(key, new);
             changed.push(key, &[])
         })?;
-        if !keys::is_worth_reading(changed.entries, total, &entries.plan) {
+        let mut changed = Keys::new(changed)?;
+        if !changed.plan_reading(total, context.result()) {
             return Ok(if is_whole && unchanged == 0 { Changed::AllUpdated(updated) } else { Changed::EVERYTHING });
         }
         self.promised = Some(promised);
         self.refreshed = Some(refreshed.finish()?).filter(|run| run.bytes > 0);
-        Keys::new(changed).map(Changed::Keys)
+        Ok(Changed::Keys(changed))
     }
 
     /// Returns the keys whose signature has changed, each with its saved entry, and the tally of their new signatures.

@@ -102,7 +102,7 @@ impl ChangeDetector for Extraction {
             named.name_every_key(None);
         }
         self.extract = with_extractors(context.executor.datastores, &self.table, |source| {
-            source.extract(&self.table, &self.key, since, &mut |key| named.add_logged(key.into_iter().flatten()))
+            source.extract(&self.table, &self.key, since, &mut |key| named.add_logged(key.into_iter()))
         })?;
         let named = named.finish_however_many()?;
         if let (Some(_), Changed::Everything { reason }) = (since, &named) {
@@ -113,8 +113,13 @@ impl ChangeDetector for Extraction {
         let datastore = self.table.datastore.clone();
         let name = context.state()?.subscription_name()?;
         let position = self.extract.as_ref().map(|extract| extract.position.clone());
-        self.subscribed =
-            position.map(|position| Subscribed { datastore, name, position, origin: Some(ORIGIN.into()) });
+        self.subscribed = position.map(|position| Subscribed {
+            datastore,
+            name,
+            position,
+            origin: Some(ORIGIN.into()),
+            is_shared: false,
+        });
         Ok(())
     }
 

@@ -12,16 +12,20 @@ use super::digests::{Digests, Queries};
 use super::key_bitmap::KeyBitmap;
 use super::keys::{Changed, Keys};
 use super::request::DeltaRequest;
+use super::trace::VersionTrace;
 use crate::error::Result;
 use crate::place::{Fragment, Statement};
 use crate::sql::Dialect;
-use crate::state::Position;
 use crate::state::position::Horizon;
+use crate::state::{DIGESTS, LINKS, Position};
+use crate::store::ledger::Ledger;
 
 pub struct Hash {
     checksums: Checksums,
     /// A quicker query in place of the signatures, for the tables that allow it.
     bitmap: Option<KeyBitmap>,
+    /// This takes the place of the signatures in a large flow with joins or groups.
+    trace: Option<VersionTrace>,
     /// The name of the source's dialect. Each dialect computes other checksums, so it is a part of the fingerprint.
     dialect: &'static str,
     digests: Digests,
@@ -29,16 +33,25 @@ pub struct Hash {
 }
 
 impl Hash {
-    pub fn new(checksums: Checksums, request: &DeltaRequest, dialect: &dyn Dialect) -> Hash {
+    pub fn new(
+        checksums: Checksums,
+        trace: Option<VersionTrace>,
+        request: &DeltaRequest,
+        dialect: &dyn Dialect,
+    ) -> Hash {
         let bitmap = checksums.basis().and_then(|basis| KeyBitmap::new(request, basis));
         let key = request.key.iter().map(|position| request.placement.root.plan.fields[*position].column.clone());
-        Hash { checksums, bitmap, dialect: dialect.name(), digests: Digests::new(key.collect()), horizon: None }
+        Hash { checksums, bitmap, trace, dialect: dialect.name(), digests: Digests::new(key.collect()), horizon: None }
     }
 }
 
 impl ChangeDetector for Hash {
     fn memory(&self) -> Memory {
         Memory::Digests
+    }
+
+    fn ledgers(&self) -> Vec<&'static Ledger> {
+        [&DIGESTS].into_iter().chain(self.trace.as_ref().map(|_| &LINKS)).collect()
     }
 
     /// A checksum of the values shows an edited flow or another source by itself. A stamp needs them described here.
@@ -50,6 +63,14 @@ impl ChangeDetector for Hash {
     fn statements(&self, saved: Option<&Position>, context: &DeltaContext) -> Result<[Vec<Statement>; 2]> {
         let (Some(saved), Some(entries)) = (saved, self.checksums.entries()) else { return Ok(Default::default()) };
         let executor = context.executor;
+        let of_suspects = executor.by_any_key(&entries, &(0..context.key.len()).collect_vec())?;
+        if let Some(mut statements) =
+            self.trace.as_ref().map(|trace| trace.statements(saved, context)).transpose()?.flatten()
+        {
+            let note = "for the keys that were reached; compared with the saved checksums";
+            statements.extend(executor.statements_to_read(&of_suspects, note)?);
+            return Ok([vec![], statements]);
+        }
         let Some(signatures) = self.checksums.signatures() else {
             return Ok([vec![], executor.statements_to_read(&entries, "compared with the saved checksums")?]);
         };
@@ -65,7 +86,6 @@ impl ChangeDetector for Hash {
             signatures_note = "instead, if the keys lie too far apart; compared with the saved signatures";
         }
         statements.extend(executor.statements_to_read(&signatures, signatures_note)?);
-        let of_suspects = executor.by_any_key(&entries, &(0..context.key.len()).collect_vec())?;
         let note = "for the keys whose signature has changed; compared with the saved checksums";
         statements.extend(executor.statements_to_read(&of_suspects, note)?);
         Ok([vec![], statements])
@@ -83,7 +103,12 @@ impl ChangeDetector for Hash {
                 bitmap = None;
             }
         }
+        let position = saved.map(|saved| saved.position);
+        let reached = self.trace.as_mut().map(|trace| trace.changed(position, context)).transpose()?;
         let (Some(saved), Some(entries)) = (saved, self.checksums.entries()) else { return Ok(Changed::EVERYTHING) };
+        if let Some(Changed::Keys(reached)) = reached {
+            return self.digests.changed_among(reached, &entries, saved.rows, context);
+        }
         let queries = Queries { bitmap, signatures: self.checksums.signatures(), entries };
         Ok(match self.digests.changed(&queries, saved.rows, context)? {
             // A stamp may move while the row's values stay.
@@ -111,12 +136,16 @@ impl ChangeDetector for Hash {
 
     fn save(&mut self, read: Option<Keys>, context: &DeltaContext) -> Result<Position> {
         self.digests.save(read, &context.state()?.digests())?;
-        Ok(Position { horizon: self.horizon.take(), ..Position::default() })
+        let untraced = Position { horizon: self.horizon.take(), ..Position::default() };
+        Ok(self.trace.as_mut().map_or(untraced, VersionTrace::position))
     }
 }
 
 impl fmt::Display for Hash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.checksums.fmt(f)
+        match &self.trace {
+            Some(trace) => trace.fmt(f),
+            None => self.checksums.fmt(f),
+        }
     }
 }

@@ -98,8 +98,7 @@ impl ChangeDetector for InPlace {
         if count > 0 {
             execute(signatures.saving_differences())?;
         }
-        let result = &signatures.now.plan;
-        if !keys::is_worth_reading(count, facts::estimated_rows(result).unwrap_or(u64::MAX), result) {
+        if count > keys::most_worth_reading(facts::estimated_rows(&signatures.now.plan).unwrap_or(u64::MAX)) {
             return Ok(Changed::EVERYTHING);
         }
         let mut named = KeyCollector::new(context.key.clone());
@@ -107,7 +106,7 @@ impl ChangeDetector for InPlace {
             self.present += (batch.num_rows() - batch.column(context.key.len()).null_count()) as u64;
             named.add_rows(&batch)
         })?;
-        named.finish(result)
+        named.finish(context.result())
     }
 
     fn accept_rows(&mut self, rows_read: u64) -> bool {

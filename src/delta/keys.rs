@@ -10,6 +10,7 @@ use super::sorted::{MergedRuns, RunWriter, SortedRun, Sorter, damaged};
 use crate::error::{Error, Result};
 use crate::place::ChunkConsumer;
 use crate::plan::catalog::Table;
+use crate::plan::rules::narrow_to_keys;
 use crate::plan::{Plan, facts};
 use crate::store::{Database, Destination, transfer};
 use crate::value::batch::{BatchBuilder, Cells};
@@ -23,6 +24,8 @@ const LARGEST_SHARE: u64 = 3;
 const FEW_KEYS: u64 = 10_000;
 /// If no index has the key, each chunk of keys runs the whole query again.
 const MOST_PASSES: u64 = 3;
+/// A large window is run only once, for as many keys as this many chunks hold.
+const CHUNKS_IN_ONE_PASS: u64 = 4;
 
 /// Encodes the key that is in a row's first cells. Returns `false` if a part of it is NULL.
 pub fn encode(cells: &[Cells], row: usize, columns: &[Column], out: &mut Vec<u8>) -> Result<bool> {
@@ -32,42 +35,75 @@ pub fn encode(cells: &[Cells], row: usize, columns: &[Column], out: &mut Vec<u8>
 fn encode_values<'a>(values: impl Iterator<Item = Value<'a>>, columns: &[Column], out: &mut Vec<u8>) -> Result<bool> {
     out.clear();
     for (value, column) in values.zip(columns) {
-        let has_spellings = matches!(column.ty, Type::Decimal { .. } | Type::Interval | Type::Real | Type::Double);
-        let mut sized = |bytes: &[u8]| {
-            out.extend((bytes.len() as u32).to_be_bytes());
-            out.extend_from_slice(bytes);
-        };
-        match if has_spellings { order::canonical(&value, &column.ty.unbounded())? } else { value } {
-            Value::Null => return Ok(false),
-            Value::Text(text) => sized(text.as_bytes()),
-            Value::Bytes(bytes) => sized(&bytes),
-            Value::Bool(value) => out.extend(i64::from(value).to_be_bytes()),
-            Value::Int(value) => out.extend(value.to_be_bytes()),
-            Value::Float(value) => out.extend(value.to_be_bytes()),
+        if !encode_value(value, column, out)? {
+            return Ok(false);
         }
     }
     Ok(true)
 }
 
-pub fn decode(mut bytes: &[u8], columns: &[Column]) -> Result<Vec<Owned>> {
-    let mut next = |column: &Column| {
-        let form = column.ty.form();
-        if matches!(form, Form::Text | Form::Bytes) {
-            let length = u32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?);
-            let part = bytes.split_off(..length as usize)?.to_vec();
-            return match form {
-                Form::Text => String::from_utf8(part).ok().map(Owned::from),
-                _ => Some(Value::Bytes(part.into())),
-            };
-        }
-        let word: [u8; 8] = bytes.split_off(..8)?.try_into().ok()?;
-        Some(match form {
-            Form::Bool => (word != [0; 8]).into(),
-            Form::Float => f64::from_be_bytes(word).into(),
-            _ => i64::from_be_bytes(word).into(),
-        })
+/// Appends one value to `out`. Returns `false`, and appends nothing, if it is NULL.
+#[inline]
+pub fn encode_value(value: Value, column: &Column, out: &mut Vec<u8>) -> Result<bool> {
+    let has_spellings = matches!(column.ty, Type::Decimal { .. } | Type::Interval | Type::Real | Type::Double);
+    let mut sized = |bytes: &[u8]| {
+        out.extend((bytes.len() as u32).to_be_bytes());
+        out.extend_from_slice(bytes);
     };
-    columns.iter().map(|column| next(column).ok_or_else(damaged)).collect()
+    match if has_spellings { order::canonical(&value, &column.ty.unbounded())? } else { value } {
+        Value::Null => return Ok(false),
+        Value::Text(text) => sized(text.as_bytes()),
+        Value::Bytes(bytes) => sized(&bytes),
+        Value::Bool(value) => out.extend(i64::from(value).to_be_bytes()),
+        Value::Int(value) => out.extend(value.to_be_bytes()),
+        Value::Float(value) => out.extend(value.to_be_bytes()),
+    }
+    Ok(true)
+}
+
+/// A date that cannot be written as text would not be found again, and so its row would pass for gone.
+pub fn has_unspellable_date(values: &[Value], columns: &[Column]) -> bool {
+    values.iter().zip(columns).any(|(value, column)| {
+        (column.ty == Type::Date || column.ty.is_timestamp())
+            && !value.is_null()
+            && text::format(value, &column.ty).is_err()
+    })
+}
+
+/// Appends the key of a log's entry to `out`. Returns the reason if the entry stands for a change to the whole table.
+pub fn encode_logged(values: &[Value], columns: &[Column], out: &mut Vec<u8>) -> Result<Option<&'static str>> {
+    if has_unspellable_date(values, columns) {
+        return Ok(Some("the log names a date that is too far away to be asked for"));
+    }
+    for (value, column) in values.iter().zip(columns) {
+        if !encode_value(value.clone(), column, out)? {
+            return Ok(Some("the log has an entry that names no key"));
+        }
+    }
+    Ok(None)
+}
+
+pub fn decode(mut bytes: &[u8], columns: &[Column]) -> Result<Vec<Owned>> {
+    columns.iter().map(|column| decode_value(&mut bytes, column).ok_or_else(damaged)).collect()
+}
+
+/// Takes one value from the start of `bytes`.
+pub fn decode_value(bytes: &mut &[u8], column: &Column) -> Option<Owned> {
+    let form = column.ty.form();
+    if matches!(form, Form::Text | Form::Bytes) {
+        let length = u32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?);
+        let part = bytes.split_off(..length as usize)?.to_vec();
+        return match form {
+            Form::Text => String::from_utf8(part).ok().map(Owned::from),
+            _ => Some(Value::Bytes(part.into())),
+        };
+    }
+    let word: [u8; 8] = bytes.split_off(..8)?.try_into().ok()?;
+    Some(match form {
+        Form::Bool => (word != [0; 8]).into(),
+        Form::Float => f64::from_be_bytes(word).into(),
+        _ => i64::from_be_bytes(word).into(),
+    })
 }
 
 pub fn missing_key(columns: &[Column], values: &[Value]) -> Error {
@@ -80,10 +116,16 @@ pub fn repeated_key(columns: &[Column], values: &[Value]) -> Error {
         .hint("add a column to `key`, or keep one row for each key in the flow")
 }
 
-/// Whether reading `count` keys is likely to cost less than reading all `total` rows of `result`.
-pub fn is_worth_reading(count: u64, total: u64, result: &Plan) -> bool {
-    let passes = if facts::keys(result).is_empty() { count.div_ceil(CHUNK_KEYS as u64) } else { 1 };
-    (count <= FEW_KEYS || count <= total / LARGEST_SHARE) && passes <= MOST_PASSES
+/// Returns how many keys can be read for less than all `total` rows, if an index finds them.
+pub fn most_worth_reading(total: u64) -> u64 {
+    FEW_KEYS.max(total / LARGEST_SHARE)
+}
+
+/// A result, and the positions of its key.
+#[derive(Clone, Copy)]
+pub struct KeyedResult<'a> {
+    pub plan: &'a Plan,
+    pub key: &'a [usize],
 }
 
 /// What a delta has found.
@@ -100,6 +142,15 @@ pub enum Changed {
 impl Changed {
     pub const EVERYTHING: Changed = Changed::Everything { reason: None };
 
+    /// Returns the keys, or else any reason why every key may have changed.
+    pub fn into_keys(self) -> Result<Keys, Option<String>> {
+        match self {
+            Changed::Keys(keys) => Ok(keys),
+            Changed::Everything { reason } => Err(reason),
+            Changed::AllUpdated(_) => Err(None),
+        }
+    }
+
     pub fn keys(&mut self) -> Option<&mut Keys> {
         if let Changed::Keys(keys) = self { Some(keys) } else { None }
     }
@@ -109,11 +160,45 @@ impl Changed {
 pub struct Keys {
     pub(super) run: SortedRun,
     count: u64,
+    bytes: u64,
+    /// Set if all keys are to be asked for in one statement.
+    is_one_chunk: bool,
 }
 
 impl Keys {
     pub(super) fn new(writer: RunWriter) -> Result<Keys> {
-        Ok(Keys { count: writer.entries, run: writer.finish()? })
+        Ok(Keys { count: writer.entries, bytes: writer.key_bytes, is_one_chunk: false, run: writer.finish()? })
+    }
+
+    /// Takes each key of the runs once, and drops the values.
+    pub(super) fn distinct(mut runs: Vec<SortedRun>) -> Result<Keys> {
+        let mut distinct = RunWriter::new();
+        let mut keys = MergedRuns::new(&mut runs)?;
+        while let Some(entry) = keys.peek() {
+            distinct.push(entry.key.bytes, &[])?;
+            keys.next_key()?;
+        }
+        Keys::new(distinct)
+    }
+
+    /// Whether reading these keys is likely to cost less than reading all `total` rows of the result. Where each
+    /// statement would run a large window again, it has the keys go into a single one.
+    pub(super) fn plan_reading(&mut self, total: u64, result: KeyedResult) -> bool {
+        let chunks = self.count.div_ceil(CHUNK_KEYS as u64).max(self.bytes.div_ceil(CHUNK_BYTES as u64));
+        let rows_in_windows = || narrow_to_keys::rows_in_whole_windows(result.plan, result.key);
+        self.is_one_chunk = chunks > 1 && rows_in_windows() > total / LARGEST_SHARE;
+        let is_few = self.count <= most_worth_reading(total);
+        is_few
+            && match self.is_one_chunk {
+                true => chunks <= CHUNKS_IN_ONE_PASS,
+                false => chunks <= MOST_PASSES || !facts::keys(result.plan).is_empty(),
+            }
+    }
+
+    /// Returns the keys if it pays to read only their rows, and otherwise `Changed::Everything`.
+    pub(super) fn if_worth_reading(mut self, result: KeyedResult) -> Changed {
+        let total = facts::estimated_rows(result.plan).unwrap_or(u64::MAX);
+        if self.plan_reading(total, result) { Changed::Keys(self) } else { Changed::EVERYTHING }
     }
 
     pub fn len(&self) -> u64 {
@@ -141,18 +226,36 @@ impl Keys {
     }
 
     pub(super) fn without_values(&mut self) -> Result<Keys> {
-        self.picked(|key, _, keys| keys.push(key, &[]))
+        Ok(Keys { is_one_chunk: self.is_one_chunk, ..self.picked(|key, _, keys| keys.push(key, &[]))? })
+    }
+
+    pub(super) fn for_each(&mut self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut keys = MergedRuns::new([&mut self.run])?;
+        while let Some(entry) = keys.peek() {
+            take(entry.key.bytes)?;
+            keys.next_key()?;
+        }
+        Ok(())
     }
 
     pub fn for_each_chunk(&mut self, columns: &[Column], take: ChunkConsumer) -> Result<()> {
+        self.decode_chunks(|bytes| decode(bytes, columns), take)
+    }
+
+    pub(super) fn decode_chunks(
+        &mut self,
+        decode: impl Fn(&[u8]) -> Result<Vec<Owned>>,
+        take: ChunkConsumer,
+    ) -> Result<()> {
         let mut keys = MergedRuns::new([&mut self.run])?;
         let mut chunk = Vec::new();
         let mut bytes = 0;
         while let Some(entry) = keys.peek() {
-            chunk.push(decode(entry.key.bytes, columns)?);
+            chunk.push(decode(entry.key.bytes)?);
             bytes += entry.key.bytes.len();
             keys.next_key()?;
-            if chunk.len() == CHUNK_KEYS || bytes >= CHUNK_BYTES || keys.peek().is_none() {
+            let is_full = chunk.len() == CHUNK_KEYS || bytes >= CHUNK_BYTES;
+            if is_full && !self.is_one_chunk || keys.peek().is_none() {
                 bytes = 0;
                 take(std::mem::take(&mut chunk))?;
             }
@@ -205,16 +308,11 @@ impl KeyCollector {
     /// Adds the key of a log's entry. An entry without a key stands for a change to the whole table.
     pub fn add_logged<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> Result<()> {
         let values: Vec<Value> = values.collect();
-        // A date that cannot be written as text would not be found again, and so its row would pass for gone.
-        let is_unspellable = |(value, column): (&Value, &Column)| {
-            (column.ty == Type::Date || column.ty.is_timestamp())
-                && !value.is_null()
-                && text::format(value, &column.ty).is_err()
-        };
-        if values.iter().zip(&self.columns).any(is_unspellable) {
-            self.name_every_key(Some("the log names a date that is too far away to be asked for".into()));
-        } else if !self.take(values.into_iter())? {
-            self.name_every_key(Some("the log has an entry that names no key".into()));
+        self.bytes.clear();
+        match (encode_logged(&values, &self.columns, &mut self.bytes)?, &mut self.sorter) {
+            (Some(reason), _) => self.name_every_key(Some(reason.into())),
+            (None, Some(sorter)) => sorter.push(&self.bytes, &[])?,
+            (None, None) => {}
         }
         Ok(())
     }
@@ -230,24 +328,16 @@ impl KeyCollector {
         Ok(())
     }
 
-    /// Returns the keys if it pays to read only their rows of `result`, and otherwise `Changed::Everything`.
-    pub fn finish(self, result: &Plan) -> Result<Changed> {
-        let rows = facts::estimated_rows(result).unwrap_or(u64::MAX);
+    /// Returns the keys if it pays to read only their rows, and otherwise `Changed::Everything`.
+    pub fn finish(self, result: KeyedResult) -> Result<Changed> {
         Ok(match self.finish_however_many()? {
-            Changed::Keys(keys) if !is_worth_reading(keys.len(), rows, result) => Changed::EVERYTHING,
+            Changed::Keys(keys) => keys.if_worth_reading(result),
             changed => changed,
         })
     }
 
     pub fn finish_however_many(self) -> Result<Changed> {
         let Some(sorter) = self.sorter else { return Ok(Changed::Everything { reason: self.why }) };
-        let mut runs = sorter.finish()?;
-        let mut distinct = RunWriter::new();
-        let mut keys = MergedRuns::new(&mut runs)?;
-        while let Some(entry) = keys.peek() {
-            distinct.push(entry.key.bytes, &[])?;
-            keys.next_key()?;
-        }
-        Keys::new(distinct).map(Changed::Keys)
+        Keys::distinct(sorter.finish()?).map(Changed::Keys)
     }
 }

@@ -31,6 +31,8 @@ pub enum Shortcut<'a> {
     Signatures,
     /// This is `Signatures` within the target's database, where the rows that are read are not checked against them.
     SignaturesInPlace,
+    /// A row is as it was while no row of its inputs has got a new version, come or gone.
+    InputVersions,
 }
 
 /// One condition of a shortcut. It returns the reason if it does not hold.
@@ -65,6 +67,9 @@ pub fn obstacle(request: &DeltaRequest, shortcut: Shortcut) -> Result<Option<Str
         }
         Shortcut::Signatures => &[calls_are_immutable, columns_follow_their_inputs],
         Shortcut::SignaturesInPlace => &[calls_are_immutable, columns_follow_their_inputs, has_one_answer],
+        Shortcut::InputVersions => {
+            &[versions_show_every_change, ignores_clock, calls_are_immutable, inputs_are_stored_rows]
+        }
     };
     conditions.iter().find_map(|condition| condition(request).transpose()).transpose()
 }
@@ -116,6 +121,19 @@ fn log_has_every_input(request: &DeltaRequest) -> Result<Option<String>> {
     };
     reasons.extend((!has_one_source).then(|| "its rows do not come straight from one database".into()));
     Ok(reasons.into_iter().next())
+}
+
+fn versions_show_every_change(request: &DeltaRequest) -> Result<Option<String>> {
+    let of_scan = |plan: &Plan| match &plan.node {
+        Node::Scan { table, .. } if table.is_temporary() => Some("a staged step has no row versions".into()),
+        Node::Scan { table, .. } if table.row_version.is_none() => Some(format!("{} has no row versions", table.name)),
+        Node::Scan { table, .. } => {
+            let field = plan.fields.iter().find(|field| field.column.is(|native| native.shows_catalog))?;
+            Some(format!("{}.{} can change with the catalog, and keep its version", table.name, field.column.name))
+        }
+        _ => None,
+    };
+    Ok(request.placement.root.plan.operators().into_iter().find_map(of_scan))
 }
 
 fn target_has_no_cascades(request: &DeltaRequest) -> Result<Option<String>> {

@@ -72,12 +72,17 @@ pub fn sign(request: &DeltaRequest, are_sent: bool) -> Result<Result<Signed, Opt
         return Ok(Err((!lacking.is_empty()).then(|| format!("there are no row versions in {lacking}"))));
     }
     // Whatever else the rows depend on goes into every signature, so that all differ once it has changed.
-    let database = &request.datastores.get(root.datastore()?)?.place.database;
-    let basis = format!("{} {database} {:?}", request.definitions()?, signer.eras);
-    let basis = (xxhash_rust::xxh3::xxh3_64(basis.as_bytes()) >> 1) as i64;
+    let basis = basis(request, &signer.eras)?;
     let signature = digest([Expr::bigint(basis)].into_iter().chain(exprs(&marks)));
     let (plan, _) = marked(plan, &root.plan.fields, signature);
     Ok(Ok(Signed { plan, has_versions: !signer.eras.is_empty(), unversioned: signer.unversioned, basis }))
+}
+
+/// Returns a checksum of all that the result depends on besides its input rows, with `eras` for their versions.
+pub fn basis(request: &DeltaRequest, eras: &BTreeSet<String>) -> Result<i64> {
+    let database = &request.datastores.get(request.placement.root.datastore()?)?.place.database;
+    let basis = format!("{} {database} {eras:?}", request.definitions()?);
+    Ok((xxhash_rust::xxh3::xxh3_64(basis.as_bytes()) >> 1) as i64)
 }
 
 /// Adds the first column of each row's version to a plan that filters and maps one table. Returns `None` if a row

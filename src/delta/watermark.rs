@@ -321,7 +321,7 @@ impl ChangeDetector for Watermark {
         let survey = self.survey.take().map_or_else(|| self.survey(saved, executor), Ok)?;
         let mut named = KeyCollector::new(context.key.clone());
         self.mark = self.read(saved, survey, &mut named, executor)?;
-        let mut changed = named.finish(&context.placement.root.plan)?;
+        let mut changed = named.finish(context.result())?;
         self.named_keys = changed.keys().map_or(0, |keys| keys.len());
         Ok(changed)
     }

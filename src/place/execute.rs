@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::{Fragment, Host, Move, MoveKind, Placement};
 use crate::error::Result;
 use crate::plan::catalog::{Table, TableKind};
+use crate::plan::rules::narrow_to_keys;
 use crate::plan::{Expr, Field, Node, Plan, facts};
 use crate::project::datastores::Datastores;
 use crate::sql::{self, statement};
@@ -112,7 +113,21 @@ impl<'a> Executor<'a> {
     pub fn by_keys(&self, from: &Fragment, columns: &[Expr], keys: Vec<Vec<Owned>>) -> Result<Vec<Fragment>> {
         let most = self.reader(from)?.database().map_or(usize::MAX, |database| database.dialect().most_keys());
         let chunks = keys.into_iter().chunks(most);
-        Ok(chunks.into_iter().map(|chunk| from.having_keys(columns.to_vec(), chunk.collect())).collect())
+        chunks.into_iter().map(|chunk| self.having_keys(from, columns, chunk.collect())).collect()
+    }
+
+    /// Returns one query for the rows that have these keys, in which groups and windows get only the rows they need.
+    pub(super) fn having_keys(&self, from: &Fragment, columns: &[Expr], keys: Vec<Vec<Owned>>) -> Result<Fragment> {
+        let narrowed = |keys: Vec<Vec<Owned>>| {
+            let mut narrowed = from.clone();
+            narrow_to_keys::apply(&mut narrowed.plan, columns, &keys)
+                .then(|| narrowed.having_keys(columns.to_vec(), keys))
+        };
+        let reader = self.reader(from)?;
+        let sample = reader.database().zip(narrowed(keys.iter().take(1).cloned().collect()));
+        let can_narrow = sample.is_some_and(|(database, sample)| sql::query(database.dialect(), &sample.plan).is_ok());
+        let narrowed = (can_narrow && !keys.is_empty()).then(|| narrowed(keys.clone())).flatten();
+        Ok(narrowed.unwrap_or_else(|| from.having_keys(columns.to_vec(), keys)))
     }
 
     /// Reads all rows into memory, so it is only for results that are known to be small.

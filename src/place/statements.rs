@@ -32,8 +32,12 @@ impl Executor<'_> {
     /// Returns the query for the rows of some keys, in which one key of NULLs stands for those of a real run.
     pub fn by_any_key(&self, rows: &Fragment, key: &[usize]) -> Result<Fragment> {
         let is_in_database = rows.host != Host::Engine && self.reader(rows)?.database().is_some();
-        let columns = key.iter().map(|position| rows.plan.fields[*position].expr()).collect();
-        Ok(if is_in_database { rows.having_keys(columns, vec![vec![Value::Null; key.len()]]) } else { rows.clone() })
+        let columns = key.iter().map(|position| rows.plan.fields[*position].expr()).collect::<Vec<_>>();
+        if is_in_database {
+            self.having_keys(rows, &columns, vec![vec![Value::Null; key.len()]])
+        } else {
+            Ok(rows.clone())
+        }
     }
 
     /// Returns the statements that read a fragment. Files and the engine get none.

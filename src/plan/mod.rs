@@ -2,6 +2,7 @@
 
 pub mod bind;
 pub mod catalog;
+pub mod equalities;
 mod expr;
 pub mod facts;
 pub mod naming;

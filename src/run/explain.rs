@@ -60,8 +60,9 @@ fn explain_targets(flow: &FlowPlan, planner: &Planner) -> Result<Vec<Explanation
         let target = target::open(plan, &executor, flow.reads_own_target)?;
         // Under another dialect or name than its own, a target cannot be asked, and no saved state would fit.
         let takes_state_as_current = datastores.project.dialect_override.is_some() || plan.layout.renaming.is_some();
-        let [mut statements, within_transaction] = TargetLoad::new(plan, &*target, &executor, options)
-            .statements(takes_state_as_current, variables.withholds_values)?;
+        let [mut statements, within_transaction] =
+            TargetLoad::new(plan, &*target, &executor, options, Default::default())
+                .statements(takes_state_as_current, variables.withholds_values)?;
         // The steps' checks come once in a flow, and are shown with its first target.
         for check in flow.checks.iter().filter(|_| position == 0) {
             statements.extend(executor.statements_to_prepare(&check.placement)?);

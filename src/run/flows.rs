@@ -166,7 +166,9 @@ pub fn run(
     }
     let queue = Mutex::new(Queue { waiting: order.iter().collect(), finished: Vec::new() });
     let progress = Condvar::new();
-    let start = |datastores: &Datastores| work(&Runner { datastores, variables, options, observer }, &queue, &progress);
+    let start = |datastores: &Datastores| {
+        work(&Runner { datastores, variables, options, observer, shared_log: None }, &queue, &progress)
+    };
     std::thread::scope(|scope| {
         for _ in 1..options.jobs.min(order.len()) {
             // With fewer threads than were asked for, the flows still all run.

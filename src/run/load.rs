@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::guard::{self, Loss};
 use super::memory;
 use crate::compile::TargetPlan;
-use crate::delta::{self, ChangeDetector, Changed, DeltaContext, Memory, Saved};
+use crate::delta::{self, ChangeDetector, Changed, DeltaContext, FlowContext, Memory, Saved};
 use crate::error::{Error, Result};
 use crate::mode::{CurrentRows, OldRows};
 use crate::options::Options;
@@ -53,13 +53,26 @@ struct RowsBefore<'a> {
 }
 
 impl<'a> TargetLoad<'a> {
-    pub fn new(plan: &'a TargetPlan, target: &'a dyn Target, executor: &'a Executor, options: Options) -> Self {
+    pub fn new(
+        plan: &'a TargetPlan,
+        target: &'a dyn Target,
+        executor: &'a Executor,
+        options: Options,
+        flow: FlowContext<'a>,
+    ) -> Self {
         let state = StateStore::of(executor.datastores, &plan.opened, &plan.layout.table.name);
         TargetLoad {
             plan,
             target,
             detector: plan.delta.detector.borrow_mut(),
-            context: DeltaContext { placement: &plan.placement, key: plan.result_key(), executor, state },
+            context: DeltaContext {
+                placement: &plan.placement,
+                key: plan.result_key(),
+                key_positions: &plan.key,
+                flow,
+                executor,
+                state,
+            },
             options,
             steps: Vec::new(),
             changed: Changed::EVERYTHING,
@@ -142,7 +155,7 @@ impl<'a> TargetLoad<'a> {
             self.saves_state = memory::needs_state(self.plan, self.detector.memory())
                 || !self.row_security.is_empty() && state.can_be_kept()?;
             if self.saves_state {
-                state.prepare(self.detector.memory() == Memory::Digests)?;
+                state.prepare(&self.detector.ledgers())?;
             }
             self.has_run_history = RunHistory(state).prepare().is_ok();
         }
@@ -241,6 +254,9 @@ impl<'a> TargetLoad<'a> {
                 _ => None,
             };
             self.position = self.detector.save(read, &self.context)?;
+            if self.position.links.is_none() && self.saved_position().links.is_some() {
+                store.clear_links()?;
+            }
             let described = memory::state_for(self.plan, &table, memory);
             let mut state = State {
                 position: self.position.clone(),
@@ -305,7 +321,7 @@ impl<'a> TargetLoad<'a> {
     /// Lets the source forget its log, after the commit. The rows are in by now, so a failure is only worth a note.
     pub fn confirm(mut self) -> TargetReport {
         let executor = self.context.executor;
-        if let Err(error) = delta::confirm_subscription(&self.saved_position(), &self.position, executor.datastores) {
+        if let Err(error) = delta::confirm_subscription(&self.saved_position(), &self.position, &self.context) {
             self.notes.push(format!("the source still holds its log: {}", error.problems()[0].message));
         }
         let table = self.plan.target.table.value.to_string();

@@ -21,6 +21,7 @@ mod record;
 mod renaming;
 pub mod rights;
 mod runner;
+mod shared_slot;
 mod subscriptions;
 mod transaction;
 pub mod upkeep;

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use itertools::Itertools;
 
 use super::runner::Runner;
+use super::shared_slot::SharedSlot;
 use super::{flow, hooks, record};
 use crate::compile::matching::{self, Match};
 use crate::error::{Error, Result};
@@ -72,6 +73,9 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern, blocker: Blocke
     let at_once =
         if datastores.kind(&target.name).is_some_and(|kind| kind.has_one_writer()) { 1 } else { pattern.at_once };
     let workers = at_once.min(groups.len());
+    let slot = SharedSlot::open(datastores, pattern, groups.iter().flatten())?;
+    let shared_log = slot.as_ref().map(SharedSlot::read).transpose()?.flatten();
+    let shared_log = shared_log.as_ref();
     let work = PatternLoad {
         flow,
         pattern,
@@ -84,7 +88,7 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern, blocker: Blocke
     let project = datastores.project;
     let &Runner { variables, options, observer, .. } = runner;
     let start = |datastores: &Datastores| {
-        datastores.keeping_listings(|| work.run(&Runner { datastores, variables, options, observer }));
+        datastores.keeping_listings(|| work.run(&Runner { datastores, variables, options, observer, shared_log }));
     };
     std::thread::scope(|scope| {
         for _ in 1..workers {
@@ -98,6 +102,10 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern, blocker: Blocke
         }
         start(datastores);
     });
+    // The rows are in by now, so a failure is only worth a warning.
+    if let Some(Err(error)) = slot.filter(|_| shared_log.is_some()).map(|slot| slot.confirm()) {
+        observer.warn(&error.context("the source still holds its log"));
+    }
     let reports = work.reports.into_inner().unwrap_or_else(PoisonError::into_inner);
     Ok(reports.into_iter().sorted_by(|one, other| one.table.cmp(&other.table)).collect())
 }

@@ -49,7 +49,7 @@ fn of_target(plan: &TargetPlan, is_also_read: bool, datastores: &Datastores) -> 
         needs.push(Need::Own(signatures));
     }
     if memory::needs_state(plan, memory) {
-        needs.extend(state.needs(memory == Memory::Digests)?);
+        needs.extend(state.needs(&plan.delta.detector.borrow().ledgers())?);
     }
     needs.extend(RunHistory(&state).needs()?);
     Ok(needs)

@@ -1,6 +1,7 @@
 //! What all the parts of a run share.
 
 use crate::compile::{Planner, Variables};
+use crate::delta::SharedLog;
 use crate::error::Error;
 use crate::options::Options;
 use crate::project::Flow;
@@ -13,6 +14,8 @@ pub struct Runner<'a> {
     pub variables: &'a Variables,
     pub options: Options,
     pub observer: &'a dyn Observer,
+    /// This is set while the tables of a pattern load from one replication slot.
+    pub shared_log: Option<&'a SharedLog>,
 }
 
 /// Hears how a run is going.

@@ -7,6 +7,7 @@ use super::failpoint;
 use super::load::TargetLoad;
 use super::runner::Runner;
 use crate::compile::{FlowPlan, TargetPlan};
+use crate::delta::FlowContext;
 use crate::error::{Fault, Result};
 use crate::mode::OldRows;
 use crate::place::Executor;
@@ -25,8 +26,10 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
     let connections = Connections::of(plan, datastores)?;
     let open = |(target, executor)| target::open(target, executor, plan.reads_own_target);
     let targets: Vec<_> = plan.targets.iter().zip(&executors).map(open).try_collect()?;
+    let written = plan.targets.iter().map(|target| target.opened.place.clone()).collect();
+    let flow = FlowContext { written, shared_log: runner.shared_log };
     let mut loads = itertools::izip!(&plan.targets, &targets, &executors)
-        .map(|(plan, target, executor)| TargetLoad::new(plan, &**target, executor, options))
+        .map(|(plan, target, executor)| TargetLoad::new(plan, &**target, executor, options, flow.clone()))
         .collect_vec();
 
     each(&mut loads, TargetLoad::prepare)?;

@@ -14,6 +14,8 @@ pub struct Position {
     pub cdc: Option<Subscribed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub horizon: Option<Horizon>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub links: Option<Links>,
 }
 
 impl Position {
@@ -106,13 +108,33 @@ pub struct Subscribed {
     pub position: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
+    /// Set if the subscription serves all the tables of a pattern.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
 }
 
-/// A key bitmap's position. Rows that were written from `transaction` on may have changed since the last load.
+/// The position of a delta that asks for row versions. Rows that were written from `transaction` on may have changed since the last load.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Horizon {
     /// The checksum of the flow's definitions when the horizon was saved. With another one, the horizon is void.
     pub basis: i64,
     /// Every earlier transaction had ended when the rows were read.
     pub transaction: u64,
+}
+
+/// What is kept of the values by which the inputs' rows are joined.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Links {
+    /// They are in `_downflow_links`, as long as that has the same `token`.
+    Kept { token: u64, inputs: Vec<Buckets> },
+    /// Nothing is kept, since the result is small beside the inputs' estimated `rows`.
+    TooMany { rows: u64 },
+}
+
+/// One input's links: how many bits of a hash pick a bucket, and how many rows all buckets hold.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Buckets {
+    pub bits: u32,
+    pub rows: u64,
 }

@@ -25,6 +25,8 @@ const STATE: Ledger =
 pub const DIGESTS: Ledger =
     Ledger { name: "_downflow_digests", key: &["segment", "part"], values: &[("entries", Type::Bytes)] };
 
+pub const LINKS: Ledger = Ledger { name: "_downflow_links", key: &["bucket"], values: &[("entries", Type::Bytes)] };
+
 /// Names the table that holds the current rows of a target that keeps them apart.
 pub fn current_rows_name(target: &TableName) -> TableName {
     own_table("current", target)
@@ -68,9 +70,9 @@ impl<'a> StateStore<'a> {
         if self.has(ledger)? { Ok(()) } else { self.entries(ledger).create() }
     }
 
-    /// Creates the tables that `save` and `digests` need. This must come before the transaction.
-    pub fn prepare(&self, with_digests: bool) -> Result<()> {
-        for ledger in [&STATE].into_iter().chain(with_digests.then_some(&DIGESTS)) {
+    /// Creates the table that `save` needs, and a delta's `ledgers`. This must come before the transaction.
+    pub fn prepare(&self, ledgers: &[&Ledger]) -> Result<()> {
+        for ledger in [&STATE].iter().chain(ledgers) {
             self.create_if_missing(ledger)?;
             self.connection.make_transactional(&ledger.beside(self.target))?;
         }
@@ -87,10 +89,18 @@ impl<'a> StateStore<'a> {
         Ok(self.has(&STATE)? || self.database.can_create_in(self.target.schema.as_deref().unwrap_or(""))?)
     }
 
-    /// Lists what `prepare`, `save` and `digests` must be allowed to do.
-    pub fn needs(&self, with_digests: bool) -> Result<Vec<Need>> {
+    /// Whether this user may write the ledger, or else create it.
+    pub fn may_use(&self, ledger: &Ledger) -> Result<bool> {
+        match self.has(ledger)? {
+            true => Ok(self.connection.missing_grants(&ledger.needs(self.target))?.is_empty()),
+            false => self.database.can_create_in(self.target.schema.as_deref().unwrap_or("")),
+        }
+    }
+
+    /// Lists what `prepare`, `save` and a delta with these `ledgers` must be allowed to do.
+    pub fn needs(&self, ledgers: &[&Ledger]) -> Result<Vec<Need>> {
         let mut needs = Vec::new();
-        for ledger in [&STATE].into_iter().chain(with_digests.then_some(&DIGESTS)) {
+        for ledger in [&STATE].iter().chain(ledgers) {
             needs.extend((!self.has(ledger)?).then(|| Need::CreateIn(self.target.schema.clone().unwrap_or_default())));
             needs.extend(ledger.needs(self.target));
         }
@@ -142,6 +152,14 @@ impl<'a> StateStore<'a> {
         if self.digests().exist()? { self.digests().delete() } else { Ok(()) }
     }
 
+    pub fn links(&self) -> Entries<'a> {
+        self.entries(&LINKS)
+    }
+
+    pub fn clear_links(&self) -> Result<()> {
+        if self.links().exist()? && self.may_use(&LINKS)? { self.links().delete() } else { Ok(()) }
+    }
+
     pub fn drop_signatures(&self) -> Result<()> {
         let dialect = self.database.dialect();
         if dialect.has(Feature::InsertsFromSnapshot) {
@@ -152,15 +170,26 @@ impl<'a> StateStore<'a> {
 
     /// Names what `cdc` creates in a source. The name never changes, so a run finds what a killed one has left.
     pub fn subscription_name(&self) -> Result<String> {
+        self.shared_subscription_name("")
+    }
+
+    /// Names what `cdc` creates for a pattern, whose `table` is this store's target and whose `from` is `sources`.
+    pub fn shared_subscription_name(&self, sources: &str) -> Result<String> {
         let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
-        let readable: String = self.target.name.to_lowercase().chars().map(plain).take(30).collect();
-        let hash = xxh3_64(format!("{} {}", self.database.lasting_name()?, self.target).as_bytes());
+        let readable: String =
+            self.target.name.replace('*', "all").to_lowercase().chars().map(plain).take(30).collect();
+        let hash = xxh3_64(format!("{} {}{sources}", self.database.lasting_name()?, self.target).as_bytes());
         Ok(format!("downflow_{readable}_{hash:016x}"))
+    }
+
+    /// Whether another target of this schema has saved a position in the subscription.
+    pub fn is_subscribed_by_another(&self, name: &str) -> Result<bool> {
+        Ok(self.has(&STATE)? && self.entries(&STATE).is_named_by_another(name)?)
     }
 
     /// Creates the ledgers that `copy_from` needs. This must come before the transaction.
     pub fn prepare_like(&self, other: &StateStore) -> Result<()> {
-        for ledger in [&STATE, &DIGESTS, &RUNS] {
+        for ledger in [&STATE, &DIGESTS, &LINKS, &RUNS] {
             if other.has(ledger)? {
                 self.create_if_missing(ledger)?;
             }
@@ -170,7 +199,8 @@ impl<'a> StateStore<'a> {
 
     /// Takes another target's state in place of its own, and moves that target's runs to its own.
     pub fn copy_from(&self, other: &StateStore) -> Result<()> {
-        for ledger in [&STATE, &DIGESTS] {
+        let has_links = other.read()?.is_some_and(|state| state.position.links.is_some());
+        for ledger in [&STATE, &DIGESTS].into_iter().chain(has_links.then_some(&LINKS)) {
             if other.has(ledger)? {
                 self.entries(ledger).delete()?;
                 self.entries(ledger).copy_from(&other.entries(ledger))?;
@@ -184,6 +214,7 @@ impl<'a> StateStore<'a> {
     }
 
     pub fn clear_ledgers(&self) -> Result<()> {
+        self.clear_links()?;
         for ledger in [&STATE, &DIGESTS] {
             if self.has(ledger)? {
                 self.entries(ledger).delete()?;

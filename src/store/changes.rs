@@ -14,13 +14,20 @@ use crate::value::{Column, Owned};
 pub struct Subscription<'a> {
     /// The name of whatever is created on the server for this reader, such as a replication slot.
     pub name: &'a str,
-    pub tables: &'a [&'a Table],
-    /// The key of the only table. It is empty if the reader asks only whether anything has changed.
-    pub key: &'a [Column],
+    pub tables: Vec<&'a Table>,
+    /// This is not set if the reader asks only whether anything has changed.
+    pub names_keys: bool,
     /// The position that was saved with the last load.
     pub since: Option<&'a str>,
     /// The `origin` that was saved with that position.
     pub origin: Option<&'a str>,
+}
+
+impl Subscription<'_> {
+    /// Returns the columns whose values a change to this table is to have.
+    pub fn key_of(&self, table: &Table) -> Vec<Column> {
+        table.key_columns().filter(|_| self.names_keys).cloned().collect()
+    }
 }
 
 pub struct LogRead {
@@ -32,8 +39,41 @@ pub struct LogRead {
     pub origin: Option<String>,
 }
 
-/// Takes each changed key, or `None` for a change that names none.
-pub type Changes<'a> = &'a mut dyn FnMut(Option<Vec<Owned>>) -> Result<()>;
+/// One entry of a log. Tables are named by their position in the subscription.
+pub enum Change {
+    /// A row has or had this primary key.
+    Row { table: usize, key: Vec<Owned> },
+    /// Any row of the table may have changed.
+    Table(usize),
+    /// Any row of any table may have changed.
+    Any,
+}
+
+impl Change {
+    /// Builds the change to a table from the key, if the log gives one.
+    pub fn of(table: usize, key: Option<Vec<Owned>>) -> Change {
+        key.filter(|key| !key.is_empty()).map_or(Change::Table(table), |key| Change::Row { table, key })
+    }
+}
+
+pub type Changes<'a> = &'a mut dyn FnMut(Change) -> Result<()>;
+
+/// One table of a shared subscription, with what its target has saved.
+pub struct SharedReader {
+    pub table: Table,
+    pub since: Option<String>,
+    pub origin: Option<String>,
+}
+
+/// A server that allows only a few subscriptions lets many targets share one.
+pub trait SharedSubscriptions {
+    /// Subscribes to just these tables, and reports each one's changes since its own position. It returns a read for
+    /// each. No other run may use the subscription meanwhile.
+    fn read_shared(&self, name: &str, readers: &[SharedReader], changes: Changes) -> Result<Vec<LogRead>>;
+
+    /// Returns the earliest of the positions from which the log can still be read.
+    fn lowest_needed(&self, name: &str, positions: &[&str]) -> Result<Option<String>>;
+}
 
 pub trait ChangeLog {
     /// Fails if the log is not set up. Returns a reason if the log could miss changes to these tables.
@@ -41,6 +81,34 @@ pub trait ChangeLog {
 
     /// Reports the changes without consuming them. Call it before the transaction that reads the rows begins.
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead>;
+
+    /// Whether `start_read` and `finish_read` together report every change that a snapshot between them shows.
+    fn can_reach_a_snapshot(&self) -> bool {
+        false
+    }
+
+    /// Does the part of `read` that must come before the snapshot.
+    fn start_read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
+        self.read(subscription, changes)
+    }
+
+    /// Reports the changes up to now, on another connection than the snapshot's. The position stays that of the start,
+    /// since the snapshot may lack the later ones.
+    fn finish_read(&self, subscription: &Subscription, started: LogRead, changes: Changes) -> Result<LogRead> {
+        let since = Some(started.position.as_str());
+        let rest = Subscription {
+            since,
+            origin: started.origin.as_deref(),
+            tables: subscription.tables.clone(),
+            ..*subscription
+        };
+        let lost = self.read(&rest, changes)?.lost;
+        Ok(LogRead { lost: started.lost.or(lost), ..started })
+    }
+
+    fn shared(&self) -> Option<&dyn SharedSubscriptions> {
+        None
+    }
 
     /// Returns the source's extractors, if it can have any.
     fn extractors(&self) -> Option<&dyn Extractors> {
@@ -83,6 +151,8 @@ pub struct Extract {
     pub rows: Arc<dyn Any + Send + Sync>,
 }
 
+pub type KeyConsumer<'a> = &'a mut dyn FnMut(Vec<Owned>) -> Result<()>;
+
 /// Tables whose changed rows can be had only from their log.
 pub trait Extractors {
     fn has(&self, table: &Table) -> bool;
@@ -91,7 +161,7 @@ pub trait Extractors {
     fn can_be_key(&self, table: &Table, key: &[usize]) -> bool;
 
     /// Reads the delta after a position, or else every row, and reports each key.
-    fn extract(&self, table: &Table, key: &[usize], since: Option<&str>, changes: Changes) -> Result<Extract>;
+    fn extract(&self, table: &Table, key: &[usize], since: Option<&str>, keys: KeyConsumer) -> Result<Extract>;
 
     /// Makes the source answer reads from the extract, or with `None` by itself again.
     fn answer_from(&self, extract: Option<&Extract>) -> Result<()>;

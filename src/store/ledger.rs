@@ -25,6 +25,13 @@ pub struct Entries<'a> {
     target: String,
 }
 
+/// Some values of a ledger's first number.
+#[derive(Clone, Copy)]
+pub enum Numbers<'a> {
+    Listed(&'a [i64]),
+    Between(i64, i64),
+}
+
 impl Ledger {
     pub fn beside(&self, target: &TableName) -> TableName {
         TableName { schema: target.schema.clone(), name: self.name.into() }
@@ -69,11 +76,42 @@ impl Entries<'_> {
 
     /// Reads the rows in the order of their key, without the `target` column.
     pub fn read(&self, consumer: Consumer) -> Result<()> {
+        self.read_from(&self.own_rows_clause()?, consumer)
+    }
+
+    pub fn read_numbered(&self, numbers: Numbers, consumer: Consumer) -> Result<()> {
+        self.read_from(&self.numbered_rows_clause(numbers)?, consumer)
+    }
+
+    pub fn delete_numbered(&self, numbers: Numbers) -> Result<()> {
+        self.database.execute(&format!("DELETE {}", self.numbered_rows_clause(numbers)?)).map(drop)
+    }
+
+    fn numbered_rows_clause(&self, numbers: Numbers) -> Result<String> {
+        let test = match numbers {
+            Numbers::Listed(numbers) => format!("IN ({})", numbers.iter().format(", ")),
+            Numbers::Between(first, last) => format!("BETWEEN {first} AND {last}"),
+        };
+        Ok(format!("{} AND {} {test}", self.own_rows_clause()?, self.table.columns[1].name))
+    }
+
+    /// Whether another target has a row whose last value has this word of letters, digits and underscores in it.
+    pub fn is_named_by_another(&self, word: &str) -> Result<bool> {
+        let dialect = self.database.dialect();
+        let [target, pattern] =
+            [self.target.clone(), format!("%{word}%")].map(|text| dialect.literal(&text.into(), &Type::TEXT));
+        let value = statement::names(dialect, &self.table.columns[self.table.columns.len() - 1..]);
+        let ledger = dialect.table(&self.table);
+        let limit = dialect.limit(Some(1), 0, false)?;
+        let sql = format!("SELECT 1 FROM {ledger} WHERE target <> {} AND {value} LIKE {} {limit}", target?, pattern?);
+        Ok(self.database.number(&sql)? > 0)
+    }
+
+    fn read_from(&self, rows: &str, consumer: Consumer) -> Result<()> {
         let dialect = self.database.dialect();
         let columns = &self.table.columns;
         let order = statement::names(dialect, &columns[..self.table.key.len()]);
-        let sql =
-            format!("SELECT {} {} ORDER BY {order}", statement::names(dialect, &columns[1..]), self.own_rows_clause()?);
+        let sql = format!("SELECT {} {rows} ORDER BY {order}", statement::names(dialect, &columns[1..]));
         self.database.read(&sql, &columns[1..], consumer)
     }
 

@@ -234,7 +234,7 @@ impl ChangeDetector for LogTable {
         let mut named = KeyCollector::new(context.key.clone());
         let saved = saved.log_table.clone().filter(|_| is_current);
         self.progress = Some(self.read(saved, &mut named, context.executor)?);
-        self.named = Some(named.finish(&context.placement.root.plan)?);
+        self.named = Some(named.finish(context.result())?);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 //! An entry is written as three lengths, each a LEB128 number: the bytes that its key shares with the one before,
 //! the rest of its key, and its value. Then come that rest and the value.
 
-use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use tempfile::SpooledTempFile;
@@ -37,6 +37,14 @@ impl SortedRun {
         self.file.write_all(bytes).map_err(temporary::failure)
     }
 
+    /// Adds these of the run's bytes to another run.
+    pub fn copy_to(&mut self, range: Range<u64>, other: &mut SortedRun) -> Result<()> {
+        self.file.seek(SeekFrom::Start(range.start)).map_err(temporary::failure)?;
+        let mut part = (&mut self.file).take(range.end - range.start);
+        other.bytes += std::io::copy(&mut part, &mut other.file).map_err(temporary::failure)?;
+        Ok(())
+    }
+
     pub fn bytes_from_start(&mut self) -> Result<impl BufRead + '_> {
         self.file.rewind().map_err(temporary::failure)?;
         Ok(BufReader::with_capacity(BUFFER_BYTES, &mut self.file))
@@ -49,11 +57,12 @@ pub struct RunWriter {
     buffer: Vec<u8>,
     previous: Vec<u8>,
     pub entries: u64,
+    pub key_bytes: u64,
 }
 
 impl RunWriter {
     pub fn new() -> RunWriter {
-        RunWriter { run: SortedRun::new(), buffer: Vec::new(), previous: Vec::new(), entries: 0 }
+        RunWriter { run: SortedRun::new(), buffer: Vec::new(), previous: Vec::new(), entries: 0, key_bytes: 0 }
     }
 
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -79,6 +88,7 @@ impl RunWriter {
         self.buffer.extend_from_slice(&key[shared..]);
         self.buffer.extend_from_slice(value);
         self.entries += 1;
+        self.key_bytes += key.len() as u64;
         Ok(())
     }
 

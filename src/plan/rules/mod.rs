@@ -2,6 +2,7 @@
 
 pub mod decorrelate_subqueries;
 pub mod inline_steps;
+pub mod narrow_to_keys;
 pub mod prune_columns;
 pub mod push_filters;
 

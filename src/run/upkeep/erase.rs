@@ -55,6 +55,7 @@ pub fn erase<'a>(planner: &'a Planner<'a>, path: &Path, condition: &str) -> Resu
     }
     if let Some(state) = &state {
         store.clear_digests()?;
+        store.clear_links()?;
         store.drop_signatures()?;
         store.save(state)?;
     }

@@ -28,7 +28,10 @@ pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
         datastores.get(&source.datastore)?;
     }
     // A first run that failed has left a slot, and no state that names it.
-    let saved_slot = subscribed.map(|subscribed| subscribed.name.clone());
+    let serves_others = subscribed
+        .filter(|saved| saved.is_shared)
+        .map_or(Ok(false), |saved| store.is_subscribed_by_another(&saved.name))?;
+    let saved_slot = subscribed.filter(|_| !serves_others).map(|subscribed| subscribed.name.clone());
     let slots = saved_slot.into_iter().chain(store.subscription_name().ok()).unique().collect_vec();
     let sources = databases(datastores, &mut vec![]);
     for (source, slot) in sources.iter().filter(|source| !source.read_only).cartesian_product(&slots) {

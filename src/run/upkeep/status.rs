@@ -114,6 +114,11 @@ fn add_journal(targets: &mut Vec<TargetStatus>, datastores: &Datastores) {
     }
 }
 
+/// Names the targets of a slot that serves a pattern.
+fn and_others(first: &str) -> String {
+    format!("{} and others", first.trim_end_matches(" and others"))
+}
+
 pub fn status(datastores: &Datastores) -> Overview {
     let mut status = Overview::default();
     for opened in databases(datastores, &mut status.errors) {
@@ -135,7 +140,9 @@ pub fn status(datastores: &Datastores) -> Overview {
     add_journal(&mut status.targets, datastores);
     for target in &mut status.targets {
         match status.slots.iter_mut().find(|slot| Some(&slot.name) == target.slot.as_ref()) {
-            Some(slot) => slot.target = Some(target.table.clone()),
+            Some(slot) => {
+                slot.target = Some(slot.target.take().map_or(target.table.clone(), |first| and_others(&first)))
+            }
             None => target.slot = None,
         }
     }

@@ -71,6 +71,10 @@ pub trait RowWriters {
     /// The range runs from the oldest transaction that is still open to the next that will begin.
     fn open_transactions(&self) -> Result<std::ops::Range<u64>>;
 
+    /// Returns the query for those `rows` that were written from transaction `since` on, unless that is too old. Their
+    /// last column names their writer, and is left out.
+    fn written_since(&self, rows: &Plan, since: u64) -> Result<Option<String>>;
+
     fn count(&self, rows: &RowsOf, known: &KnownWriters) -> Result<RowCount>;
 
     /// Returns the writers that are known once this transaction commits. `earlier` are those of all the rows that it

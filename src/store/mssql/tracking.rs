@@ -9,7 +9,7 @@ use crate::sql::dialect::StoredColumns;
 use crate::sql::dialect::mssql::{Mssql, string};
 use crate::sql::{Dialect, Sql};
 use crate::store::Connection;
-use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
+use crate::store::changes::{Change, ChangeLog, Changes, LogRead, Subscription, not_set_up};
 use crate::store::vendor::catalog::{facts, texts};
 use crate::value::{Column, Type, Value, batch};
 
@@ -78,17 +78,21 @@ impl ChangeLog for MssqlConnection {
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
         let [current] = facts(self, "SELECT CHANGE_TRACKING_CURRENT_VERSION()")?;
         let current = current.parse().unwrap_or(0);
-        let (lowest, era) = self.tracking(subscription.tables)?;
+        let (lowest, era) = self.tracking(&subscription.tables)?;
         let position = format!("{current}/{era}");
         let Some(saved) = subscription.since else { return Ok(LogRead { position, lost: None, origin: None }) };
-        let columns = [&[Column::new("is_vague", Type::Bool)], subscription.key].concat();
-        for (since, table) in usable(saved, &era, lowest..=current).into_iter().cartesian_product(subscription.tables) {
-            Connection::read(self, &changed_keys(table, subscription.key, since), &columns, &mut |rows| {
-                let mut report = |mut row: Vec<_>| changes((row.remove(0) == Value::Bool(false)).then_some(row));
+        let tables = subscription.tables.iter().enumerate();
+        for (since, (position, table)) in usable(saved, &era, lowest..=current).into_iter().cartesian_product(tables) {
+            let key = subscription.key_of(table);
+            let columns = [&[Column::new("is_vague", Type::Bool)], &key[..]].concat();
+            Connection::read(self, &changed_keys(table, &key, since), &columns, &mut |rows| {
+                let mut report = |mut row: Vec<_>| {
+                    changes(Change::of(position, (row.remove(0) == Value::Bool(false)).then_some(row)))
+                };
                 batch::rows(&rows)?.into_iter().try_for_each(&mut report)
             })?;
         }
-        let (lowest_now, era_now) = self.tracking(subscription.tables)?;
+        let (lowest_now, era_now) = self.tracking(&subscription.tables)?;
         let is_whole = era_now == era && usable(saved, &era, lowest.max(lowest_now)..=current).is_some();
         let lost = (!is_whole).then(|| "Change Tracking no longer reaches back to the last run".into());
         Ok(LogRead { position, lost, origin: None })

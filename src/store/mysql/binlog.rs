@@ -14,7 +14,7 @@ use super::{MysqlConnection, connect, statements};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableName};
 use crate::store::Transactions;
-use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
+use crate::store::changes::{Change, ChangeLog, Changes, LogRead, Subscription, not_set_up};
 use crate::value::{Column, Owned, Type, text};
 
 const FIRST_EVENT: u64 = 4;
@@ -122,6 +122,10 @@ impl ChangeLog for MysqlConnection {
         tables.iter().find_map(|table| self.cascade_into(table).transpose()).transpose()
     }
 
+    fn can_reach_a_snapshot(&self) -> bool {
+        true
+    }
+
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
         let clock = self.clock()?;
         let end = self.end_of_log()?;
@@ -213,7 +217,7 @@ impl BinlogReader<'_, '_> {
             } else if let Some(Payload { end, has_events }) = payload.take() {
                 // The driver says nothing if it cannot unpack a transaction.
                 if !has_events {
-                    (self.changes)(None)?;
+                    (self.changes)(Change::Any)?;
                 }
                 at.offset = at.offset.max(end);
                 if self.is_at_end(&at) {
@@ -244,7 +248,7 @@ impl BinlogReader<'_, '_> {
                 Ok(Some(EventData::GtidEvent(start))) => Some(start.immediate_commit_timestamp()),
                 Ok(Some(EventData::AnonymousGtidEvent(start))) => Some(start.0.immediate_commit_timestamp()),
                 Err(_) if CHANGING_EVENTS.contains(&event.header().event_type_raw()) => {
-                    (self.changes)(None).map(|()| None)?
+                    (self.changes)(Change::Any).map(|()| None)?
                 }
                 data => self.take(&event, data.ok().flatten(), &stream).map(|()| None)?,
             };
@@ -257,31 +261,35 @@ impl BinlogReader<'_, '_> {
     }
 
     fn take(&mut self, event: &Event, data: Option<EventData>, stream: &BinlogStream) -> Result<()> {
-        let tables = self.subscription.tables;
-        let key = self.subscription.key;
+        let tables = &self.subscription.tables;
         match data {
             Some(EventData::RowsEvent(rows)) => {
-                let Some(map) = stream.get_tme(rows.table_id()) else { return (self.changes)(None) };
-                let is_it = |table: &&&Table| {
+                let Some(map) = stream.get_tme(rows.table_id()) else { return (self.changes)(Change::Any) };
+                let is_it = |(_, table): &(usize, &&Table)| {
                     let TableName { schema, name } = &table.name;
                     name.eq_ignore_ascii_case(&map.table_name())
                         && schema.as_ref().is_some_and(|schema| schema.eq_ignore_ascii_case(&map.database_name()))
                 };
-                let Some(table) = tables.iter().find(is_it) else { return Ok(()) };
-                for images in rows.rows(map) {
-                    let Some((before, after)) = images.ok().filter(|_| !key.is_empty()) else {
-                        return (self.changes)(None);
-                    };
-                    before.iter().chain(&after).try_for_each(|row| (self.changes)(key_of(row, table, key)))?;
+                // Two tables may differ only in letter case, and a change then counts for both.
+                for (position, table) in tables.iter().enumerate().filter(is_it) {
+                    let key = self.subscription.key_of(table);
+                    for images in rows.rows(map) {
+                        let Some((before, after)) = images.ok().filter(|_| !key.is_empty()) else {
+                            return (self.changes)(Change::Any);
+                        };
+                        for row in before.iter().chain(&after) {
+                            (self.changes)(Change::of(position, key_of(row, table, &key)))?;
+                        }
+                    }
                 }
                 Ok(())
             }
             Some(EventData::QueryEvent(query)) => {
                 let may_change = statements::may_change(&query.query(), tables, &mut self.prepared);
-                if may_change { (self.changes)(None) } else { Ok(()) }
+                if may_change { (self.changes)(Change::Any) } else { Ok(()) }
             }
-            Some(EventData::IncidentEvent(_) | EventData::ExecuteLoadQueryEvent(_)) => (self.changes)(None),
-            _ if COMPRESSED_EVENTS.contains(&event.header().event_type_raw()) => (self.changes)(None),
+            Some(EventData::IncidentEvent(_) | EventData::ExecuteLoadQueryEvent(_)) => (self.changes)(Change::Any),
+            _ if COMPRESSED_EVENTS.contains(&event.header().event_type_raw()) => (self.changes)(Change::Any),
             _ => Ok(()),
         }
     }

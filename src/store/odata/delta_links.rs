@@ -11,7 +11,7 @@ use super::pages::Entity;
 use super::{Service, values};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
-use crate::store::changes::{ChangeLog, Changes, Extractors, LogRead, Subscription, not_set_up};
+use crate::store::changes::{Change, ChangeLog, Changes, Extractors, LogRead, Subscription, not_set_up};
 use crate::value::{Column, Owned};
 
 /// Reads the key from an entity's URL, such as `Items(Plant='A',No=1)`. A deleted entity may have nothing else.
@@ -78,10 +78,10 @@ impl ChangeLog for Service {
             subscription.since.and_then(|since| serde_json::from_str(since).ok()).unwrap_or_default();
         let mut links = BTreeMap::new();
         let mut lost = None;
-        let key = subscription.key;
-        for table in subscription.tables {
+        for (position, table) in subscription.tables.iter().enumerate() {
+            let key = subscription.key_of(table);
             let link = saved.get(&table.name.name).and_then(|link| self.own_link(link));
-            let mut take = |entity: Entity| changes(key_of(&entity, key).filter(|key| !key.is_empty()));
+            let mut take = |entity: Entity| changes(Change::of(position, key_of(&entity, &key)));
             let next = match link.map(|link| self.pages(link, true, &mut take)).transpose()? {
                 Some(Ok(Some(next))) => self.client.to_keep(next),
                 Some(Err(refusal)) if ![400, 404, 410].contains(&refusal.status) => return Err(refusal.error),

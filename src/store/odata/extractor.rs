@@ -12,7 +12,7 @@ use super::query::comparable;
 use super::spool::{Image, Spool};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
-use crate::store::changes::{Changes, Extract, Extractors, RESET_HINT, not_set_up};
+use crate::store::changes::{Extract, Extractors, KeyConsumer, RESET_HINT, not_set_up};
 use crate::value::text;
 
 const CHANGE_MODE: &str = "ODQ_CHANGEMODE";
@@ -100,7 +100,7 @@ impl Extractors for Service {
         is_declared && !key.iter().any(|position| is_queue_field(&table.columns[*position].name))
     }
 
-    fn extract(&self, table: &Table, key: &[usize], since: Option<&str>, changes: Changes) -> Result<Extract> {
+    fn extract(&self, table: &Table, key: &[usize], since: Option<&str>, keys: KeyConsumer) -> Result<Extract> {
         let name = &table.name;
         let lost = || Error::run(format!("the service has no delta of {name} since the last load")).hint(RESET_HINT);
         let unusable = |what: String| {
@@ -127,7 +127,7 @@ impl Extractors for Service {
                 let message = format!("the extractor {name} has several rows with the key {}", shown());
                 return Err(Error::run(message).hint("add a column to `key`"));
             }
-            changes(Some(values))
+            keys(values)
         })?;
         let next = match read {
             Ok(Some(next)) => next,

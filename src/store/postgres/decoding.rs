@@ -1,17 +1,18 @@
-//! Logical decoding, through a slot and pgoutput:
-//! <https://www.postgresql.org/docs/current/protocol-logicalrep-message-formats.html>.
+//! Logical decoding, through a slot and pgoutput.
 
 use itertools::Itertools;
 
+use super::pgoutput::{Decoded, Decoder, Transaction};
 use super::publication::SlotState;
+use super::shared_slot::lsn;
 use super::{PostgresConnection, codec};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Cause, Error, Fault, Result};
 use crate::plan::catalog::Table;
 use crate::sql::{Dialect, Sql};
 use crate::store::Connection;
-use crate::store::changes::{ChangeLog, Changes, LogRead, Subscription, not_set_up};
+use crate::store::changes::{ChangeLog, Changes, LogRead, SharedSubscriptions, Subscription, not_set_up};
 use crate::value::batch::Cells;
-use crate::value::{Column, Owned, Type, text};
+use crate::value::{Column, Type};
 
 /// Finds the transactions not yet visible. A commit is logged before it is visible, long before if a standby lags.
 const SNAPSHOT: &str = "SELECT pg_snapshot_xmax(s)::text, ARRAY(SELECT pg_snapshot_xip(s)::text) FROM (SELECT pg_current_snapshot()) AS now(s)";
@@ -20,8 +21,23 @@ const SNAPSHOT: &str = "SELECT pg_snapshot_xmax(s)::text, ARRAY(SELECT pg_snapsh
 const FLUSH: &str = "SET LOCAL synchronous_commit = local;
     SELECT pg_logical_emit_message(true, 'downflow', '') WHERE pg_current_wal_flush_lsn() < pg_current_wal_insert_lsn()";
 
-/// The flag of a column that is a part of its table's replica identity.
-const IS_IN_IDENTITY: u8 = 1;
+/// The server writes all that it decodes to a temporary file first, so such a backlog could never be read.
+pub const TOO_MANY_CHANGES: &str = "held more changes than the server had room to decode";
+
+/// The end of the log at one moment, and the transactions that were not visible just after it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Mark {
+    pub end: String,
+    next: u32,
+    open: Vec<u32>,
+}
+
+impl Mark {
+    fn shows(&self, transaction: Transaction) -> bool {
+        let is_later = transaction.id.wrapping_sub(self.next) as i32 >= 0;
+        !is_later && !self.open.contains(&transaction.id) && Some(transaction.commit) < lsn(&self.end)
+    }
+}
 
 impl ChangeLog for PostgresConnection {
     fn check(&self, tables: &[&Table], read_only: bool) -> Result<Option<String>> {
@@ -43,14 +59,37 @@ impl ChangeLog for PostgresConnection {
     fn read(&self, subscription: &Subscription, changes: Changes) -> Result<LogRead> {
         let slot = self.subscribe(subscription)?;
         match self.peek(subscription, slot, changes) {
-            // The server writes all that it decodes to a temporary file first, so this backlog could never be read.
             Err(error) if error.is_caused_by(Cause::NoRoom) => {
-                let slot =
-                    self.subscribe_again(subscription, "held more changes than the server had room to decode")?;
+                let slot = self.subscribe_again(subscription.name, &subscription.tables, TOO_MANY_CHANGES)?;
                 self.peek(subscription, slot, changes)
             }
             read => read,
         }
+    }
+
+    fn can_reach_a_snapshot(&self) -> bool {
+        true
+    }
+
+    /// A slot cannot be read on from the middle, so all decoding is left to `finish_read`.
+    fn start_read(&self, subscription: &Subscription, _changes: Changes) -> Result<LogRead> {
+        let SlotState { origin, lost } = self.subscribe(subscription)?;
+        Ok(LogRead { position: serde_json::to_string(&self.mark()?).map_err(Error::internal)?, lost, origin })
+    }
+
+    fn finish_read(&self, subscription: &Subscription, started: LogRead, changes: Changes) -> Result<LogRead> {
+        let mark = serde_json::from_str(&started.position).map_err(Error::internal)?;
+        match self.decode(subscription.name, &Decoded::all(subscription), &mark, &self.mark()?.end, changes) {
+            // A new slot would wait for the load's own transaction, so it is left to the next try.
+            Err(error) if error.is_caused_by(Cause::NoRoom) => {
+                self.unsubscribe(subscription.name).and(Err(error.blame(Fault::Transient)))
+            }
+            position => Ok(LogRead { position: position?, ..started }),
+        }
+    }
+
+    fn shared(&self) -> Option<&dyn SharedSubscriptions> {
+        Some(self)
     }
 
     fn confirm(&self, name: &str, position: &str) -> Result<()> {
@@ -86,110 +125,51 @@ impl ChangeLog for PostgresConnection {
 }
 
 impl PostgresConnection {
-    /// Decodes the slot's changes, and leaves them there.
     fn peek(&self, subscription: &Subscription, slot: SlotState, changes: Changes) -> Result<LogRead> {
-        let SlotState { origin, lost } = slot;
+        let mark = self.mark()?;
+        let position = self.decode(subscription.name, &Decoded::all(subscription), &mark, &mark.end, changes)?;
+        Ok(LogRead { position, lost: slot.lost, origin: slot.origin })
+    }
+
+    pub(super) fn mark(&self) -> Result<Mark> {
         self.execute(FLUSH)?;
         let end = self.texts("SELECT pg_current_wal_flush_lsn()::text", &[])?.concat();
         let now = self.query(SNAPSHOT, &[])?.pop().ok_or_else(codec::malformed)?;
         let short = |id: &str| id.parse::<u64>().map(|id| id as u32).map_err(|_| codec::malformed());
-        let next: u32 = short(now.try_get(0)?)?;
-        let open: Vec<u32> = now.try_get::<_, Vec<&str>>(1)?.into_iter().map(short).try_collect()?;
-        let name = Sql::quoted(subscription.name);
+        let open = now.try_get::<_, Vec<&str>>(1)?.into_iter().map(short).try_collect()?;
+        Ok(Mark { end, next: short(now.try_get(0)?)?, open })
+    }
+
+    /// Reports the slot's changes up to `end`, and leaves them there. Returns the position up to which every one of
+    /// them was visible at `mark`.
+    pub(super) fn decode(
+        &self,
+        name: &str,
+        tables: &[Decoded],
+        mark: &Mark,
+        end: &str,
+        changes: Changes,
+    ) -> Result<String> {
+        let slot = Sql::quoted(name);
         let sql = format!(
-            "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({name}, '{end}', NULL, 'proto_version', '1', 'publication_names', {name})"
+            "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({slot}, '{end}', NULL, 'proto_version', '1', 'publication_names', {slot})"
         );
-        let mut decoder = Decoder { key: subscription.key, positions: None, logs_old_key: false, changes };
-        let confirmed = "SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = $1";
-        let mut visible_to = self.texts(confirmed, &[subscription.name])?.concat();
+        let mut decoder = Decoder::new(tables, changes);
+        let mut visible_to = self.confirmed(name)?.unwrap_or_default();
         let mut is_pending = false;
         let columns = [Column::new("lsn", Type::TEXT), Column::new("data", Type::Bytes)];
         Connection::read(self, &sql, &columns, &mut |batch| {
             let cells = Cells::of(&batch)?;
             for (position, data) in (0..batch.num_rows()).map(|row| (cells[0].get(row), cells[1].get(row))) {
-                match data.bytes()? {
-                    [b'B', .., a, b, c, d] => {
-                        let id = u32::from_be_bytes([*a, *b, *c, *d]);
-                        is_pending |= open.contains(&id) || id.wrapping_sub(next) as i32 >= 0;
+                if let Some(committed) = decoder.take(data.bytes()?)? {
+                    is_pending |= !mark.shows(committed);
+                    if !is_pending {
+                        position.text()?.clone_into(&mut visible_to);
                     }
-                    [b'C', ..] if !is_pending => position.text()?.clone_into(&mut visible_to),
-                    message => decoder.decode(message).unwrap_or_else(|| Err(codec::malformed()))?,
                 }
             }
             Ok(())
         })?;
-        Ok(LogRead { position: if is_pending { visible_to } else { end }, lost, origin })
-    }
-}
-
-struct Decoder<'a, 'b> {
-    key: &'a [Column],
-    /// The position of each key column in the table's logged rows, or `None` if one is missing.
-    positions: Option<Vec<usize>>,
-    /// Whether the table's replica identity holds the whole key. If not, an update or a delete hides the key it had.
-    logs_old_key: bool,
-    changes: Changes<'b>,
-}
-
-fn count(message: &mut &[u8]) -> Option<u16> {
-    Some(u16::from_be_bytes(message.split_off(..2)?.try_into().ok()?))
-}
-
-fn name<'m>(message: &mut &'m [u8]) -> Option<&'m [u8]> {
-    message.split_off(..message.iter().position(|byte| *byte == 0)? + 1)?.split_last().map(|(_, name)| name)
-}
-
-impl Decoder<'_, '_> {
-    /// Reports the keys that one message changes. Returns `None` if the message is malformed.
-    fn decode(&mut self, message: &[u8]) -> Option<Result<()>> {
-        let kind = *message.first()?;
-        let mut rest = message.get(5..)?;
-        match kind {
-            b'R' => {
-                let _schema = name(&mut rest)?;
-                let _table = name(&mut rest)?;
-                let _identity = rest.split_off_first()?;
-                let mut names = Vec::new();
-                let mut identity = Vec::new();
-                for _ in 0..count(&mut rest)? {
-                    let flags = rest.split_off_first()?;
-                    let name = name(&mut rest)?;
-                    let _type = rest.split_off(..8)?;
-                    names.push(name);
-                    if flags & IS_IN_IDENTITY != 0 {
-                        identity.push(name);
-                    }
-                }
-                self.logs_old_key = self.key.iter().all(|column| identity.contains(&column.name.as_bytes()));
-                let position = |column: &Column| names.iter().position(|name| *name == column.name.as_bytes());
-                self.positions = self.key.iter().map(position).collect();
-            }
-            b'T' => return Some((self.changes)(None)),
-            b'U' | b'D' if !self.logs_old_key => return Some((self.changes)(None)),
-            // An update has the old row too, if its key has changed.
-            b'I' | b'U' | b'D' => {
-                while rest.split_off_first().is_some() {
-                    let key = self.key_of(&mut rest)?;
-                    if let Err(error) = (self.changes)(key) {
-                        return Some(Err(error));
-                    }
-                }
-            }
-            _ => {}
-        }
-        Some(Ok(()))
-    }
-
-    /// Reads one row's key. The outer `None` means a malformed row, and the inner one a key that is not all there.
-    fn key_of(&self, rest: &mut &[u8]) -> Option<Option<Vec<Owned>>> {
-        let mut fields = Vec::new();
-        for _ in 0..count(rest)? {
-            fields.push(if *rest.split_off_first()? == b't' { codec::next_field(rest).ok()? } else { None });
-        }
-        let part = |(position, column): (&usize, &Column)| {
-            Some(text::parse(std::str::from_utf8((*fields.get(*position)?)?).ok()?, &column.ty).ok()?.into_owned())
-        };
-        let positions = self.positions.as_ref().filter(|positions| !positions.is_empty());
-        Some(positions.and_then(|positions| positions.iter().zip(self.key).map(part).collect()))
+        Ok(if is_pending { visible_to } else { mark.end.clone() })
     }
 }

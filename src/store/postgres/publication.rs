@@ -72,39 +72,43 @@ impl PostgresConnection {
         Ok(!self.query(&sql, &[name])?.is_empty())
     }
 
+    /// Returns the position from which the slot gives changes, unless the slot is missing or lost.
+    pub(super) fn confirmed(&self, name: &str) -> Result<Option<String>> {
+        let slot = "SELECT confirmed_flush_lsn::text FROM pg_replication_slots
+            WHERE slot_name = $1 AND database = current_database() AND wal_status IS DISTINCT FROM 'lost'
+                AND confirmed_flush_lsn IS NOT NULL";
+        Ok(self.texts(slot, &[name])?.pop())
+    }
+
     /// Checks that the publication and the slot are as the last load left them, and otherwise creates them anew.
     pub(super) fn subscribe(&self, subscription: &Subscription) -> Result<SlotState> {
         let name = subscription.name;
         let origin = self.texts(ORIGIN, &[name])?.pop();
         // A slot that is behind the saved position may have come back with a backup, or from a crash.
-        let slot = "SELECT confirmed_flush_lsn::text FROM pg_replication_slots
-            WHERE slot_name = $1 AND database = current_database() AND wal_status IS DISTINCT FROM 'lost'
-                AND confirmed_flush_lsn IS NOT NULL";
-        let confirmed = self.texts(slot, &[name])?.pop();
+        let confirmed = self.confirmed(name)?;
         let why = if confirmed.is_none() {
             "was lost"
         } else if confirmed.as_deref() != subscription.since {
             "is not where the last load left it"
         } else if origin.is_none()
             || origin.as_deref() != subscription.origin
-            || self.published(name)? != self.wanted(subscription)
+            || self.published(name)? != self.wanted(&subscription.tables)
         {
             "has another publication or server than at the last load"
         } else {
             return Ok(SlotState { origin, lost: None });
         };
-        self.subscribe_again(subscription, why)
+        self.subscribe_again(name, &subscription.tables, why)
     }
 
-    fn wanted(&self, subscription: &Subscription) -> Vec<String> {
-        subscription.tables.iter().map(|table| self.dialect.table(table)).sorted().dedup().collect()
+    fn wanted(&self, tables: &[&Table]) -> Vec<String> {
+        tables.iter().map(|table| self.dialect.table(table)).sorted().dedup().collect()
     }
 
     /// Starts the slot anew. `why` completes "the replication slot".
-    pub(super) fn subscribe_again(&self, subscription: &Subscription, why: &str) -> Result<SlotState> {
-        let name = subscription.name;
+    pub(super) fn subscribe_again(&self, name: &str, tables: &[&Table], why: &str) -> Result<SlotState> {
         let lost = Some(format!("the replication slot {name} {why}, and had to be made again"));
-        let origin = self.subscribe_anew(name, &self.wanted(subscription)).map_err(|error| {
+        let origin = self.subscribe_anew(name, &self.wanted(tables)).map_err(|error| {
             error.context("`delta: cdc`").hint(
                 "its user needs REPLICATION, CREATE on the database and to own the tables, and max_replication_slots must leave room",
             )

@@ -39,11 +39,15 @@ const KEYS: &str = "SELECT conname::text, contype = 'p',
 impl PostgresConnection {
     /// Takes the lock that DDL needs. The session's `lock_timeout` limits all the turns together.
     pub(super) fn lock_in_turns(&self, table: &TableName) -> Result<()> {
+        self.lock_in_mode(table, "ACCESS EXCLUSIVE")
+    }
+
+    pub(super) fn lock_in_mode(&self, table: &TableName, mode: &str) -> Result<()> {
         let name = self.dialect.qualified(table);
         let limit = self.texts("SELECT setting FROM pg_settings WHERE name = 'lock_timeout'", &[])?.concat();
         let patience = limit.parse().ok().filter(|limit| *limit > 0).map_or(Duration::MAX, Duration::from_millis);
         let one_turn = format!(
-            "SAVEPOINT turn; SET LOCAL lock_timeout = {}; LOCK {name}; SET LOCAL lock_timeout = {limit}; RELEASE turn",
+            "SAVEPOINT turn; SET LOCAL lock_timeout = {}; LOCK {name} IN {mode} MODE; SET LOCAL lock_timeout = {limit}; RELEASE turn",
             TURN.min(patience).as_millis()
         );
         let start = Instant::now();

@@ -67,6 +67,15 @@ impl RowWriters for PostgresConnection {
         ends.map(|(oldest, next)| oldest..next).ok_or_else(codec::malformed)
     }
 
+    fn written_since(&self, rows: &Plan, since: u64) -> Result<Option<String>> {
+        let next = self.open_transactions()?.end;
+        let columns = (1..rows.fields.len()).map(|number| format!("value_{number}")).join(", ");
+        let rows = sql::query(&self.dialect, rows)?;
+        let is_recent = is_between(since, next);
+        Ok(is_near(since, next)
+            .then(|| format!("SELECT {columns}\nFROM ({rows}) AS result({columns}, xmin)\nWHERE {is_recent}")))
+    }
+
     fn count(&self, from: &RowsOf, known: &KnownWriters) -> Result<RowCount> {
         let next = self.open_transactions()?.end;
         let also = known.also.iter().map(|transaction| *transaction as u32).join(",");

@@ -3,6 +3,7 @@
 //! Each route runs a few fixed seeds. `SEEDS=100..200 scripts/test random_changes` tries others.
 
 mod events;
+mod joins;
 mod shapes;
 mod world;
 

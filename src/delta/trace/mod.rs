@@ -1,0 +1,16 @@
+//! Deltas through joins: from the input rows that have changed to the keys of the result that they reach.
+//!
+//! `route` proves from the plan that this can be done, and `follow` does it. A join to a primary key needs no memory:
+//! the rows that point to a changed key are still there to be found. For other joins, `links` keeps the old values.
+
+mod follow;
+mod links;
+mod route;
+mod rows;
+mod shown;
+mod tracer;
+mod versions;
+
+pub use route::Obstacle;
+pub use tracer::{Traced, Tracer};
+pub use versions::{VersionTrace, Versions};
