@@ -13,6 +13,7 @@ mod preview;
 #[cfg(test)]
 mod reference;
 mod run;
+mod signals;
 mod upkeep;
 mod verify;
 mod warnings;
@@ -30,8 +31,6 @@ use crate::project::Project;
 use crate::store::DialectOverride;
 use crate::store::engine::DEFAULT_MEMORY_LIMIT;
 
-/// What a shell reports for a process that SIGINT has ended.
-const INTERRUPTED: i32 = 130;
 const LEAST_MEMORY: u64 = 8_000_000;
 
 /// Loads warehouses: runs every flow in the database, or says why not, and loads only what changed.
@@ -274,12 +273,7 @@ impl Cli {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     _ = tracing::subscriber::set_global_default(warnings::Warnings);
-    // Without the handler, Ctrl-C still ends the process, and the servers notice a little later.
-    _ = ctrlc::set_handler(|| {
-        crate::store::interrupt::cancel_all();
-        eprintln!("\nInterrupted. Each flow that had not committed leaves its targets as they were.");
-        std::process::exit(INTERRUPTED);
-    });
+    signals::watch();
     let status = cli.execute().unwrap_or_else(|error| {
         output::report("error", &error);
         if cli.json {

@@ -134,7 +134,7 @@ fn mysql_connections_are_cut() {
 }
 
 #[test]
-fn ctrl_c_cancels_the_statement_on_the_server() {
+fn ctrl_c_or_sigterm_cancels_the_statement_on_the_server() {
     for (db, sleep) in [(Db::postgres(), "pg_sleep(600)::text"), (Db::mysql(), "sleep(600)")] {
         let project = Project::with(&[("db", &db)]);
         db.execute("CREATE TABLE item (id int); INSERT INTO item VALUES (1)");
@@ -145,10 +145,12 @@ fn ctrl_c_cancels_the_statement_on_the_server() {
                 _ => "information_schema.processlist WHERE db = database() AND state = 'User sleep'",
             })
         };
-        let child = project.command(&["run"]).stderr(Stdio::piped()).spawn().unwrap();
-        wait_until("the statement runs", || sleeping() == 1);
-        std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
-        assert_eq!(child.wait_with_output().unwrap().status.code(), Some(130));
-        wait_until("the statement has ended", || sleeping() == 0);
+        for (signal, status) in [("INT", 130), ("TERM", 143)] {
+            let child = project.command(&["run"]).stderr(Stdio::piped()).spawn().unwrap();
+            wait_until("the statement runs", || sleeping() == 1);
+            std::process::Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+            assert_eq!(child.wait_with_output().unwrap().status.code(), Some(status));
+            wait_until("the statement has ended", || sleeping() == 0);
+        }
     }
 }
