@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::secret;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,7 +94,7 @@ impl Error {
     fn new(fault: Fault, message: String) -> Self {
         let problem = Problem {
             fault,
-            message,
+            message: secret::hidden(message),
             hint: None,
             span: None,
             table: None,
@@ -130,7 +132,7 @@ impl Error {
 
     /// Adds a hint unless there is one, since the innermost caller knows most.
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        let hint = hint.into();
+        let hint = secret::hidden(hint.into());
         self.each(|problem| _ = problem.hint.get_or_insert_with(|| hint.clone()))
     }
 
@@ -154,7 +156,7 @@ impl Error {
     }
 
     pub fn context(self, context: impl fmt::Display) -> Self {
-        self.each(|problem| problem.message = format!("{context}: {}", problem.message))
+        self.each(|problem| problem.message = secret::hidden(format!("{context}: {}", problem.message)))
     }
 
     /// Puts the target's name before the message, unless it is there already.

@@ -33,6 +33,7 @@ pub mod plan;
 pub mod project;
 pub mod report;
 pub mod run;
+pub mod secret;
 pub mod site;
 pub mod sql;
 pub mod state;

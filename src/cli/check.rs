@@ -20,7 +20,8 @@ pub struct Planned {
 /// Plans the named flows in order, each as if those before it had run. Also returns all their errors as one.
 pub fn plan(context: &Context, names: &[String]) -> Result<(Vec<Planned>, Option<Error>)> {
     let datastores = Datastores::new(&context.project);
-    plan_with(&Planner::new(&datastores, &context.variables, context.options, true), names)
+    let variables = context.variables.with_stand_ins();
+    plan_with(&Planner::new(&datastores, &variables, context.options, true), names)
 }
 
 pub fn plan_with<'a>(planner: &'a Planner<'a>, names: &[String]) -> Result<(Vec<Planned>, Option<Error>)> {
@@ -47,7 +48,8 @@ pub fn plan_with<'a>(planner: &'a Planner<'a>, names: &[String]) -> Result<(Vec<
 
 pub fn check(context: &Context, names: &[String]) -> Result<ExitCode> {
     let (flows, errors) = plan(context, names)?;
-    let warnings = Error::all(flows.iter().flat_map(|flow| flow.warnings.clone())).err();
+    let general = context.project.warnings.iter().filter(|_| names.is_empty());
+    let warnings = Error::all(general.chain(flows.iter().flat_map(|flow| &flow.warnings)).cloned()).err();
     warnings.iter().for_each(|warning| output::report("warning", warning));
     errors.iter().for_each(|error| output::report("error", error));
     let alterations = |flow: &Planned| {

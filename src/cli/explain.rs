@@ -21,6 +21,7 @@ fn show(flow: &str, target: &Explanation) -> String {
         format!("Delta: {}", target.delta),
         format!("Push-down: {} ({})", target.pushdown, target.pushdown.meaning()),
     ];
+    lines.extend(target.settings.iter().map(|(key, value)| format!("With {key}: {value}")));
     for left in &target.local {
         lines.push(format!("  {} in step {}: {}", left.operation, left.step, left.reason));
         lines.push(format!("    hint: {}", left.hint));

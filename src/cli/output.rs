@@ -6,9 +6,11 @@ use std::sync::OnceLock;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use itertools::Itertools;
+use serde_json::Value as Json;
 
 use crate::error::{Error, Problem};
 use crate::project::quotable_text;
+use crate::secret;
 
 const LONGEST_MESSAGE: usize = 2000;
 
@@ -16,6 +18,10 @@ static FAILURE: OnceLock<Error> = OnceLock::new();
 
 /// Prints a line. It is no failure if a reader such as `head` has gone away.
 pub fn print(text: impl std::fmt::Display) {
+    print_as_it_is(&secret::hidden(text.to_string()));
+}
+
+fn print_as_it_is(text: &str) {
     let mut output = std::io::stdout().lock();
     let written = writeln!(output, "{text}").and_then(|()| output.flush());
     if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
@@ -29,7 +35,20 @@ pub fn failure() -> Option<&'static Error> {
 }
 
 pub fn json(document: &impl serde::Serialize) {
-    print(serde_json::to_string_pretty(document).unwrap_or_default());
+    let text = match serde_json::to_value(document).ok().filter(|_| secret::are_any()) {
+        Some(value) => serde_json::to_string_pretty(&without_secrets(value)),
+        None => serde_json::to_string_pretty(document),
+    };
+    print_as_it_is(&text.unwrap_or_default());
+}
+
+fn without_secrets(value: Json) -> Json {
+    match value {
+        Json::String(text) => secret::hidden(text).into(),
+        Json::Array(items) => items.into_iter().map(without_secrets).collect(),
+        Json::Object(fields) => fields.into_iter().map(|(name, value)| (name, without_secrets(value))).collect(),
+        other => other,
+    }
 }
 
 pub fn exit_code<'a>(errors: impl IntoIterator<Item = &'a Error>) -> ExitCode {

@@ -13,7 +13,9 @@ impl Subscriber for Warnings {
     }
 
     fn event(&self, event: &Event) {
-        event.record(&mut |_: &Field, message: &dyn std::fmt::Debug| eprintln!("warning: {message:?}"));
+        event.record(&mut |_: &Field, message: &dyn std::fmt::Debug| {
+            eprintln!("warning: {}", crate::secret::hidden(format!("{message:?}")));
+        });
     }
 
     // No span is enabled, so the rest is never called.

@@ -29,11 +29,9 @@ impl<'a> Planner<'a> {
             names.keeps_variables = has_variables;
             let (mut binder, steps) = self.bind_steps(flow, &names);
             let targets = each(self.targets(flow)?, |target| {
-                let own_columns = target::shape_of(target, &[], 0).own_columns;
-                let mut result = Self::bind_source(&mut binder, &target.from)?;
-                if target.by_position {
-                    result = self.renamed_by_position(result, &target.table)?;
-                }
+                let existing = target.validity.as_ref().and_then(|_| self.datastores.table(&target.table.value).ok());
+                let own_columns = target::shape_of(target, &[], 0, existing.as_deref()).own_columns;
+                let (result, _) = self.bind_result(&mut binder, flow, target)?;
                 Ok(BoundTarget { target, result, own_columns })
             });
             Ok(BoundFlow { steps: each(steps, |step| step)?, targets: targets?, has_variables })

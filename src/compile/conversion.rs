@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::plan::catalog::TableKind;
 use crate::plan::{Expr, Field, Node, Plan, facts};
-use crate::value::{Column, Type, cast};
+use crate::value::{Column, Owned, Type, Value, cast, fit, text};
 
 /// Fails for each column of which no value at all could be converted to the target's type.
 pub fn check_types(result: &[Column], target: &[Column]) -> Result<()> {
@@ -60,4 +60,17 @@ pub fn read_as(plan: &mut Plan, position: usize, ty: &Type) {
     if is_carried && copies_in_result == 1 && copies.contains(&changed.fields[position].id) {
         *plan = changed;
     }
+}
+
+/// Reads a value from the project's files for a column. It may be written as the result has it, as `true` for MySQL's 1.
+pub fn written_value(text: &str, given: &Type, column: &Column) -> Result<Owned> {
+    let text = Value::from(text);
+    let as_given = || fit::convert(&cast::cast(&text, &Type::TEXT, &given.unbounded())?, &given.unbounded(), column);
+    let value = if given.is_text() { fit::convert(&text, &Type::TEXT, column) } else { as_given() };
+    let value = value.or_else(|_| fit::convert(&text, &Type::TEXT, column));
+    value.ok().filter(|value| fit::is_within_bounds(value, &column.ty)).ok_or_else(|| {
+        let shown = text::show(&text, &Type::TEXT);
+        Error::project(format!("{shown} does not fit the column `{}`, which is {}", column.name, column.ty))
+            .hint("write another value, or cast the column to a wider type in the flow")
+    })
 }

@@ -32,6 +32,10 @@ pub struct Layout {
     pub retyped: Vec<Retyping>,
     pub key_change: Option<KeyChange>,
     pub renaming: Option<Renaming>,
+    /// A view of downflow's own that has the table's name, and gives way to it.
+    pub replaced_view: Option<TableName>,
+    /// downflow's own views that must be dropped while the table is altered.
+    pub views_in_the_way: Vec<TableName>,
     pub warnings: Vec<Error>,
     /// Positions in `columns` that a new table keeps unique, beside its primary key.
     unique: Vec<usize>,
@@ -83,7 +87,8 @@ impl Layout {
     pub fn of_table(database: &dyn Database, found: FoundTarget, result: &[Column], shape: &Shape) -> Result<Layout> {
         let wanted = [result, &shape.own_columns].concat();
         let Shape { primary_key: key, unique, .. } = shape;
-        let FoundTarget { datastore, name, existing, state, renaming } = found;
+        let FoundTarget { datastore, name, existing, state, renaming, is_own_view } = found;
+        let replaced_view = is_own_view.then(|| name.clone());
         let mut roomy = wanted.clone();
         database.fit_row_size_limit(&mut roomy);
         let blank = || Table { datastore, name, key: key.to_vec(), key_is_enforced: true, ..Table::default() };
@@ -92,7 +97,8 @@ impl Layout {
             return Err(Error::project(format!("{} cannot undo a load that fails", table.name))
                 .hint("give it a storage engine with transactions, such as InnoDB"));
         }
-        let mut layout = Layout { existing, state, table, renaming, unique: unique.clone(), ..Layout::default() };
+        let mut layout =
+            Layout { existing, state, table, renaming, replaced_view, unique: unique.clone(), ..Layout::default() };
         for (position, column) in wanted.iter().enumerate() {
             let key_columns = shape.key_width(position);
             let column = if key_columns > 0 { column } else { &roomy[position] };
@@ -165,17 +171,47 @@ impl Layout {
     /// Says what the load changes in a table that is there.
     pub fn alterations(&self) -> Vec<Alteration> {
         let mut all = self.renamings();
-        all.extend(self.retyped.iter().map(|Retyping { old, new, values }| match values {
-            StoredValues::Fit => Alteration("widen", format!("column {} to {}", new.name, new.ty)),
-            _ => Alteration("change", format!("column {} from {} to {}", new.name, old.ty, new.ty)),
-        }));
-        let added = self.added.iter().filter(|_| self.existing.is_some());
-        all.extend(added.map(|column| Alteration("add", format!("column {}", column.name))));
+        all.extend(self.replaced_view.iter().map(|_| Alteration("replace", "the view by a table".into())));
+        all.extend(self.column_changes());
         all.extend(self.key_change.as_ref().map(|KeyChange { new, .. }| {
             let key = if new.unique.is_empty() { &new.primary } else { &new.unique };
             Alteration("change", format!("the key to ({})", key.join(", ")))
         }));
         all
+    }
+
+    /// Lists the columns of the keys that the table will have without being asked for an index.
+    pub fn keys_afterwards(&self) -> impl Iterator<Item = Vec<String>> {
+        let is_set_up = self.existing.is_none() || self.key_change.is_some();
+        [self.table.key_names()].into_iter().chain(is_set_up.then(|| self.names(&self.unique)))
+    }
+
+    /// Fails if the load would add or retype a column.
+    pub fn check_unchanged(&self, dialect: &dyn Dialect) -> Result<()> {
+        if self.existing.is_none() || self.added.is_empty() && self.retyped.is_empty() {
+            return Ok(());
+        }
+        let additions = self.added.iter().map(|column| statement::add_column(dialect, &self.table, column));
+        let retypings = self.retyped.iter().filter_map(|change| dialect.retype(&self.table, &change.old, &change.new));
+        let statements = additions.chain(retypings).collect_vec();
+        let changes = self.column_changes().map(|Alteration(verb, what)| format!("{verb} {what}")).join(" and ");
+        let hint = match statements.len() == self.added.len() + self.retyped.len() {
+            true => format!("keep the result as it was, or run: {}", statements.join("; ")),
+            false => {
+                "keep the result as it was, or run once with `on_schema_change: add`, since no ALTER does this".into()
+            }
+        };
+        let message = format!("the load would {changes} in {}, and `on_schema_change` is `fail`", self.table.name);
+        Err(Error::run(message).without_values().hint(hint))
+    }
+
+    fn column_changes(&self) -> impl Iterator<Item = Alteration> {
+        let retyped = self.retyped.iter().map(|Retyping { old, new, values }| match values {
+            StoredValues::Fit => Alteration("widen", format!("column {} to {}", new.name, new.ty)),
+            _ => Alteration("change", format!("column {} from {} to {}", new.name, old.ty, new.ty)),
+        });
+        let added = self.added.iter().filter(|_| self.existing.is_some());
+        retyped.chain(added.map(|column| Alteration("add", format!("column {}", column.name))))
     }
 
     /// Returns the statement that creates the table. With `late_key`, it gets no primary key yet.
@@ -208,10 +244,12 @@ pub struct FoundTarget {
     pub existing: Option<Arc<Table>>,
     pub state: Option<State>,
     pub renaming: Option<Renaming>,
+    /// Set if the name is that of a view which downflow has made, and which is to become a table.
+    pub is_own_view: bool,
 }
 
 /// A verb, and what it applies to.
-pub struct Alteration(&'static str, String);
+pub struct Alteration(pub &'static str, pub String);
 
 impl Alteration {
     pub fn as_done(&self) -> String {

@@ -192,7 +192,7 @@ impl Match {
         if source.kind == TableKind::View {
             return Ok(None);
         }
-        let is_keyed = !source.key.is_empty() || !pattern.template.key.is_empty();
+        let is_keyed = !source.key.is_empty() || !pattern.template.key.is_empty() || pattern.template.sql.is_some();
         let datastore = &pattern.template.table.value.datastore;
         if self.has_namesake && !datastores.kind(datastore).is_some_and(StoreKind::tells_case_apart) {
             return Err(Error::run(format!(

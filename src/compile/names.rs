@@ -4,20 +4,22 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use chrono::{Offset, TimeZone};
 use indexmap::IndexMap;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::variables::RUN_ID;
 use super::{Planner, Variables};
 use crate::error::{Error, Result};
 use crate::place::{self, Executor};
 use crate::plan::bind::{Binder, FunctionDefinition, NameResolver};
-use crate::plan::catalog::{Path, Routine, Table, TableKind};
+use crate::plan::catalog::{Name, Path, Routine, Table, TableKind};
 use crate::plan::parse::SqlText;
 use crate::plan::{Expr, Node, Op, Plan, Subquery, facts, rules};
 use crate::project::Variable;
 use crate::store::Identity;
-use crate::value::{Type, Value};
+use crate::value::{Type, Value, time};
 
 pub struct ProjectNames<'a> {
     planner: &'a Planner<'a>,
@@ -115,21 +117,26 @@ impl NameResolver for ProjectNames<'_> {
 
     fn native(&self, datastore: &str, sql: &str) -> Result<Arc<Table>> {
         let opened = self.planner.datastores.get(datastore)?;
-        let sql = without_semicolon(sql);
+        let sql = self.planner.with_values(datastore, &SqlText { text: without_semicolon(sql).into(), span: None })?;
         let mut schemas = self.native_schemas.borrow_mut();
         if *schemas.entry(opened.place.clone()).or_insert(opened.schema.clone()) != opened.schema {
             let message = "the `native:` steps of one flow and one database must have the same default schema";
             return Err(Error::project(message).hint("use one datastore for them, and write the other schema out"));
         }
         opened.database()?.use_schema(opened.schema.as_deref())?;
-        let columns = opened.database()?.describe_query(sql)?;
-        let kind = TableKind::Native(sql.into());
+        let columns = opened.database()?.describe_query(&sql)?;
+        let kind = TableKind::Native(sql);
         Ok(Arc::new(Table { datastore: datastore.into(), kind, columns, ..Table::default() }))
     }
 
     fn variable(&self, name: &str) -> Result<Expr> {
         let variables = self.planner.variables;
-        match Variables::declared(self.planner.datastores.project, name)? {
+        let project = self.planner.datastores.project;
+        if Name::loose(name).matches(RUN_ID) && !Variables::is_declared(project, name) {
+            return Ok(variables.run_id());
+        }
+        match Variables::declared(project, name)? {
+            (name, Variable::Secret(default)) => variables.secret(name, default),
             (name, Variable::Constant(default)) => {
                 variables.given(name, &default.ty).unwrap_or_else(|| Ok(default.clone()))
             }
@@ -146,6 +153,12 @@ impl NameResolver for ProjectNames<'_> {
                 if self.keeps_variables { evaluate() } else { variables.once(name, evaluate) }
             }
         }
+    }
+
+    fn utc_offset(&self, time: i64) -> i64 {
+        let zone = self.planner.datastores.project.time_zone;
+        let offset = zone.zip(time::datetime(time).ok()).map(|(zone, at)| zone.offset_from_utc_datetime(&at).fix());
+        offset.map_or(0, |offset| i64::from(offset.local_minus_utc()) * time::SECOND)
     }
 
     fn functions(&self) -> &IndexMap<String, Result<FunctionDefinition>> {

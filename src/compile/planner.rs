@@ -9,8 +9,9 @@ use itertools::Itertools;
 
 use super::checks::PlacedCheck;
 use super::names::ProjectNames;
-use super::target::TargetPlan;
-use super::{Variables, matching, schedule};
+use super::scope::BoundScope;
+use super::target::{BoundInputs, TargetPlan};
+use super::{Variables, matching, reads, schedule};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::place::{self, Placement};
@@ -144,7 +145,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Gives the result's columns the names of the target table's.
-    pub(super) fn renamed_by_position(&'a self, result: Plan, table: &Placed<Path>) -> Result<Plan> {
+    fn renamed_by_position(&'a self, result: Plan, table: &Placed<Path>) -> Result<Plan> {
         let columns = &self.table(&table.value)?.columns;
         if result.fields.len() > columns.len() {
             let counts = format!("{} columns, and {} only {}", result.fields.len(), table.value, columns.len());
@@ -153,6 +154,32 @@ impl<'a> Planner<'a> {
         let renamed = result.fields.iter().zip(columns).map(|(field, to)| Field::of(field.column.renamed(&to.name)));
         let renamed: Vec<Field> = renamed.collect();
         Ok(result.known_as(&renamed))
+    }
+
+    /// Binds the rows that a target loads, and the scope that has picked them.
+    pub(super) fn bind_result(
+        &'a self,
+        binder: &mut Binder,
+        flow: &Flow,
+        target: &TargetConfig,
+    ) -> Result<(Plan, Option<BoundScope>)> {
+        let mut result = Self::bind_source(binder, &target.from)?;
+        if let Some(sql) = &target.sql {
+            let source = target.from.value.iter().map(|part| &part.text).join(".");
+            result = binder.through(result, sql).map_err(|error| error.context(source))?;
+        }
+        if target.by_position {
+            result = self.renamed_by_position(result, &target.table).map_err(|error| error.at(&target.table.span))?;
+        }
+        let Some(sql) = &target.scope else { return Ok((result, None)) };
+        let condition = binder.condition_on(&result, sql)?;
+        let scope = BoundScope {
+            fields: result.fields.clone(),
+            condition: condition.clone(),
+            span: sql.span.clone().unwrap_or(target.table.span.clone()),
+            varies_result: reads::shares_a_variable(self.datastores.project, flow, target, sql),
+        };
+        Ok((result.filter([condition]), Some(scope)))
     }
 
     fn plan_anew(&'a self, flow: &'a Flow) -> Result<FlowPlan<'a>> {
@@ -172,11 +199,7 @@ impl<'a> Planner<'a> {
         // Where the file has a mistake, a target may only seem to name a step that is missing.
         let wanted = if flow.mistakes.is_empty() { self.targets(flow) } else { Ok(vec![]) };
         let targets = each(wanted.map_err(|error| mistakes.push(error)).unwrap_or_default(), |target| {
-            let mut result = Self::bind_source(&mut binder, &target.from)?;
-            if target.by_position {
-                result =
-                    self.renamed_by_position(result, &target.table).map_err(|error| error.at(&target.table.span))?;
-            }
+            let (mut result, scope) = self.bind_result(&mut binder, flow, target)?;
             if flow.written_for.is_some()
                 && target.mode == Mode::Upsert
                 && let Ok(table) = self.datastores.table(&target.table.value)
@@ -192,7 +215,8 @@ impl<'a> Planner<'a> {
                 Delta::LogTable { log, .. } => Some(Self::bind_source(&mut binder, log)?),
                 _ => None,
             };
-            TargetPlan::new(target, result, log, self).map_err(|error| error.at(&target.table.span))
+            TargetPlan::new(target, BoundInputs { result, scope, log }, self)
+                .map_err(|error| error.at(&target.table.span))
         });
         mistakes.extend(targets.as_ref().err().cloned());
         let targets = Error::all(mistakes).and(targets)?;
@@ -215,7 +239,7 @@ impl<'a> Planner<'a> {
     }
 
     fn reads_own_target(&self, targets: &[TargetPlan]) -> Result<bool> {
-        let existing = targets.iter().filter(|target| target.layout.existing.is_some());
+        let existing = targets.iter().filter(|target| target.layout.existing.is_some() && target.view.is_none());
         for (reader, written) in itertools::iproduct!(targets, existing) {
             if self.may_read(&reader.placement.root.plan, written)? {
                 return Ok(true);
@@ -281,7 +305,7 @@ impl<'a> Planner<'a> {
         let names = ProjectNames::new(self);
         let (mut binder, mut steps) = self.bind_steps(flow, &names);
         let plan = match (step, self.targets(flow)?.first()) {
-            (None, Some(target)) => Self::bind_source(&mut binder, &target.from)?,
+            (None, Some(target)) => self.bind_result(&mut binder, flow, target)?.0,
             (step, _) => {
                 let step = step.unwrap_or_default();
                 let unknown = || {

@@ -8,7 +8,7 @@ use crate::plan::bind::path_of;
 use crate::plan::catalog::{Name, Path, Table, TableName};
 use crate::plan::parse::SqlText;
 use crate::project::datastores::Datastores;
-use crate::project::{Flow, Project, Variable};
+use crate::project::{Flow, Project, TargetConfig, Variable};
 use crate::store::definitions::Definitions;
 
 /// A piece of a flow's SQL, with what its names are resolved against.
@@ -29,6 +29,9 @@ fn queries<'a>(project: &'a Project, flow: &'a Flow) -> Vec<Query<'a>> {
         let of_transform = step.transform.iter().flat_map(|transform| transform.texts());
         queries.extend(of_transform.map(|sql| Query { sql, native: None, steps: position }));
     }
+    let targets = flow.targets.iter().chain(flow.patterns.iter().map(|pattern| &pattern.template));
+    let of_targets = targets.flat_map(|target| target.sql.iter().chain(&target.scope));
+    queries.extend(of_targets.map(|sql| Query { sql, native: None, steps: 0 }));
     let variables = project.variables.iter().filter_map(|(name, variable)| {
         if let Ok(Variable::Query(sql)) = variable { Some((format!("${name}"), sql)) } else { None }
     });
@@ -36,7 +39,6 @@ fn queries<'a>(project: &'a Project, flow: &'a Flow) -> Vec<Query<'a>> {
         project.functions.iter().filter_map(|(name, function)| Some((name.clone(), &function.as_ref().ok()?.sql)));
     let mut unused = variables.chain(functions).collect_vec();
     let hooks = flow.before.iter().chain(&flow.after).map(|hook| &hook.sql).collect_vec();
-    let mentions = |sql: &SqlText, name: &str| sql.text.to_lowercase().contains(&name.to_lowercase());
     while let Some(used) = unused.iter().position(|(name, _)| {
         let in_hooks = hooks.iter().filter(|_| name.starts_with('$'));
         queries.iter().map(|query| &query.sql).chain(in_hooks).any(|sql| mentions(sql, name))
@@ -44,6 +46,22 @@ fn queries<'a>(project: &'a Project, flow: &'a Flow) -> Vec<Query<'a>> {
         queries.push(Query { sql: unused.remove(used).1, native: None, steps: usize::MAX });
     }
     queries
+}
+
+/// Whether a variable of the target's `scope` is also read where the result is computed.
+pub fn shares_a_variable(project: &Project, flow: &Flow, target: &TargetConfig, scope: &SqlText) -> bool {
+    let scopes = flow.targets.iter().chain(flow.patterns.iter().map(|pattern| &pattern.template));
+    let scopes = scopes.filter_map(|target| target.scope.as_ref()).collect_vec();
+    let queries = queries(project, flow);
+    let others =
+        queries.iter().map(|query| query.sql).filter(|sql| !scopes.iter().any(|scope| std::ptr::eq(*scope, *sql)));
+    let others = others.chain(&target.sql).collect_vec();
+    let mut variables = project.variables.keys().map(|name| format!("${name}"));
+    variables.any(|name| mentions(scope, &name) && others.iter().any(|sql| mentions(sql, &name)))
+}
+
+fn mentions(sql: &SqlText, name: &str) -> bool {
+    sql.text.to_lowercase().contains(&name.to_lowercase())
 }
 
 impl Query<'_> {

@@ -5,21 +5,41 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::alter::{self, StoredValues, Wanted};
-use super::layout::{self, FoundTarget, Layout};
+use super::attachments::{self, Attachments};
+use super::key::KeyRequest;
+use super::layout::{self, Alteration, FoundTarget, Layout};
+use super::managed::ManagedRows;
+use super::member::UnknownMember;
+use super::roles::Roles;
+use super::scope::BoundScope;
+use super::validity::{self, HistoryTable};
+use super::view::{self, ViewPlan};
 use super::{Planner, conversion};
 use crate::delta::{self, ChosenDelta};
 use crate::error::{Error, Result};
-use crate::mode::{self, CurrentRows, Shape, apply};
+use crate::mode::marks::Marks;
+use crate::mode::{self, CurrentRows, KeyInOtherScope, OwnColumns, Shape, apply};
 use crate::place::{self, LeftOver, Placement, PlacementRules, cluster::ClusterRequest};
-use crate::plan::catalog::{Name, Table, TableName};
-use crate::plan::{Plan, facts, rules, validation};
+use crate::plan::catalog::{Table, TableName};
+use crate::plan::{Plan, facts, keys, rules, validation};
 use crate::project::datastores::{Datastores, Opened};
-use crate::project::{Delta, Mode, Placed, TargetConfig, each};
+use crate::project::{Delta, Mode, TargetConfig};
 use crate::sql::Dialect;
 use crate::sql::dialect::Feature;
-use crate::sql::statement::{self, RowsOf};
+use crate::sql::statement::RowsOf;
 use crate::state::{self, State, StateStore};
-use crate::value::{Column, Type};
+use crate::store::Database;
+use crate::store::constraints::Constraints;
+use crate::value::Column;
+
+/// What the binder has made of a target.
+#[derive(Clone)]
+pub struct BoundInputs {
+    pub result: Plan,
+    pub scope: Option<BoundScope>,
+    /// This plan reads the table or step that the target's `log_table` names.
+    pub log: Option<Plan>,
+}
 
 pub struct TargetPlan<'a> {
     pub target: &'a TargetConfig,
@@ -31,14 +51,19 @@ pub struct TargetPlan<'a> {
     pub key: Vec<usize>,
     /// Set if the sources guarantee that the key is never repeated or NULL.
     pub key_is_sure: bool,
-    /// The columns that are just the time of the run.
+    /// The columns that are never compared: those of `audit`, and those that are just the time of the run.
     pub load_times: Vec<usize>,
     /// How many of the result's columns are loaded. Any others only steer the mode.
     pub loaded: usize,
-    pub track: Option<Vec<usize>>,
-    pub effective: Option<usize>,
-    /// The time at which the current versions of a `history` table end, if that is not NULL.
-    open_end: Option<i64>,
+    pub roles: Roles,
+    /// How a `history` table marks its current versions.
+    marks: Marks,
+    pub managed: ManagedRows,
+    pub key_in_other_scope: KeyInOtherScope,
+    /// Set if the table's own constraints keep the key unique during the load.
+    keeps_key_unique: bool,
+    pub attachments: Attachments,
+    pub view: Option<ViewPlan>,
     /// Set if the result is made of the rows that a validation has rejected.
     pub holds_rejects: bool,
     /// The result before it was placed.
@@ -46,61 +71,37 @@ pub struct TargetPlan<'a> {
     pub delta: ChosenDelta,
 }
 
-/// Returns the given key, or else a source's that the result keeps, or else the table's; and whether it is sure.
-fn key_of(target: &TargetConfig, result: &Plan, loaded: usize, found: &FoundTarget) -> Result<(Vec<usize>, bool)> {
-    let existing = found.existing.as_deref();
-    let sets_key = existing.is_none_or(|table| alter::owns_key(table, found.state.as_ref()));
-    let columns = result.columns()[..loaded].to_vec();
-    let kept = facts::keys(result);
-    let given = each(&target.key, |name| name.position_in(&columns))?.into_iter().unique().collect_vec();
-    let of_table = |table: &Table| {
-        let in_result = |part: &usize| columns.iter().position(|column| table.column_for(&column.name) == Some(*part));
-        table.key.iter().map(in_result).collect::<Option<Vec<_>>>()
-    };
-    let key = match kept.first() {
-        _ if target.mode == Mode::Append && !target.needs_key() => vec![],
-        _ if !given.is_empty() => given,
-        Some(kept) if target.needs_key() || sets_key => {
-            kept.columns.iter().copied().filter(|part| *part < loaded).collect()
-        }
-        _ => existing.filter(|_| target.needs_key()).and_then(of_table).unwrap_or_default(),
-    };
-    if key.is_empty() && target.needs_key() {
-        let message =
-            format!("mode `{}` needs a key, and the result does not keep a source's primary key", target.mode);
-        let hint = "name the columns that tell its rows apart in `key: [...]`, or use `mode: replace`";
-        return Err(Error::project(message).hint(hint));
-    }
-    let is_sure = kept.iter().any(|kept| {
-        kept.is_sure && kept.columns.iter().all(|part| key.contains(part)) && kept.columns.len() == key.len()
-    });
-    Ok((key, is_sure))
-}
-
 fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mode) -> Result<FoundTarget> {
+    let state = StateStore::of(datastores, opened, &name).map(|store| store.read()).transpose()?.flatten();
+    let was_view = mode != Mode::View && view::is_of_view(state.as_ref());
+    let is_own_view = was_view && opened.connection()?.view_definition(&name)?.is_some();
     let existing = match opened.store.file_writer() {
+        // A view whose tables have changed may not be readable.
+        _ if is_own_view || mode == Mode::View => None,
         Some(files) if !files.has_target(&name)? => None,
         // A file that is about to be replaced need not be readable.
         Some(_) if mode == Mode::Replace => datastores.describe(&opened.name, &name).unwrap_or(None),
         _ => datastores.describe(&opened.name, &name)?,
     };
-    let state = StateStore::of(datastores, opened, &name).map(|store| store.read()).transpose()?.flatten();
-    Ok(FoundTarget { datastore: opened.name.clone(), name, existing, state, renaming: None })
+    Ok(FoundTarget { datastore: opened.name.clone(), name, existing, state, renaming: None, is_own_view })
 }
 
-pub fn shape_of(target: &TargetConfig, key: &[usize], loaded: usize) -> Shape {
-    mode::shape(target.mode, key, loaded, target.surrogate_key.as_ref().map(|name| name.value.folded()))
+pub fn shape_of(target: &TargetConfig, key: &[usize], loaded: usize, existing: Option<&Table>) -> Shape {
+    let surrogate_key = target.surrogate_key.as_ref().map(|name| name.value.folded());
+    mode::shape(target.mode, key, loaded, OwnColumns { surrogate_key, validity: validity::columns(target, existing) })
 }
 
 impl<'a> TargetPlan<'a> {
-    /// Plans one target. `log` reads the table or step that its `log_table` names.
-    pub fn new(target: &'a TargetConfig, result: Plan, log: Option<Plan>, planner: &Planner) -> Result<TargetPlan<'a>> {
+    pub fn new(target: &'a TargetConfig, inputs: BoundInputs, planner: &Planner) -> Result<TargetPlan<'a>> {
+        let keyless = target.without_key.as_deref().map(|keyless| (keyless, inputs.clone()));
+        let BoundInputs { result, scope, log } = inputs;
         let datastores = planner.datastores;
         let path = &target.table.value;
         let opened = datastores.get(&path.datastore)?;
         opened.check_writable(&format!("load {path}"))?;
         let mut found = find(datastores, &opened, datastores.resolve(path)?, target.mode)?;
-        alter::find_renamed(&mut found, target, &result.columns(), datastores)?;
+        let all_columns = [result.columns(), shape_of(target, &[], 0, None).own_columns].concat();
+        alter::find_renamed(&mut found, target, &all_columns, datastores)?;
         check_table(target, &opened, &found)?;
         let width = result.fields.len();
         let holds_rejects = validation::gives_rejects(&result);
@@ -111,43 +112,79 @@ impl<'a> TargetPlan<'a> {
         if let (Some(table), Some(_)) = (&found.existing, opened.store.database()) {
             read_files_as(&mut result, table, found.state.as_ref(), datastores);
         }
-        let (key, key_is_sure) = key_of(target, &result, loaded, &found)?;
         let wanted = result.columns()[..loaded].to_vec();
-        let shape = shape_of(target, &key, loaded);
+        let roles = Roles::of(target, &wanted)?;
+        let scoped = scope.iter().flat_map(BoundScope::columns).collect_vec();
+        let request =
+            KeyRequest { target, result: &result, loaded, found: &found, audited: &roles.audited, scoped: &scoped };
+        let (key, key_is_sure) = match (request.choose(), keyless) {
+            (Err(_), Some((keyless, inputs))) => return TargetPlan::new(keyless, inputs, planner),
+            (chosen, _) => chosen?,
+        };
+        roles.check(target, &wanted, &key)?;
+        let mut shape = shape_of(target, &key, loaded, found.existing.as_deref());
+        shape.indexed = attachments::indexed_columns(target, &[&wanted[..], &shape.own_columns].concat());
         let mut layout = match opened.store.database() {
             Some(database) => Layout::of_table(database, found, &wanted, &shape)?,
             None => Layout::of_file(found, &wanted, &shape)?,
         };
         alter::check_mode(target, &layout, loaded)?;
-        let mut open_end = None;
-        if let Some(database) = opened.store.connection() {
-            let wanted =
-                Wanted { target, datastores, opened: &opened, result: &result, key: &key, loaded, shape: &shape };
-            alter::follow(&mut layout, &wanted)?;
-            if target.mode == Mode::History && datastores.project.dialect_override.is_none() {
-                open_end = alter::open_end(&layout, loaded, database)?;
+        let readable = opened.store.connection().filter(|_| datastores.project.dialect_override.is_none());
+        let history = HistoryTable { target, layout: &layout, loaded, database: readable };
+        let marks = (target.mode == Mode::History).then(|| history.marks()).transpose()?;
+        let mut managed = ManagedRows::default();
+        if let Some(database) = opened.store.database() {
+            let marks = marks.as_ref();
+            let of_flow = Wanted {
+                target,
+                datastores,
+                opened: &opened,
+                result: &result,
+                key: &key,
+                loaded,
+                shape: &shape,
+                marks,
+            };
+            alter::follow(&mut layout, &of_flow)?;
+            if target.fails_on_schema_change {
+                layout.check_unchanged(database.dialect())?;
             }
+            if let Some(replaced) = &layout.replaced_view {
+                layout.views_in_the_way = view::own_views_above(datastores, &opened, replaced)?;
+            }
+            let member = |written| UnknownMember::new(written, &layout, &wanted, &key, &shape, marks);
+            let member = target.unknown_member.as_ref().map(member).transpose()?;
+            managed = ManagedRows::new(database.dialect(), &layout, loaded, scope.as_ref(), member, marks)?;
         }
         conversion::check_types(&wanted, &layout.columns)?;
         let key_is_sure = key_is_sure && key.iter().all(|part| layout.columns[*part].ty.holds(&wanted[*part].ty));
+        let asks_indexes = scope.is_some() || shape.numbered.is_some();
+        let keeps_key_unique = keeps_key_unique(&layout, &key, readable.filter(|_| asks_indexes))?;
+        let key_in_other_scope =
+            scope.map(|scope| scope.key_elsewhere(&result, &key, keeps_key_unique)).unwrap_or_default();
         let is_load_time = |position: &usize| !key.contains(position) && facts::is_load_time(&result, *position);
-        let load_times = (0..loaded).filter(is_load_time).collect_vec();
-        let track = target.track.as_ref().map(|track| each(track, |name| name.position_in(&wanted))).transpose()?;
-        let effective = target.effective.as_ref().map(|name| moment_column(name, &wanted)).transpose()?;
+        let is_uncompared = |position: &usize| is_load_time(position) || roles.audited.contains(position);
+        let load_times = (0..loaded).filter(is_uncompared).collect_vec();
+        // The delta must go on seeing its watermark, even if `audit` names it.
+        let stamp = stamp_position(target, &result).filter(|position| !is_load_time(position));
+        let unseen = load_times.iter().copied().filter(|position| Some(*position) != stamp).collect_vec();
         let unpicked = target.sequence.as_ref().map(|_| result.clone());
         if unpicked.is_some() {
             result = apply::pick_last(result, &key);
         }
-        let rules = PlacementRules { pushes_down: planner.options.pushes_down, may_stage: true };
+        let is_view = target.mode == Mode::View;
+        let rules = PlacementRules { pushes_down: planner.options.pushes_down || is_view, may_stage: true };
         let mut placement = place::place(result.clone(), Some(&opened.name), datastores, rules)?;
         // A delta that names its keys moves fewer rows than a cluster would.
         let is_incremental = placement.left_over.is_empty() && !matches!(target.delta, Delta::Hash | Delta::Compare);
-        if let Some(engine) = datastores.project.engine.as_deref().filter(|_| !is_incremental) {
+        if let Some(engine) = datastores.project.engine.as_deref().filter(|_| !is_incremental && !is_view) {
             let columns = &layout.columns[..loaded];
             let request = ClusterRequest { engine, result: &result, target: &layout.table, columns };
             placement = place::cluster::place(request, placement, datastores, rules)?;
         }
+        let view = is_view.then(|| ViewPlan::new(target, &mut layout, &placement, datastores)).transpose()?;
         check_pushdown(target, &placement)?;
+        let attachments = Attachments::of(target, &layout, &opened, datastores)?;
         let delta = delta::choose(&delta::DeltaRequest {
             target,
             result: &result,
@@ -156,7 +193,7 @@ impl<'a> TargetPlan<'a> {
             log,
             key: &key,
             table: &layout.table,
-            load_times: &load_times,
+            load_times: &unseen,
             datastores,
         })?;
         Ok(TargetPlan {
@@ -169,9 +206,13 @@ impl<'a> TargetPlan<'a> {
             key_is_sure,
             load_times,
             loaded,
-            track,
-            effective,
-            open_end,
+            roles,
+            marks: marks.unwrap_or_default(),
+            managed,
+            key_in_other_scope,
+            keeps_key_unique,
+            attachments,
+            view,
             holds_rejects,
             result,
             delta,
@@ -238,18 +279,31 @@ impl<'a> TargetPlan<'a> {
     }
 
     pub fn current_rows(&self, dialect: &dyn Dialect) -> RowsOf {
-        let table = self.current_table();
-        let flag = if let CurrentRows::Flagged(name) = self.shape.current_rows { table.column_for(name) } else { None };
-        statement::all_rows(dialect, &table, flag.map(|position| &table.columns[position]))
+        self.managed.current_rows(dialect, &self.current_table())
+    }
+
+    /// Says what the load changes beside rows.
+    pub fn alterations(&self) -> Vec<Alteration> {
+        let is_redefined = self.view.as_ref().is_some_and(|view| view.exists) && self.layout.existing.is_none();
+        let of_view = is_redefined.then(|| Alteration("replace", "the view".into()));
+        let attached = self.attachments.alterations().filter(|_| self.layout.existing.is_some());
+        self.layout.alterations().into_iter().chain(of_view).chain(attached).collect()
+    }
+
+    /// Returns the number above which new surrogate keys start, where the table's highest may be lower.
+    pub fn numbers_given_out(&self) -> Option<i64> {
+        let layout = &self.layout;
+        let state = layout.state.as_ref().filter(|state| layout.existing.iter().any(|table| state.describes(table)));
+        let may_be_lower = self.managed.member.is_some() || !self.target.mode.keeps_the_past();
+        may_be_lower.then(|| state.and_then(|state| state.highest_number).unwrap_or(0).max(0))
     }
 
     /// Returns what the mode is told of a load, as far as that is known before any row is read.
     pub fn load(&self) -> mode::Load {
         let layout = &self.layout;
         let current = self.current_table();
-        let is_in_key =
-            |part: &usize| self.key.iter().any(|own| layout.columns[*own].name == current.columns[*part].name);
-        let keeps_key_unique = current.key_is_enforced && !current.key.is_empty() && current.key.iter().all(is_in_key);
+        let surrogate_key = self.shape.numbered.map(|position| layout.columns[position].clone());
+        let is_primary = |table: &Table| table.key_columns().eq(&surrogate_key);
         let is_unfilled = |column: &Column| {
             layout.added.contains(column)
                 || layout.state.as_ref().is_some_and(|state| !state.columns.contains(&column.name))
@@ -260,24 +314,33 @@ impl<'a> TargetPlan<'a> {
             key: self.key.clone(),
             load_times: self.load_times.clone(),
             unfilled: self.columns().iter().positions(is_unfilled).collect(),
-            track: self.track.clone(),
-            effective: self.effective,
+            track: self.roles.track.clone(),
+            effective: self.roles.effective,
+            overwritten: self.roles.overwritten.clone(),
+            marks: self.marks.clone(),
             is_new_table: layout.existing.is_none(),
-            open_end: self.open_end,
-            may_repeat_keys: !keeps_key_unique || layout.key_change.as_ref().is_some_and(|change| change.is_late),
+            may_lack_numbers: layout.existing.as_deref().is_some_and(|table| !is_primary(table)),
+            surrogate_key,
+            key_in_other_scope: self.key_in_other_scope,
+            may_repeat_keys: !self.keeps_key_unique,
             is_referenced: !current.referenced_by.is_empty(),
             ..mode::Load::default()
         }
     }
 }
 
-fn moment_column(name: &Placed<Name>, columns: &[Column]) -> Result<usize> {
-    let position = name.position_in(columns)?;
-    let ty = &columns[position].ty;
-    if ty.is_timestamp() || *ty == Type::Date {
-        return Ok(position);
+/// Whether the table's primary key, or else one of its indexes in `database`, lets no two rows have the same key.
+fn keeps_key_unique(layout: &Layout, key: &[usize], database: Option<&dyn Database>) -> Result<bool> {
+    let key = layout.names(key);
+    let is_within_key = |index: &Vec<String>| !index.is_empty() && index.iter().all(|name| key.contains(name));
+    if layout.key_change.as_ref().is_some_and(|change| change.is_late) {
+        return Ok(false);
     }
-    Err(Error::project(format!("`effective` must name a date or a timestamp, not {ty}")).at(&name.span))
+    if layout.table.key_is_enforced && layout.keys_afterwards().any(|index| is_within_key(&index)) {
+        return Ok(true);
+    }
+    let Some((table, database)) = layout.existing.as_ref().zip(database) else { return Ok(false) };
+    Ok(Constraints::of(database, &table.name)?.unique.iter().any(is_within_key))
 }
 
 fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> Result<()> {
@@ -287,7 +350,7 @@ fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> R
         None if target.mode == Mode::Append && target.needs_key() => {
             (format!("{path} is a file, which cannot keep a `delta`"), "remove `delta`, or load a table")
         }
-        None if target.needs_key() => (
+        None if target.needs_key() || target.mode == Mode::View => (
             format!("{path} is a file, which cannot take mode `{}`", target.mode),
             "set `mode: replace` or `mode: append`",
         ),
@@ -312,11 +375,17 @@ fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> R
     Err(Error::project(message).hint(hint))
 }
 
+fn stamp_position(target: &TargetConfig, result: &Plan) -> Option<usize> {
+    let Delta::Watermark { column, .. } = &target.delta else { return None };
+    column.position_in(&result.columns()).ok()
+}
+
 /// Returns the positions of the result's columns by which a delta may filter it.
 fn asked_for(target: &TargetConfig, result: &Plan) -> Vec<usize> {
-    let stamp = if let Delta::Watermark { column, .. } = &target.delta { Some(column) } else { None };
     let columns = result.columns();
-    target.key.iter().chain(stamp).filter_map(|name| name.position_in(&columns).ok()).collect()
+    let given = target.key.iter().filter_map(|name| name.position_in(&columns).ok());
+    let implied = keys::implied(result).into_iter().take(1).filter(|_| target.key.is_empty());
+    given.chain(implied.flat_map(|key| key.columns)).chain(stamp_position(target, result)).collect()
 }
 
 /// A file's column that goes straight into an existing one is read as that column's type, unless that will change.

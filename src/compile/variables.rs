@@ -4,19 +4,52 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Error, Fault, Result};
-use crate::plan::Expr;
 use crate::plan::bind::number;
 use crate::plan::catalog::Name;
+use crate::plan::{Expr, Op};
 use crate::project::{Project, Variable, each};
-use crate::value::{Column, Type, cast, decimal, fit, text};
+use crate::secret;
+use crate::value::{Column, Type, Value, cast, decimal, fit, text, time};
 
-#[derive(Default)]
+/// Every project has this variable, unless it declares its own.
+pub const RUN_ID: &str = "run_id";
+/// A run's id has the 16 digits of its time in microseconds.
+const RUN_ID_LENGTH: u32 = 20;
+
 pub struct Variables {
     /// The values that `--var` has given, as text.
     given: HashMap<String, String>,
     /// Set where plans are published: no query variable is evaluated then, and no saved position is shown.
     pub withholds_values: bool,
+    /// Set where plans are shown, and not run.
+    has_stand_ins: bool,
+    /// The time at which the run started, in microseconds.
+    started: i64,
     evaluated: Mutex<HashMap<String, Expr>>,
+}
+
+impl Default for Variables {
+    fn default() -> Self {
+        Variables {
+            given: HashMap::new(),
+            withholds_values: false,
+            has_stand_ins: false,
+            started: chrono::Utc::now().timestamp_micros(),
+            evaluated: Mutex::default(),
+        }
+    }
+}
+
+/// Returns a value that can stand wherever the secret does, and tells nothing of it.
+fn stand_in(secret: &Expr) -> Result<Expr> {
+    let text = secret.constant().map(|value| text::format(value, &secret.ty)).transpose()?.unwrap_or_default();
+    let shown = match secret.ty {
+        Type::Bool => "false",
+        _ if text.parse::<f64>().is_ok() => "1",
+        _ if time::parse(&text).is_some() => "1970-01-01",
+        _ => secret::STAND_IN,
+    };
+    typed("", shown, &secret.ty)
 }
 
 /// Reads text from the command line as a value of its variable's type.
@@ -44,7 +77,10 @@ impl Variables {
             let (typed_name, text) =
                 assignment.split_once('=').ok_or_else(|| Error::project("--var takes NAME=VALUE"))?;
             let (name, variable) = Variables::declared(project, typed_name).map_err(|error| error.context("--var"))?;
-            if let Variable::Constant(default) = variable {
+            if let Variable::Secret(_) = variable {
+                secret::register(text);
+            }
+            if let Variable::Constant(default) | Variable::Secret(default) = variable {
                 typed(name, text, &default.ty)?;
             }
             Ok((name.clone(), text.to_owned()))
@@ -55,7 +91,23 @@ impl Variables {
 
     /// Returns the same overrides, with no query evaluated yet.
     pub fn unevaluated(&self) -> Variables {
-        Variables { given: self.given.clone(), ..Variables::default() }
+        Variables { given: self.given.clone(), started: self.started, ..Variables::default() }
+    }
+
+    /// Like `unevaluated`, for plans that are shown: each secret has a stand-in.
+    pub fn with_stand_ins(&self) -> Variables {
+        Variables { has_stand_ins: true, ..self.unevaluated() }
+    }
+
+    /// The id is made of the clock, so that deltas know that it differs in each run.
+    pub fn run_id(&self) -> Expr {
+        Expr::new(Op::Now(self.started), vec![], Type::BigInt).cast(Type::Text(Some(RUN_ID_LENGTH)))
+    }
+
+    pub fn secret(&self, name: &str, default: &Expr) -> Result<Expr> {
+        let value = self.given(name, &default.ty).unwrap_or_else(|| Ok(default.clone()))?;
+        let is_null = value.constant().is_some_and(Value::is_null);
+        if (self.has_stand_ins || self.withholds_values) && !is_null { stand_in(&value) } else { Ok(value) }
     }
 
     pub fn is_declared(project: &Project, name: &str) -> bool {

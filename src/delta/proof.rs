@@ -81,7 +81,7 @@ fn because(is_so: bool, reason: &str) -> Result<Option<String>> {
 /// Names an operator as the flow's author knows it, who has written a lookup and no join or window.
 fn named(operation: &str, plan: &Plan) -> String {
     match plan.origin.role {
-        StepRole::Lookup => format!("the lookup in step `{}`", plan.origin.step),
+        StepRole::Lookup | StepRole::FirstMatch => format!("the lookup in step `{}`", plan.origin.step),
         _ => operation.into(),
     }
 }
@@ -211,7 +211,9 @@ fn columns_follow_their_inputs(request: &DeltaRequest) -> Result<Option<String>>
     let operators = plan.operators();
     let computing = operators.iter().filter(|plan| matches!(plan.node, Node::Project { .. } | Node::Aggregate { .. }));
     let computed = computing.flat_map(|plan| plan.exprs()).collect_vec();
-    if let Some(window) = operators.iter().find(|plan| matches!(plan.node, Node::Window { .. })) {
+    // The row that a lookup picks counts by its values, which no tie can change.
+    let mut windows = operators.iter().filter(|plan| matches!(plan.node, Node::Window { .. }));
+    if let Some(window) = windows.find(|plan| plan.origin.role != StepRole::FirstMatch) {
         return because(true, &format!("{} makes each row depend on others", named("a window function", window)));
     }
     if computed.iter().any(|expr| expr.has_subquery()) {

@@ -1,7 +1,7 @@
 //! `append` and `replace`: rows are only added, after the table is cleared for `replace`.
 
-use super::change::{self, Action, Change, Effect, Pairing};
-use super::load::Load;
+use super::change::{self, Action, Change, Condition, Effect, Pairing};
+use super::load::{KeyInOtherScope, Load};
 use super::shape::{OldRows, Shape};
 
 /// Returns the shape for `append`, whose target has a key only if its delta is a watermark.
@@ -19,7 +19,9 @@ pub fn all_rows(load: &Load) -> Change {
 }
 
 pub fn replace(load: &Load) -> Vec<Change> {
-    vec![Change::new(Action::Clear, Effect::Deletes), all_rows(load)]
+    let moved = (load.key_in_other_scope == KeyInOtherScope::HasMoved)
+        .then(|| Change::new(Action::Delete { when: vec![Condition::HasNew(vec![])] }, Effect::Deletes));
+    [Change::new(Action::Clear, Effect::Deletes)].into_iter().chain(moved).chain([all_rows(load)]).collect()
 }
 
 /// Inserts the rows whose key is new. The rows that are there already only have any new column filled.

@@ -1,9 +1,10 @@
 //! Changes to a table, written over its *old* rows and the *new* rows that a load has read.
 //!
-//! An old and a new row match if they have the same key.
+//! An old and a new row match if they have the same key. Old rows outside the target's scope, and its unknown member,
+//! are never cleared, repeated or gone.
 
 use crate::plan::{Comparison, Expr, Field};
-use crate::value::Column;
+use crate::value::{Column, Owned};
 
 /// One operation on many rows of a table. A target that is a table makes one statement of it, as a rule.
 pub struct Change {
@@ -17,6 +18,10 @@ pub struct Change {
 impl Change {
     pub fn new(action: Action, effect: Effect) -> Change {
         Change { action, effect, new_rows: NewRows::Read, is_late: false }
+    }
+
+    pub fn with_derived_rows(self) -> Change {
+        Change { new_rows: NewRows::Derived, ..self }
     }
 }
 
@@ -63,6 +68,8 @@ pub enum Action {
     },
     /// Deletes all the old rows of each key that has several.
     DeleteRepeated,
+    /// Gives each old row that has no number in this column the next one.
+    Number(Column),
     /// Makes new rows for later changes, and leaves the table as it is.
     Derive(Derivation),
     /// Takes each key's last row in the log as an old row, unless `operation` says that it was deleted.
@@ -100,6 +107,8 @@ pub enum Term {
     Text(&'static str),
     Integer(i64),
     Bool(bool),
+    /// A value of the column's own type.
+    Constant(Owned),
     /// A time, in microseconds.
     Time(i64),
     /// The column's highest value in the old rows that match the new one, and meet these conditions.
@@ -115,6 +124,7 @@ pub enum Condition {
     Differs(Vec<Column>),
     OldIsTrue(Column),
     OldIsNull(Column),
+    OldIsInScope,
     NewIsNull(Column),
     /// The two values compare like this. The column gives the type of a constant.
     Compares(Column, Term, Comparison, Term),

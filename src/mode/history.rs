@@ -2,41 +2,31 @@
 
 use itertools::Itertools;
 
-use super::change::{self, Action, Change, Condition, Derivation, Effect, NewRows, Pairing, Receiver, Term};
+use super::change::{self, Action, Change, Condition, Derivation, Effect, Pairing, Receiver, Term};
 use super::load::Load;
+use super::marks::{BEGINNING, CurrentMark, Marks, ValidityColumns};
 use super::shape::{CurrentRows, Shape};
 use crate::error::Result;
 use crate::plan::{Comparison, Expr, Field, Op};
 use crate::value::interval::Interval;
 use crate::value::{Column, Type, time};
 
-/// A key's first version starts on 1900-01-01.
-const BEGINNING: i64 = -25_567 * time::DAY;
-/// Other programs end a current version in a year such as 9000. Any time from 2999 on is taken for such an open end.
-pub const FAR_FUTURE: i64 = 375_835 * time::DAY;
-pub const VALID_FROM: &str = "valid_from";
-pub const IS_CURRENT: &str = "is_current";
-
-pub fn shape(key: &[usize], loaded: usize, surrogate_key: Option<String>) -> Shape {
-    let mut own_columns = vec![
-        Column::new(VALID_FROM, Type::Timestamp),
-        Column::new("valid_to", Type::Timestamp),
-        Column::new(IS_CURRENT, Type::Bool),
-    ];
-    let version = [key, &[loaded]].concat();
-    let current_rows = CurrentRows::Flagged(IS_CURRENT);
-    let Some(name) = surrogate_key else {
-        return Shape { own_columns, primary_key: version, current_rows, ..Shape::default() };
-    };
-    own_columns.push(Column::new(name, Type::BigInt));
-    Shape { own_columns, primary_key: vec![loaded + 3], unique: version, current_rows, ..Shape::default() }
+pub fn shape(key: &[usize], loaded: usize, validity: ValidityColumns) -> Shape {
+    let bounds = [validity.from, validity.to].map(|name| Column::new(name, Type::Timestamp));
+    Shape {
+        own_columns: bounds.into_iter().chain(validity.flag).collect(),
+        primary_key: [key, &[loaded]].concat(),
+        current_rows: CurrentRows::Marked,
+        ..Shape::default()
+    }
 }
 
 /// The columns that say when a version is valid.
 struct Validity<'a> {
     from: &'a Column,
     to: &'a Column,
-    is_current: &'a Column,
+    flag: Option<&'a Column>,
+    marks: &'a Marks,
 }
 
 fn old(column: &Column) -> Term {
@@ -49,7 +39,35 @@ fn new(column: &Column) -> Term {
 
 impl Validity<'_> {
     fn is_current(&self) -> Condition {
-        Condition::OldIsTrue(self.is_current.clone())
+        match (self.flag, &self.marks.current) {
+            (Some(flag), CurrentMark::TrueFlag) => Condition::OldIsTrue(flag.clone()),
+            (Some(flag), _) => Condition::Compares(flag.clone(), old(flag), Comparison::Equal, self.flag_for(true)),
+            (None, _) => Condition::Any(vec![
+                vec![Condition::OldIsNull(self.to.clone())],
+                vec![self.ends(Comparison::GreaterOrEqual, Term::Time(self.marks.far_future()))],
+            ]),
+        }
+    }
+
+    fn flag_for(&self, is_current: bool) -> Term {
+        match &self.marks.current {
+            CurrentMark::Flags(flags) => Term::Constant(flags[usize::from(!is_current)].clone()),
+            _ => Term::Bool(is_current),
+        }
+    }
+
+    fn open_end(&self) -> Term {
+        self.marks.open_end.map_or(Term::Null, Term::Time)
+    }
+
+    /// Gives the current versions the open end that the flow now asks for.
+    fn renew_open_end(&self) -> Option<Change> {
+        let has_former = match self.marks.former_open_end? {
+            Some(former) => self.ends(Comparison::Equal, Term::Time(former)),
+            None => Condition::OldIsNull(self.to.clone()),
+        };
+        let when = self.flag.map(|_| self.is_current()).into_iter().chain([has_former]).collect();
+        Some(Change::new(Action::UpdateOld { set: vec![(self.to.clone(), self.open_end())], when }, Effect::Nothing))
     }
 
     fn ends(&self, comparison: Comparison, time: Term) -> Condition {
@@ -64,7 +82,8 @@ impl Validity<'_> {
     /// A version that would only have started after `time` stays, and is valid at no time.
     fn ending_at(&self, time: Term) -> Vec<(Column, Term)> {
         let end = Term::Greater([old(self.from), time].into());
-        vec![(self.to.clone(), end), (self.is_current.clone(), Term::Bool(false))]
+        let flag = self.flag.map(|flag| (flag.clone(), self.flag_for(false)));
+        [(self.to.clone(), end)].into_iter().chain(flag).collect()
     }
 
     /// Returns the least time by which two starts can differ, in microseconds.
@@ -78,9 +97,12 @@ impl Validity<'_> {
 }
 
 pub fn changes(load: &Load) -> Result<Vec<Change>> {
-    let validity = Validity { from: &load.own_columns[0], to: &load.own_columns[1], is_current: &load.own_columns[2] };
+    let own = &load.own_columns;
+    let flag = own.get(2).filter(|_| load.marks.current != CurrentMark::OpenEnd);
+    let validity = Validity { from: &own[0], to: &own[1], flag, marks: &load.marks };
     let starts_version = |position: &usize| {
-        !load.unfilled.contains(position) && load.track.as_ref().is_none_or(|track| track.contains(position))
+        let is_tracked = load.track.as_ref().is_none_or(|track| track.contains(position));
+        is_tracked && !load.unfilled.contains(position) && !load.overwritten.contains(position)
     };
     let (tracked, overwritten): (Vec<_>, Vec<_>) = load.compared().into_iter().partition(starts_version);
     let mut version_stays = vec![validity.is_current(), Condition::Same(load.at(&tracked))];
@@ -92,23 +114,27 @@ pub fn changes(load: &Load) -> Result<Vec<Change>> {
         version_stays.push(Condition::Any(ways.map(|way| vec![way]).into()));
     }
 
-    let mut changes = Vec::from_iter(load.update(&overwritten, &version_stays));
+    let mut changes = Vec::from_iter(validity.renew_open_end());
+    changes.extend(load.update(&overwritten, &version_stays));
     changes.extend(load.fill_load_times(&version_stays));
     let versions = new_versions(load, &validity, Condition::LacksOld(version_stays))?;
     changes.push(Change::new(Action::Derive(versions), Effect::Nothing));
     if !load.is_new_table {
+        changes.extend(overwrite_past(load));
         changes.extend(close_gone_keys(load, &validity));
-        changes.extend(make_room(load, &validity).into_iter().map(with_versions));
+        changes.extend(make_room(load, &validity).into_iter().map(Change::with_derived_rows));
     }
     let mut values = change::from_new(&[&load.columns[..], &load.own_columns].concat());
-    values[load.columns.len() + 1].1 = load.open_end.map_or(Term::Null, Term::Time);
+    values[load.columns.len() + 1].1 = validity.open_end();
     let insert = Action::Insert { into: Receiver::Current, rows: Pairing::New, values, when: vec![] };
-    changes.push(with_versions(Change::new(insert, Effect::Inserts)));
+    changes.push(Change::new(insert, Effect::Inserts).with_derived_rows());
     Ok(changes)
 }
 
-fn with_versions(change: Change) -> Change {
-    Change { new_rows: NewRows::Derived, ..change }
+/// Writes the columns of `overwrite` into all the other versions of a key, which has been counted already.
+fn overwrite_past(load: &Load) -> Option<Change> {
+    let columns = load.at(&load.overwritten);
+    (!columns.is_empty()).then(|| Change { effect: Effect::Nothing, ..change::update_changed(&columns, &columns, &[]) })
 }
 
 fn close_gone_keys(load: &Load, validity: &Validity) -> [Change; 2] {
@@ -125,15 +151,18 @@ fn make_room(load: &Load, validity: &Validity) -> Vec<Change> {
     let start = new(validity.from);
     let update = |set, when, effect| Change::new(Action::Update { set, when }, effect);
     let may_start_together = load.has_unique_starts && (load.effective.is_some() || validity.tick() > 1);
-    let step_aside = may_start_together.then(|| {
-        let is_in_the_way =
-            Condition::Compares(validity.from.clone(), old(validity.from), Comparison::Equal, start.clone());
-        let unused_time = [validity.from, validity.to].map(|bound| (bound.clone(), new(validity.to)));
-        update(unused_time.into(), vec![is_in_the_way], Effect::Nothing)
+    let is_in_the_way =
+        Condition::Compares(validity.from.clone(), old(validity.from), Comparison::Equal, start.clone());
+    let [unused_start, unused_end] = [validity.from, validity.to].map(|bound| (bound.clone(), new(validity.to)));
+    // Without a flag, a current version must keep its open end until it is superseded.
+    let current_steps_aside = validity.flag.is_none().then(|| {
+        update(vec![unused_start.clone()], vec![is_in_the_way.clone(), validity.is_current()], Effect::Nothing)
     });
+    let any_steps_aside = update(vec![unused_start, unused_end], vec![is_in_the_way], Effect::Nothing);
+    let step_aside = current_steps_aside.into_iter().chain([any_steps_aside]).filter(|_| may_start_together);
     let supersede = update(validity.ending_at(start.clone()), vec![validity.is_current()], Effect::Supersedes);
     let cut_short = update(validity.ending_at(start.clone()), validity.reaches_past(start), Effect::Nothing);
-    step_aside.into_iter().chain([supersede, cut_short]).collect()
+    step_aside.chain([supersede, cut_short]).collect()
 }
 
 /// Makes a version from each new row that needs one. Its `valid_to` is a time at which none of its key's versions starts.
@@ -141,7 +170,7 @@ fn new_versions(load: &Load, validity: &Validity, needs_version: Condition) -> R
     let highest = |name: &str, bound: &Column, when| (bound.renamed(name), Term::HighestOld(bound.clone(), when));
     let has_ended = vec![
         validity.ends(Comparison::Greater, old(validity.from)),
-        validity.ends(Comparison::Less, Term::Time(FAR_FUTURE)),
+        validity.ends(Comparison::Less, Term::Time(load.marks.far_future())),
     ];
     let bounds = [
         highest("_last_start", validity.from, vec![]),
@@ -175,6 +204,10 @@ fn new_versions(load: &Load, validity: &Validity, needs_version: Condition) -> R
     let comes_back = (current_start.missing(), latest(vec![wanted.clone(), last_end]));
     let start = Expr::case([(last_start.clone().missing(), moment(BEGINNING)), comes_back], wanted);
     let loaded = inputs[..load.columns.len()].iter().map(|(field, _)| field.expr());
-    let values = loaded.chain([start, later_by(last_start, validity.tick())?, Expr::bool(true)]).collect();
-    Ok(Derivation { when: vec![needs_version], inputs, values, numbered: load.own_columns.get(3).cloned() })
+    let flag = validity.flag.map(|flag| match &load.marks.current {
+        CurrentMark::Flags([current, _]) => Expr::literal(current.clone(), flag.ty.unbounded()),
+        _ => Expr::bool(true),
+    });
+    let values = loaded.chain([start, later_by(last_start, validity.tick())?]).chain(flag).collect();
+    Ok(Derivation { when: vec![needs_version], inputs, values, numbered: load.surrogate_key.clone() })
 }

@@ -1,7 +1,22 @@
 //! What a mode is told of one load.
 
 use super::change::{self, Action, Change, Condition, Effect};
+use super::marks::Marks;
 use crate::value::{Column, Type};
+
+/// What it means if a row outside the target's scope has the key of a new row.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum KeyInOtherScope {
+    /// There is no scope, or the key decides it.
+    #[default]
+    Impossible,
+    /// The source has each key once, so that row has moved into the scope.
+    HasMoved,
+    /// The table cannot hold both rows, and they need not be the same one. So the load fails.
+    IsRefused,
+    /// The table can hold both rows.
+    IsAnotherRow,
+}
 
 /// The facts from which a mode makes its changes. Every `usize` here is a position in `columns`.
 #[derive(Clone, Default)]
@@ -13,7 +28,12 @@ pub struct Load {
     /// The result's further columns, which only steer the mode and are not loaded.
     pub steering: Vec<Column>,
     pub key: Vec<usize>,
-    /// The columns that are computed from the time of the run alone.
+    /// The last of the mode's own columns, if it numbers the rows.
+    pub surrogate_key: Option<Column>,
+    /// Set if old rows may lack their number.
+    pub may_lack_numbers: bool,
+    pub key_in_other_scope: KeyInOtherScope,
+    /// The columns that are written with a row and never compared, such as the time of the run.
     pub load_times: Vec<usize>,
     /// The columns that no earlier load has filled.
     pub unfilled: Vec<usize>,
@@ -21,8 +41,9 @@ pub struct Load {
     pub track: Option<Vec<usize>>,
     /// The column that says when a version starts in `history`.
     pub effective: Option<usize>,
-    /// The time at which a current version ends in `history`, in microseconds. `None` stands for NULL.
-    pub open_end: Option<i64>,
+    /// The columns that change in every version of a key in `history`.
+    pub overwritten: Vec<usize>,
+    pub marks: Marks,
     /// Set if two versions of a key may not have the same start in `history`.
     pub has_unique_starts: bool,
     pub is_new_table: bool,

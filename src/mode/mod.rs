@@ -6,13 +6,14 @@ mod append;
 pub mod apply;
 mod change;
 mod changes;
-pub mod history;
+mod history;
 mod load;
+pub mod marks;
 mod modes;
 mod shape;
 mod sync;
 
 pub use change::{Action, Change, Condition, Derivation, Effect, NewRows, Pairing, Receiver, Term};
-pub use load::Load;
-pub use modes::{changes, shape};
+pub use load::{KeyInOtherScope, Load};
+pub use modes::{OwnColumns, changes, shape};
 pub use shape::{CurrentRows, OldRows, Shape};

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use itertools::Itertools;
 
 use super::catalog::Table;
-use super::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, WindowFunction};
+use super::{ColumnId, Comparison, Expr, JoinKind, Node, Op, Plan, StepRole, WindowFunction};
 
 /// A source's primary key that the result keeps, as positions in the result.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -196,6 +196,11 @@ pub fn is_load_time(plan: &Plan, position: usize) -> bool {
     reads_only_clock(plan, position, &mut HashMap::new()) == Some(true)
 }
 
+/// Whether the column is computed from nothing but constants and the time of the run.
+pub fn is_same_in_every_row(plan: &Plan, position: usize) -> bool {
+    reads_only_clock(plan, position, &mut HashMap::new()).is_some()
+}
+
 type KnownColumns = HashMap<ColumnId, Option<bool>>;
 
 /// Returns whether the column reads the clock, or `None` if it depends on a row.
@@ -230,6 +235,7 @@ fn expr_reads_only_clock(expr: &Expr, input: &Plan, known: &mut KnownColumns) ->
 /// Whether a limit cuts an order in which rows may tie.
 pub fn may_break_ties(plan: &Plan) -> bool {
     plan.operators().iter().any(|plan| match &plan.node {
+        _ if plan.origin.role == StepRole::FirstMatch => false,
         Node::Sort { input, keys, limit, offset, .. } if limit.is_some() || *offset > 0 => {
             !is_unique_on(input, &keys.iter().filter_map(Expr::column).collect(), &mut Known::new())
         }

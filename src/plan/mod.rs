@@ -5,6 +5,7 @@ pub mod catalog;
 pub mod equalities;
 mod expr;
 pub mod facts;
+pub mod keys;
 pub mod naming;
 pub mod parse;
 pub mod rules;

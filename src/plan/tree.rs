@@ -61,6 +61,8 @@ pub enum StepRole {
     Passed,
     Rejected,
     Lookup,
+    /// It picks one of the rows that match in a lookup. Rows that tie there give the same values.
+    FirstMatch,
 }
 
 /// All origins are equal, since where an operator was written does not change what it does.

@@ -28,6 +28,7 @@ pub struct Datastore {
 
 pub enum Variable {
     Constant(Expr),
+    Secret(Expr),
     Query(SqlText),
 }
 
@@ -66,7 +67,7 @@ fn expanded(node: &YamlNode, environment: &HashMap<String, String>) -> Result<Ya
 }
 
 pub fn read(root: &YamlNode, folder: &Path, environment: Arc<HashMap<String, String>>) -> Result<Project> {
-    let mut fields = root.fields(&["datastores", "variables", "functions", "jobs"]);
+    let mut fields = root.fields(&["datastores", "variables", "functions", "jobs", "defaults", "time_zone"]);
     let mut project = Project::default();
     let base = Settings { folder: folder.into(), environment: environment.clone(), ..Settings::default() };
     let mistakes = &mut project.mistakes;
@@ -78,6 +79,11 @@ pub fn read(root: &YamlNode, folder: &Path, environment: Arc<HashMap<String, Str
     project.variables = fields.or_default("variables", |node| section(node, &environment, mistakes, variable));
     project.functions = fields.or_default("functions", |node| section(node, &environment, mistakes, function));
     project.jobs = fields.or_default("jobs", |node| node.named(job));
+    project.defaults = fields.optional("defaults", |node| {
+        node.fields(&super::target::KEYS_WITH_DEFAULTS).finish(Some(()))?;
+        expanded(node, &environment)
+    });
+    project.time_zone = fields.optional("time_zone", |node| time_zone(&expanded(node, &environment)?));
     fields.finish(Some(Project { folder: folder.into(), environment, ..project }))
 }
 
@@ -186,21 +192,43 @@ impl Project {
     }
 }
 
+fn time_zone(node: &YamlNode) -> Result<chrono_tz::Tz> {
+    let name = node.text()?;
+    let mut zones = chrono_tz::TZ_VARIANTS.iter().copied();
+    zones.find(|zone| zone.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let names = chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
+        node.mistake(format!("unknown time zone `{name}`")).suggest(name, names).hint("name one such as Europe/Berlin")
+    })
+}
+
 fn variable(node: &YamlNode) -> Result<Variable> {
-    if node.is_map() {
+    if !node.is_map() {
+        return constant(node).map(Variable::Constant);
+    }
+    if node.get("value").is_none() && node.get("secret").is_none() {
         let mut fields = node.fields(&["sql"]);
         let sql = fields.required("sql", YamlNode::sql);
         return fields.finish(sql.map(Variable::Query));
     }
+    let mut fields = node.fields(&["value", "secret"]);
+    let is_secret = fields.or_default("secret", YamlNode::flag);
+    let value = fields.required("value", |node| {
+        node.text().into_iter().filter(|_| is_secret).for_each(crate::secret::register);
+        constant(node)
+    });
+    fields.finish(value.map(if is_secret { Variable::Secret } else { Variable::Constant }))
+}
+
+fn constant(node: &YamlNode) -> Result<Expr> {
     let text = match &node.content {
-        Content::Null => return Ok(Variable::Constant(Expr::null(Type::Unknown))),
+        Content::Null => return Ok(Expr::null(Type::Unknown)),
         Content::Scalar { text, is_plain: true } => text,
-        _ => return Ok(Variable::Constant(Expr::literal(node.string()?, Type::Unknown))),
+        _ => return Ok(Expr::literal(node.string()?, Type::Unknown)),
     };
     let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let is_number =
         text.parse::<f64>().is_ok() && !matches!(digits, [b'0', b'0'..=b'9', ..] | [b'+' | b'A'..=b'z', ..]);
-    Ok(Variable::Constant(match time::parse(text).filter(|_| text.get(4..5) == Some("-")) {
+    Ok(match time::parse(text).filter(|_| text.get(4..5) == Some("-")) {
         _ if is_number => bind::number(text).map_err(|error| error.at(&node.span))?,
         _ if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") => Expr::bool(node.flag()?),
         Some(time::WrittenTime { days, time: None, .. }) => Expr::literal(days, Type::Date),
@@ -209,7 +237,7 @@ fn variable(node: &YamlNode) -> Result<Variable> {
         }
         // Like a quoted constant, it takes the type that its place in a query needs.
         None => Expr::literal(text.clone(), Type::Unknown),
-    }))
+    })
 }
 
 fn function(node: &YamlNode) -> Result<FunctionDefinition> {

@@ -4,7 +4,7 @@ use std::path::Path as FilePath;
 use std::sync::Arc;
 
 use super::yaml::{self, YamlNode, each};
-use super::{FlowStep, Pattern, Placed, TargetConfig, pattern, step, target};
+use super::{FlowStep, Pattern, Placed, Project, TargetConfig, applicable, pattern, step, target};
 use crate::error::{Error, Result, SourceFile, Span};
 use crate::plan::bind::{WrittenFor, path_of};
 use crate::plan::catalog::{Name, Path};
@@ -40,6 +40,10 @@ pub struct Flow {
 }
 
 pub fn dotted(node: &YamlNode) -> Result<Vec<Name>> {
+    if node.text()?.contains("${") {
+        let mistake = node.mistake("`${...}` is read only in downflow.yaml");
+        return Err(mistake.hint("put it in the datastore's `schema` there"));
+    }
     dotted_name(node.text()?).ok_or_else(|| {
         node.mistake("this is not a name").hint("write DATASTORE.TABLE, with double quotes around a part that holds a blank or a dot; a query belongs under `steps:`")
     })
@@ -55,6 +59,7 @@ pub fn name(node: &YamlNode) -> Result<Name> {
 
 /// What a flow's names are resolved against.
 pub struct TableNames<'a> {
+    pub project: &'a Project,
     pub datastores: &'a [String],
     pub default: Option<String>,
 }
@@ -67,11 +72,6 @@ impl TableNames<'_> {
     }
 
     pub fn table(&self, node: &YamlNode) -> Result<Placed<Path>> {
-        if node.text()?.contains("${") {
-            return Err(node
-                .mistake("`${...}` is read only in downflow.yaml")
-                .hint("put it in the datastore's `schema` there"));
-        }
         Ok(node.placed(path_of(&dotted(node)?, self.datastores, self.default.as_deref())?))
     }
 
@@ -134,18 +134,19 @@ impl Flow {
         Flow { datastore: self.datastore.clone(), targets, writes, ..blank }
     }
 
-    pub fn read(path: &FilePath, file: String, datastores: &[String]) -> Flow {
+    pub fn read(path: &FilePath, file: String, project: &Project) -> Flow {
+        let datastores: Vec<String> = project.datastores.keys().cloned().collect();
         let span = Span { file: Arc::new(SourceFile { path: file.clone(), text: String::new() }), range: 0..0 };
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         let mut flow = Flow::blank(name, file, span);
         match yaml::read(path, &flow.file) {
-            Ok(root) => flow.fill(&root, datastores),
-            Err(mistake) => flow.salvage(mistake, datastores),
+            Ok(root) => flow.fill(&root, TableNames { project, datastores: &datastores, default: None }),
+            Err(mistake) => flow.salvage(mistake, &datastores),
         }
         flow
     }
 
-    fn fill(&mut self, root: &YamlNode, datastores: &[String]) {
+    fn fill(&mut self, root: &YamlNode, mut names: TableNames) {
         let mut fields = root.fields(&[
             "description",
             "datastore",
@@ -158,7 +159,6 @@ impl Flow {
             "postgres_only",
             "written_for",
         ]);
-        let mut names = TableNames { datastores, default: None };
         self.description = fields.optional("description", YamlNode::string);
         names.default = fields.optional("datastore", |node| names.datastore(node));
         self.steps =
@@ -167,16 +167,14 @@ impl Flow {
         self.after = fields.or_default("after", |node| names.hooks(node));
         self.needs = fields.or_default("needs", |node| each(node.items(), |item| Ok(item.placed(item.string()?))));
         let last_step = root.get("steps").and_then(|steps| steps.entries().ok()?.last()).map(|(name, _)| name);
-        let targets = fields.required("targets", |node| match node.items() {
+        let listed = root.get("targets").map_or(&[][..], YamlNode::items);
+        let completed = listed.iter().map(|item| applicable::with_defaults(item, &names));
+        let (patterns, single): (Vec<_>, Vec<_>) = completed.partition(pattern::is_pattern);
+        let targets = fields.required("targets", |node| match listed {
             [] => Err(node.mistake("a flow needs at least one target")),
-            items => {
-                let single = items.iter().filter(|item| !pattern::is_pattern(item));
-                each(single, |item| target::read(item, &names, last_step.filter(|_| items.len() == 1), &[]))
-            }
+            _ => each(&single, |item| target::read(item, &names, last_step.filter(|_| listed.len() == 1))),
         });
-        self.patterns = fields.or_default("targets", |node| {
-            each(node.items().iter().filter(|item| pattern::is_pattern(item)), |item| pattern::read(item, &names))
-        });
+        self.patterns = fields.or_default("targets", |_| each(&patterns, |item| pattern::read(item, &names)));
         self.postgres_only = fields.or_default("postgres_only", read_as_postgres);
         self.written_for = fields.optional("written_for", |node| node.choice("database", &WrittenFor::NAMES));
         let to_do = fields.or_default("todo", left_to_do);

@@ -1,5 +1,6 @@
 //! A project's files as a typed model. A mistake is kept with the part that has it, and stops only that part.
 
+mod applicable;
 mod config;
 pub mod datastores;
 mod file_table;
@@ -7,8 +8,10 @@ mod flow;
 mod pattern;
 pub mod schema;
 mod secrets;
+mod sql_files;
 mod step;
 mod target;
+mod warehouse;
 mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
@@ -23,11 +26,13 @@ pub use pattern::Pattern;
 pub use secrets::quotable_text;
 pub use step::FlowStep;
 pub use target::{Delta, Mode, Pushdown, TargetConfig};
+pub use warehouse::{Grant, Index, MemberValues, Validity};
 pub use yaml::{each, read_text};
 
 use crate::error::{Error, Result, Span};
 use crate::plan::bind::FunctionDefinition;
 use crate::plan::catalog::Name;
+use crate::store::StoreKind;
 use crate::value::Column;
 
 pub const CONFIG_FILE: &str = "downflow.yaml";
@@ -37,6 +42,13 @@ pub const CONFIG_FILE: &str = "downflow.yaml";
 pub struct Placed<T> {
     pub value: T,
     pub span: Span,
+}
+
+impl<T> Placed<T> {
+    /// Whether a target has this value from the project's `defaults`.
+    pub fn is_default(&self) -> bool {
+        self.span.file.path == CONFIG_FILE
+    }
 }
 
 impl Placed<Name> {
@@ -58,6 +70,11 @@ pub struct Project {
     pub functions: IndexMap<String, Result<FunctionDefinition>>,
     pub jobs: IndexMap<String, Job>,
     pub flows: BTreeMap<String, Flow>,
+    /// The keys for every target that they apply to.
+    defaults: Option<yaml::YamlNode>,
+    pub time_zone: Option<chrono_tz::Tz>,
+    /// The warnings that concern no flow.
+    pub warnings: Vec<Error>,
     /// The process's environment variables, and those of the project's `.env` that the process does not set.
     pub environment: Arc<HashMap<String, String>>,
     /// The datastore that `--engine` names.
@@ -89,7 +106,18 @@ fn environment(folder: &Path) -> Result<HashMap<String, String>> {
     Ok(values)
 }
 
+/// Returns a file's path from the project's folder. A search by pattern drops the `./` that the folder may start with.
+fn shown_path(path: &Path, folder: &Path) -> String {
+    let folder = folder.strip_prefix(".").ok().filter(|_| !path.starts_with(".")).unwrap_or(folder);
+    path.strip_prefix(folder).unwrap_or(path).display().to_string()
+}
+
 impl Project {
+    /// Returns the datastore's kind, without connecting to it.
+    pub fn kind_of(&self, datastore: &str) -> Option<StoreKind> {
+        StoreKind::of(&self.datastores.get(datastore)?.as_ref().ok()?.settings.url).ok()
+    }
+
     /// Reads the project. It fails only for a mistake that affects every flow; others are kept in the model.
     pub fn load(folder: &Path) -> Result<Project> {
         if !folder.join(CONFIG_FILE).exists() {
@@ -100,15 +128,18 @@ impl Project {
         let mut project = config::read(&root, folder, Arc::new(environment(folder)?))?;
         let pattern = format!("{}/flows/**/*", glob::Pattern::escape(&folder.to_string_lossy()));
         let visible = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let datastores: Vec<String> = project.datastores.keys().cloned().collect();
+        let mut sql_files = Vec::new();
         for path in glob::glob_with(&pattern, visible).map_err(Error::internal)? {
             let path = path.map_err(|error| Error::project(error.to_string()))?;
             let extension = path.extension().unwrap_or_default();
+            let shown = shown_path(&path, folder);
             if ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
-                let shown = path.strip_prefix(folder).unwrap_or(&path).display().to_string();
-                project.add(Flow::read(&path, shown, &datastores));
+                project.add(Flow::read(&path, shown, &project));
+            } else if sql_files::is_sql(&path) {
+                sql_files.push(shown);
             }
         }
+        project.warnings = sql_files::unused(&sql_files, project.flows.values());
         project.check_jobs();
         project.check_needs();
         Ok(project)

@@ -8,8 +8,6 @@ use super::{Delta, Mode, Placed, TargetConfig, target};
 use crate::error::Result;
 use crate::plan::catalog::{Name, Path};
 
-/// The keys that a pattern takes besides those of any target.
-const KEYS: [&str; 2] = ["except", "at_once"];
 const USUALLY_AT_ONCE: usize = 4;
 const MOST_AT_ONCE: usize = 64;
 
@@ -37,7 +35,7 @@ fn wildcard(node: &YamlNode, text: &str) -> Result<glob::Pattern> {
 }
 
 pub fn read(node: &YamlNode, names: &TableNames) -> Result<Pattern> {
-    let template = target::read(node, names, None, &KEYS)?;
+    let template = target::read(node, names, None)?;
     let from = names.table(node.get("from").unwrap_or(node))?;
     if template.table.value.name.text.matches('*').count() != 1 || !from.value.name.text.contains('*') {
         let mistake = node.mistake("for many tables, `from` needs a `*` and `table` needs one, for each name");
@@ -102,10 +100,16 @@ impl Pattern {
         if let Some(former) = &mut target.renamed_from {
             former.value.name = spelled(&former.value.name.folded().replace('*', source));
         }
-        if target.mode == Mode::Sync && !has_key {
-            target.mode = Mode::Replace;
-            target.delta = Delta::Hash;
+        if target.mode != Mode::Sync {
+            return target;
         }
-        target
+        let replaced = TargetConfig {
+            mode: Mode::Replace,
+            delta: Delta::Hash,
+            surrogate_key: None,
+            unknown_member: None,
+            ..target.clone()
+        };
+        if has_key { TargetConfig { without_key: Some(replaced.into()), ..target } } else { replaced }
     }
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::CONFIG_FILE;
 use crate::error::Span;
 
-const SECTIONS_WITHOUT_URLS: [&str; 3] = ["variables:", "functions:", "jobs:"];
+const SECTIONS_WITHOUT_URLS: [&str; 5] = ["variables:", "functions:", "jobs:", "defaults:", "time_zone:"];
 
 /// Blanks out what may be a password, keeping every other byte in its place.
 pub fn without_passwords(text: &str) -> String {
@@ -24,7 +24,8 @@ pub fn without_passwords(text: &str) -> String {
     blanked
 }
 
-/// Returns the text of the span's file for a message to quote, or `None` if the span's line may hold a URL.
+/// Returns the text of the span's file for a message to quote, or `None` if the span's line may hold a URL
+/// or a secret variable.
 pub fn quotable_text(span: &Span) -> Option<String> {
     let text = &span.file.text;
     if span.file.path != CONFIG_FILE {
@@ -32,6 +33,9 @@ pub fn quotable_text(span: &Span) -> Option<String> {
     }
     let starts_section = |line: &&str| line.starts_with(|first: char| !first.is_whitespace() && first != '#');
     let section = text.lines().take(span.line()).filter(starts_section).last()?;
+    if section.starts_with("variables:") && text.contains("secret") {
+        return None;
+    }
     SECTIONS_WITHOUT_URLS.iter().any(|name| section.starts_with(name)).then(|| without_passwords(text))
 }
 

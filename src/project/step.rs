@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::flow::{TableNames, dotted, name};
+use super::sql_files;
 use super::target::{columns, row_limit};
 use super::yaml::{YamlNode, each};
 use crate::error::Result;
@@ -15,7 +16,7 @@ use crate::plan::parse::SqlText;
 use crate::value::time;
 
 const TRANSFORMS: [&str; 5] = ["validate", "lookup", "pivot", "unpivot", "hierarchy"];
-const SOURCES: [&str; 4] = ["sql", "from", "numbers", "dates"];
+const SOURCES: [&str; 5] = ["sql", "file", "from", "numbers", "dates"];
 const USUAL_DEPTH: u16 = 100;
 /// The limit on `max_depth`. Databases stop a recursion by themselves soon after this depth.
 const GREATEST_DEPTH: u16 = 900;
@@ -43,9 +44,9 @@ pub fn read(name: &YamlNode, node: &YamlNode, names: &TableNames) -> Result<Vec<
             return Err(mistake.hint("write two steps"));
         }
     }
-    let native = fields.optional("native", |given| match node.get("sql") {
+    let native = fields.optional("native", |given| match node.get("sql").or(node.get("file")) {
         Some(_) => names.datastore(given),
-        None => Err(given.mistake("`native` goes with `sql`")),
+        None => Err(given.mistake("`native` goes with `sql` or `file`")),
     });
     let stage = fields.optional("stage", |node| names.datastore(node));
     let validation = fields.optional("validate", validation);
@@ -58,6 +59,7 @@ pub fn read(name: &YamlNode, node: &YamlNode, names: &TableNames) -> Result<Vec<
         Some("numbers") => fields.required("numbers", numbers),
         Some("dates") => fields.required("dates", dates),
         Some("sql") => fields.required("sql", YamlNode::sql),
+        Some("file") => fields.required("file", |node| sql_files::read(node, &names.project.folder)),
         None if transform.is_none() => fields.required("sql", YamlNode::sql),
         _ => fields.required("from", all_of),
     };

@@ -3,11 +3,14 @@
 use std::fmt;
 
 use super::Placed;
+use super::applicable::TargetKind;
 use super::flow::{TableNames, dotted, name};
+use super::warehouse::{self, Grant, Index, MemberValues, Validity};
 use super::yaml::{YamlNode, each};
 use crate::error::Result;
 use crate::plan::bind::transform::RowLimit;
 use crate::plan::catalog::{Name, Path};
+use crate::plan::parse::SqlText;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -18,9 +21,10 @@ pub enum Mode {
     History,
     Changes,
     Apply,
+    View,
 }
 
-const MODES: [(&str, Mode); 7] = [
+const MODES: [(&str, Mode); 8] = [
     ("sync", Mode::Sync),
     ("upsert", Mode::Upsert),
     ("replace", Mode::Replace),
@@ -28,6 +32,7 @@ const MODES: [(&str, Mode); 7] = [
     ("history", Mode::History),
     ("changes", Mode::Changes),
     ("apply", Mode::Apply),
+    ("view", Mode::View),
 ];
 
 impl Mode {
@@ -37,7 +42,7 @@ impl Mode {
 
     /// Whether the table is to hold this target's rows and no others.
     pub fn owns_table(self) -> bool {
-        matches!(self, Mode::Sync | Mode::Replace) || self.keeps_the_past()
+        matches!(self, Mode::Sync | Mode::Replace | Mode::View) || self.keeps_the_past()
     }
 
     /// Whether the table holds what no reload could bring back.
@@ -113,6 +118,9 @@ impl fmt::Display for Pushdown {
 pub struct TargetConfig {
     pub table: Placed<Path>,
     pub from: Placed<Vec<Name>>,
+    /// The query that a pattern's table goes through.
+    pub sql: Option<SqlText>,
+    pub scope: Option<SqlText>,
     pub description: Option<String>,
     pub column_descriptions: Vec<(Placed<Name>, String)>,
     pub mode: Mode,
@@ -126,6 +134,15 @@ pub struct TargetConfig {
     pub track: Option<Vec<Placed<Name>>>,
     pub effective: Option<Placed<Name>>,
     pub surrogate_key: Option<Placed<Name>>,
+    pub overwrite: Vec<Placed<Name>>,
+    pub validity: Option<Validity>,
+    pub unknown_member: Option<Placed<MemberValues>>,
+    pub audit: Vec<Placed<Name>>,
+    pub indexes: Vec<Index>,
+    pub grants: Vec<Grant>,
+    pub fails_on_schema_change: bool,
+    /// What a pattern's table is loaded as if its result turns out to have no key.
+    pub without_key: Option<Box<TargetConfig>>,
     pub operation: Option<Placed<Name>>,
     pub sequence: Option<Placed<Name>>,
     pub renamed_from: Option<Placed<Path>>,
@@ -136,7 +153,12 @@ pub struct TargetConfig {
 impl TargetConfig {
     /// Whether rows are matched with the table's by key.
     pub fn needs_key(&self) -> bool {
-        !matches!((self.mode, &self.delta), (Mode::Replace, _) | (Mode::Append, Delta::Hash))
+        !matches!((self.mode, &self.delta), (Mode::Replace | Mode::View, _) | (Mode::Append, Delta::Hash))
+    }
+
+    /// Returns the `flags` of `validity` as they are written, or none.
+    pub fn written_flags(&self) -> Vec<String> {
+        self.validity.iter().flat_map(|validity| &validity.flags).flat_map(|flags| flags.value.clone()).collect()
     }
 
     /// Returns the names of the steps or tables that the target reads: its `from`, and any log table.
@@ -156,7 +178,7 @@ pub fn columns(node: &YamlNode) -> Result<Vec<Placed<Name>>> {
     }
 }
 
-fn column(node: &YamlNode) -> Result<Placed<Name>> {
+pub fn column(node: &YamlNode) -> Result<Placed<Name>> {
     Ok(node.placed(name(node)?))
 }
 
@@ -200,34 +222,41 @@ pub fn row_limit(node: &YamlNode) -> Result<RowLimit> {
     limit.ok_or_else(|| node.mistake("expected a number of rows, or a share such as 20%"))
 }
 
-/// `default_step` is what `from` stands for when it is left out. The caller reads `other_keys`.
-pub fn read(
-    node: &YamlNode,
-    names: &TableNames,
-    default_step: Option<&YamlNode>,
-    other_keys: &[&str],
-) -> Result<TargetConfig> {
-    let keys = [
-        "table",
-        "from",
-        "description",
-        "columns",
-        "mode",
-        "key",
-        "by_position",
-        "delta",
-        "pushdown",
-        "allow_empty",
-        "max_deletes",
-        "track",
-        "effective",
-        "surrogate_key",
-        "operation",
-        "sequence",
-        "renamed_from",
-        "renamed_columns",
-    ];
-    let mut fields = node.fields(&[&keys, other_keys].concat());
+/// The keys that belong to one target, and so can have no default.
+const OWN_KEYS: [&str; 6] = ["table", "from", "description", "columns", "renamed_from", "renamed_columns"];
+
+pub const KEYS_WITH_DEFAULTS: [&str; 23] = [
+    "mode",
+    "key",
+    "by_position",
+    "delta",
+    "pushdown",
+    "allow_empty",
+    "max_deletes",
+    "scope",
+    "surrogate_key",
+    "unknown_member",
+    "audit",
+    "indexes",
+    "grants",
+    "on_schema_change",
+    "track",
+    "overwrite",
+    "effective",
+    "validity",
+    "operation",
+    "sequence",
+    "sql",
+    "except",
+    "at_once",
+];
+
+/// `default_step` is what `from` stands for when it is left out. A pattern reads `except` and `at_once` itself.
+pub fn read(node: &YamlNode, names: &TableNames, default_step: Option<&YamlNode>) -> Result<TargetConfig> {
+    let mut fields = node.fields(&[&OWN_KEYS[..], &KEYS_WITH_DEFAULTS].concat());
+    let kind = TargetKind::of(node, names);
+    let entries = node.entries().into_iter().flatten();
+    fields.mistakes.extend(entries.filter_map(|(key, value)| kind.check(key.text().ok()?, value).err()));
     let table = fields.required("table", |node| names.table(node));
     let from = match default_step.filter(|_| node.get("from").is_none()) {
         Some(step) => step.text().ok().map(|name| step.placed(vec![Name::exact(name)])),
@@ -239,24 +268,22 @@ pub fn read(
     let mode = fields.optional("mode", |node| node.choice("mode", &MODES)).unwrap_or(Mode::Sync);
     let key = fields.or_default("key", columns);
     let by_position = fields.or_default("by_position", YamlNode::flag);
-    let delta = fields.optional("delta", |node| match (mode, delta(node)?) {
-        (Mode::Replace, _) => Err(node.mistake("mode `replace` loads every row, so it takes no `delta`")),
-        (Mode::Append, Delta::Hash | Delta::Compare | Delta::Cdc | Delta::LogTable { .. }) => Err(node
-            .mistake("mode `append` takes no `delta` but a watermark")
-            .hint("`mode: changes` adds a row for each change")),
-        (_, delta) => Ok(delta),
-    });
-    let is_mode_known = node.get("mode").is_none_or(|node| node.choice("mode", &MODES).is_ok());
-    let only_in = |wanted: Mode, node: &YamlNode| match mode == wanted || !is_mode_known {
-        true => Ok(()),
-        false => Err(node.mistake(format!("only `mode: {wanted}` takes this"))),
-    };
-    let track = fields.optional("track", |node| only_in(Mode::History, node).and_then(|()| columns(node)));
-    let mut column_in = |wanted, key| fields.optional(key, |node| only_in(wanted, node).and_then(|()| column(node)));
-    let effective = column_in(Mode::History, "effective");
-    let surrogate_key = column_in(Mode::History, "surrogate_key");
-    let operation = column_in(Mode::Apply, "operation");
-    let sequence = column_in(Mode::Apply, "sequence");
+    let delta = fields.optional("delta", delta);
+    let sql = fields.optional("sql", YamlNode::sql);
+    let scope = fields.optional("scope", |node| node.sql().and_then(|sql| sql.expr().map(|_| sql)));
+    let track = fields.optional("track", columns);
+    let overwrite = fields.or_default("overwrite", columns);
+    let effective = fields.optional("effective", column);
+    let validity = fields.optional("validity", warehouse::validity);
+    let surrogate_key = fields.optional("surrogate_key", column);
+    let unknown_member = fields.optional("unknown_member", warehouse::unknown_member);
+    let audit = fields.or_default("audit", columns);
+    let indexes = fields.or_default("indexes", |node| each(node.items(), warehouse::index));
+    let grants = fields.or_default("grants", warehouse::grants);
+    let fails_on_schema_change =
+        fields.or_default("on_schema_change", |node| node.choice("choice", &[("add", false), ("fail", true)]));
+    let operation = fields.optional("operation", column);
+    let sequence = fields.optional("sequence", column);
     if mode == Mode::Apply {
         fields.required("operation", |_| Ok(()));
     }
@@ -271,6 +298,8 @@ pub fn read(
     fields.finish(table.zip(from).map(|(table, from)| TargetConfig {
         table,
         from,
+        sql,
+        scope,
         description,
         column_descriptions,
         mode,
@@ -283,6 +312,14 @@ pub fn read(
         track,
         effective,
         surrogate_key,
+        overwrite,
+        validity,
+        unknown_member,
+        audit,
+        indexes,
+        grants,
+        fails_on_schema_change,
+        without_key: None,
         operation,
         sequence,
         renamed_from,

@@ -2,6 +2,8 @@
 //!
 //! They come from the very steps that a run executes.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::indexes;
@@ -19,6 +21,9 @@ pub struct Explanation {
     pub mode: String,
     pub key: Vec<String>,
     pub delta: String,
+    /// The target's keys for facts and dimensions, such as `scope`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<&'static str, String>,
     pub pushdown: Pushdown,
     pub statements: Vec<Statement>,
     pub local: Vec<LeftOver>,
@@ -74,12 +79,13 @@ fn explain_targets(flow: &FlowPlan, planner: &Planner) -> Result<Vec<Explanation
             table: plan.target.table.value.to_string(),
             mode: plan.target.mode.to_string(),
             key: plan.key_columns().into_iter().map(|column| column.name).collect(),
-            delta: plan.delta.to_string(),
+            delta: if plan.view.is_some() { "none: a view is always current".into() } else { plan.delta.to_string() },
+            settings: plan.settings(),
             pushdown: plan.placement.pushdown,
             statements,
             local: plan.placement.left_over.clone(),
             indexes: indexes::missing(&plan.placement, datastores)?,
-            alterations: plan.layout.alterations().iter().map(Alteration::as_foreseen).collect(),
+            alterations: plan.alterations().iter().map(Alteration::as_foreseen).collect(),
         })
     };
     let targets = flow.targets.iter().enumerate();

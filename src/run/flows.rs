@@ -118,7 +118,7 @@ fn run_one(runner: &Runner, scheduled: &Scheduled, shortfalls: &[Shortfall]) -> 
 
 /// Tells the observer that a flow has ended. It can neither fix a variable's value nor lose the report by a panic.
 fn announce(runner: &Runner, flow: &Flow, report: &FlowReport) {
-    let variables = runner.variables.unevaluated();
+    let variables = runner.variables.with_stand_ins();
     let planner = Planner::new(runner.datastores, &variables, runner.options, false);
     _ = catch_unwind(AssertUnwindSafe(|| runner.observer.flow_finished(flow, report, &planner)));
 }

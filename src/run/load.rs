@@ -10,7 +10,7 @@ use super::memory;
 use crate::compile::TargetPlan;
 use crate::delta::{self, ChangeDetector, Changed, DeltaContext, FlowContext, Memory, Saved};
 use crate::error::{Error, Result};
-use crate::mode::{CurrentRows, OldRows};
+use crate::mode::{CurrentRows, KeyInOtherScope, OldRows};
 use crate::options::Options;
 use crate::place::{Executor, Statement};
 use crate::project::Mode;
@@ -37,6 +37,8 @@ pub struct TargetLoad<'a> {
     /// A user who may only fill an existing table goes without a history of runs.
     has_run_history: bool,
     saves_state: bool,
+    /// The state that commits with the rows.
+    saved: Option<State>,
     /// What may hide rows of the sources.
     row_security: BTreeSet<String>,
     notes: Vec<String>,
@@ -82,6 +84,7 @@ impl<'a> TargetLoad<'a> {
             moment: plan.layout.state.as_ref().and_then(|state| state.moment),
             has_run_history: false,
             saves_state: false,
+            saved: None,
             row_security: BTreeSet::new(),
             notes: [plan.placement.notes.clone(), target.notes()].concat(),
         }
@@ -92,7 +95,9 @@ impl<'a> TargetLoad<'a> {
     }
 
     fn is_empty(&self) -> Result<bool> {
-        Ok(self.target.is_new() || self.target.is_empty()?)
+        // The condition that picks the load's rows may not fit the table until that is altered.
+        let can_be_asked = !self.plan.managed.is_partial() || !self.plan.layout.changes_table();
+        Ok(self.target.is_new() || can_be_asked && self.target.is_empty()?)
     }
 
     fn steps_for(&self, selection: Selection, is_empty: bool) -> Result<(Vec<Step<'a>>, i64)> {
@@ -167,10 +172,15 @@ impl<'a> TargetLoad<'a> {
     /// Finishes what had to wait for the commit.
     pub fn settle(&mut self) -> Result<()> {
         self.run(Phase::AfterCommit)?;
-        let Some(store) = self.context.state.as_ref().filter(|_| self.plan.finishes_after_commit()) else {
-            return Ok(());
-        };
-        store.save(&memory::altered(self.plan, store.read()?, &self.target.table_afterwards()?))
+        let Some(store) = &self.context.state else { return Ok(()) };
+        if self.plan.finishes_after_commit() {
+            return store.save(&memory::altered(self.plan, store.read()?, &self.target.table_afterwards()?));
+        }
+        let is_late = !self.plan.attachments.is_empty() && !store.database.dialect().has(Feature::TransactionalDdl);
+        match self.saved.take().filter(|_| is_late) {
+            Some(saved) => store.save(&memory::with_attachments(self.plan, saved, &self.target.table_afterwards()?)),
+            None => Ok(()),
+        }
     }
 
     /// Where DDL commits, the state must say at once which columns are downflow's, since the load may yet fail.
@@ -189,7 +199,10 @@ impl<'a> TargetLoad<'a> {
         let is_empty = self.is_empty()?;
         self.find_changes(is_empty)?;
         let selection = match &self.changed {
-            Changed::Keys(keys) if keys.is_empty() => return Ok(()),
+            Changed::Keys(keys) if keys.is_empty() => {
+                self.steps = self.target.steps_without_rows()?;
+                return Ok(());
+            }
             Changed::Keys(_) => Selection::Keys,
             Changed::AllUpdated(kept) => Selection::AllUpdated(*kept),
             Changed::Everything { .. } => Selection::Everything,
@@ -261,13 +274,16 @@ impl<'a> TargetLoad<'a> {
             let mut state = State {
                 position: self.position.clone(),
                 moment: self.moment,
+                highest_number: self.highest_number()?,
                 row_security: self.row_security.clone(),
                 ..described
             };
             if memory.has_every_key() {
                 let counts = self.outcome.counts();
                 let counted = self.before.count.map(|before| (before + counts.inserted).saturating_sub(counts.deleted));
-                state.rows = Some(counted.map_or_else(|| self.target.count(), Ok)?);
+                // A row that moves into the scope counts as an update, and yet adds to the scope's rows.
+                let may_have_moved = self.plan.key_in_other_scope == KeyInOtherScope::HasMoved && counts.updated > 0;
+                state.rows = Some(counted.filter(|_| !may_have_moved).map_or_else(|| self.target.count(), Ok)?);
                 let rows = self.plan.current_rows(store.database.dialect());
                 let writers = store.database.row_writers().filter(|_| table.row_version.is_some());
                 state.writers =
@@ -276,9 +292,18 @@ impl<'a> TargetLoad<'a> {
             if self.plan.layout.state.as_ref() != Some(&state) {
                 store.save(&state)?;
             }
+            self.saved = Some(state);
         }
         let run = Run { counts: self.outcome.counts(), position: self.position.to_string(), ..run.clone() };
         if self.has_run_history { RunHistory(store).save(&run) } else { Ok(()) }
+    }
+
+    /// Returns the highest surrogate key that has been given out, for a table that may lose the row which has it.
+    fn highest_number(&self) -> Result<Option<i64>> {
+        if self.plan.target.mode.keeps_the_past() {
+            return Ok(None);
+        }
+        Ok(self.target.highest_number()?.map(|highest| highest.max(self.plan.numbers_given_out().unwrap_or(0))))
     }
 
     fn check_deletes(&self) -> Result<()> {

@@ -43,6 +43,8 @@ pub fn state_for(plan: &TargetPlan, table: &Table, memory: Memory) -> State {
             .map(|(column, fresh)| (column.name.clone(), alter::family(&fresh.ty)))
             .collect(),
         key: plan.layout.names(&plan.key),
+        open_end: plan.target.validity.as_ref().and_then(|validity| validity.open_end),
+        flags: plan.target.written_flags(),
         ..State::default()
     }
 }
@@ -63,6 +65,11 @@ pub fn altered(plan: &TargetPlan, saved: Option<State>, table: &Table) -> State 
     }
 }
 
+/// Returns the `saved` state for a table that has only got indexes or grants since, which may change its version.
+pub fn with_attachments(plan: &TargetPlan, saved: State, table: &Table) -> State {
+    State { fingerprint: if saved.fingerprint.is_empty() { String::new() } else { fingerprint(plan, table) }, ..saved }
+}
+
 fn fingerprint(plan: &TargetPlan, table: &Table) -> String {
     let declared = plan.layout.columns.iter().map(|column| {
         table.column_for(&column.name).map(|position| (&column.name, table.columns[position].ty.to_string()))
@@ -70,5 +77,5 @@ fn fingerprint(plan: &TargetPlan, table: &Table) -> String {
     let declared: Vec<_> = declared.collect();
     let mode = plan.target.mode.to_string();
     let parts = serde_json::json!([mode, plan.key, table.identity, table.version, declared, plan.delta.fingerprint]);
-    format!("{:032x}", xxh3_128(parts.to_string().as_bytes()))
+    format!("{:032x}", xxh3_128(format!("{parts}{}", plan.further_rules()).as_bytes()))
 }

@@ -21,6 +21,8 @@ const EVERY_PRIVILEGE: &[&str] = &["SELECT", "INSERT", "UPDATE", "DELETE"];
 fn privileges(plan: &TargetPlan) -> &'static [&'static str] {
     match plan.target.mode {
         Mode::Sync | Mode::Apply => EVERY_PRIVILEGE,
+        Mode::Replace if plan.managed.is_partial() => EVERY_PRIVILEGE,
+        Mode::View => &[],
         Mode::Upsert | Mode::History => &["SELECT", "INSERT", "UPDATE"],
         Mode::Replace => &["SELECT", "INSERT", "TRUNCATE"],
         Mode::Append | Mode::Changes => &["SELECT", "INSERT"],
@@ -40,7 +42,7 @@ fn of_target(plan: &TargetPlan, is_also_read: bool, datastores: &Datastores) -> 
     if let Some(current) = apart {
         needs.extend(EVERY_PRIVILEGE.iter().map(|privilege| Need::Table(privilege, current.clone())));
     }
-    needs.extend(layout.changes_table().then(|| Need::Own(name.clone())));
+    needs.extend((layout.changes_table() || !plan.attachments.is_empty()).then(|| Need::Own(name.clone())));
     let executor = Executor::without_progress(datastores, 0);
     needs.extend(target::open(plan, &executor, is_also_read)?.may_stage().then_some(Need::ScratchTables));
     // Signatures that an earlier run has left are either written or dropped.

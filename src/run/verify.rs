@@ -5,7 +5,6 @@ use itertools::Itertools;
 use crate::compile::{Planner, TargetPlan, schedule};
 use crate::delta::difference::{self, Difference};
 use crate::error::{Error, Result};
-use crate::mode::CurrentRows;
 use crate::place::{self, Executor, Placement};
 use crate::plan::bind::row_hash;
 use crate::plan::catalog::TableKind;
@@ -38,6 +37,7 @@ pub fn why_not_verified(plan: &TargetPlan, planner: &Planner) -> Option<String> 
         Mode::Sync | Mode::Replace | Mode::History => None,
         Mode::Upsert => (schedule::writers(planner.datastores, &target.table.value).len() > 1)
             .then(|| "several flows load it".into()),
+        Mode::View => Some("it is a view of its result".into()),
         mode => Some(format!("in mode `{mode}`, it holds what all its runs have brought")),
     }
 }
@@ -55,10 +55,7 @@ pub fn verify(plan: &TargetPlan, planner: &Planner, executor: &Executor) -> Resu
             table.columns[*position].ty = column.ty.unbounded();
         }
     }
-    let flag = if let CurrentRows::Flagged(name) = plan.shape.current_rows { table.column_for(name) } else { None };
-    let stored = Plan::scan(table.into(), plan.result.origin.clone());
-    let is_current = flag.map(|position| stored.fields[position].expr().cast(Type::Bool));
-    let stored = stored.filter(is_current);
+    let stored = plan.managed.current_of(&table, Plan::scan(table.clone().into(), plan.result.origin.clone()));
     let columns = positions.iter().map(|position| stored.fields[*position].column.clone()).collect_vec();
     let theirs = positions.iter().map(|position| stored.fields[*position].expr()).collect();
     let ours = plan.result.fields.iter().zip(&columns).map(|(field, column)| as_stored(field.expr(), column)).collect();

@@ -229,10 +229,13 @@ impl Merge<'_> {
         finish(self.dialect.delete(&self.aliased(self.target, OLD), OLD, &conjunction(conditions)))
     }
 
-    /// Deletes all the rows of each key that the target has more than once.
-    pub fn delete_repeated(&self) -> String {
+    /// Deletes all the rows of each key that the target has more than once. Only rows that meet `among` count.
+    pub fn delete_repeated(&self, among: Option<&Sql>) -> String {
         let key = names(self.dialect, self.key);
-        let target = self.dialect.table(self.target);
+        let target = match among {
+            Some(test) => format!("{} WHERE {test}", self.aliased(self.target, OLD)),
+            None => self.dialect.table(self.target),
+        };
         let grammar = self.dialect.grammar();
         let exact = self.key.iter().map(|column| {
             let stored = self.dialect.stored(Sql::atom(self.dialect.quote(&column.name)), column);
@@ -241,10 +244,11 @@ impl Merge<'_> {
         });
         let groups = self.key.iter().map(|column| self.dialect.quote(&column.name)).chain(exact).unique().join(", ");
         let repeated = format!("(SELECT {key} FROM {target} GROUP BY {groups} HAVING count(*) > 1){}", grammar.alias);
-        self.delete(&[match grammar.has_row_values {
+        let is_repeated = match grammar.has_row_values {
             true => self.key_in(&format!("SELECT {key} FROM {repeated}repeated")),
             false => Sql::atom(format!("EXISTS (SELECT 1 FROM {repeated}{NEW} WHERE {})", self.same_key())),
-        }])
+        };
+        self.delete(&among.cloned().into_iter().chain([is_repeated]).collect_vec())
     }
 }
 

@@ -17,6 +17,7 @@ mod writer;
 
 pub use dialect::Dialect;
 pub use fragment::Sql;
+pub use writer::row_test;
 
 use crate::error::Error;
 use crate::plan::Plan;

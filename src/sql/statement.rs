@@ -6,10 +6,16 @@ use itertools::Itertools;
 
 use super::dialect::{Dialect, Feature};
 use super::fragment::{BREAK, Sql, bracketed, finish, indented, list};
+use super::merge::OLD;
 use super::{Rendered, query_into};
 use crate::plan::Plan;
 use crate::plan::catalog::{Table, TableKind, TableName};
 use crate::value::{Column, Type};
+
+/// The right to reach the tables of a schema.
+pub const USAGE: &str = "USAGE";
+/// The role that every user has.
+pub const PUBLIC: &str = "PUBLIC";
 
 pub fn names(dialect: &dyn Dialect, columns: &[Column]) -> String {
     columns.iter().map(|column| dialect.quote(&column.name)).join(", ")
@@ -87,6 +93,23 @@ pub fn drop(dialect: &dyn Dialect, table: &TableName) -> String {
     format!("DROP TABLE {}", dialect.qualified(table))
 }
 
+pub fn drop_view(dialect: &dyn Dialect, view: &TableName) -> String {
+    format!("DROP VIEW {}", dialect.qualified(view))
+}
+
+/// Writes what follows `CREATE VIEW`.
+pub fn view(dialect: &dyn Dialect, view: &Table, query: &str) -> String {
+    format!("{} ({}) AS\n{query}", dialect.table(view), names(dialect, &view.columns))
+}
+
+pub fn create_index(dialect: &dyn Dialect, table: &Table, name: &str, columns: &[Column], is_unique: bool) -> String {
+    let kind = if is_unique { "UNIQUE INDEX" } else { "INDEX" };
+    let parts =
+        columns.iter().map(|column| dialect.index_part(dialect.quote(&column.name), column, columns.len())).join(", ");
+    let index = dialect.quote(name);
+    format!("CREATE {kind} {index} ON {} ({parts})", dialect.indexed_table(table).unwrap_or(dialect.table(table)))
+}
+
 pub fn drop_if_exists(dialect: &dyn Dialect, table: &TableName) -> String {
     format!("DROP TABLE IF EXISTS {}", dialect.qualified(table))
 }
@@ -129,6 +152,11 @@ pub fn all_rows(dialect: &dyn Dialect, table: &Table, flag: Option<&Column>) -> 
     RowsOf(format!("FROM {}{}", dialect.table(table), filter.unwrap_or_default()))
 }
 
+/// Picks the rows that pass a test, which reads them as old rows.
+pub fn rows_where(dialect: &dyn Dialect, table: &Table, test: &Sql) -> RowsOf {
+    RowsOf(finish(format!("FROM {}{}{OLD} WHERE {test}", dialect.table(table), dialect.grammar().alias)))
+}
+
 pub fn count(rows: &RowsOf) -> String {
     format!("SELECT count(*) {rows}")
 }
@@ -167,6 +195,12 @@ pub(super) fn insert_into(dialect: &dyn Dialect, hint: &str, table: &Table, colu
     let names = if names.starts_with(BREAK) { names + BREAK } else { names.trim_start().into() };
     let on_conflict = dialect.conflict_override(table);
     format!("INSERT{hint} {on_conflict}INTO {} ({names}){}", dialect.table(table), dialect.insert_option(columns))
+}
+
+pub fn insert_row(dialect: &dyn Dialect, table: &Table, values: &[(&Column, Sql)]) -> String {
+    let columns = values.iter().map(|(column, _)| Column::clone(column)).collect_vec();
+    let values = values.iter().map(|(_, value)| value).join(", ");
+    finish(format!("{}{BREAK}VALUES ({values})", insert_into(dialect, "", table, &columns)))
 }
 
 fn insert_query(dialect: &dyn Dialect, hint: &str, table: &Table, columns: &[Column], rows: &Plan) -> Rendered<String> {

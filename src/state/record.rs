@@ -38,6 +38,14 @@ pub struct State {
     pub position: Position,
     /// The time of the last load in mode `history` or `changes`, in microseconds.
     pub moment: Option<i64>,
+    /// The highest surrogate key that a `sync` or `upsert` table has had, so that none is given out twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub highest_number: Option<i64>,
+    /// The `open_end` and the `flags` that the last load's `validity` had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_end: Option<i64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<String>,
 }
 
 impl State {

@@ -5,7 +5,6 @@ use indexmap::IndexMap;
 use super::Database;
 use crate::error::{Error, Result};
 use crate::plan::catalog::TableName;
-use crate::value::Type;
 
 #[derive(Clone)]
 pub struct ForeignKey {
@@ -34,14 +33,9 @@ impl Constraints {
     pub fn of(database: &dyn Database, table: &TableName) -> Result<Constraints> {
         let mut constraints = Constraints::default();
         let Some(query) = database.catalog_queries().constraints else { return Ok(constraints) };
-        let constant = |name: &str| database.dialect().literal(&name.into(), &Type::TEXT).map(|constant| constant.text);
-        let schema = constant(table.schema.as_deref().unwrap_or(""))?;
-        let parts: Vec<_> = query.split("$table").map(|part| part.replace("$schema", &schema)).collect();
         let mut unique = IndexMap::<String, Vec<String>>::new();
         let mut foreign_keys = IndexMap::new();
-        for row in database.rows(&parts.join(&constant(&table.name)?), &[Type::TEXT; 6])? {
-            let [kind, name, column, parent_schema, parent, parent_column] =
-                [0, 1, 2, 3, 4, 5].map(|position| row[position].text().unwrap_or_default().to_owned());
+        for [kind, name, column, parent_schema, parent, parent_column] in database.ask_about(query, table)? {
             match kind.as_str() {
                 "unique" => unique.entry(name).or_default().push(column),
                 "foreign key" => {

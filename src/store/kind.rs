@@ -63,6 +63,10 @@ impl StoreKind {
         matches!(self, StoreKind::Postgres | StoreKind::Mysql)
     }
 
+    pub fn has_users(self) -> bool {
+        !matches!(self, StoreKind::Sqlite | StoreKind::Files)
+    }
+
     pub fn can_be_engine(self) -> bool {
         self == StoreKind::Trino
     }

@@ -29,6 +29,14 @@ pub struct CatalogQueries {
     /// The objects of any schema that have one of `$names`, as five texts: a role, a schema, a name, any SQL that
     /// defines the object, and whatever else decides what it gives. See [`super::definitions`].
     pub definitions: Option<&'static str>,
+    /// The columns of `$table`'s indexes in their order, as three texts: an index, `Y` if it is unique, and a column.
+    pub indexes: Option<&'static str>,
+    /// The names of the schema's indexes, where two tables cannot have one of the same name.
+    pub index_names: Option<&'static str>,
+    /// What is granted on `$table`, as a privilege and a role. A role that may use the schema has `USAGE`.
+    pub grants: Option<&'static str>,
+    /// The definition of `$table`, if that is a view.
+    pub view: Option<&'static str>,
     pub grammar: &'static (dyn Dialect + Sync),
 }
 
@@ -41,6 +49,10 @@ impl CatalogQueries {
         partitions: &[],
         constraints: None,
         definitions: None,
+        indexes: None,
+        index_names: None,
+        grants: None,
+        view: None,
         grammar: &GenericDialect,
     };
 

@@ -35,6 +35,16 @@ pub trait Target {
     /// Returns the steps that load the requested rows within the transaction.
     fn steps(&self, request: &LoadRequest) -> Result<Vec<Step<'_>>>;
 
+    /// Returns the steps of a load whose delta has found no change.
+    fn steps_without_rows(&self) -> Result<Vec<Step<'_>>> {
+        Ok(vec![])
+    }
+
+    /// Returns the highest surrogate key at this point of the load, if the target has any.
+    fn highest_number(&self) -> Result<Option<i64>> {
+        Ok(None)
+    }
+
     /// Whether the table or file for the current rows does not exist yet, so that they cannot be counted.
     fn is_new(&self) -> bool;
 

@@ -2,7 +2,7 @@
 
 use super::file::FileTarget;
 use super::interface::Target;
-use super::sql::SqlTarget;
+use super::sql::{SqlTarget, ViewTarget};
 use crate::compile::TargetPlan;
 use crate::error::Result;
 use crate::place::Executor;
@@ -11,6 +11,7 @@ use crate::place::Executor;
 pub fn open<'a>(plan: &'a TargetPlan, executor: &'a Executor, is_also_read: bool) -> Result<Box<dyn Target + 'a>> {
     Ok(match plan.opened.store.file_writer() {
         Some(files) => Box::new(FileTarget::new(plan, files, executor)),
+        None if let Some(view) = &plan.view => Box::new(ViewTarget::new(plan, view, executor)?),
         None => Box::new(SqlTarget::new(plan, executor, is_also_read)?),
     })
 }

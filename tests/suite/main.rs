@@ -33,6 +33,7 @@ mod lineage;
 mod meaning;
 mod misreads;
 mod mistakes;
+mod modelling;
 mod modes;
 mod mysql_settings;
 mod mysql_types;

@@ -46,6 +46,11 @@ fn is_same(one: &[String], other: &[String]) -> bool {
     one.iter().sorted().eq(other.iter().sorted())
 }
 
+/// Whether the primary key is a column that the last load has numbered, beside a unique constraint on its key.
+fn is_surrogate(primary: &[String], state: &State) -> bool {
+    matches!(primary, [only] if !state.key.contains(only) && !state.columns.contains(only))
+}
+
 pub fn change(layout: &mut Layout, stored: &StoredTable) -> Result<Option<KeyChange>> {
     let table = &stored.table;
     let target = stored.wanted.target;
@@ -61,6 +66,8 @@ pub fn change(layout: &mut Layout, stored: &StoredTable) -> Result<Option<KeyCha
     if let Some(earlier) = past::earlier_key(layout, stored)? {
         let version = [earlier, layout.names(&[past::version_column(stored)])].concat();
         old.unique = if is_same(&version, &old.primary) { vec![] } else { version };
+    } else if let Some(state) = layout.state.as_ref().filter(|state| is_surrogate(&old.primary, state)) {
+        old.unique.clone_from(&state.key);
     }
     for (old, new) in [(&old.primary, &mut new.primary), (&old.unique, &mut new.unique)] {
         if is_same(old, new) {
@@ -70,14 +77,18 @@ pub fn change(layout: &mut Layout, stored: &StoredTable) -> Result<Option<KeyCha
     if old == new || stored.has_other_writers() {
         return Ok(None);
     }
-    let misfit =
-        if new.primary.is_empty() { None } else { stored.why_no_key(stored.scan(&stored.real, &new.primary))? };
+    let numbers_rows = shape.numbered.is_some() && !target.mode.keeps_the_past();
+    let why_no_key =
+        |key: &[String]| if key.is_empty() { Ok(None) } else { stored.why_no_key(stored.scan(&stored.real, key)) };
+    let natural_key = if numbers_rows { &new.unique } else { &new.primary };
+    let misfit = why_no_key(natural_key)?;
+    let lacks_numbers = numbers_rows && why_no_key(&new.primary)?.is_some();
     if let Some(why) = misfit.as_ref().filter(|_| stored.outlives_result()) {
-        let message = format!("{}: it has {why}", refusal(stored, &new.primary));
+        let message = format!("{}: it has {why}", refusal(stored, natural_key));
         return Err(Error::run(message).hint("correct or delete those rows, or load a new table"));
     }
     layout.table.key = new.primary.iter().filter_map(|name| layout.table.column_for(name)).collect();
-    Ok(Some(KeyChange { old, new, is_late: misfit.is_some() }))
+    Ok(Some(KeyChange { old, new, is_late: misfit.is_some() || lacks_numbers }))
 }
 
 pub fn refusal(stored: &StoredTable, key: &[String]) -> String {

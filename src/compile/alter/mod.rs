@@ -8,7 +8,7 @@ mod types;
 mod unsettled;
 
 pub use keys::{KeyChange, owns_key};
-pub use past::{check_mode, open_end};
+pub use past::check_mode;
 pub use renaming::{Renaming, find_renamed};
 pub use types::{Retyping, StoredValues, family};
 pub use unsettled::has_unsettled_type;

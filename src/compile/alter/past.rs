@@ -4,12 +4,10 @@ use itertools::Itertools;
 
 use super::keys;
 use super::stored::StoredTable;
-use crate::compile::layout::{self, Layout};
+use crate::compile::layout::Layout;
 use crate::error::{Error, Result};
-use crate::mode::history::{self, FAR_FUTURE};
 use crate::plan::{Comparison, Direction, Expr, Field, Plan, WindowFunction};
 use crate::project::{Mode, TargetConfig};
-use crate::store::Database;
 use crate::store::constraints::Constraints;
 use crate::value::Type;
 
@@ -24,9 +22,15 @@ pub fn check_mode(target: &TargetConfig, layout: &Layout, loaded: usize) -> Resu
             format!("{path} was loaded in mode `{earlier}`, and `mode: {mode}` would destroy what it has kept");
         return Err(Error::project(message).hint(format!("load another table, or run `downflow reset {path}` first")));
     }
-    let Some(own) = layout.columns[loaded..].iter().find(|own| layout.added.contains(own)) else { return Ok(()) };
+    // Rows without a past can simply be numbered.
+    let needed = layout.columns[loaded..].iter().filter(|_| mode.keeps_the_past());
+    let Some(own) = needed.into_iter().find(|own| layout.added.contains(own)) else { return Ok(()) };
     let message = format!("{path} has no column `{}`, which `mode: {mode}` needs", own.name);
-    Err(Error::project(message).hint("name a new table, or add and fill that column"))
+    let hint = match target.validity {
+        Some(_) => "name the table's own column in `validity`, or rename it with `renamed_columns`",
+        None => "name a new table, or add and fill that column",
+    };
+    Err(Error::project(message).hint(hint))
 }
 
 /// Fails if a column may have been renamed in the flow. Its changes would then be taken for a new column's first values.
@@ -83,10 +87,8 @@ pub fn check_key(layout: &Layout, stored: &StoredTable) -> Result<()> {
     let own = layout.columns[stored.wanted.loaded..].iter().map(|column| column.name.clone()).collect_vec();
     let versions = stored.scan(&stored.real, &[&key[..], &own].concat());
     let parts = versions.fields[..key.len()].to_vec();
-    let current = match mode {
-        Mode::History => {
-            Some(versions.clone().filter([versions.fields[key.len() + 2].expr().cast(Type::Bool)]).select(&parts))
-        }
+    let current = match stored.wanted.marks {
+        Some(marks) => Some(versions.clone().filter([marks.is_current(&versions.fields[key.len()..])]).select(&parts)),
         _ => stored.current()?.map(|current| stored.scan(&current, &key)),
     };
     let mut why = current.map_or(Ok(None), |current| stored.why_no_key(current))?;
@@ -113,21 +115,4 @@ fn overlapping(versions: Plan, key: &[Field]) -> Plan {
     let lead = Expr::over(WindowFunction::Named("lead"), vec![start.clone()], parts, order, Type::Timestamp);
     let lasting = versions.filter([ends_after(start)]).window(vec![(next.clone(), lead)]);
     lasting.filter([next.expr().present(), ends_after(next.expr())]).select(key)
-}
-
-/// Returns the time at which another program has let the current versions of a `history` table end, if it has.
-pub fn open_end(layout: &Layout, loaded: usize, database: &dyn Database) -> Result<Option<i64>> {
-    let Some(table) = &layout.existing else { return Ok(None) };
-    let valid_to = &layout.columns[loaded + 1];
-    if layout::is_ours(valid_to, table, layout.state.as_ref()) {
-        return Ok(None);
-    }
-    let rows = layout.renaming.as_ref().map_or(table, |renaming| &renaming.stored).scan();
-    let [Some(end), Some(flag)] = [&valid_to.name, history::IS_CURRENT].map(|name| table.column_for(name)) else {
-        return Ok(None);
-    };
-    let end = rows.fields[end].expr().cast(Type::Timestamp);
-    let is_current = rows.fields[flag].expr().cast(Type::Bool);
-    let ends = rows.filter([is_current]).project([(Field::new("valid_to", Type::Timestamp), end)]);
-    Ok(database.rows_of(&ends.limit(1))?.concat().pop().and_then(|end| end.int().ok()).filter(|end| *end >= FAR_FUTURE))
 }

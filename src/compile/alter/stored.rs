@@ -8,6 +8,7 @@ use itertools::Itertools;
 use crate::compile::layout::Layout;
 use crate::compile::schedule;
 use crate::error::Result;
+use crate::mode::marks::Marks;
 use crate::mode::{CurrentRows, OldRows, Shape};
 use crate::plan::catalog::Table;
 use crate::plan::{Comparison, Expr, Field, Plan};
@@ -26,6 +27,8 @@ pub struct Wanted<'a> {
     pub key: &'a [usize],
     pub loaded: usize,
     pub shape: &'a Shape,
+    /// Those of a `history` table.
+    pub marks: Option<&'a Marks>,
 }
 
 pub struct StoredTable<'a> {
@@ -55,7 +58,8 @@ impl<'a> StoredTable<'a> {
 
     /// Whether the table keeps rows that the result no longer has.
     pub fn outlives_result(&self) -> bool {
-        self.wanted.target.mode != Mode::Sync && self.wanted.shape.old_rows != OldRows::Cleared
+        let Wanted { target, shape, .. } = self.wanted;
+        target.scope.is_some() || target.mode != Mode::Sync && shape.old_rows != OldRows::Cleared
     }
 
     /// Flows that share a table may differ in their types and keys, so it follows none of them.

@@ -5,8 +5,9 @@ use itertools::Itertools;
 use super::stored::StoredTable;
 use super::unsettled::has_unsettled_type;
 use crate::compile::layout::{self, Layout};
+use crate::compile::view;
 use crate::error::{Cause, Error, Result};
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::plan::{Field, Plan};
 use crate::sql::dialect::Feature;
 use crate::sql::statement;
@@ -64,7 +65,8 @@ pub fn follow(layout: &mut Layout, stored: &StoredTable) -> Result<()> {
         if !layout::is_ours(&old, &stored.table, layout.state.as_ref()) {
             layout.warnings.extend(column.warning_for_users_column());
         } else if let Some(retyping) = column.retyping()? {
-            column.check_views(&retyping)?;
+            let views = column.own_views(&retyping)?;
+            layout.views_in_the_way = layout.views_in_the_way.drain(..).chain(views).unique().collect();
             layout.columns[position] = retyping.new.clone();
             layout.table.columns[place] = retyping.new.clone();
             layout.retyped.push(retyping);
@@ -272,11 +274,14 @@ impl ColumnChange<'_> {
         fit::is_within_bounds(&converted, &new.ty) && !may_collide
     }
 
-    fn check_views(&self, retyping: &Retyping) -> Result<()> {
-        let Some(reshaping) = self.stored.database.reshaping() else { return Ok(()) };
-        let views = reshaping.blocking_views(&self.stored.real, &self.stored.real.columns[self.place])?;
+    /// Lists downflow's own views that depend on the column. Fails if one of someone else's does.
+    fn own_views(&self, retyping: &Retyping) -> Result<Vec<TableName>> {
+        let Some(reshaping) = self.stored.database.reshaping() else { return Ok(vec![]) };
+        let table = &self.stored.real;
+        let views = reshaping.blocking_views(&table.name, Some(&table.columns[self.place].name))?;
+        let (own, views) = view::by_owner(self.stored.wanted.datastores, &table.datastore, views)?;
         if views.is_empty() {
-            return Ok(());
+            return Ok(own);
         }
         let why = format!("the view {} depends on it", views.iter().map(|view| &view.name).join(" and the view "));
         let drops = views.iter().map(|view| &view.drop).join("; ");

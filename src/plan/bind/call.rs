@@ -37,6 +37,9 @@ pub const GENERIC: [&str; 18] = [
     "num_nonnulls",
 ];
 
+/// These functions read the clock in the project's time zone.
+const OF_LOCAL_TIME: [&str; 3] = ["current_date", "sysdate", "systime"];
+
 /// Every function that a query can call without declaring it.
 pub fn function_names<'a>() -> impl Iterator<Item = &'a str> {
     let public = function::all().iter().filter(|function| function.public).map(|function| function.name.as_str());
@@ -221,7 +224,11 @@ impl Binder<'_> {
                 };
                 let sql = write(&Constants(args.iter().map(spelled).collect()))
                     .map_err(|error| error.blame(Fault::Project))?;
-                let body = self.formula(sql, args)?;
+                let utc = self.now;
+                self.now += if OF_LOCAL_TIME.contains(&name) { self.catalog.utc_offset(utc) } else { 0 };
+                let body = self.formula(sql, args);
+                self.now = utc;
+                let body = body?;
                 if body.ty.unbounded() == function.returns {
                     Ok(body)
                 } else {

@@ -40,6 +40,9 @@ use scope::Scope;
 use transform::{StepCheck, Transform};
 pub use written_for::WrittenFor;
 
+/// The name under which a pattern's query reads each table.
+pub const SOURCE: &str = "source";
+
 /// Everything outside a query that it can name.
 pub trait NameResolver {
     fn datastores(&self) -> Vec<String>;
@@ -49,6 +52,11 @@ pub trait NameResolver {
     fn native(&self, datastore: &str, sql: &str) -> Result<Arc<Table>>;
     fn variable(&self, name: &str) -> Result<Expr>;
     fn functions(&self) -> &IndexMap<String, Result<FunctionDefinition>>;
+
+    /// Returns how far the project's time zone is ahead of UTC at this time. Both are in microseconds.
+    fn utc_offset(&self, _time: i64) -> i64 {
+        0
+    }
 }
 
 /// A project's own function.
@@ -190,6 +198,16 @@ impl<'a> Binder<'a> {
     pub fn source(&mut self, parts: &[Name], origin: Origin) -> Result<Plan> {
         self.origin = origin;
         self.relation(parts)
+    }
+
+    /// Binds a pattern's query, which reads one table under the name `source`, and no step.
+    pub fn through(&mut self, source: Plan, sql: &SqlText) -> Result<Plan> {
+        let name = source.origin.step.clone();
+        let only_source = vec![(SOURCE.into(), Relation::Shared(source.share(SOURCE)))];
+        let steps = std::mem::replace(&mut self.relations, only_source);
+        let bound = self.step(&name, sql, None, None);
+        self.relations = steps;
+        bound
     }
 
     fn path(&self, parts: &[Name]) -> Result<Path> {

@@ -5,7 +5,7 @@ use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind, Spanned}
 
 use super::group::{self, Grouping};
 use super::query::Tail;
-use super::scope::Scope;
+use super::scope::{Scope, Visible};
 use super::{Binder, aggregate, coerce, predicate::members, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::plan::{Comparison, Direction, Expr, Field, Plan, WindowFunction, parse};
@@ -24,7 +24,6 @@ impl Binder<'_> {
         refuse(&[
             (select.top.is_some(), "TOP; write LIMIT"),
             (select.into.is_some(), "SELECT INTO"),
-            (select.qualify.is_some(), "QUALIFY"),
             (!select.connect_by.is_empty(), "CONNECT BY; write WITH RECURSIVE"),
             (has_oddities, "one of this query's clauses"),
         ])?;
@@ -38,6 +37,7 @@ impl Binder<'_> {
         }
         let grouping = self.grouping(&select.group_by, &items, &scope)?;
         let mut having = select.having.as_ref().map(|having| self.condition(having, &scope)).transpose()?;
+        let mut qualify = select.qualify.as_ref().map(|test| self.qualify(test, &items, &scope, outer)).transpose()?;
         let mut order = self.sort_keys(tail.order, &items, &scope)?;
         let mut distinct_on = match &select.distinct {
             Some(ast::Distinct::On(keys)) => keys.iter().map(|key| self.key(key, &items, &scope)).try_collect()?,
@@ -52,7 +52,7 @@ impl Binder<'_> {
 
         let has_having = having.is_some();
         let listed = items.iter_mut().map(|(_, expr)| expr).chain(order.iter_mut().map(|(key, _)| key));
-        let mut later = listed.chain(&mut distinct_on).chain(&mut having).collect_vec();
+        let mut later = listed.chain(&mut distinct_on).chain(&mut qualify).chain(&mut having).collect_vec();
         if grouping.is_some() || has_having || later.iter().any(|expr| expr.any(&group::is_aggregate)) {
             let grouped = grouping.unwrap_or_else(Grouping::new).apply(plan, &mut later);
             let grouped = self.at(&select.select_token.0, grouped)?.from(&self.origin);
@@ -61,7 +61,7 @@ impl Binder<'_> {
         if let Some(having) = later.pop_if(|_| has_having) {
             plan = plan.filter([group::plain(having.take(), "HAVING")?]);
         }
-        plan = group::windows(plan, &mut later)?.from(&self.origin);
+        plan = group::windows(plan, &mut later)?.from(&self.origin).filter(qualify);
         if !distinct_on.is_empty() {
             let number = Field::new("position", Type::BigInt);
             plan = plan.window(vec![(number.clone(), Expr::row_number(distinct_on, order.clone()))]);
@@ -69,6 +69,13 @@ impl Binder<'_> {
         }
         items.iter_mut().for_each(|(field, expr)| field.column.ty = expr.ty.clone());
         self.finish(plan.from(&self.origin), items, order, is_distinct, tail)
+    }
+
+    /// Binds QUALIFY, which filters after the window functions. A name that FROM lacks may be a selected column's.
+    fn qualify(&mut self, written: &ast::Expr, items: &[Item], scope: &Scope, outer: &Scope) -> Result<Expr> {
+        let visible = |(field, expr): &Item| Visible { expr: expr.clone(), ..Visible::of(None, field) };
+        let selected = Scope::within(outer, items.iter().map(visible).collect());
+        self.condition(written, &Scope { outer: Some(&selected), ..scope.clone() })
     }
 
     fn items(&mut self, written: &[SelectItem], scope: &Scope) -> Result<Vec<Item>> {
@@ -233,9 +240,22 @@ fn all_columns(item: &SelectItem, scope: &Scope) -> Result<Vec<(Column, Expr)>> 
         }
         other => return Err(unsupported(format!("`{other}`"))),
     };
-    refuse(&[(!options.to_string().is_empty(), "options after `*`")])?;
-    match (scope.of_table(table.as_ref()), table) {
-        (columns, Some(table)) if columns.is_empty() => Err(scope.unknown_table(&table)),
-        (columns, _) => Ok(columns.into_iter().map(|visible| (visible.column.clone(), visible.expr.clone())).collect()),
+    let others = ast::WildcardAdditionalOptions { opt_except: None, ..options.clone() };
+    refuse(&[(!others.to_string().is_empty(), "options after `*` other than EXCEPT")])?;
+    let all = scope.of_table(table.as_ref());
+    if let Some(table) = table.filter(|_| all.is_empty()) {
+        return Err(scope.unknown_table(&table));
     }
+    let mut kept = all.clone();
+    if let Some(except) = &options.opt_except {
+        for name in [&except.first_element].into_iter().chain(&except.additional_elements).map(parse::name) {
+            let left_out = name.pick(&all, |visible| &visible.column.name);
+            if left_out.is_empty() {
+                let error = Error::project(format!("`except` names `{name}`, which is no column of `*`"));
+                return Err(error.suggest(&name.text, all.iter().map(|visible| &visible.column.name)));
+            }
+            kept.retain(|visible| !left_out.iter().any(|other| std::ptr::eq(**other, *visible)));
+        }
+    }
+    Ok(kept.into_iter().map(|visible| (visible.column.clone(), visible.expr.clone())).collect())
 }

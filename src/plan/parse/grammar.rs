@@ -98,6 +98,10 @@ impl Dialect for FlowGrammar {
         })
     }
 
+    fn supports_select_wildcard_except(&self) -> bool {
+        true
+    }
+
     // These are all the stock dialect's answers that bear on a query.
     as_in_stock_dialect! {
         is_delimited_identifier_start(character: char),

@@ -1,14 +1,17 @@
 //! The keys of `downflow.yaml`.
 
 use super::ValueSchema::{Choice, Count, Either, Flag, Keyed, Named, Text};
+use super::flow::DEFAULTS;
 use super::{Map, TEXTS};
 
 #[rustfmt::skip]
 pub const CONFIG: Map = Map { title: "downflow.yaml", required: &["datastores"], keys: &[
     ("datastores", Named(&Either(&[Text, Keyed(&DATASTORE)])), "The databases and folders, each a URL or a map."),
-    ("variables", Named(&Either(&[Text, Keyed(&VARIABLE)])), "Values for `$name` in SQL, each a default or a query."),
+    ("variables", Named(&Either(&[Text, Keyed(&VARIABLE), Keyed(&SECRET)])), "Values for `$name` in SQL, each a default or a query."),
     ("functions", Named(&Keyed(&FUNCTION)), "Expressions that are inlined where they are called."),
     ("jobs", Named(&Either(&[TEXTS, Keyed(&JOB)])), "Names for sets of flows."),
+    ("defaults", Keyed(&DEFAULTS), "Keys for every target that they apply to, except for a target's names and descriptions."),
+    ("time_zone", Text, "The zone of `current_date`, `sysdate()` and `systime()`, such as `Europe/Berlin`; UTC by default."),
 ]};
 
 #[rustfmt::skip]
@@ -47,6 +50,12 @@ const FILE_TABLE: Map = Map { title: "File table", required: &["path"], keys: &[
 #[rustfmt::skip]
 const VARIABLE: Map = Map { title: "Query variable", required: &["sql"], keys: &[
     ("sql", Text, "A query that gives one value. It runs once in a run, before its first use."),
+]};
+
+#[rustfmt::skip]
+const SECRET: Map = Map { title: "Secret variable", required: &["value"], keys: &[
+    ("value", Text, "Its default, such as `${SALT}`."),
+    ("secret", Flag, "Keeps the value out of every output, site and state."),
 ]};
 
 #[rustfmt::skip]

@@ -6,6 +6,7 @@ use super::{Map, TEXTS};
 #[rustfmt::skip]
 pub const STEP: Map = Map { title: "Step", required: &[], keys: &[
     ("sql", Text, "Its query, or the input of its transform."),
+    ("file", Text, "A `.sql` file beside the flow, in place of `sql`."),
     ("from", Text, "The step or table that is the input of its transform."),
     ("numbers", Keyed(&NUMBERS), "Gives a series of numbers."),
     ("dates", Keyed(&DATES), "Gives a series of dates."),

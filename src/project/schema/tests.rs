@@ -24,7 +24,9 @@ datastores:
   db: {url: 'mysql://localhost/db', zero_dates: fail, read_only: true}
   erp: {url: 'oracle://me:x@erp/P01', nanoseconds: cut, empty_text: blank}
   files: {url: 'file:.', tables: {a: a.csv, b: {path: b, format: csv, escape: double, decimal: ',', skip_rows: 2, null_if: [NULL]}}}
-variables: {a: 1.5, b: {sql: select 1}, c: }
+variables: {a: 1.5, b: {sql: select 1}, c: , d: {value: x, secret: true}}
+defaults: {max_deletes: 5}
+time_zone: Europe/Berlin
 functions: {f: {args: [a], sql: a}}
 jobs: {a: [every], b: {in_order: [every]}}";
 
@@ -44,6 +46,8 @@ targets:
   - {table: db.a, from: a, mode: upsert, delta: cdc, pushdown: full, key: x}
   - {table: db.b, from: a, delta: {watermark: x, lookback: 3, other_tables: ignore}}
   - {table: db.c, from: a, delta: {log_table: db.log, sequence: x}}
+  - {table: db.d, from: a, mode: history, validity: {flags: [Y, N]}, on_schema_change: fail}
+  - {table: db.e, from: a, indexes: [[x, y], {columns: [z], unique: true}], grants: {select: [bi]}}
   - {table: db.raw.*, from: db.*, except: [tmp_*]}";
 
 impl ValueSchema {
@@ -78,11 +82,10 @@ fn the_schema_has_the_keys_and_choices_that_are_read() {
     let described: BTreeSet<Words> = files.iter().flat_map(ValueSchema::parts).filter_map(words).collect();
     let without =
         |words: Words, left_out: &[&str]| words.into_iter().filter(|word| !left_out.contains(&word.as_str())).collect();
-    // A delta's reader knows the other kinds' words only to give hints. A plain target lacks a pattern's keys.
+    // A delta's reader knows the other kinds' words only to give hints.
     let asked = ASKED.take().into_iter().map(|words| match words {
         _ if words.contains("hash") => without(words, &["watermark", "log_table"]),
         _ if words.contains("watermark") => without(words, &["log_table"]),
-        _ if words.contains("mode") => words.into_iter().chain(["except", "at_once"].map(String::from)).collect(),
         _ => words,
     });
     let asked: BTreeSet<Words> = asked.collect();

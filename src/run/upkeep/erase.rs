@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use crate::compile::Planner;
 use crate::error::{Error, Result};
-use crate::mode::history;
+use crate::mode::marks;
 use crate::place::{self, Executor, PlacementRules, scratch_name};
-use crate::plan::catalog::{Path, Table};
+use crate::plan::catalog::{Path, Table, TableKind};
 use crate::plan::{Plan, rules};
 use crate::project::Mode;
 use crate::sql::merge::Merge;
@@ -24,6 +24,10 @@ pub fn erase<'a>(planner: &'a Planner<'a>, path: &Path, condition: &str) -> Resu
     database.lock(&datastores.table_identity(path)?.table.to_string())?;
     datastores.forget();
     let table = datastores.table(path)?;
+    if table.kind == TableKind::View && crate::compile::is_own_view(datastores, &path.datastore, &table.name)? {
+        return Err(Error::project(format!("{path} is a view, which has no rows of its own"))
+            .hint("erase them in the table that it reads"));
+    }
     let store = StateStore::of(datastores, &opened, &table.name).ok_or_else(|| Error::internal("no state"))?;
     let state = store.read()?;
     if state.is_none()
@@ -69,9 +73,8 @@ pub fn erase<'a>(planner: &'a Planner<'a>, path: &Path, condition: &str) -> Resu
 fn key_names(table: &Table, state: Option<&State>) -> Vec<String> {
     let saved = state.map(|state| state.key.clone()).filter(|key| !key.is_empty());
     let keeps_the_past = state.and_then(|state| Mode::named(&state.mode)).is_some_and(Mode::keeps_the_past);
-    let is_version = |name: &String| {
-        keeps_the_past && [history::VALID_FROM, "_run"].iter().any(|own| name.eq_ignore_ascii_case(own))
-    };
+    let is_version =
+        |name: &String| keeps_the_past && [marks::VALID_FROM, "_run"].iter().any(|own| name.eq_ignore_ascii_case(own));
     saved.unwrap_or_else(|| table.key_names().into_iter().filter(|name| !is_version(name)).collect())
 }
 

@@ -36,6 +36,10 @@ pub struct Grammar {
     /// Names without quotes are read as upper case.
     pub folds_up: bool,
     pub creates_schemas: bool,
+    /// A right on a table is of no use without one on its schema.
+    pub grants_schemas: bool,
+    /// The words that replace a view, or create it if it is missing.
+    pub replace_view: Option<&'static str>,
     /// TRUNCATE is undone with the transaction, and so can stand for DELETE.
     pub truncates: bool,
     /// A row's number is unsigned, and must be cast to this type.
@@ -74,6 +78,8 @@ impl Grammar {
         add_column: ["ADD COLUMN ", ""],
         folds_up: false,
         creates_schemas: true,
+        grants_schemas: false,
+        replace_view: Some("CREATE OR REPLACE VIEW"),
         truncates: false,
         row_number_type: None,
         takes_formulas: false,

@@ -3,8 +3,9 @@
 use itertools::Itertools;
 
 use super::Dialect;
-use crate::plan::catalog::{Table, TableKind, TableName};
+use crate::plan::catalog::{Name, Table, TableKind, TableName};
 use crate::sql::fragment::{BREAK, Sql, list};
+use crate::sql::{Rendered, statement};
 use crate::value::Column;
 
 /// A kind of query that a planner's usual settings do not suit.
@@ -85,6 +86,31 @@ pub trait Statements {
         None
     }
 
+    /// Writes a column, whose quoted `name` is given, in an index on `width` columns.
+    fn index_part(&self, name: String, _column: &Column, _width: usize) -> String {
+        name
+    }
+
+    /// Names the table in CREATE INDEX, if that takes another name than other statements do.
+    fn indexed_table(&self, _table: &Table) -> Option<String> {
+        None
+    }
+
+    /// Declines a query that other programs could not read as a view.
+    fn check_view(&self, _query: &str) -> Rendered<()> {
+        Ok(())
+    }
+
+    /// Returns a role's name as the catalog spells it, if that is not how a new table's name would be spelled.
+    fn own_role_name(&self, _role: &Name) -> Option<String> {
+        None
+    }
+
+    /// Writes a whole GRANT to a `role` from `own_role_name`.
+    fn own_grant(&self, _privilege: &str, _object: &str, _role: &str) -> Option<String> {
+        None
+    }
+
     /// Takes deleted rows out of the database's files, where that is up to the client. It runs outside a transaction.
     fn purge(&self, _table: &Table) -> Option<String> {
         None
@@ -130,6 +156,22 @@ pub trait Statements {
 impl dyn Dialect + '_ {
     pub fn create_schema(&self, schema: &str) -> Option<String> {
         self.grammar().creates_schemas.then(|| format!("CREATE SCHEMA {}", self.quote(schema)))
+    }
+
+    /// Returns a role's name as the catalog spells it.
+    pub fn role_name(&self, role: &Name) -> String {
+        match role.matches(statement::PUBLIC) {
+            true => statement::PUBLIC.into(),
+            false => self.own_role_name(role).unwrap_or_else(|| self.grammar().new_name(role)),
+        }
+    }
+
+    pub fn grant(&self, privilege: &str, object: &str, role: &str) -> String {
+        match role {
+            statement::PUBLIC => format!("GRANT {privilege} ON {object} TO {role}"),
+            _ if let Some(own) = self.own_grant(privilege, object, role) => own,
+            _ => format!("GRANT {privilege} ON {object} TO {}", self.quote(role)),
+        }
     }
 
     pub fn truncates(&self, table: &Table) -> bool {

@@ -2,7 +2,10 @@
 
 mod group;
 mod join;
+mod row_test;
 mod sets;
+
+pub use row_test::row_test;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

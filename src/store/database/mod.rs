@@ -1,6 +1,7 @@
 //! One connection to a database. [`Connection`], [`Catalog`], [`TableRules`] and [`Transactions`] say what every
 //! database can do, and [`Database`] adds the capabilities that only some have.
 
+mod attached;
 pub mod capabilities;
 mod catalog;
 pub mod cluster;

@@ -1,7 +1,7 @@
 //! Changes to a filled table that go beyond a new or wider column.
 
 use crate::error::Result;
-use crate::plan::catalog::Table;
+use crate::plan::catalog::{Table, TableName};
 use crate::value::Column;
 
 /// The names of the columns in a table's primary key, and in the unique constraint that a mode keeps beside it.
@@ -23,7 +23,9 @@ impl TableKeys {
 /// A view that must be dropped before a column's type can change.
 pub struct BlockingView {
     pub name: String,
+    pub table: TableName,
     pub drop: String,
+    pub create: String,
 }
 
 /// The database can give a table another key, and a column a type of another kind.
@@ -33,8 +35,13 @@ pub trait Reshaping {
         true
     }
 
-    /// Lists the views on a column, each after those that read it.
-    fn blocking_views(&self, _table: &Table, _column: &Column) -> Result<Vec<BlockingView>> {
+    /// Lists the views on a table, or only on one of its columns, each after those that read it.
+    fn blocking_views(&self, _table: &TableName, _column: Option<&str>) -> Result<Vec<BlockingView>> {
+        Ok(vec![])
+    }
+
+    /// Returns the statements that would give a view its present grants and comment again, once it is created anew.
+    fn view_attachments(&self, _view: &TableName) -> Result<Vec<String>> {
         Ok(vec![])
     }
 

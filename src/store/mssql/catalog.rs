@@ -90,6 +90,23 @@ WHERE p.class = 1 AND p.name = N'MS_Description' AND o.schema_id = SCHEMA_ID($sc
     views: &["SELECT name, N'', OBJECT_DEFINITION(object_id) FROM sys.views WHERE schema_id = SCHEMA_ID($schema)"],
     functions: &["SELECT LOWER(name), N'', N'' FROM sys.objects
 WHERE schema_id = SCHEMA_ID($schema) AND type IN ('FN', 'FS')"],
+    indexes: Some(
+        "SELECT i.name, CASE WHEN i.is_unique = 1 THEN N'Y' END, COL_NAME(c.object_id, c.column_id)
+FROM sys.indexes i JOIN sys.index_columns c ON c.object_id = i.object_id AND c.index_id = i.index_id
+WHERE i.object_id = OBJECT_ID(QUOTENAME($schema) + N'.' + QUOTENAME($table)) AND i.has_filter = 0 AND c.key_ordinal > 0
+ORDER BY i.index_id, c.key_ordinal",
+    ),
+    index_names: Some(
+        "SELECT name FROM sys.indexes WHERE object_id = OBJECT_ID(QUOTENAME($schema) + N'.' + QUOTENAME($table))",
+    ),
+    grants: Some(
+        "SELECT permission_name, CASE grantee_principal_id WHEN 0 THEN N'PUBLIC' ELSE USER_NAME(grantee_principal_id) END
+FROM sys.database_permissions WHERE class = 1 AND minor_id = 0 AND state IN ('G', 'W')
+  AND major_id = OBJECT_ID(QUOTENAME($schema) + N'.' + QUOTENAME($table))",
+    ),
+    view: Some(
+        "SELECT OBJECT_DEFINITION(object_id) FROM sys.views WHERE schema_id = SCHEMA_ID($schema) AND name = $table",
+    ),
     grammar: &sqlparser::dialect::MsSqlDialect {},
     ..CatalogQueries::NOTHING
 };

@@ -18,6 +18,24 @@ pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     partitions: &[],
     constraints: Some(CONSTRAINTS),
     definitions: Some(DEFINITIONS),
+    indexes: Some(
+        "SELECT CAST(index_name AS char), IF(non_unique = 0, 'Y', ''), CAST(column_name AS char)
+        FROM information_schema.statistics WHERE table_schema = $schema AND table_name = $table
+        ORDER BY index_name, seq_in_index",
+    ),
+    index_names: Some(
+        "SELECT CAST(index_name AS char) FROM information_schema.statistics
+        WHERE table_schema = $schema AND table_name = $table",
+    ),
+    grants: Some(
+        "SELECT CAST(privilege_type AS char),
+            CAST(TRIM(TRAILING '@' FROM TRIM(TRAILING '@%' FROM REPLACE(grantee, CHAR(39 USING utf8mb4), ''))) AS char)
+        FROM information_schema.table_privileges WHERE table_schema = $schema AND table_name = $table",
+    ),
+    view: Some(
+        "SELECT CAST(view_definition AS char) FROM information_schema.views
+        WHERE table_schema = $schema AND table_name = $table",
+    ),
     grammar: &sqlparser::dialect::MySqlDialect {},
 };
 

@@ -88,6 +88,14 @@ pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
     functions: &[
         "SELECT LOWER(object_name), '', '' FROM all_objects WHERE owner = $schema AND object_type = 'FUNCTION'",
     ],
+    indexes: Some(
+        "SELECT i.index_name, CASE i.uniqueness WHEN 'UNIQUE' THEN 'Y' END, c.column_name
+FROM all_indexes i JOIN all_ind_columns c ON c.index_owner = i.owner AND c.index_name = i.index_name
+WHERE i.table_owner = $schema AND i.table_name = $table ORDER BY i.index_name, c.column_position",
+    ),
+    index_names: Some("SELECT index_name FROM user_indexes"),
+    grants: Some("SELECT privilege, grantee FROM all_tab_privs WHERE table_schema = $schema AND table_name = $table"),
+    view: Some("SELECT text_vc FROM all_views WHERE owner = $schema AND view_name = $table"),
     ..CatalogQueries::NOTHING
 };
 

@@ -23,6 +23,13 @@ pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
             AND part.relnamespace = to_regnamespace(quote_ident($schema)) AND whole.relnamespace = part.relnamespace"],
     constraints: Some(CONSTRAINTS),
     definitions: Some(DEFINITIONS),
+    indexes: Some(INDEXES),
+    index_names: Some("SELECT relname::text FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident($schema))"),
+    grants: Some(GRANTS),
+    view: Some(
+        "SELECT pg_get_viewdef(oid) FROM pg_class
+        WHERE relnamespace = to_regnamespace(quote_ident($schema)) AND relname = $table AND relkind = 'v'",
+    ),
     grammar: &sqlparser::dialect::PostgreSqlDialect {},
 };
 
@@ -87,3 +94,18 @@ const CONSTRAINTS: &str =
     JOIN LATERAL (VALUES ('not null', attnotnull), ('fixed', attidentity = 'a')) AS facts(kind, holds) ON holds
     UNION ALL
     SELECT 'deferrable', '', '', '', '', '' FROM target JOIN pg_constraint ON conrelid = target.oid AND condeferrable";
+
+/// A partial or unfinished index stands in for no other.
+const INDEXES: &str = "SELECT i.indexrelid::text, CASE WHEN i.indisunique THEN 'Y' END, a.attname::text
+    FROM pg_class c JOIN pg_index i ON i.indrelid = c.oid AND i.indpred IS NULL AND i.indisvalid
+    CROSS JOIN generate_series(0, i.indnkeyatts - 1) AS place
+    LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.oid, i.indkey[place])
+    WHERE c.relnamespace = to_regnamespace(quote_ident($schema)) AND c.relname = $table
+    ORDER BY i.indexrelid, place";
+
+const GRANTS: &str = "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE pg_get_userbyid(grantee)::text END
+    FROM (
+        SELECT relacl FROM pg_class WHERE relnamespace = to_regnamespace(quote_ident($schema)) AND relname = $table
+        UNION ALL
+        SELECT nspacl FROM pg_namespace WHERE nspname = $schema
+    ) AS objects(rights), aclexplode(rights)";

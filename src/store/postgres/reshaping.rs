@@ -22,15 +22,24 @@ const HOLDERS: &str =
 const VIEWS: &str = "WITH RECURSIVE above(oid, depth) AS (
         SELECT r.ev_class, 1 FROM pg_depend d
         JOIN pg_rewrite r ON r.oid = d.objid AND d.classid = 'pg_rewrite'::regclass AND r.ev_class <> d.refobjid
-        JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
-        WHERE d.refobjid = to_regclass($1) AND a.attname::text = $2
+        LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.refobjid, d.refobjsubid)
+        WHERE d.refobjid = to_regclass($1) AND $2 IN ('', a.attname::text)
         UNION
         SELECT r.ev_class, depth + 1 FROM above JOIN pg_depend d ON d.refobjid = above.oid AND depth < 100
         JOIN pg_rewrite r ON r.oid = d.objid AND d.classid = 'pg_rewrite'::regclass AND r.ev_class <> above.oid
     )
-    SELECT format('%I.%I', nspname, relname), relkind = 'm'
+    SELECT format('%I.%I', nspname, relname), relkind = 'm', nspname::text, relname::text, pg_get_viewdef(c.oid),
+        coalesce(' WITH (' || array_to_string(reloptions, ', ') || ')', '')
     FROM above JOIN pg_class c ON c.oid = above.oid JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE relkind IN ('v', 'm') GROUP BY 1, 2 ORDER BY max(depth) DESC, 1";
+    WHERE relkind IN ('v', 'm') GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY max(depth) DESC, 1";
+
+const VIEW_ATTACHMENTS: &str = "SELECT format('GRANT %s ON %s TO %s%s', privilege_type, $1::text,
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(grantee)) END,
+        CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+    FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass($1) AND pg_get_userbyid(grantee) <> current_user
+    UNION ALL
+    SELECT format('COMMENT ON VIEW %s IS %L', $1, description) FROM pg_description
+    WHERE (classoid, objoid, objsubid) = ('pg_class'::regclass, to_regclass($1), 0)";
 
 const KEYS: &str = "SELECT conname::text, contype = 'p',
         ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY (conkey))
@@ -62,13 +71,20 @@ impl PostgresConnection {
 }
 
 impl Reshaping for PostgresConnection {
-    fn blocking_views(&self, table: &Table, column: &Column) -> Result<Vec<BlockingView>> {
+    fn blocking_views(&self, table: &TableName, column: Option<&str>) -> Result<Vec<BlockingView>> {
         let view = |row: &tokio_postgres::Row| {
             let name: String = row.try_get(0)?;
             let kind = if row.try_get(1)? { "MATERIALIZED VIEW" } else { "VIEW" };
-            Ok(BlockingView { drop: format!("DROP {kind} {name}"), name })
+            let table = TableName { schema: row.try_get(2)?, name: row.try_get(3)? };
+            let create =
+                format!("CREATE {kind} {name}{} AS {}", row.try_get::<_, &str>(5)?, row.try_get::<_, &str>(4)?);
+            Ok(BlockingView { drop: format!("DROP {kind} {name}"), create, table, name })
         };
-        self.query(VIEWS, &[&self.dialect.table(table), &column.name])?.iter().map(view).collect()
+        self.query(VIEWS, &[&self.dialect.qualified(table), column.unwrap_or_default()])?.iter().map(view).collect()
+    }
+
+    fn view_attachments(&self, view: &TableName) -> Result<Vec<String>> {
+        self.texts(VIEW_ATTACHMENTS, &[&self.dialect.qualified(view)])
     }
 
     fn key_statements(&self, table: &Table, old: &TableKeys, new: &TableKeys) -> Result<Option<Vec<String>>> {

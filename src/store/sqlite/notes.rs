@@ -18,6 +18,13 @@ pub const CATALOG_QUERIES: CatalogQueries = CatalogQueries {
          SELECT 'varying', NULL, name, '', '' FROM pragma_function_list
          WHERE name IN ($names) AND type = 's' AND flags & 2048 = 0",
     ),
+    indexes: Some(
+        r#"SELECT list.name, iif(list."unique", 'Y', ''), part.name
+        FROM pragma_index_list($table, 'main') AS list, pragma_index_info(list.name, 'main') AS part
+        WHERE NOT list.partial ORDER BY list.name, part.seqno"#,
+    ),
+    index_names: Some("SELECT name FROM sqlite_schema"),
+    view: Some("SELECT sql FROM sqlite_schema WHERE type = 'view' AND name = $table"),
     grammar: &sqlparser::dialect::SQLiteDialect {},
     ..CatalogQueries::NOTHING
 };

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::checks::{self, LinkSearch, RowSearch};
 use super::staging::Staging;
 use super::table::LoadedTable;
+use super::views::{self, ViewCreation};
 use crate::error::{Cause, Result};
 use crate::mode::Effect;
 use crate::place::{Fragment, Statement};
@@ -48,6 +49,23 @@ pub enum SqlAction {
     CreateTable {
         table: Table,
         sql: String,
+    },
+    /// Lets a role into the schema. Runs that do so at the same moment get in each other's way, and try again.
+    GrantSchema {
+        role: String,
+        sql: String,
+    },
+    CreateView(ViewCreation),
+    /// Does `then` while downflow's own `views` above the target are dropped.
+    WithoutViews {
+        views: Vec<TableName>,
+        then: Vec<SqlAction>,
+    },
+    /// Runs `insert` if `count` finds no row, and `update` if it does.
+    KeepRow {
+        count: String,
+        insert: String,
+        update: String,
     },
     /// Creates the column's enum, or adds its new labels.
     CreateType(Column),
@@ -114,6 +132,18 @@ impl SqlAction {
             SqlAction::SuspendForeignKeys(sql) => here(sql, ""),
             SqlAction::Clear { then, .. } => then.statements(target)?,
             SqlAction::CreateSchema { sql, .. } | SqlAction::CreateTable { sql, .. } => here(sql, ""),
+            SqlAction::GrantSchema { sql, .. } => here(sql, ""),
+            SqlAction::CreateView(view) => view.statements(database).iter().flat_map(|sql| here(sql, "")).collect(),
+            SqlAction::WithoutViews { views, then } => {
+                let note = "it is created again afterwards";
+                let drops = views.iter().flat_map(|view| here(&statement::drop_view(dialect, view), note));
+                let rest: Vec<_> = then.iter().map(|action| action.statements(target)).try_collect()?;
+                drops.chain(rest.into_iter().flatten()).collect()
+            }
+            SqlAction::KeepRow { insert, update, .. } => {
+                let insert = here(insert, "if the unknown member is missing");
+                insert.into_iter().chain(here(update, "if it is there")).collect()
+            }
             SqlAction::CreateType(_) | SqlAction::CountAsUpdated(_) | SqlAction::CheckLinks(_) => vec![],
             SqlAction::Alter { sql, .. } => here(sql, ""),
             SqlAction::Retype { table, old, new } => {
@@ -171,6 +201,15 @@ impl SqlAction {
                 {
                     return Err(error);
                 }
+            }
+            SqlAction::GrantSchema { role, sql } => grant_schema(target, role, sql)?,
+            SqlAction::CreateView(view) => view.run(database)?,
+            SqlAction::WithoutViews { views, then } => {
+                let work = || then.iter().try_for_each(|action| action.run(target, feed, outcome));
+                views::without_views(database, &target.table().name, views, work)?;
+            }
+            SqlAction::KeepRow { count, insert, update } => {
+                database.execute(if database.number(count)? == 0 { insert } else { update })?;
             }
             SqlAction::CreateTable { table, sql } => _ = database.create_table(table, sql)?,
             SqlAction::CreateType(column) => _ = database.column_for(column, 0, true)?,
@@ -233,6 +272,17 @@ fn attempt(
     // A setting of the session must be put back even if the statement has failed again.
     let restored = remedy.after.iter().try_for_each(|action| action.run(target, feed, outcome));
     changed.and_then(|rows| restored.map(|()| rows))
+}
+
+fn grant_schema(target: &LoadedTable, role: &str, sql: &str) -> Result<()> {
+    const MOST_TRIES: usize = 5;
+    let wanted = [statement::USAGE.to_owned(), role.to_owned()];
+    for _ in 1..MOST_TRIES {
+        if target.database.execute(sql).is_ok() || target.database.grants_on(&target.table().name)?.contains(&wanted) {
+            return Ok(());
+        }
+    }
+    target.database.execute(sql).map(drop)
 }
 
 fn destination<'a>(target: &LoadedTable<'a>) -> Destination<'a> {

@@ -41,6 +41,7 @@ impl Alterations<'_> {
         let table = &layout.table;
         let dialect = self.target.dialect();
         let mut actions = Vec::new();
+        actions.extend(layout.replaced_view.iter().map(|view| SqlAction::execute(statement::drop_view(dialect, view))));
         match layout.existing {
             None => actions
                 .push(SqlAction::CreateTable { table: table.clone(), sql: layout.creation(dialect, adds_key_later) }),
@@ -57,7 +58,10 @@ impl Alterations<'_> {
         if self.target.keeps_current_rows_apart() {
             actions.extend(self.alter_current()?);
         }
-        Ok(actions)
+        Ok(match &layout.views_in_the_way[..] {
+            [] => actions,
+            views => vec![SqlAction::WithoutViews { views: views.to_vec(), then: actions }],
+        })
     }
 
     /// Returns the actions that start the transaction's writing, where DDL has come before the transaction.

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use crate::compile::UnknownMember;
 use crate::delta::{missing_key, repeated_key};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableName};
@@ -57,6 +58,53 @@ pub fn key(table: &Table) -> Option<RowSearch> {
         false => repeated_key(columns, key),
     };
     (!parts.is_empty()).then(|| RowSearch::for_none(bad_keys, "fails the run on a repeated or NULL key", complaint))
+}
+
+/// Looks for values that two rows share in all of these columns. As in a unique index, NULL equals nothing.
+pub fn repeated_values(table: &Table, columns: &[Column]) -> RowSearch {
+    let scan = table.scan();
+    let fields = columns.iter().filter_map(|column| table.column_for(&column.name)).map(|at| &scan.fields[at]);
+    let groups = fields.map(|field| (field.renewed(), field.expr())).collect_vec();
+    let parts = groups.iter().map(|(field, _)| field.clone()).collect_vec();
+    let is_whole = groups.iter().map(|(_, value)| value.clone().present()).collect_vec();
+    let count = Field::new("row_count", Type::BigInt);
+    let is_repeated = count.expr().compare(Comparison::Greater, Expr::bigint(1));
+    let repeated = scan.filter(is_whole).aggregate(groups, vec![(count, Expr::count_rows())]).filter([is_repeated]);
+    RowSearch::for_none(repeated.select(&parts), "fails the run if a unique index cannot be made", |columns, row| {
+        Error::run(format!("`indexes` asks for a unique one, but several rows have {}", text::show_key(columns, row)))
+            .hint("correct the rows, or remove `unique`")
+    })
+}
+
+/// Looks for one of the staged `rows` that has the unknown member's key.
+pub fn member_key(rows: &Table, member: &UnknownMember) -> RowSearch {
+    let scan = rows.scan();
+    let key = rows.key.iter().map(|position| scan.fields[*position].clone()).collect_vec();
+    let has_its_key = member.has_its_key(&scan.fields);
+    let found = scan.filter([has_its_key]).select(&key);
+    RowSearch::for_none(found, "fails the run on a row with the unknown member's key", |columns, key| {
+        Error::run(format!(
+            "the result has a row with {}, which is the key of `unknown_member`",
+            text::show_key(columns, key)
+        ))
+        .hint("give the unknown member a key that no row has, or filter that row out")
+    })
+}
+
+/// Looks for one of the staged `rows` whose key is that of a row among `others`, which are of `table`.
+pub fn key_outside_scope(rows: &Table, table: &Table, others: Plan) -> RowSearch {
+    let scan = rows.scan();
+    let key = rows.key.iter().map(|position| scan.fields[*position].clone()).collect_vec();
+    let is_same = |part: &Field| {
+        let stored = &others.fields[table.column_for(&part.column.name)?];
+        Some(stored.expr().compare(Comparison::Equal, part.expr()))
+    };
+    let is_same = key.iter().filter_map(is_same).collect_vec();
+    let found = scan.filter([Expr::exists(others.filter(is_same))]).select(&key);
+    RowSearch::for_none(found, "fails the run on a key that a row outside the scope has", |columns, key| {
+        Error::run(format!("a row outside the `scope` has the key {} too", text::show_key(columns, key)))
+            .hint("add the scope's columns to `key`; or, if the row has moved, load its old scope first")
+    })
 }
 
 /// Looks for an operation other than I, U and D in the column at `position`.

@@ -35,7 +35,7 @@ impl<'a> Lowering<'a> {
     pub fn actions(&mut self, change: &Change) -> Result<Vec<SqlAction>> {
         let merge = self.merge(change.new_rows);
         let sql = match &change.action {
-            Action::Clear => merge.dialect.empty(self.target.table()),
+            Action::Clear => return Err(Error::internal("a table is cleared by the load's script")),
             Action::Insert { into, rows, values, when } => {
                 let table = if *into == Receiver::Log { self.target.table() } else { &self.target.current };
                 self.insert(&merge, table, *rows, values, when)?
@@ -48,7 +48,8 @@ impl<'a> Lowering<'a> {
                 merge.update_old(&self.assignments(&merge, &self.settable(set))?, &self.conditions(&merge, when)?)
             }
             Action::Delete { when } => merge.delete(&self.conditions(&merge, when)?),
-            Action::DeleteRepeated => merge.delete_repeated(),
+            Action::DeleteRepeated => merge.delete_repeated(self.target.plan.managed.is_managed.as_ref()),
+            Action::Number(column) => return self.number_old_rows(column),
             Action::Derive(derivation) => return self.derive(derivation),
             Action::RestoreFromLog { order, operation, deleted } => self.restore(order, operation, deleted)?,
         };
@@ -107,6 +108,7 @@ impl<'a> Lowering<'a> {
             Term::Text(text) => Sql::quoted(text),
             Term::Integer(number) => Sql::number(number),
             Term::Bool(value) => merge.dialect.grammar().boolean(*value),
+            Term::Constant(value) => merge.dialect.literal(value, &to.ty.unbounded())?,
             Term::Time(micros) => {
                 merge.dialect.literal(&cast::cast(&(*micros).into(), &Type::Timestamp, &to.ty)?, &to.ty)?
             }
@@ -139,7 +141,13 @@ impl<'a> Lowering<'a> {
             ),
             Condition::NewIs(column, text) => merge.new_compared(column, Comparison::Equal, text),
             Condition::NewIsNot(column, text) => merge.new_compared(column, Comparison::NotEqual, text),
-            Condition::IsGone => merge.is_gone(self.keys),
+            Condition::OldIsInScope => {
+                self.target.plan.managed.is_managed.clone().ok_or_else(|| Error::internal("there is no scope"))?
+            }
+            Condition::IsGone => {
+                let is_managed = self.target.plan.managed.is_managed.clone();
+                Sql::all(&is_managed.into_iter().chain([merge.is_gone(self.keys)]).collect_vec())
+            }
             Condition::HasNew(conditions) => merge.is_among(merge.rows, &self.conditions(merge, conditions)?),
             Condition::LacksOld(conditions) => merge.lacks_old(&self.conditions(merge, conditions)?),
         })
@@ -158,12 +166,10 @@ impl<'a> Lowering<'a> {
         let mut rows = Plan { fields, ..inputs.scan() };
         let mut values = derivation.values.clone();
         if let Some(column) = &derivation.numbered {
-            let key = plan.key.iter().map(|position| rows.fields[*position].expr());
-            let order = key.filter(|part| !matches!(part.ty, Type::Other(_))).map(|part| (part, Direction::default()));
-            let numbering = Expr::row_number(vec![], order.collect());
-            let number = Field::new("number", Type::BigInt);
-            values.push(Expr::call("add", vec![Self::highest(self.target.table(), column)?, number.expr()])?);
-            rows = rows.window(vec![(number, numbering)]);
+            let key = plan.key.iter().map(|position| rows.fields[*position].expr()).collect();
+            let number;
+            (rows, number) = self.numbered(rows, key, column)?;
+            values.push(number);
         }
         let rows = rows.project(values.into_iter().map(|value| (Field::new("value", value.ty.clone()), value)));
         let derived = self.target.scratch("versions", plan.layout.columns.clone(), plan.key.clone());
@@ -172,6 +178,37 @@ impl<'a> Lowering<'a> {
         actions.extend(dialect.after_filling(&derived).map(SqlAction::execute));
         self.derived = Some(derived);
         Ok(actions)
+    }
+
+    /// Returns the rows with a number for each, which follows the order of `key` and goes on from the column's highest.
+    fn numbered(&self, rows: Plan, key: Vec<Expr>, column: &Column) -> Result<(Plan, Expr)> {
+        let order = key.into_iter().filter(|part| !matches!(part.ty, Type::Other(_)));
+        let numbering = Expr::row_number(vec![], order.map(|part| (part, Direction::default())).collect());
+        let number = Field::new("number", Type::BigInt);
+        let mut highest = Self::highest(self.target.table(), column)?;
+        if let Some(least) = self.target.plan.numbers_given_out() {
+            highest = Expr::new(Op::Greatest, vec![highest, Expr::bigint(least)], Type::BigInt);
+        }
+        let value = Expr::call("add", vec![highest, number.expr()])?;
+        Ok((rows.window(vec![(number, numbering)]), value))
+    }
+
+    fn number_old_rows(&self, column: &Column) -> Result<Vec<SqlAction>> {
+        let table = self.target.table().scan();
+        let key: Vec<Expr> =
+            self.key.iter().map(|part| Ok(self.field_for(&table, part)?.expr())).collect::<Result<_>>()?;
+        let lacks_number = self.field_for(&table, column)?.expr().missing();
+        let (rows, number) = self.numbered(table.filter([lacks_number]), key.clone(), column)?;
+        let rows =
+            rows.project(key.into_iter().chain([number]).map(|value| (Field::new("value", value.ty.clone()), value)));
+        let columns = [&self.key[..], std::slice::from_ref(column)].concat();
+        let numbers = self.target.scratch("numbers", columns, (0..self.key.len()).collect());
+        let rows = Fragment::in_datastore(&self.target.plan.opened.name, with_types_of(rows, &numbers.columns));
+        let merge = Merge { rows: &numbers, ..self.merge(NewRows::Read) };
+        let set = self.settable(&[(column.clone(), Term::New(column.clone()))]);
+        let update = merge.update(&self.assignments(&merge, &set)?, &[merge.is_null(OLD, column)]);
+        let indexing = merge.dialect.after_filling(&numbers).into_iter().chain([update]).map(SqlAction::execute);
+        Ok([SqlAction::Restage { rows, into: numbers }].into_iter().chain(indexing).collect())
     }
 
     /// Returns an expression for the column's highest number in a table, or for 0 if there is none.

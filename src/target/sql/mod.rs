@@ -10,5 +10,9 @@ mod staging;
 mod strategy;
 mod table;
 mod target;
+mod upkeep;
+mod view_target;
+mod views;
 
 pub use target::SqlTarget;
+pub use view_target::ViewTarget;

@@ -8,9 +8,10 @@ use super::staging::Staging;
 use super::strategy::LoadStrategy;
 use super::table::LoadedTable;
 use crate::error::Result;
-use crate::mode::{self, Effect, OldRows};
+use crate::mode::{self, Effect, KeyInOtherScope, OldRows};
 use crate::place::Fragment;
 use crate::plan::catalog::Table;
+use crate::sql::merge::Merge;
 use crate::sql::statement;
 use crate::target::interface::{LoadRequest, Selection};
 use crate::target::step::{Phase, Step};
@@ -41,7 +42,7 @@ impl<'a> StepList<'a> {
         match strategy {
             LoadStrategy::Staged => self.load_staged(request)?,
             LoadStrategy::Direct => {
-                let clear = self.empty(request).map(|empty| self.counted(empty));
+                let clear = self.clear(request);
                 self.add(Phase::Write, clear.into_iter().chain([load()]).chain(add_key));
             }
             LoadStrategy::Rewrite { updated } => {
@@ -78,6 +79,16 @@ impl<'a> StepList<'a> {
         })
     }
 
+    /// Like `empty`, but this counts the rows, and leaves those that the load is not about.
+    fn clear(&self, request: &LoadRequest) -> Option<SqlAction> {
+        let empty = self.empty(request)?;
+        let Some(is_managed) = &self.target.plan.managed.is_managed else { return Some(self.counted(empty)) };
+        let table = self.target.table();
+        let merge = Merge { dialect: self.target.dialect(), target: table, rows: table, key: &[] };
+        let sql = merge.delete(std::slice::from_ref(is_managed));
+        Some(SqlAction::Execute { sql, effect: Effect::Deletes, note: "" })
+    }
+
     fn counted(&self, removal: SqlAction) -> SqlAction {
         let count = statement::count(&statement::all_rows(self.target.dialect(), self.target.table(), None));
         SqlAction::Clear { count, then: Box::new(removal) }
@@ -102,6 +113,13 @@ impl<'a> StepList<'a> {
         let null_checks =
             target.filled_if_null().into_iter().map(|position| checks::nulls(&rows, position, plan.shape.operation));
         self.add(Phase::Check, null_checks.map(SqlAction::Check));
+        let member_check = plan.managed.member.as_ref().map(|member| checks::member_key(&rows, member));
+        self.add(Phase::Check, member_check.map(SqlAction::Check));
+        if plan.key_in_other_scope == KeyInOtherScope::IsRefused {
+            // This waits for the table to have its new columns and types.
+            let others = plan.managed.outside_scope(target.table());
+            self.add(Phase::Write, [SqlAction::Check(checks::key_outside_scope(&rows, target.table(), others))]);
+        }
 
         let load = mode::Load {
             steering: target.staged_columns[plan.loaded..].to_vec(),
@@ -115,7 +133,7 @@ impl<'a> StepList<'a> {
         let changes = mode::changes(plan.target.mode, &load)?;
         for change in &changes {
             if let mode::Action::Clear = change.action {
-                self.add(Phase::Write, self.empty(request).map(|empty| self.counted(empty)));
+                self.add(Phase::Write, self.clear(request));
                 continue;
             }
             let phase = if change.is_late { Phase::WriteLate } else { Phase::Write };
@@ -131,7 +149,8 @@ impl<'a> StepList<'a> {
         let table = target.table();
         let shape = &target.plan.shape;
         // One of this flow's deletes could cascade to a row of the result, which a full reload would have.
-        let keeps_all_rows = shape.copies_rows && matches!(shape.old_rows, OldRows::Compared | OldRows::Cleared);
+        let copies_rows = shape.copies_rows || shape.numbered.is_some() && shape.can_be_checked();
+        let keeps_all_rows = copies_rows && matches!(shape.old_rows, OldRows::Compared | OldRows::Cleared);
         if keeps_all_rows && !table.cascading.is_empty() {
             self.add(Phase::Verify, checks::cascades(table, rows).map(SqlAction::Check));
         }

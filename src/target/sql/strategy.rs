@@ -3,8 +3,9 @@
 use super::table::LoadedTable;
 use crate::compile::layout;
 use crate::error::Result;
-use crate::mode::OldRows;
+use crate::mode::{KeyInOtherScope, OldRows};
 use crate::plan::facts;
+use crate::project::Delta;
 use crate::sql::dialect::Feature;
 use crate::sql::statement;
 use crate::target::interface::{LoadRequest, Selection};
@@ -75,7 +76,18 @@ fn must_be_staged(target: &LoadedTable) -> bool {
         [&target.at_risk, &target.unwritten(), &target.filled_if_null()].iter().any(|columns| !columns.is_empty());
     let refuses_bulk =
         target.may_point_ahead() && target.dialect().suspend_foreign_keys().is_some() || !table.row_security.is_empty();
-    has_checks || refuses_bulk || !is_key_safe(target) || !table.cascading.is_empty()
+    let plan = target.plan;
+    let may_meet_other_rows = plan.managed.member.is_some()
+        || matches!(plan.key_in_other_scope, KeyInOtherScope::HasMoved | KeyInOtherScope::IsRefused);
+    // Where DDL commits, a table that was filled in bulk cannot always be checked before the commit.
+    let awaits_unique_index = plan.attachments.indexes.iter().any(|index| index.is_unique)
+        && !target.dialect().has(Feature::TransactionalDdl);
+    has_checks
+        || refuses_bulk
+        || may_meet_other_rows
+        || awaits_unique_index
+        || !is_key_safe(target)
+        || !table.cascading.is_empty()
 }
 
 /// Whether the sources rule out a repeated or NULL key, or else the table's own key would refuse it.
@@ -93,8 +105,9 @@ fn may_recreate(target: &LoadedTable) -> Result<bool> {
     if !is_large || layout.table.columns != plan.columns() || !plan.columns().iter().all(statement::can_create_filled) {
         return Ok(false);
     }
-    let Some(table) = &layout.existing else { return Ok(true) };
+    let Some(table) = &layout.existing else { return Ok(layout.replaced_view.is_none()) };
     Ok(plan.shape.old_rows == OldRows::Cleared
+        && !plan.managed.is_partial()
         && !layout.changes_table()
         && table.columns.iter().all(|column| layout::is_ours(column, table, layout.state.as_ref()))
         && target.database.recreate().map_or(Ok(false), |recreate| recreate.is_safe_to_recreate(table))?)
@@ -104,5 +117,9 @@ fn may_recreate(target: &LoadedTable) -> Result<bool> {
 fn may_rewrite(target: &LoadedTable) -> Result<bool> {
     let table = target.table();
     let is_plain = table.columns.len() == target.plan.loaded && table.referenced_by.is_empty();
-    Ok(target.plan.target.mode.owns_table() && is_plain && !target.database.may_have_triggers(&table.name)?)
+    let config = target.plan.target;
+    // The delta may count a change of a watermark that `audit` names, which is no update.
+    let counts_updates = config.audit.is_empty() || !matches!(config.delta, Delta::Watermark { .. });
+    let is_whole_table = config.mode.owns_table() && !target.plan.managed.is_partial();
+    Ok(is_whole_table && counts_updates && is_plain && !target.database.may_have_triggers(&table.name)?)
 }

@@ -2,19 +2,22 @@
 
 use super::action::SqlAction;
 use super::alter::Alterations;
+use super::lower::Lowering;
 use super::script::StepList;
 use super::strategy::{LoadStrategy, Shortcuts};
 use super::table::LoadedTable;
+use super::upkeep::Upkeep;
 use crate::compile::TargetPlan;
 use crate::compile::layout::Alteration;
 use crate::error::{Error, Result};
 use crate::place::Executor;
 use crate::plan::catalog::{Table, TableKind};
+use crate::plan::{Field, Origin, Plan};
 use crate::sql::dialect::Feature;
 use crate::sql::statement;
 use crate::target::interface::{LoadRequest, Target};
 use crate::target::step::{Phase, Step};
-use crate::value::fit;
+use crate::value::{Type, fit};
 
 pub struct SqlTarget<'a> {
     table: LoadedTable<'a>,
@@ -36,14 +39,20 @@ impl<'a> SqlTarget<'a> {
         Alterations { target: &self.table, old_current: self.old_current.as_ref() }
     }
 
-    fn create_schema(&self) -> Result<Option<SqlAction>> {
-        let layout = &self.table.plan.layout;
-        let may_be_missing = layout.existing.is_none() && layout.state.is_none();
-        let Some(name) = layout.table.name.schema.clone().filter(|_| may_be_missing) else { return Ok(None) };
-        if self.table.database.schemas()?.contains(&name) {
-            return Ok(None);
-        }
-        Ok(self.table.dialect().create_schema(&name).map(|sql| SqlAction::CreateSchema { name, sql }))
+    fn is_transactional(&self) -> bool {
+        self.table.dialect().has(Feature::TransactionalDdl)
+    }
+
+    /// Adds the steps that follow the rows. `alterations` must come before the indexes.
+    fn finish(&self, script: &mut StepList, alterations: Vec<SqlAction>) {
+        let upkeep = Upkeep(&self.table);
+        script.add(Phase::Verify, upkeep.unique_checks());
+        script.add(self.last_phase(), alterations.into_iter().chain(upkeep.indexes()));
+        script.add(Phase::Verify, upkeep.grants().into_iter().filter(|_| self.is_transactional()));
+    }
+
+    fn last_phase(&self) -> Phase {
+        if self.is_transactional() { Phase::Verify } else { Phase::AfterCommit }
     }
 
     /// A table that is new to its readers gets statistics, or their queries would be planned blindly.
@@ -58,12 +67,13 @@ impl Target for SqlTarget<'_> {
     fn preparation(&self) -> Result<Vec<Step<'_>>> {
         let plan = self.table.plan;
         let mut script = StepList::new(&self.table);
-        script.add(Phase::Create, self.create_schema()?);
+        script.add(Phase::Create, Upkeep(&self.table).schema()?);
         let pairs = plan.placement.root.plan.columns().into_iter().zip(plan.columns());
         let enums = pairs.filter(|(given, to)| given.ty == to.ty && given.is(|native| native.enumeration.is_some()));
         script.add(Phase::Create, enums.map(|(given, _)| SqlAction::CreateType(given)));
-        if !self.table.dialect().has(Feature::TransactionalDdl) {
+        if !self.is_transactional() {
             script.add(Phase::Alter, self.alterations().before_rows(self.shortcuts.adds_key_later(&self.table))?);
+            script.add(Phase::Alter, Upkeep(&self.table).grants());
         }
         Ok(script.steps)
     }
@@ -73,15 +83,29 @@ impl Target for SqlTarget<'_> {
         let mut script = StepList::new(&self.table);
         let alterations = self.alterations();
         let adds_key_later = self.shortcuts.adds_key_later(&self.table);
-        let is_transactional = self.table.dialect().has(Feature::TransactionalDdl);
-        if is_transactional && strategy != LoadStrategy::Recreate {
+        if self.is_transactional() && strategy != LoadStrategy::Recreate {
             script.add(Phase::Write, alterations.before_rows(adds_key_later)?);
         }
-        script.add(Phase::Write, alterations.clearing());
+        script.add(Phase::Write, alterations.clearing().chain(Upkeep(&self.table).unknown_member()?));
         script.load(strategy, request, adds_key_later)?;
-        let last_phase = if is_transactional { Phase::Verify } else { Phase::AfterCommit };
-        script.add(last_phase, alterations.after_rows()?.into_iter().chain(self.analysis(request, strategy)));
+        self.finish(&mut script, alterations.after_rows()?);
+        script.add(self.last_phase(), self.analysis(request, strategy));
         Ok(script.steps)
+    }
+
+    fn steps_without_rows(&self) -> Result<Vec<Step<'_>>> {
+        let mut script = StepList::new(&self.table);
+        script.add(Phase::Write, Upkeep(&self.table).unknown_member()?);
+        self.finish(&mut script, vec![]);
+        Ok(script.steps)
+    }
+
+    fn highest_number(&self) -> Result<Option<i64>> {
+        let plan = self.table.plan;
+        let Some(position) = plan.shape.numbered else { return Ok(None) };
+        let highest = Lowering::highest(self.table.table(), &plan.layout.columns[position])?;
+        let row = Plan::one_row(Origin::default()).project([(Field::new("highest", Type::BigInt), highest)]);
+        self.table.database.rows_of(&row)?.concat().pop().map(|number| number.int()).transpose()
     }
 
     fn is_new(&self) -> bool {
@@ -108,13 +132,13 @@ impl Target for SqlTarget<'_> {
 
     fn table_afterwards(&self) -> Result<Table> {
         let layout = &self.table.plan.layout;
-        let has_changed = layout.changes_table() || self.shortcuts.recreates;
+        let has_changed = layout.changes_table() || self.shortcuts.recreates || !self.table.plan.attachments.is_empty();
         let described = if has_changed { self.table.database.describe(&layout.table.name)? } else { None };
         Ok(described.unwrap_or_else(|| layout.table.clone()))
     }
 
     fn notes(&self) -> Vec<String> {
-        self.table.plan.layout.alterations().iter().map(Alteration::as_done).collect()
+        self.table.plan.alterations().iter().map(Alteration::as_done).collect()
     }
 
     /// Where a column of the table is too narrow, adds the statement that would widen it.

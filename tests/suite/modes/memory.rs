@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use downflow::mode::{self, Action, Condition, CurrentRows, Derivation, Load, NewRows, Pairing, Receiver, Shape, Term};
+use downflow::mode::{
+    self, Action, Condition, CurrentRows, Derivation, Load, NewRows, OwnColumns, Pairing, Receiver, Shape, Term,
+};
 use downflow::plan::{Comparison, Expr, Op};
 use downflow::project::Mode;
 use downflow::report::Counts;
@@ -32,8 +34,12 @@ fn value(row: Option<&Row>, column: &Column) -> Owned {
 
 impl MemoryTarget {
     pub fn new(mode: Mode, load: Load, surrogate_key: Option<String>) -> MemoryTarget {
-        let shape = mode::shape(mode, &load.key, load.columns.len(), surrogate_key);
-        let load = Load { own_columns: shape.own_columns.clone(), is_new_table: true, is_whole: true, ..load };
+        let surrogate_key = surrogate_key.filter(|_| mode == Mode::History);
+        let shape =
+            mode::shape(mode, &load.key, load.columns.len(), OwnColumns { surrogate_key, ..OwnColumns::default() });
+        let surrogate_key = shape.numbered.and(shape.own_columns.last().cloned());
+        let load =
+            Load { surrogate_key, own_columns: shape.own_columns.clone(), is_new_table: true, is_whole: true, ..load };
         MemoryTarget { mode, shape, load, current: vec![], log: vec![], read: vec![], derived: vec![] }
     }
 
@@ -98,6 +104,7 @@ impl MemoryTarget {
                 let is_alone = |old: &&Row| self.matching(&self.current, Some(old)).count() == 1;
                 self.current = self.current.iter().filter(is_alone).cloned().collect();
             }
+            Action::Number(_) => panic!("every row here has had its number from the start"),
             Action::Derive(derivation) => self.derived = self.derive(derivation),
             Action::RestoreFromLog { order, operation, deleted } => {
                 let latest_first = self.log.iter().sorted_by_key(|row| -row[&order.name].int().unwrap());
@@ -125,6 +132,7 @@ impl MemoryTarget {
             Condition::Differs(columns) => !is_same(columns),
             Condition::OldIsTrue(column) => value(old, column) == Value::Bool(true),
             Condition::OldIsNull(column) => value(old, column).is_null(),
+            Condition::OldIsInScope => true,
             Condition::NewIsNull(column) => value(new, column).is_null(),
             Condition::Compares(_, left, comparison, right) => {
                 holds(&self.term((old, new), left), *comparison, &self.term((old, new), right))
@@ -152,6 +160,7 @@ impl MemoryTarget {
             Term::Text(text) => (*text).into(),
             Term::Integer(number) => (*number).into(),
             Term::Bool(flag) => (*flag).into(),
+            Term::Constant(value) => value.clone(),
             Term::Time(micros) => (*micros).into(),
             Term::HighestOld(column, when) => {
                 let rows = self.matching(&self.current, new).filter(|old| self.meets((Some(old), new), when));

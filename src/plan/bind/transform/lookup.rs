@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::plan::bind::scope::Scope;
 use crate::plan::bind::{Binder, coerce, group};
 use crate::plan::parse::SqlText;
-use crate::plan::{Comparison, Direction, Expr, Field, JoinKind, Op, Plan, facts};
+use crate::plan::{Comparison, Direction, Expr, Field, JoinKind, Op, Origin, Plan, StepRole, facts};
 use crate::value::{Column, Type};
 
 const LOOKUP: &str = "lookup";
@@ -51,8 +51,9 @@ fn first_match(
     let (filters, conditions): (Vec<_>, Vec<_>) =
         condition.conjuncts().into_iter().partition(|part| part.columns().is_subset(&own));
     let table = table.filter(filters);
+    let picking = Origin { role: StepRole::FirstMatch, ..table.origin.clone() };
     let Some(pairs) = equalities(&conditions, &table).filter(|pairs| !pairs.is_empty()) else {
-        return (table.filter(conditions).sort(order, Some(1), 0).project(values), Expr::bool(true));
+        return (table.filter(conditions).sort(order, Some(1), 0).from(&picking).project(values), Expr::bool(true));
     };
     // On equal keys, picking each key's row beforehand spares a search for each row of the input.
     let is_unique = facts::matches_once(&table, &Expr::and(conditions));
@@ -64,7 +65,7 @@ fn first_match(
     if !is_unique {
         let number = Field::new("position", Type::BigInt);
         let call = Expr::row_number(kept.iter().map(|(_, key)| key.clone()).collect(), order);
-        table = table.window(vec![(number.clone(), call)]);
+        table = table.window(vec![(number.clone(), call)]).from(&picking);
         table = table.filter([number.expr().compare(Comparison::Equal, Expr::bigint(1))]);
     }
     (table.project([kept, values].concat()), on)

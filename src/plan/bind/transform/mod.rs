@@ -150,6 +150,12 @@ impl Binder<'_> {
         self.within(sql, |binder| group::plain(binder.condition(&sql.expr()?, scope)?, "a condition"))
     }
 
+    /// Binds a condition on the columns of `rows`.
+    pub fn condition_on(&mut self, rows: &Plan, sql: &SqlText) -> Result<Expr> {
+        let condition = self.row_condition(sql, &scope_of(&[(INPUT, rows)]));
+        Error::all(std::mem::take(&mut self.mistakes)).and(condition)
+    }
+
     /// Binds a query of downflow's own, which can read `input` under that name.
     fn over_input(&mut self, input: Plan, sql: String) -> Result<Plan> {
         let sql = SqlText { text: sql, span: None };

@@ -33,6 +33,7 @@ const GRAMMAR: Grammar = Grammar {
     orders_subqueries: false,
     any_order: Some("(SELECT NULL)"),
     starts_with_ctes: true,
+    replace_view: Some("CREATE OR ALTER VIEW"),
     scratch: ["TABLE", ""],
     scratch_prefix: Some("#"),
     add_column: ["ADD ", ""],

@@ -1,7 +1,7 @@
 //! MySQL's stored columns, and its statements other than queries.
 
 use super::{MOST_PLACES, Mysql, NAME, STAND_IN_KEY, as_decimal, decimal_type};
-use crate::plan::catalog::{Table, TableName};
+use crate::plan::catalog::{Name, Table, TableName};
 use crate::sql::dialect::{Dialect, Statements, StoredColumns, Suspension, declared, settings};
 use crate::sql::fragment::{BREAK, Binding, Sql};
 use crate::value::{Column, Native, Type};
@@ -94,7 +94,37 @@ impl StoredColumns for Mysql {
     }
 }
 
+/// Indexes only the first `prefix` characters of a column that may have more than `room`.
+fn with_prefix(name: String, column: &Column, room: u32, prefix: u32) -> String {
+    let declaration = column.native_in(NAME).map_or("", |native| &native.declaration);
+    let is_long = match column.ty {
+        Type::Text(Some(length)) | Type::Char(length) => length > room,
+        _ => declaration.split(' ').next().is_some_and(|name| name.ends_with("text") || name.ends_with("blob")),
+    };
+    if is_long { format!("{name}({prefix})") } else { name }
+}
+
 impl Statements for Mysql {
+    fn index_part(&self, name: String, column: &Column, width: usize) -> String {
+        let room = KEY_CHARACTERS / width.max(1) as u32;
+        with_prefix(name, column, room, room)
+    }
+
+    /// A name keeps its letter case. The catalog shows a role, and a user of any host, without a host.
+    fn own_role_name(&self, role: &Name) -> Option<String> {
+        Some(role.text.trim_end_matches("@%").into())
+    }
+
+    /// Under downflow's own `sql_mode`, MariaDB would create a user for a name that it does not know.
+    fn own_grant(&self, privilege: &str, object: &str, role: &str) -> Option<String> {
+        let account = match role.rsplit_once('@') {
+            Some((user, host)) => format!("{}@{}", self.quote(user), self.quote(host)),
+            None => self.quote(role),
+        };
+        let guard = if self.is_mariadb { "SET STATEMENT sql_mode = 'NO_AUTO_CREATE_USER' FOR " } else { "" };
+        Some(format!("{guard}GRANT {privilege} ON {object} TO {account}"))
+    }
+
     fn rename_table(&self, from: &TableName, to: &TableName) -> Option<Vec<String>> {
         Some(vec![format!("RENAME TABLE {} TO {}", self.qualified(from), self.qualified(to))])
     }
@@ -123,14 +153,7 @@ impl Statements for Mysql {
     /// The index is declared with the table, since making it later would commit the transaction.
     fn scratch_key(&self, table: &Table) -> Option<String> {
         let room = KEY_CHARACTERS / table.key.len().max(1) as u32;
-        let part = |column: &Column| {
-            let declaration = column.native_in(NAME).map_or("", |native| &native.declaration);
-            let is_long = match column.ty {
-                Type::Text(Some(length)) | Type::Char(length) => length > room,
-                _ => declaration.split(' ').next().is_some_and(|name| name.ends_with("text") || name.ends_with("blob")),
-            };
-            self.quote(&column.name) + &if is_long { format!("({})", room.min(60)) } else { String::new() }
-        };
+        let part = |column: &Column| with_prefix(self.quote(&column.name), column, room, room.min(60));
         (!table.key.is_empty())
             .then(|| Sql::call("KEY ", table.key.iter().map(|position| part(&table.columns[*position]))).text)
     }

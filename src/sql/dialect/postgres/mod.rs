@@ -41,7 +41,7 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("regexp_substr", "substring({0} COLLATE \"C\", '(' || {1} || ')') COLLATE \"default\""),
 ];
 
-const GRAMMAR: Grammar = Grammar { truncates: true, cache: "UNLOGGED TABLE", ..Grammar::USUAL };
+const GRAMMAR: Grammar = Grammar { truncates: true, grants_schemas: true, cache: "UNLOGGED TABLE", ..Grammar::USUAL };
 
 #[derive(Clone, Debug)]
 pub struct Postgres {

@@ -18,7 +18,7 @@ use crate::function::Function;
 use crate::plan::catalog::{Routine, Table, TableName};
 use crate::plan::{Aggregate, Comparison, Plan};
 use crate::sql::fragment::Binding;
-use crate::sql::{Rendered, Sql};
+use crate::sql::{Declined, Rendered, Sql};
 use crate::value::{Column, Form, Owned, Type, Value, text, time};
 
 pub use kernels::{SUM_DECIMAL, SUM_INTERVAL};
@@ -67,7 +67,7 @@ pub fn spelled<'a>(value: Value<'a>, ty: &Type) -> Result<Value<'a>> {
     })
 }
 
-const GRAMMAR: Grammar = Grammar { creates_schemas: false, ..Grammar::USUAL };
+const GRAMMAR: Grammar = Grammar { creates_schemas: false, replace_view: None, ..Grammar::USUAL };
 
 pub struct Sqlite;
 
@@ -305,6 +305,23 @@ impl StoredColumns for Sqlite {
 }
 
 impl Statements for Sqlite {
+    fn indexed_table(&self, table: &Table) -> Option<String> {
+        Some(self.quote(&table.name.name))
+    }
+
+    /// The functions that downflow registers exist only in its own connections.
+    fn check_view(&self, query: &str) -> Rendered<()> {
+        let outside_quotes = query.split(['"', '\'']).step_by(2);
+        let mut words = outside_quotes.flat_map(|part| part.split(|sign: char| !sign.is_alphanumeric() && sign != '_'));
+        match words.find(|word| word.starts_with("df_")) {
+            Some(own) => Err(Declined::new(format!(
+                "in SQLite this view would need `{own}`, which only downflow has, so no other program could read it"
+            ))
+            .hint("load a table, or write the query in a `native:` step")),
+            None => Ok(()),
+        }
+    }
+
     fn rename_table(&self, from: &TableName, to: &TableName) -> Option<Vec<String>> {
         super::standard_table_renaming(self, from, to)
     }

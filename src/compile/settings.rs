@@ -1,0 +1,62 @@
+//! A target's keys for facts and dimensions, as they apply to its plan.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::TargetPlan;
+use crate::mode::KeyInOtherScope;
+use crate::value::{Owned, Type, text};
+
+impl TargetPlan<'_> {
+    /// Describes each such key that applies, by its name, for `explain`.
+    pub fn settings(&self) -> BTreeMap<&'static str, String> {
+        let target = self.target;
+        let names = |positions: &[usize]| self.layout.names(positions).join(", ");
+        let scope = target.scope.iter().map(|scope| match self.key_in_other_scope {
+            KeyInOtherScope::HasMoved => format!("{}; a row may move in from another scope", scope.text.trim()),
+            KeyInOtherScope::IsRefused => format!("{}; a key that another scope has fails the run", scope.text.trim()),
+            _ => scope.text.trim().to_owned(),
+        });
+        let validity = (self.loaded..self.layout.columns.len())
+            .filter(|position| target.validity.is_some() && Some(*position) != self.shape.numbered);
+        let index = |index: &crate::project::Index| {
+            let unique = if index.is_unique { "unique " } else { "" };
+            format!("{unique}({})", index.columns.iter().map(|name| &name.value).join(", "))
+        };
+        let grants = target.grants.iter().map(|grant| format!("{} to {}", grant.privilege, grant.role.value));
+        let all = [
+            ("scope", scope.collect()),
+            ("surrogate_key", names(self.shape.numbered.as_slice())),
+            ("unknown_member", self.member_values()),
+            ("validity", names(&validity.collect_vec())),
+            ("overwrite", names(&self.roles.overwritten)),
+            ("audit", names(&self.roles.audited)),
+            ("indexes", target.indexes.iter().map(index).join(", ")),
+            ("grants", grants.format(", ").to_string()),
+            ("on_schema_change", if target.fails_on_schema_change { "fail" } else { "" }.into()),
+        ];
+        all.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    fn member_values(&self) -> String {
+        let shown = |(position, value): &(usize, Owned)| {
+            let column = &self.layout.columns[*position];
+            format!("{} = {}", column.name, text::show(value, &column.ty))
+        };
+        self.managed.member.iter().flat_map(|member| &member.values).map(shown).join(", ")
+    }
+
+    /// Describes the keys after whose change every row must be compared. The text is empty if there are none.
+    pub fn further_rules(&self) -> String {
+        let open_end = self.target.validity.as_ref().and_then(|validity| validity.open_end);
+        let rules = [
+            self.managed.fingerprint.clone(),
+            self.roles.audited.iter().join(" "),
+            self.roles.overwritten.iter().join(" "),
+            open_end.iter().map(|end| text::show(&(*end).into(), &Type::Timestamp)).join(""),
+            self.target.written_flags().join(" "),
+        ];
+        if rules.iter().all(String::is_empty) { String::new() } else { rules.join("\n") }
+    }
+}
