@@ -61,7 +61,11 @@ impl ManagedRows {
             is_current: (!conditions.is_empty() && !has_plain_flag).then(|| write_all(&conditions)).transpose()?,
             plain_flag: has_plain_flag.then_some(loaded + 2),
             is_member: is_member.as_ref().map(write).transpose()?,
-            fingerprint: scope.map(BoundScope::fingerprint).into_iter().chain(member.iter().map(UnknownMember::fingerprint)).collect(),
+            fingerprint: scope
+                .map(BoundScope::fingerprint)
+                .into_iter()
+                .chain(member.iter().map(UnknownMember::fingerprint))
+                .collect(),
             is_managed,
             conditions,
             in_scope,

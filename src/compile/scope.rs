@@ -67,9 +67,10 @@ impl BoundScope {
     /// Decides what it means if the table has a row outside the scope with the key of one of the result's rows.
     pub fn key_elsewhere(&self, result: &Plan, key: &[usize], table_keeps_key_unique: bool) -> KeyInOtherScope {
         let beside_key = self.columns().into_iter().filter(|position| !key.contains(position)).collect_vec();
-        let is_the_same_row = facts::keys(result).iter().any(|kept| kept.columns.iter().sorted().eq(key.iter().sorted()))
-            && !self.varies_result
-            && !beside_key.iter().any(|position| facts::is_same_in_every_row(result, *position));
+        let is_the_same_row =
+            facts::keys(result).iter().any(|kept| kept.columns.iter().sorted().eq(key.iter().sorted()))
+                && !self.varies_result
+                && !beside_key.iter().any(|position| facts::is_same_in_every_row(result, *position));
         match table_keeps_key_unique {
             _ if key.is_empty() || beside_key.is_empty() => KeyInOtherScope::Impossible,
             true if is_the_same_row => KeyInOtherScope::HasMoved,

@@ -68,6 +68,7 @@ impl ViewPlan {
         layout.table.identity = view.identity(stored.as_deref());
         if view.exists && layout.state.as_ref().is_some_and(|state| state.table == layout.table.identity) {
             layout.existing = Some(layout.table.clone().into());
+            layout.added.clear();
         } else if view.exists {
             view.views_above = own_views_above(datastores, &opened, &name)?;
         }

@@ -1,0 +1,2 @@
+targets:
+  - {table: dwh.budget, from: plans.budget, key: [country, month]}
