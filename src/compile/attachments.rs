@@ -5,11 +5,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::{Alteration, Layout};
 use crate::error::{Error, Result};
-use crate::plan::catalog::TableName;
+use crate::plan::catalog::{Name, Table, TableName};
 use crate::project::datastores::{Datastores, Opened};
 use crate::project::{Index, Placed, TargetConfig, each};
 use crate::sql::statement;
-use crate::value::Column;
+use crate::store::Database;
+use crate::value::{Column, Type};
 
 /// With a hash behind it, a name of this many bytes is within every database's limit.
 const LONGEST_STEM: usize = 50;
@@ -38,6 +39,20 @@ pub struct Attachments {
 /// Lists the positions of each index's columns among `columns`, for the indexes that have none elsewhere.
 pub fn indexed_columns(target: &TargetConfig, columns: &[Column]) -> Vec<Vec<usize>> {
     target.indexes.iter().filter_map(|index| each(&index.columns, |name| name.position_in(columns)).ok()).collect()
+}
+
+/// Like `indexed_columns`, for the indexes that the table has. A text in one cannot widen at will in every database.
+pub fn in_stored_indexes(table: &Table, columns: &[Column], database: &dyn Database) -> Result<Vec<Vec<usize>>> {
+    let may_widen = |column: &Column| {
+        let stored = table.column_for(&column.name).map(|position| &table.columns[position].ty);
+        stored.is_some_and(|ty| matches!(ty, Type::Text(Some(_))) && !ty.holds(&column.ty))
+    };
+    if !columns.iter().any(may_widen) {
+        return Ok(vec![]);
+    }
+    let position = |name: &String| columns.iter().position(|column| Name::loose(name).matches(&column.name));
+    let indexes = database.indexes_of(&table.name)?.into_iter().filter(|index| index.columns != table.key_names());
+    Ok(indexes.map(|index| index.columns.iter().filter_map(position).collect()).collect())
 }
 
 impl Attachments {

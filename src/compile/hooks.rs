@@ -45,7 +45,7 @@ impl<'a> Planner<'a> {
         Ok(sql)
     }
 
-    fn value_of(&'a self, name: &str) -> Result<(Owned, Type)> {
+    pub(super) fn value_of(&'a self, name: &str) -> Result<(Owned, Type)> {
         let expr = ProjectNames::new(self).variable(name)?;
         let ty = expr.ty.clone();
         if let Some(value) = expr.constant() {

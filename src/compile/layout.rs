@@ -60,16 +60,18 @@ fn repeated_name(name: &str) -> Error {
 
 impl Layout {
     /// A file that is replaced gets just the wanted columns. Rows are appended under the file's own, by name.
-    pub fn of_file(found: FoundTarget, wanted: &[Column], shape: &Shape) -> Result<Layout> {
+    pub fn of_file(found: FoundTarget, result: &[Column], shape: &Shape) -> Result<Layout> {
+        let wanted = [result, &shape.own_columns].concat();
         if let Some(name) = wanted.iter().map(|column| &column.name).duplicates().next() {
             return Err(repeated_name(name));
         }
         let FoundTarget { datastore, name, existing, .. } = found;
-        let added = wanted.iter().map(|column| Column::new(&column.name, column.ty.clone())).collect_vec();
-        let mut columns = added.clone();
-        let mut table = Table { datastore, name, columns: added.clone(), ..Table::default() };
+        let mut columns = wanted.iter().map(|column| Column::new(&column.name, column.ty.clone())).collect_vec();
+        let mut added = columns.clone();
+        let mut table = Table { datastore, name, columns: columns.clone(), ..Table::default() };
         if let Some(file) = existing.as_deref().filter(|_| shape.old_rows != OldRows::Cleared) {
             table = file.clone();
+            added.retain(|column| file.column_for(&column.name).is_none());
             for column in &mut columns {
                 match file.column_for(&column.name) {
                     Some(position) if file.kind == TableKind::Untyped => {

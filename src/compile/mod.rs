@@ -8,6 +8,7 @@ mod attachments;
 pub mod bound;
 mod checks;
 mod conversion;
+pub mod files;
 mod hooks;
 mod key;
 pub mod layout;

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::files::UnreadTables;
 use super::variables::RUN_ID;
 use super::{Planner, Variables};
 use crate::error::{Error, Result};
@@ -28,12 +29,13 @@ pub struct ProjectNames<'a> {
     evaluating: RefCell<Vec<String>>,
     /// Whether a query variable stays a subquery, and is not run.
     pub keeps_variables: bool,
+    pub unread: Option<UnreadTables<'a>>,
 }
 
 impl<'a> ProjectNames<'a> {
     pub fn new(planner: &'a Planner<'a>) -> Self {
         let native_schemas = RefCell::default();
-        ProjectNames { planner, native_schemas, evaluating: RefCell::default(), keeps_variables: false }
+        ProjectNames { planner, native_schemas, evaluating: RefCell::default(), keeps_variables: false, unread: None }
     }
 
     fn query_variable(&self, name: &str, sql: &SqlText) -> Result<Expr> {
@@ -99,7 +101,9 @@ impl NameResolver for ProjectNames<'_> {
     }
 
     fn table(&self, path: &Path) -> Result<Arc<Table>> {
-        self.planner.table(path)
+        // A variable's query reads all of a table's files.
+        let unread = self.unread.as_ref().filter(|_| self.evaluating.borrow().is_empty());
+        unread.map_or(Ok(None), |unread| unread.describe(path))?.map_or_else(|| self.planner.table(path), Ok)
     }
 
     fn routine(&self, path: &Path, args: &[Type]) -> Result<Option<Routine>> {

@@ -1,13 +1,14 @@
 //! Plans flows. Nothing here writes to a datastore.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::checks::PlacedCheck;
+use super::files::{self, UnreadTables};
 use super::names::ProjectNames;
 use super::scope::BoundScope;
 use super::target::{BoundInputs, TargetPlan};
@@ -24,6 +25,7 @@ use crate::project::{Delta, Flow, FlowStep, Mode, Pattern, Placed, TargetConfig,
 use crate::sql::dialect::postgres;
 use crate::store::definitions::Definitions;
 
+#[derive(Default)]
 pub struct FlowPlan<'a> {
     pub targets: Vec<TargetPlan<'a>>,
     pub checks: Vec<PlacedCheck>,
@@ -46,7 +48,9 @@ pub struct Planner<'a> {
     pub variables: &'a Variables,
     pub options: Options,
     /// Whether a table that another flow loads is taken as that flow would leave it.
-    looks_ahead: bool,
+    pub(super) looks_ahead: bool,
+    /// The variables that are being evaluated for a file's name.
+    pub(super) naming: RefCell<HashSet<String>>,
     /// The plans by flow. An entry is `None` while its flow is being planned.
     planned: RefCell<HashMap<String, Option<Result<Rc<FlowPlan<'a>>>>>>,
     /// The targets that each flow's patterns stand for.
@@ -67,6 +71,7 @@ impl<'a> Planner<'a> {
             variables,
             options,
             looks_ahead,
+            naming: RefCell::default(),
             planned: RefCell::default(),
             missed_table: Cell::new(false),
             now,
@@ -78,9 +83,17 @@ impl<'a> Planner<'a> {
             return known.clone();
         }
         self.planned.borrow_mut().insert(flow.name.clone(), None);
-        let plan = self.plan_anew(flow).map(Rc::new);
+        let plan = self.plan_anew(flow).or_else(|error| self.plan_without_files(flow).ok_or(error)).map(Rc::new);
         self.planned.borrow_mut().insert(flow.name.clone(), Some(plan.clone()));
         plan
+    }
+
+    /// An idle flow cannot be planned while no file tells its tables' columns, and loads nothing anyway.
+    fn plan_without_files(&'a self, flow: &'a Flow) -> Option<FlowPlan<'a>> {
+        let why = self.missed_table.get().then(|| self.why_idle(flow)).flatten()?;
+        let warning =
+            Error::project(format!("`{}` has nothing to load, and its SQL was not checked: {why}", flow.name));
+        Some(FlowPlan { warnings: vec![warning.at(&flow.span)], ..FlowPlan::default() })
     }
 
     /// Plans a flow that will run before the one that is being planned, if this planner looks ahead at all.
@@ -133,7 +146,10 @@ impl<'a> Planner<'a> {
     pub fn targets(&'a self, flow: &'a Flow) -> Result<Vec<&'a TargetConfig>> {
         let of_pattern = |pattern: &Pattern| {
             each(matching::matches(self.datastores, flow, pattern, self.looks_ahead)?, |found| {
-                found.target(self.datastores, pattern, &*self.table(&pattern.source_path(&found.source))?)
+                match pattern.source_path(&found.source) {
+                    source if self.is_without_files(&source)? => Ok(None),
+                    source => found.target(self.datastores, pattern, &*self.table(&source)?),
+                }
             })
         };
         let expand = || Ok(each(&flow.patterns, of_pattern)?.into_iter().flatten().flatten().collect());
@@ -183,7 +199,12 @@ impl<'a> Planner<'a> {
     }
 
     fn plan_anew(&'a self, flow: &'a Flow) -> Result<FlowPlan<'a>> {
-        let names = ProjectNames::new(self);
+        // Where the file has a mistake, a target may only seem to name a step that is missing.
+        let wanted = if flow.mistakes.is_empty() { self.targets(flow) } else { Ok(vec![]) };
+        let known = wanted.as_deref().unwrap_or_default();
+        each(known, |target| files::check_reader(self.datastores, flow, target))?;
+        let mut names = ProjectNames::new(self);
+        names.unread = Some(UnreadTables::new(self, flow, known));
         let (mut binder, steps) = self.bind_steps(flow, &names);
         let mut mistakes = flow.mistakes.clone();
         if !flow.postgres_only.is_empty() && !self.runs_on_postgres(flow)? {
@@ -196,9 +217,8 @@ impl<'a> Planner<'a> {
             let checked = self.datastores.get(&hook.datastore).and_then(check);
             mistakes.extend(checked.err().map(|error| hook.sql.span.iter().fold(error, Error::at)));
         }
-        // Where the file has a mistake, a target may only seem to name a step that is missing.
-        let wanted = if flow.mistakes.is_empty() { self.targets(flow) } else { Ok(vec![]) };
         let targets = each(wanted.map_err(|error| mistakes.push(error)).unwrap_or_default(), |target| {
+            self.name_file(&target.table.value).map_err(|error| error.at(&target.table.span))?;
             let (mut result, scope) = self.bind_result(&mut binder, flow, target)?;
             if flow.written_for.is_some()
                 && target.mode == Mode::Upsert
@@ -222,6 +242,8 @@ impl<'a> Planner<'a> {
         let targets = Error::all(mistakes).and(targets)?;
         let mut warnings = binder.warnings;
         warnings.extend(targets.iter().flat_map(TargetPlan::stale_descriptions));
+        warnings.extend(targets.iter().filter_map(|target| self.stray_dollar(target.target)));
+        warnings.extend(targets.iter().filter_map(|target| target.arrivals.as_ref()?.warning.clone()));
         let checks = each(binder.checks, |check| PlacedCheck::new(check, self))?;
         // The tables of a pattern are loaded one by one, so they are left out here.
         let reads_own_target = self.reads_own_target(&targets[..flow.targets.len()])?;
@@ -271,6 +293,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn table(&'a self, path: &Path) -> Result<Arc<Table>> {
+        self.name_file(path)?;
         let real = self.datastores.table(path);
         let ahead = if self.looks_ahead { self.as_it_will_be(path, real.is_ok())? } else { None };
         self.missed_table.set(self.missed_table.get() || real.is_err());

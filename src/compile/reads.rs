@@ -1,5 +1,6 @@
 //! The tables that a flow reads, found without planning it, so that a flow with a mistake still waits for them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -8,7 +9,7 @@ use crate::plan::bind::path_of;
 use crate::plan::catalog::{Name, Path, Table, TableName};
 use crate::plan::parse::SqlText;
 use crate::project::datastores::Datastores;
-use crate::project::{Flow, Project, TargetConfig, Variable};
+use crate::project::{Flow, FlowStep, Project, TargetConfig, Variable};
 use crate::store::definitions::Definitions;
 
 /// A piece of a flow's SQL, with what its names are resolved against.
@@ -84,6 +85,28 @@ pub fn named(project: &Project, flow: &Flow) -> Vec<Path> {
     let tables = sources.filter(|parts| !is_step(parts, usize::MAX));
     let in_targets = tables.filter_map(|parts| path_of(parts, &known, flow.datastore.as_deref()).ok());
     in_queries.chain(in_targets).unique().collect()
+}
+
+/// Lists the tables that one target's result is made from, through any steps. Those of query variables are left out.
+pub fn of_target(project: &Project, flow: &Flow, target: &TargetConfig) -> Vec<Path> {
+    let known = project.datastores.keys().cloned().collect_vec();
+    let of_query = target.sql.iter().flat_map(SqlText::table_names).map(|parts| (parts, 0));
+    let mut waiting = of_query.chain([(target.from.value.clone(), flow.steps.len())]).collect_vec();
+    let mut seen = BTreeSet::new();
+    let mut paths = Vec::new();
+    while let Some((parts, steps)) = waiting.pop() {
+        let is_named = |step: &FlowStep| matches!(&parts[..], [only] if only.matches(&step.name));
+        let Some(position) = flow.steps[..steps].iter().rposition(is_named) else {
+            paths.extend(path_of(&parts, &known, flow.datastore.as_deref()).ok());
+            continue;
+        };
+        let step = &flow.steps[position];
+        if step.native.is_none() && seen.insert(position) {
+            let texts = step.transform.iter().flat_map(|transform| transform.texts()).chain([&step.sql]);
+            waiting.extend(texts.flat_map(SqlText::table_names).map(|parts| (parts, position)));
+        }
+    }
+    paths.into_iter().unique().collect()
 }
 
 fn path_in(datastore: &str, table: TableName, name: fn(String) -> Name) -> Path {

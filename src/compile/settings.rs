@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::TargetPlan;
+use super::files::FileTable;
 use crate::mode::KeyInOtherScope;
+use crate::project::datastores::Datastores;
+use crate::store::file::Footer;
 use crate::value::{Owned, Type, text};
 
 impl TargetPlan<'_> {
     /// Describes each such key that applies, by its name, for `explain`.
-    pub fn settings(&self) -> BTreeMap<&'static str, String> {
+    pub fn settings(&self, datastores: &Datastores) -> BTreeMap<&'static str, String> {
         let target = self.target;
         let names = |positions: &[usize]| self.layout.names(positions).join(", ");
         let scope = target.scope.iter().map(|scope| match self.key_in_other_scope {
@@ -36,7 +39,33 @@ impl TargetPlan<'_> {
             ("grants", grants.format(", ").to_string()),
             ("on_schema_change", if target.fails_on_schema_change { "fail" } else { "" }.into()),
         ];
-        all.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+        all.into_iter().chain(self.file_settings(datastores)).filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    /// Describes the options that decide which files and rows are read, and the files that variables name.
+    fn file_settings(&self, datastores: &Datastores) -> BTreeMap<&'static str, String> {
+        let tables = self.result.tables().into_iter().map(|table| &**table).chain([&self.layout.table]);
+        let tables = tables.filter_map(|table| FileTable::of(datastores, table)).unique_by(FileTable::to_string);
+        let of_table = |table: FileTable| {
+            let options = &table.options;
+            let has_variables = table.folder().is_ok_and(|folder| folder.written_path(&table.name) != options.path);
+            let word = |is_set: bool, word: &str| is_set.then(|| word.to_owned());
+            let all = [
+                ("path", word(has_variables, &options.path)),
+                ("file_column", options.file_column.clone()),
+                ("if_none", word(options.skips_if_none, "skip")),
+                ("archive", options.archive.clone()),
+                ("resent", word(options.replaces_resent, "replace")),
+                ("skip_footer", word(options.skip_footer == Some(Footer::Total), "total")),
+                ("subtotals", options.skips_subtotals.map(|skips| if skips { "skip" } else { "keep" }.into())),
+                ("records", word(!options.records.is_empty(), &options.records.join("."))),
+                ("flatten", word(options.flattens, "true")),
+                ("bad_rows", options.bad_rows.as_ref().map(|list| list.path.clone())),
+                ("max_bad_rows", options.bad_rows.as_ref().map(|list| list.limit.to_string())),
+            ];
+            all.into_iter().filter_map(|(key, value)| Some((key, format!("{} for {table}", value?)))).collect_vec()
+        };
+        tables.flat_map(of_table).into_group_map().into_iter().map(|(key, values)| (key, values.join("; "))).collect()
     }
 
     fn member_values(&self) -> String {

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::alter::{self, StoredValues, Wanted};
 use super::attachments::{self, Attachments};
+use super::files::{ArrivalRequest, Arrivals, FedTables, FileTable};
 use super::key::KeyRequest;
 use super::layout::{self, Alteration, FoundTarget, Layout};
 use super::managed::ManagedRows;
@@ -64,6 +65,8 @@ pub struct TargetPlan<'a> {
     keeps_key_unique: bool,
     pub attachments: Attachments,
     pub view: Option<ViewPlan>,
+    /// Set if the result reads only the files that the target has not loaded.
+    pub arrivals: Option<Arrivals>,
     /// Set if the result is made of the rows that a validation has rejected.
     pub holds_rejects: bool,
     /// The result before it was placed.
@@ -71,7 +74,7 @@ pub struct TargetPlan<'a> {
     pub delta: ChosenDelta,
 }
 
-fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mode) -> Result<FoundTarget> {
+pub(super) fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mode) -> Result<FoundTarget> {
     let state = StateStore::of(datastores, opened, &name).map(|store| store.read()).transpose()?.flatten();
     let was_view = mode != Mode::View && view::is_of_view(state.as_ref());
     let is_own_view = was_view && opened.connection()?.view_definition(&name)?.is_some();
@@ -103,6 +106,7 @@ impl<'a> TargetPlan<'a> {
         let all_columns = [result.columns(), shape_of(target, &[], 0, None).own_columns].concat();
         alter::find_renamed(&mut found, target, &all_columns, datastores)?;
         check_table(target, &opened, &found)?;
+        let fed = FedTables::of(target, &result, datastores)?;
         let width = result.fields.len();
         let holds_rejects = validation::gives_rejects(&result);
         let asked_for = asked_for(target, &result);
@@ -124,12 +128,15 @@ impl<'a> TargetPlan<'a> {
         roles.check(target, &wanted, &key)?;
         let mut shape = shape_of(target, &key, loaded, found.existing.as_deref());
         shape.indexed = attachments::indexed_columns(target, &[&wanted[..], &shape.own_columns].concat());
+        let readable = opened.store.connection().filter(|_| datastores.project.dialect_override.is_none());
+        if let Some((table, database)) = found.existing.as_deref().zip(readable) {
+            shape.indexed.extend(attachments::in_stored_indexes(table, &wanted, database)?);
+        }
         let mut layout = match opened.store.database() {
             Some(database) => Layout::of_table(database, found, &wanted, &shape)?,
             None => Layout::of_file(found, &wanted, &shape)?,
         };
         alter::check_mode(target, &layout, loaded)?;
-        let readable = opened.store.connection().filter(|_| datastores.project.dialect_override.is_none());
         let history = HistoryTable { target, layout: &layout, loaded, database: readable };
         let marks = (target.mode == Mode::History).then(|| history.marks()).transpose()?;
         let mut managed = ManagedRows::default();
@@ -157,6 +164,8 @@ impl<'a> TargetPlan<'a> {
             managed = ManagedRows::new(database.dialect(), &layout, loaded, scope.as_ref(), member, marks)?;
         }
         conversion::check_types(&wanted, &layout.columns)?;
+        let request = fed.map(|fed| ArrivalRequest { planner, target, fed, layout: &layout, loaded });
+        let (new_files, arrivals) = request.map(|request| request.narrow(&mut result)).transpose()?.unzip();
         let key_is_sure = key_is_sure && key.iter().all(|part| layout.columns[*part].ty.holds(&wanted[*part].ty));
         let asks_indexes = scope.is_some() || shape.numbered.is_some();
         let keeps_key_unique = keeps_key_unique(&layout, &key, readable.filter(|_| asks_indexes))?;
@@ -184,8 +193,9 @@ impl<'a> TargetPlan<'a> {
         }
         let view = is_view.then(|| ViewPlan::new(target, &mut layout, &placement, datastores)).transpose()?;
         check_pushdown(target, &placement)?;
+        check_file_columns(&placement, datastores)?;
         let attachments = Attachments::of(target, &layout, &opened, datastores)?;
-        let delta = delta::choose(&delta::DeltaRequest {
+        let request = delta::DeltaRequest {
             target,
             result: &result,
             placement: &placement,
@@ -195,7 +205,8 @@ impl<'a> TargetPlan<'a> {
             table: &layout.table,
             load_times: &unseen,
             datastores,
-        })?;
+        };
+        let delta = new_files.map_or_else(|| delta::choose(&request), |files| Ok(ChosenDelta::of_files(files)))?;
         Ok(TargetPlan {
             target,
             opened,
@@ -213,6 +224,7 @@ impl<'a> TargetPlan<'a> {
             keeps_key_unique,
             attachments,
             view,
+            arrivals,
             holds_rejects,
             result,
             delta,
@@ -251,6 +263,11 @@ impl<'a> TargetPlan<'a> {
         let mut cleared =
             self.layout.retyped.iter().filter(|change| matches!(change.values, StoredValues::AreCleared { .. }));
         self.layout.key_change.is_some() || cleared.any(|change| self.is_in_a_key(&change.old))
+    }
+
+    /// Returns the column that holds each row's file, with the files whose earlier rows the load replaces.
+    pub fn resent(&self) -> Option<&(Column, Vec<String>)> {
+        self.arrivals.as_ref()?.resent.as_ref()
     }
 
     /// Returns the key's columns, as the table has them.
@@ -321,6 +338,7 @@ impl<'a> TargetPlan<'a> {
             is_new_table: layout.existing.is_none(),
             may_lack_numbers: layout.existing.as_deref().is_some_and(|table| !is_primary(table)),
             surrogate_key,
+            resent: self.resent().cloned(),
             key_in_other_scope: self.key_in_other_scope,
             may_repeat_keys: !self.keeps_key_unique,
             is_referenced: !current.referenced_by.is_empty(),
@@ -347,12 +365,12 @@ fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> R
     let path = &target.table.value;
     let pointing = found.existing.as_ref().map_or(&[][..], |table| &table.referenced_by);
     let (message, hint) = match opened.store.database() {
-        None if target.mode == Mode::Append && target.needs_key() => {
+        None if target.mode == Mode::Append && !matches!(target.delta, Delta::Hash) => {
             (format!("{path} is a file, which cannot keep a `delta`"), "remove `delta`, or load a table")
         }
-        None if target.needs_key() || target.mode == Mode::View => (
+        None if !matches!(target.mode, Mode::Replace | Mode::Append | Mode::Changes) => (
             format!("{path} is a file, which cannot take mode `{}`", target.mode),
-            "set `mode: replace` or `mode: append`",
+            "set `mode: replace`, `append` or `changes`",
         ),
         Some(_) if found.name.name.starts_with("_downflow_") || found.name.name.contains('*') => {
             (format!("a target cannot be named `{}`", found.name.name), "name one table of your own")
@@ -402,6 +420,16 @@ fn read_files_as(result: &mut Plan, table: &Table, state: Option<&State>, datast
             conversion::read_as(result, position, &column.ty.unbounded());
         }
     }
+}
+
+/// Fails if one of a pattern's files lacks a column that is read.
+fn check_file_columns(placement: &Placement, datastores: &Datastores) -> Result<()> {
+    for (table, positions) in placement.fragments().filter_map(|fragment| fragment.plan.picked_columns()) {
+        if let Some(files) = FileTable::of(datastores, table) {
+            files.folder()?.check_columns(table, &positions)?;
+        }
+    }
+    Ok(())
 }
 
 fn check_pushdown(target: &TargetConfig, placement: &Placement) -> Result<()> {

@@ -110,6 +110,11 @@ impl Variables {
         if (self.has_stand_ins || self.withholds_values) && !is_null { stand_in(&value) } else { Ok(value) }
     }
 
+    /// Lists the names that a `$` can stand before.
+    pub fn names(project: &Project) -> Vec<&str> {
+        project.variables.keys().map(String::as_str).chain([RUN_ID]).collect()
+    }
+
     pub fn is_declared(project: &Project, name: &str) -> bool {
         project.variables.keys().any(|declared| Name::loose(name).matches(declared))
     }

@@ -10,6 +10,7 @@ use super::checksum::Checksums;
 use super::compare::Compare;
 use super::detector::ChangeDetector;
 use super::extraction::Extraction;
+use super::files::NewFiles;
 use super::hash::Hash;
 use super::in_place::InPlace;
 use super::log_table::LogTable;
@@ -30,6 +31,11 @@ pub struct ChosenDelta {
 }
 
 impl ChosenDelta {
+    /// The list of loaded files holds whatever becomes of the flow, so it has no fingerprint.
+    pub fn of_files(files: NewFiles) -> ChosenDelta {
+        ChosenDelta { detector: RefCell::new(Box::new(files)), reason: None, fingerprint: String::new() }
+    }
+
     pub fn is_as_asked(&self) -> bool {
         self.reason.is_none()
     }
@@ -70,6 +76,9 @@ pub fn choose(request: &DeltaRequest) -> Result<ChosenDelta> {
 
 fn choice(request: &DeltaRequest) -> Result<Choice> {
     let target = request.target;
+    if target.needs_key() && request.datastores.get(&target.table.value.datastore)?.store.database().is_none() {
+        return Ok(Choice::compare("the target is a file, which keeps no position in its source".into()));
+    }
     if matches!(target.delta, Delta::Cdc)
         && let Some(extraction) = Extraction::of(request)?
     {
@@ -80,7 +89,7 @@ fn choice(request: &DeltaRequest) -> Result<Choice> {
     }
     let (asked_for, obstacle) = match &target.delta {
         Delta::Compare => return Ok(Choice::of(Compare { has_key: true })),
-        Delta::Hash => (None, None),
+        Delta::Hash | Delta::Files(_) => (None, None),
         Delta::Watermark { column, lookback, .. } => {
             let stamp = column.position_in(&request.placement.root.plan.columns())?;
             let watermark = Watermark::new(request, stamp, lookback.as_ref())?;

@@ -24,10 +24,19 @@ pub fn replace(load: &Load) -> Vec<Change> {
     [Change::new(Action::Clear, Effect::Deletes)].into_iter().chain(moved).chain([all_rows(load)]).collect()
 }
 
+fn delete_resent(load: &Load) -> Vec<Change> {
+    // A database limits the depth of a condition.
+    const FILES_AT_ONCE: usize = 200;
+    let Some((column, files)) = &load.resent else { return vec![] };
+    let delete =
+        |files: &[String]| Action::Delete { when: vec![Condition::OldIsOneOf(column.clone(), files.to_vec())] };
+    files.chunks(FILES_AT_ONCE).map(|files| Change::new(delete(files), Effect::Deletes)).collect()
+}
+
 /// Inserts the rows whose key is new. The rows that are there already only have any new column filled.
 pub fn append(load: &Load) -> Vec<Change> {
     if load.key.is_empty() {
-        return vec![all_rows(load)];
+        return delete_resent(load).into_iter().chain([all_rows(load)]).collect();
     }
     let mut unfilled = load.compared();
     unfilled.retain(|position| load.unfilled.contains(position));

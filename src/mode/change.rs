@@ -125,6 +125,8 @@ pub enum Condition {
     OldIsTrue(Column),
     OldIsNull(Column),
     OldIsInScope,
+    /// The old row has exactly one of these texts in the column.
+    OldIsOneOf(Column, Vec<String>),
     NewIsNull(Column),
     /// The two values compare like this. The column gives the type of a constant.
     Compares(Column, Term, Comparison, Term),

@@ -33,6 +33,8 @@ pub struct Load {
     /// Set if old rows may lack their number.
     pub may_lack_numbers: bool,
     pub key_in_other_scope: KeyInOtherScope,
+    /// The column that holds each row's file, with the files whose earlier rows are replaced in `append`.
+    pub resent: Option<(Column, Vec<String>)>,
     /// The columns that are written with a row and never compared, such as the time of the run.
     pub load_times: Vec<usize>,
     /// The columns that no earlier load has filled.

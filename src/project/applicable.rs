@@ -66,8 +66,12 @@ impl TargetKind {
                 Error::project("mode `replace` loads every row, so it takes no `delta`")
             }
             (Some(Append), _) if key == "delta" && names_changes => {
-                Error::project("mode `append` takes no `delta` but a watermark")
+                Error::project("mode `append` takes no `delta` but a watermark or `files`")
                     .hint("`mode: changes` adds a row for each change")
+            }
+            (Some(Sync | History | Changes), _) if key == "delta" && is_one_of(value, &["files"]) => {
+                Error::project("this mode needs all of the result, and `delta: files` reads only the new files")
+                    .hint("use `mode: append`, `upsert` or `apply`")
             }
             _ if !self.is_pattern && OF_PATTERNS.contains(&key) => {
                 Error::project(format!("only a target for many tables takes `{key}`"))
@@ -87,7 +91,7 @@ impl TargetKind {
 
     fn takes_default(self, key: &str, value: &YamlNode) -> bool {
         match key {
-            "mode" if self.is_file() => is_one_of(value, &["replace", "append"]),
+            "mode" if self.is_file() => is_one_of(value, &["replace", "append", "changes"]),
             "delta" if self.is_file() => false,
             _ => self.check(key, value).is_ok(),
         }

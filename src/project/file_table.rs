@@ -3,10 +3,19 @@
 use super::yaml::{Content, YamlNode, each};
 use crate::error::Result;
 use crate::plan::bind;
-use crate::store::file::{FileOptions, Format};
+use crate::store::file::{BadRows, FileOptions, Footer, Format, paths};
 
-const FORMATS: [(&str, Format); 4] =
-    [("csv", Format::Csv), ("parquet", Format::Parquet), ("xlsx", Format::Workbook), ("jsonl", Format::JsonLines)];
+const FORMATS: [(&str, Format); 5] = [
+    ("csv", Format::Csv),
+    ("parquet", Format::Parquet),
+    ("xlsx", Format::Workbook),
+    ("jsonl", Format::JsonLines),
+    ("json", Format::Json),
+];
+
+const USUAL_MAX_BAD_ROWS: usize = 100;
+/// The bad rows of a load are held in memory.
+const GREATEST_MAX_BAD_ROWS: usize = 1_000_000;
 
 pub fn read(node: &YamlNode) -> Result<FileOptions> {
     if !node.is_map() {
@@ -28,10 +37,26 @@ pub fn read(node: &YamlNode) -> Result<FileOptions> {
         "sheet",
         "widths",
         "spreadsheet_safe",
+        "subtotals",
+        "records",
+        "flatten",
+        "file_column",
+        "if_none",
+        "archive",
+        "resent",
+        "bad_rows",
+        "max_bad_rows",
     ]);
     let path = fields.required("path", YamlNode::string);
+    let limit = fields.optional("max_bad_rows", |limit| match limit.text()?.parse() {
+        _ if node.get("bad_rows").is_none() => {
+            Err(limit.mistake("`max_bad_rows` needs `bad_rows`, the file that such lines go to"))
+        }
+        Ok(count @ ..=GREATEST_MAX_BAD_ROWS) => Ok(count),
+        _ => Err(limit.mistake("expected a number of lines, up to 1000000")),
+    });
     let options = FileOptions {
-        path: String::new(),
+        path: path.clone().unwrap_or_default(),
         format: fields.optional("format", |format| match node.get("widths") {
             Some(_) => Err(format.mistake("a file with `widths` has no other format")),
             None => format.choice("format", &FORMATS),
@@ -62,10 +87,65 @@ pub fn read(node: &YamlNode) -> Result<FileOptions> {
             })
         }),
         skip_rows: fields.optional("skip_rows", row_count).map(u64::from),
-        skip_footer: fields.optional("skip_footer", row_count).map(usize::from),
+        skip_footer: fields.optional("skip_footer", |node| match node.text()?.starts_with(char::is_alphabetic) {
+            true => node.choice("footer", &[("total", Footer::Total)]),
+            false => Ok(Footer::Rows(row_count(node)?.into())),
+        }),
+        skips_subtotals: fields.optional("subtotals", |node| node.choice("choice", &[("skip", true), ("keep", false)])),
+        records: fields.or_default("records", record_path),
+        flattens: fields.or_default("flatten", YamlNode::flag),
+        file_column: fields.optional("file_column", |node| super::flow::name(node).map(|name| name.text)),
+        skips_if_none: fields.or_default("if_none", |node| node.choice("choice", &[("fail", false), ("skip", true)])),
+        archive: fields.optional("archive", inner_path),
+        replaces_resent: fields.or_default("resent", |resent| {
+            match resent.choice("choice", &[("fail", false), ("replace", true)])? {
+                true if node.get("file_column").is_none() => {
+                    Err(resent.mistake("`resent: replace` needs a `file_column`, by which a file's rows are found"))
+                }
+                replaces => Ok(replaces),
+            }
+        }),
+        bad_rows: fields.optional("bad_rows", |node| match inner_path(node)? {
+            list if list == path.as_deref().unwrap_or("") || list.ends_with('/') => {
+                Err(node.mistake("`bad_rows` names a file of its own, such as rejected.csv"))
+            }
+            list => Ok(BadRows { path: list, limit: limit.unwrap_or(USUAL_MAX_BAD_ROWS) }),
+        }),
         columns: fields.or_default("columns", |node| node.named(|ty| bind::named_type(&ty.sql()?))),
     };
-    fields.finish(path.map(|path| FileOptions { path, ..options }))
+    if let Some(format) = options.known_format() {
+        let only_for = [
+            ("records", format.is_json(), "JSON"),
+            ("flatten", format.is_json(), "JSON"),
+            ("subtotals", format == Format::Workbook, "a workbook"),
+            ("bad_rows", format != Format::Parquet, "a file of lines or rows of text, unlike Parquet,"),
+        ];
+        for (key, _, what) in only_for.into_iter().filter(|(_, applies, _)| !applies) {
+            fields.mistakes.extend(node.get(key).map(|node| node.mistake(format!("only {what} takes `{key}`"))));
+        }
+    }
+    fields.finish(path.map(|_| options))
+}
+
+/// Reads the name of a file or folder that downflow writes to.
+fn inner_path(node: &YamlNode) -> Result<String> {
+    let path = node.text()?;
+    if paths::leads_out(path) || path.trim_matches(['.', '/']).is_empty() || path.contains(['*', '?']) {
+        return Err(node.mistake("expected one name within the datastore's folder"));
+    }
+    Ok(path.into())
+}
+
+/// Reads `data.items`, or a list of keys that may hold dots.
+fn record_path(node: &YamlNode) -> Result<Vec<String>> {
+    let keys = match &node.content {
+        Content::List(keys) => each(keys, YamlNode::string)?,
+        _ => node.text()?.split('.').map(Into::into).collect(),
+    };
+    match keys.is_empty() || keys.iter().any(String::is_empty) {
+        true => Err(node.mistake("expected the keys that lead to the array, such as data.items")),
+        false => Ok(keys),
+    }
 }
 
 fn date_format(node: &YamlNode) -> Result<String> {

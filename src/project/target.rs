@@ -62,6 +62,7 @@ pub enum Delta {
     Hash,
     Compare,
     Cdc,
+    Files(Placed<()>),
     Watermark {
         column: Placed<Name>,
         lookback: Option<Placed<String>>,
@@ -153,7 +154,10 @@ pub struct TargetConfig {
 impl TargetConfig {
     /// Whether rows are matched with the table's by key.
     pub fn needs_key(&self) -> bool {
-        !matches!((self.mode, &self.delta), (Mode::Replace | Mode::View, _) | (Mode::Append, Delta::Hash))
+        !matches!(
+            (self.mode, &self.delta),
+            (Mode::Replace | Mode::View, _) | (Mode::Append, Delta::Hash | Delta::Files(_))
+        )
     }
 
     /// Returns the `flags` of `validity` as they are written, or none.
@@ -187,11 +191,12 @@ fn delta(node: &YamlNode) -> Result<Delta> {
         let needs_more = |key: &str, example: &str| {
             node.mistake(format!("`{key}` needs its details")).hint(format!("write `delta: {example}`"))
         };
-        let kinds = ["hash", "compare", "cdc", "watermark", "log_table"].map(|name| (name, name));
+        let kinds = ["hash", "compare", "cdc", "files", "watermark", "log_table"].map(|name| (name, name));
         return match node.choice("delta", &kinds)? {
             "hash" => Ok(Delta::Hash),
             "compare" => Ok(Delta::Compare),
             "cdc" => Ok(Delta::Cdc),
+            "files" => Ok(Delta::Files(node.placed(()))),
             "watermark" => Err(needs_more("watermark", "{watermark: COLUMN}")),
             other => Err(needs_more(other, "{log_table: TABLE, sequence: COLUMN}")),
         };

@@ -80,7 +80,7 @@ fn explain_targets(flow: &FlowPlan, planner: &Planner) -> Result<Vec<Explanation
             mode: plan.target.mode.to_string(),
             key: plan.key_columns().into_iter().map(|column| column.name).collect(),
             delta: if plan.view.is_some() { "none: a view is always current".into() } else { plan.delta.to_string() },
-            settings: plan.settings(),
+            settings: plan.settings(datastores),
             pushdown: plan.placement.pushdown,
             statements,
             local: plan.placement.left_over.clone(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::runner::Runner;
-use super::{bad_value, failpoint, hooks, record, renaming, rights, subscriptions, transaction};
+use super::{bad_rows, bad_value, failpoint, hooks, record, renaming, rights, subscriptions, transaction};
 use crate::compile::layout::Alteration;
 use crate::compile::{FlowPlan, Planner};
 use crate::error::{Cause, Error, Result};
@@ -32,6 +32,11 @@ pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Res
 }
 
 fn run_with_hooks(runner: &Runner, flow: &Flow, run: &mut Run, reports: &mut Vec<TargetReport>) -> Result<()> {
+    let variables = runner.variables.unevaluated();
+    if let Some(why) = Planner::new(runner.datastores, &variables, runner.options, false).why_idle(flow) {
+        reports.iter_mut().for_each(|report| report.notes.push(format!("loaded nothing, since {why}")));
+        return Ok(());
+    }
     hooks::before(runner, flow)?;
     *reports = load_with_retries(runner, flow, run)?;
     record::of_files(runner.datastores, run, reports);
@@ -57,10 +62,13 @@ fn load_with_retries(runner: &Runner, flow: &Flow, run: &mut Run) -> Result<Vec<
 }
 
 /// Locks the targets, in the same order in every run. A folder stays locked until its returned file is dropped.
-fn lock(datastores: &Datastores, flow: &Flow) -> Result<Vec<std::fs::File>> {
+fn lock(runner: &Runner, flow: &Flow) -> Result<Vec<std::fs::File>> {
+    let datastores = runner.datastores;
+    let planner = Planner::new(datastores, runner.variables, runner.options, false);
     let mut tables = BTreeMap::new();
-    let mut folders = BTreeSet::new();
+    let mut folders = BTreeSet::from_iter(bad_rows::folders(datastores, flow));
     for path in flow.targets.iter().map(|target| &target.table.value) {
+        planner.name_file(path)?;
         let opened = datastores.get(&path.datastore)?;
         opened.check_writable(&format!("load {path}"))?;
         let name = datastores.resolve(path)?;
@@ -79,7 +87,8 @@ fn lock(datastores: &Datastores, flow: &Flow) -> Result<Vec<std::fs::File>> {
 /// Takes the locks before planning, since another run may be changing all that a plan rests on.
 fn plan_and_load(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<TargetReport>> {
     let datastores = runner.datastores;
-    let locked = Error::all(flow.mistakes.clone()).and_then(|()| lock(datastores, flow));
+    let locked = Error::all(flow.mistakes.clone()).and_then(|()| lock(runner, flow));
+    bad_rows::forget(datastores);
     datastores.forget();
     let planner = Planner::new(datastores, runner.variables, runner.options, false);
     // The planner's error comes first, since it says more of what is wrong, and where.

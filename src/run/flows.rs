@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::runner::{Observer, Runner};
-use super::{patterns, record};
+use super::{archive, patterns, record};
 use crate::compile::schedule::{self, Awaited, Scheduled};
 use crate::compile::{Planner, Variables, matching};
 use crate::error::Error;
@@ -178,6 +178,7 @@ pub fn run(
         start(&datastores);
     });
     let mut reports = queue.into_inner().unwrap_or_else(PoisonError::into_inner).finished;
+    archive::archive(&datastores, &mut reports, observer);
     reports.sort_by_cached_key(|report| order.iter().position(|scheduled| scheduled.flow.name == report.name));
     reports
 }

@@ -47,6 +47,7 @@ pub struct TargetLoad<'a> {
 /// What the load has learnt of the rows that the table had.
 #[derive(Default)]
 struct RowsBefore<'a> {
+    is_empty: bool,
     count: Option<u64>,
     /// The recent transactions that wrote the rows, if all of those are known.
     writers: Option<&'a [u64]>,
@@ -236,6 +237,7 @@ impl<'a> TargetLoad<'a> {
         // Current rows that are kept apart are found again from the log.
         let starts_empty = is_empty && plan.shape.current_rows != CurrentRows::Apart;
         self.before = RowsBefore {
+            is_empty,
             count: if starts_empty { Some(0) } else { check.as_ref().and_then(RowCheck::rows) },
             writers: if is_empty { Some(&[]) } else { check.as_ref().and_then(RowCheck::confirmed_writers) },
             is_state_stale: why_stale.is_some(),
@@ -267,6 +269,9 @@ impl<'a> TargetLoad<'a> {
                 _ => None,
             };
             self.position = self.detector.save(read, &self.context)?;
+            if self.position.files.is_none() {
+                self.position.files = memory::files_of_others(self.plan, self.before.is_empty);
+            }
             if self.position.links.is_none() && self.saved_position().links.is_some() {
                 store.clear_links()?;
             }
@@ -315,7 +320,7 @@ impl<'a> TargetLoad<'a> {
         };
         let count_back = || Ok((self.target.count()? + counts.deleted).saturating_sub(counts.inserted));
         let is_cleared = self.plan.shape.old_rows == OldRows::Cleared;
-        if is_cleared || self.plan.changes_keys() {
+        if is_cleared || self.plan.changes_keys() || self.plan.resent().is_some() {
             // A table that was filled in bulk cannot always be read before the commit.
             let loss = Loss {
                 rows: counts.deleted.saturating_sub(counts.inserted),

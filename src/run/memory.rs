@@ -6,6 +6,7 @@ use crate::compile::{TargetPlan, alter};
 use crate::delta::Memory;
 use crate::plan::catalog::Table;
 use crate::state::State;
+use crate::state::position::FileLists;
 
 /// Returns why the delta cannot go on from the saved state, if it cannot.
 pub fn why_state_is_stale(plan: &TargetPlan, is_full: bool) -> Option<&'static str> {
@@ -23,6 +24,7 @@ pub fn needs_state(plan: &TargetPlan, memory: Memory) -> bool {
     plan.layout.state.is_some()
         || plan.layout.changes_table()
         || memory != Memory::Nothing
+        || plan.arrivals.is_some()
         || plan.target.mode.keeps_the_past()
 }
 
@@ -49,11 +51,18 @@ pub fn state_for(plan: &TargetPlan, table: &Table, memory: Memory) -> State {
     }
 }
 
+/// Returns the list of loaded files that a load must hand on, though its own delta keeps none. Another flow may.
+pub fn files_of_others(plan: &TargetPlan, was_empty: bool) -> Option<FileLists> {
+    let saved = plan.layout.state.as_ref()?.position.files.clone().filter(|_| !plan.target.mode.owns_table())?;
+    Some(if was_empty { FileLists::new() } else { saved })
+}
+
 /// Returns the `saved` state for a table that has been altered without its rows.
 pub fn altered(plan: &TargetPlan, saved: Option<State>, table: &Table) -> State {
     let layout = &plan.layout;
     let names = layout.existing.iter().flat_map(|old| &old.columns).map(|column| column.name.clone());
-    let position = saved.as_ref().map(|saved| saved.position.clone()).unwrap_or_default();
+    let mut position = saved.as_ref().map(|saved| saved.position.clone()).unwrap_or_default();
+    position.files = position.files.filter(|_| layout.existing.is_some());
     let saved = saved.filter(|_| layout.existing.is_some());
     State {
         fingerprint: String::new(),

@@ -5,6 +5,8 @@
 //! - `transaction` takes its targets through their phases together, and commits them.
 //! - `load` brings one target's delta, steps and state together.
 
+mod archive;
+mod bad_rows;
 mod bad_value;
 mod connections;
 mod explain;

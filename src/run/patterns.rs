@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::runner::Runner;
 use super::shared_slot::SharedSlot;
 use super::{flow, hooks, record};
+use crate::compile::Planner;
 use crate::compile::matching::{self, Match};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Path;
@@ -142,9 +143,14 @@ impl PatternLoad<'_> {
     }
 
     fn load(&self, runner: &Runner, group: &[Match], reports: &mut Vec<TargetReport>) -> Result<()> {
+        let planner = Planner::new(runner.datastores, runner.variables, runner.options, false);
         let mut has_enum = false;
         let target = |found: &Match| {
-            let source = runner.datastores.table(&self.pattern.source_path(&found.source))?;
+            let path = self.pattern.source_path(&found.source);
+            if planner.is_without_files(&path)? {
+                return Ok(None);
+            }
+            let source = planner.table(&path)?;
             has_enum |= source.columns.iter().any(|column| column.is(|native| native.enumeration.is_some()));
             found.target(runner.datastores, self.pattern, &source)
         };

@@ -22,6 +22,7 @@ fn privileges(plan: &TargetPlan) -> &'static [&'static str] {
     match plan.target.mode {
         Mode::Sync | Mode::Apply => EVERY_PRIVILEGE,
         Mode::Replace if plan.managed.is_partial() => EVERY_PRIVILEGE,
+        Mode::Append if plan.resent().is_some() => &["SELECT", "INSERT", "DELETE"],
         Mode::View => &[],
         Mode::Upsert | Mode::History => &["SELECT", "INSERT", "UPDATE"],
         Mode::Replace => &["SELECT", "INSERT", "TRUNCATE"],

@@ -3,12 +3,12 @@
 use itertools::Itertools;
 
 use super::connections::Connections;
-use super::failpoint;
 use super::load::TargetLoad;
 use super::runner::Runner;
+use super::{bad_rows, failpoint};
 use crate::compile::{FlowPlan, TargetPlan};
 use crate::delta::FlowContext;
-use crate::error::{Fault, Result};
+use crate::error::{Error, Fault, Result};
 use crate::mode::OldRows;
 use crate::place::Executor;
 use crate::report::TargetReport;
@@ -58,6 +58,7 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
     connections.check_other_snapshots()?;
     each(loads.iter_mut().rev(), |load| load.run(Phase::WriteLate))?;
     each(&mut loads, |load| load.finish(run))?;
+    let set_aside = bad_rows::save(datastores)?;
     failpoint::reach("saved");
 
     connections.check_deferred()?;
@@ -70,7 +71,10 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
     targets.iter().try_for_each(|target| target.publish())?;
     failpoint::reach("committed");
     each(&mut loads, TargetLoad::settle)?;
-    Ok(loads.into_iter().map(TargetLoad::confirm).collect())
+    let mut reports = loads.into_iter().map(TargetLoad::confirm).collect_vec();
+    set_aside.iter().for_each(|note| observer.warn(&Error::run(format!("`{}` {note}", run.flow)).without_values()));
+    reports.iter_mut().take(1).for_each(|first| first.notes.extend(set_aside.clone()));
+    Ok(reports)
 }
 
 /// Takes each target through one phase.

@@ -1,5 +1,7 @@
 //! How far each delta has come, as it is stored.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// How far a target has read its sources. The position is saved in the same transaction as the rows.
@@ -16,6 +18,8 @@ pub struct Position {
     pub horizon: Option<Horizon>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub links: Option<Links>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<FileLists>,
 }
 
 impl Position {
@@ -31,6 +35,7 @@ impl std::fmt::Display for Position {
             self.watermark.as_ref().and_then(|mark| Some(format!("watermark {}", mark.value.as_ref()?))),
             self.log_table.as_ref().and_then(|progress| Some(format!("log entry {}", progress.last?))),
             self.cdc.as_ref().map(|cdc| format!("change log {}", cdc.position)),
+            self.files.as_ref().map(|lists| format!("files loaded: {}", lists.values().flatten().count())),
         ];
         f.write_str(&itertools::join(parts.into_iter().flatten(), ", "))
     }
@@ -137,4 +142,19 @@ pub enum Links {
 pub struct Buckets {
     pub bits: u32,
     pub rows: u64,
+}
+
+/// The files that have been loaded, by their paths from the datastore's folder.
+pub type LoadedFiles = BTreeMap<String, LoadedFile>;
+/// The loaded files of each datastore.
+pub type FileLists = BTreeMap<String, LoadedFiles>;
+
+/// A file as it was when it was loaded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoadedFile {
+    pub checksum: String,
+    /// While the file has this stamp, its checksum need not be computed.
+    pub stamp: String,
+    /// Whether its rows were loaded with its name, so that they can be found again.
+    pub has_named_rows: bool,
 }

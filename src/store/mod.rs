@@ -131,7 +131,7 @@ fn connection_runtime() -> Result<tokio::runtime::Runtime> {
 }
 
 /// Returns the absolute path, with links resolved as far as the file or its folders exist.
-fn real_path(path: &std::path::Path) -> PathBuf {
+pub fn real_path(path: &std::path::Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent().filter(|parent| *parent != path), path.file_name()) {
         (Some(parent), Some(name)) if !parent.as_os_str().is_empty() => real_path(parent).join(name),
         _ => std::path::absolute(path).unwrap_or_else(|_| path.into()),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::changes::ChangeLog;
-use super::file::Draft;
+use super::file::{Draft, Files};
 use super::{Database, Identity, Writer};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
@@ -71,6 +71,11 @@ pub trait Source: PlanReader {
 
     /// Offers the database for reading its own records. Unlike `database`, this ignores `explain --dialect`.
     fn connection(&self) -> Option<&dyn Database> {
+        None
+    }
+
+    /// Offers the files themselves, if the datastore is a folder.
+    fn folder(&self) -> Option<&Files> {
         None
     }
 

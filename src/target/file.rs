@@ -82,9 +82,7 @@ impl Work for WriteDraft<'_> {
         let table = &plan.layout.table;
         executor.prepare(&plan.placement)?;
         let (draft, writer) = files.draft(&table.name, &table.columns, self.keeps_old_rows)?;
-        let in_result = |column: &Column| plan.layout.columns.iter().position(|given| given.name == column.name);
-        let positions = table.columns.iter().map(in_result).collect();
-        let writer = Box::new(Arranged { writer, positions, columns: table.columns.clone() });
+        let writer = arranged(writer, plan);
         outcome.add(Effect::Inserts, executor.write(&self.rows, writer, &plan.layout.columns)?);
         if !self.keeps_old_rows {
             outcome.add(Effect::Deletes, self.target.count()?);
@@ -95,7 +93,13 @@ impl Work for WriteDraft<'_> {
     }
 }
 
-/// Puts the result's columns in the file's order, with NULL for those that it lacks.
+/// Returns a writer that takes the layout's columns, and puts them in the file's order, with NULL for the file's others.
+pub(super) fn arranged(writer: Box<dyn Writer>, plan: &TargetPlan) -> Box<dyn Writer> {
+    let columns = plan.layout.table.columns.clone();
+    let in_result = |column: &Column| plan.layout.columns.iter().position(|given| given.name == column.name);
+    Box::new(Arranged { writer, positions: columns.iter().map(in_result).collect(), columns })
+}
+
 struct Arranged {
     writer: Box<dyn Writer>,
     positions: Vec<Option<usize>>,

@@ -2,6 +2,7 @@
 //! `explain` prints.
 
 mod file;
+mod file_changes;
 mod interface;
 mod open;
 mod sql;

@@ -63,6 +63,20 @@ impl ArrayBuilder {
         Ok(())
     }
 
+    /// Like `finish`, and makes room for as much again, which spares the next array from growing bit by bit.
+    fn finish_and_reserve(&mut self) -> ArrayRef {
+        let array = self.finish();
+        match self {
+            Self::Int(builder) => *builder = Int64Builder::with_capacity(array.len()),
+            Self::Text(builder) => {
+                let bytes = array.as_string::<i32>().value_data().len();
+                *builder = StringBuilder::with_capacity(array.len(), bytes + bytes / 8)
+            }
+            _ => {}
+        }
+        array
+    }
+
     pub fn finish(&mut self) -> ArrayRef {
         match self {
             Self::Bool(builder) => Arc::new(builder.finish()),
@@ -107,6 +121,15 @@ impl<'a> BatchBuilder<'a> {
         Ok(())
     }
 
+    /// Pushes a text without making a `Value` of it, which is quicker than `push`.
+    #[inline]
+    pub fn push_text(&mut self, column: usize, text: &str) -> Result<()> {
+        let ArrayBuilder::Text(builder) = &mut self.arrays[column] else { return self.push(column, &text.into()) };
+        builder.append_value(text);
+        self.bytes += text.len();
+        Ok(())
+    }
+
     pub fn end_row(&mut self) -> Result<()> {
         self.rows += 1;
         if self.rows == BATCH_ROWS || self.bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
@@ -121,9 +144,10 @@ impl<'a> BatchBuilder<'a> {
         if self.rows == 0 {
             return Ok(());
         }
+        let finish = if self.rows == BATCH_ROWS { ArrayBuilder::finish_and_reserve } else { ArrayBuilder::finish };
         self.rows = 0;
         self.bytes = 0;
-        let arrays = self.arrays.iter_mut().map(ArrayBuilder::finish).collect();
+        let arrays = self.arrays.iter_mut().map(finish).collect();
         (self.consumer)(RecordBatch::try_new(self.schema.clone(), arrays)?)
     }
 }

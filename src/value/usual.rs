@@ -20,8 +20,8 @@ fn digits(bytes: &[u8]) -> Option<i64> {
     bytes.iter().try_fold(0, |number, byte| byte.is_ascii_digit().then(|| number * 10 + i64::from(byte - b'0')))
 }
 
-pub fn integer(text: &str) -> Option<i64> {
-    match text.as_bytes() {
+fn integer(bytes: &[u8]) -> Option<i64> {
+    match bytes {
         [b'-', rest @ ..] => digits(rest).map(|number| -number),
         bytes => digits(bytes),
     }
@@ -53,8 +53,8 @@ pub fn date(text: &str) -> Option<i64> {
 }
 
 /// Reads `2026-03-31 23:59:59`, with up to six more digits and with no zone but UTC.
-pub fn timestamp(text: &str) -> Option<i64> {
-    let local = text.strip_suffix("+00").or(text.strip_suffix('Z')).unwrap_or(text).as_bytes();
+fn timestamp(bytes: &[u8]) -> Option<i64> {
+    let local = bytes.strip_suffix(b"+00").or(bytes.strip_suffix(b"Z")).unwrap_or(bytes);
     let (date, clock) = local.split_at_checked(10)?;
     let [b' ' | b'T', _, _, b':', _, _, b':', _, _, fraction @ ..] = clock else { return None };
     let part = |start: usize, limit: i64| digits(&clock[start..start + 2]).filter(|part| *part < limit);
@@ -97,27 +97,39 @@ impl Shortcut {
         }
     }
 
+    /// Reads a value that travels as an integer. Its bytes need not be known to be UTF-8.
     #[inline]
-    pub fn read(self, text: &str) -> Option<Value<'_>> {
+    pub fn number(self, bytes: &[u8]) -> Option<i64> {
         match self {
-            Shortcut::Text => Some(text.into()),
-            Shortcut::Integer { greatest } => integer(text).filter(|number| number.abs() <= greatest).map(Value::Int),
-            Shortcut::Decimal { places: wanted } => {
-                let places = decimal_places(text)?;
-                wanted.is_none_or(|wanted| wanted == places).then(|| text.into())
-            }
-            Shortcut::Date => date(text).map(Value::Int),
-            Shortcut::Timestamp => timestamp(text).map(Value::Int),
-            Shortcut::None => None,
+            Shortcut::Integer { greatest } => integer(bytes).filter(|number| number.abs() <= greatest),
+            Shortcut::Date => day(bytes),
+            Shortcut::Timestamp => timestamp(bytes),
+            _ => None,
         }
+    }
+
+    /// Whether the value travels as this very text.
+    #[inline]
+    pub fn keeps(self, text: &str) -> bool {
+        match self {
+            Shortcut::Text => true,
+            Shortcut::Decimal { places: wanted } => {
+                decimal_places(text).is_some_and(|places| wanted.is_none_or(|wanted| wanted == places))
+            }
+            _ => false,
+        }
+    }
+
+    pub fn read(self, text: &str) -> Option<Value<'_>> {
+        self.number(text.as_bytes()).map(Value::Int).or_else(|| self.keeps(text).then(|| text.into()))
     }
 
     /// Adds the value to a column of `builder`, and says whether it could.
     #[inline]
     pub fn push(self, text: &str, builder: &mut BatchBuilder, column: usize) -> Result<bool> {
-        match self.read(text) {
-            Some(Value::Int(number)) => builder.push_int(column, number).map(|()| true),
-            Some(value) => builder.push(column, &value).map(|()| true),
+        match self.number(text.as_bytes()) {
+            Some(number) => builder.push_int(column, number).map(|()| true),
+            None if self.keeps(text) => builder.push_text(column, text).map(|()| true),
             None => Ok(false),
         }
     }

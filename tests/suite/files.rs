@@ -1,5 +1,15 @@
 //! Files as sources and targets, one by one and by pattern.
 
+mod archives;
+mod arrivals;
+mod bad_rows;
+mod changes;
+mod documents;
+mod names;
+mod outbound;
+mod patterns;
+mod workbooks;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Decimal128Array, DictionaryArray, RecordBatch, TimestampMillisecondArray, UInt64Array};

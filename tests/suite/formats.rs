@@ -19,14 +19,14 @@ fn project_for(options: &str) -> Project {
     project
 }
 
-fn preview(name: &str, content: impl AsRef<[u8]>, options: &str) -> Outcome {
+pub fn preview(name: &str, content: impl AsRef<[u8]>, options: &str) -> Outcome {
     let project = project_for(&format!("path: {name}, {options}"));
     project.write(name, content);
     project.call(&["preview", "f", "--json"])
 }
 
 #[track_caller]
-fn read(name: &str, content: impl AsRef<[u8]>, options: &str) -> Value {
+pub fn read(name: &str, content: impl AsRef<[u8]>, options: &str) -> Value {
     preview(name, content, options).exited(0).json()
 }
 
@@ -67,7 +67,7 @@ fn fill(sheet: &mut Worksheet, top: u32, left: u16) {
     sheet.write_with_format(top + 2, left + 4, date("2026-04-01"), &format).unwrap();
 }
 
-fn workbook(build: impl FnOnce(&mut Workbook)) -> Vec<u8> {
+pub fn workbook(build: impl FnOnce(&mut Workbook)) -> Vec<u8> {
     let mut book = Workbook::new();
     build(&mut book);
     book.save_to_buffer().unwrap()

@@ -30,21 +30,30 @@ const DATASTORE: Map = Map { title: "Datastore", required: &["url"], keys: &[
 
 #[rustfmt::skip]
 const FILE_TABLE: Map = Map { title: "File table", required: &["path"], keys: &[
-    ("path", Text, "A file, or a pattern of files, in the datastore's folder."),
-    ("format", Choice(&["csv", "parquet", "xlsx", "jsonl"]), "By default, what the file's name says."),
+    ("path", Text, "A file, or a pattern of files, in the datastore's folder. It may hold a `$variable`."),
+    ("format", Choice(&["csv", "parquet", "xlsx", "jsonl", "json"]), "By default, what the file's name says."),
     ("delimiter", Text, "One ASCII character, or `tab`."),
     ("escape", Choice(&["double", "backslash"]), "How a quote is written in a quoted field. The default is `double`."),
     ("decimal", Choice(&[".", ","]), "The decimal mark."),
     ("date_format", Text, "As for strftime, such as `%d.%m.%Y`."),
     ("encoding", Text, "Such as `windows-1252`."),
     ("skip_rows", Count, "How many lines to pass over at the start."),
-    ("skip_footer", Count, "How many rows to pass over at the end."),
+    ("skip_footer", Either(&[Count, Choice(&["total"])]), "How many rows to pass over at the end; with `total`, the last one if it looks like a total."),
     ("header", Flag, "`false` if no line names the columns; `true` if the first does, whatever it looks like."),
     ("null_if", TEXTS, "The texts that stand for NULL."),
     ("columns", Named(&Text), "The SQL types of columns."),
     ("sheet", Text, "The sheet of a workbook."),
     ("widths", Named(&Count), "For fixed widths: each column's number of characters."),
     ("spreadsheet_safe", Flag, "Whether text that a spreadsheet would run is escaped, or written as it is. Unless this is set, such text fails the load."),
+    ("subtotals", Choice(&["skip", "keep"]), "For a workbook: what becomes of rows that sum others. Unless this is set, one fails the load."),
+    ("records", TEXTS, "For JSON: the keys that lead to the array of rows, such as `data.items`."),
+    ("flatten", Flag, "For JSON: the members of a nested object become columns, such as `at_city`."),
+    ("file_column", Text, "The name of a last column that holds each row's file."),
+    ("if_none", Choice(&["fail", "skip"]), "With `skip`, the flows that read the table do nothing while it has no file."),
+    ("archive", Text, "The subfolder that a file moves to once every flow that reads it has loaded it."),
+    ("resent", Choice(&["fail", "replace"]), "With `replace`, a loaded file that has changed replaces its own rows."),
+    ("bad_rows", Text, "The CSV file that lists the lines which cannot be read, while the others load."),
+    ("max_bad_rows", Count, "With more such lines than this, the run fails; 100 by default."),
 ]};
 
 #[rustfmt::skip]

@@ -37,7 +37,7 @@ const TARGET: Map = Map { title: "Target", required: &["table"], keys: &[
     ("mode", Choice(MODES), "What a run leaves in the table; `sync` by default."),
     ("key", TEXTS, "The columns that tell rows apart; by default, a source's primary key that the result keeps, or what it is grouped by."),
     ("by_position", Flag, "Fills an existing table's columns in their order, whatever the result's are named."),
-    ("delta", Either(&[Choice(&["hash", "compare", "cdc"]), Keyed(&WATERMARK), Keyed(&LOG_TABLE)]),
+    ("delta", Either(&[Choice(&["hash", "compare", "cdc", "files"]), Keyed(&WATERMARK), Keyed(&LOG_TABLE)]),
         "How changed rows are found; `hash` by default."),
     ("pushdown", Choice(&["full", "source", "partial"]), "Fails, before anything is written, if the plan is any less."),
     ("allow_empty", Flag, "Lets a run empty the table."),

@@ -23,7 +23,8 @@ const EVERY_CONFIG: &str = "
 datastores:
   db: {url: 'mysql://localhost/db', zero_dates: fail, read_only: true}
   erp: {url: 'oracle://me:x@erp/P01', nanoseconds: cut, empty_text: blank}
-  files: {url: 'file:.', tables: {a: a.csv, b: {path: b, format: csv, escape: double, decimal: ',', skip_rows: 2, null_if: [NULL]}}}
+  files: {url: 'file:.', tables: {a: a.csv, b: {path: b, format: csv, escape: double, decimal: ',', skip_rows: 2, null_if: [NULL]},
+    c: {path: c.xlsx, skip_footer: total, subtotals: skip, if_none: skip, file_column: f, resent: replace}}}
 variables: {a: 1.5, b: {sql: select 1}, c: , d: {value: x, secret: true}}
 defaults: {max_deletes: 5}
 time_zone: Europe/Berlin

@@ -75,6 +75,11 @@ impl Draft {
         existing(&self.path).map(drop)
     }
 
+    /// Gives the finished draft another name, under which it outlasts this process.
+    pub(super) fn keep_as(self, path: &Path) -> Result<()> {
+        self.file.persist(path).map(drop).map_err(|failure| about(&self.path)(failure.error))
+    }
+
     pub fn commit(self) -> Result<()> {
         self.file.persist(&self.path).map(drop).map_err(|failure| about(&self.path)(failure.error))
     }

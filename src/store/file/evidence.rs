@@ -64,6 +64,8 @@ struct Numbers {
     needs_decimal: bool,
     has_exponent: bool,
     has_nan_or_infinity: bool,
+    /// Set if values that cannot be read are set aside, so that a wrong mark would not fail the load.
+    is_tolerant: bool,
 }
 
 impl Numbers {
@@ -82,6 +84,7 @@ impl Numbers {
             needs_decimal: false,
             has_exponent: false,
             has_nan_or_infinity: false,
+            is_tolerant: options.bad_rows.is_some(),
         }
     }
 
@@ -173,7 +176,11 @@ impl Numbers {
     fn reading(&self, locale: &FileLocale) -> Result<Option<&Reading>> {
         let open = |example| left_open(example, "could have decimals or thousands", "`decimal` to \".\" or \",\"");
         let habitual = self.possible().find(|reading| Some(reading.mark) == locale.mark);
-        let Some(reading) = habitual.or(self.possible().next()) else { return Ok(None) };
+        let Some(reading) = habitual.or(self.possible().next()) else {
+            let doubtful = self.readings.iter().find_map(|reading| reading.doubtful_thousands.as_deref());
+            let is_at_risk = self.is_tolerant && self.readings.len() > 1;
+            return doubtful.filter(|_| is_at_risk).map_or(Ok(None), |example| Err(open(example)));
+        };
         if self.readings.len() == 1 {
             return Ok(Some(reading));
         }
@@ -223,10 +230,12 @@ struct Dates {
     /// A value that means different days under two of those formats.
     doubtful: Option<String>,
     has_short_years: bool,
-    /// Some value is more likely a code than a date.
+    /// Some value is no date, or more likely a code than one.
     has_code: bool,
     has_time: bool,
     has_zone: bool,
+    /// How many more values that are no dates at all may be set aside, and so say nothing of the others' format.
+    tolerated: usize,
 }
 
 impl Dates {
@@ -242,10 +251,25 @@ impl Dates {
             has_code: false,
             has_time: false,
             has_zone: false,
+            tolerated: options.bad_rows.as_ref().map_or(0, |bad_rows| bad_rows.limit),
+        }
+    }
+
+    /// Whether the value is a date in none of the formats that the column could have.
+    fn is_stray(&self, text: &str) -> bool {
+        match &self.declared_format {
+            _ if self.formats.is_empty() || self.formats.iter().any(|format| moment(text, format).is_some()) => false,
+            Some(declared) => moment(text, declared).is_none(),
+            None => !is_date(text),
         }
     }
 
     fn observe(&mut self, text: &str, is_typed: bool) {
+        if self.tolerated > 0 && !is_typed && self.is_stray(text) {
+            self.tolerated -= 1;
+            self.has_code = true;
+            return;
+        }
         let fits = |format: &&str| (text.len() == 8 || !format.contains('.')) && moment(text, format).is_some();
         self.has_short_years = self.has_short_years && SHORT_YEARS.iter().any(fits);
         let mut day = None;
@@ -368,7 +392,8 @@ impl Evidence {
     }
 
     fn finding(&self, locale: &FileLocale) -> Finding {
-        let mark = self.numbers.reading(locale).map(|reading| reading.map_or('.', |reading| reading.mark));
+        let usual = if self.numbers.is_tolerant { locale.mark.unwrap_or(locale.delimiters_mark) } else { '.' };
+        let mark = self.numbers.reading(locale).map(|reading| reading.map_or(usual, |reading| reading.mark));
         let open_marks = self.numbers.open_marks();
         let is_date_format_open = self.dates.formats.len() > 1;
         let Some(example) = &self.example else {

@@ -33,7 +33,11 @@ fn assignments(file: &Located) -> Vec<(String, Option<String>)> {
     folders.filter_map(|folder| assignment(folder.to_str()?)).collect()
 }
 
+/// Returns the value that the file's path gives a column: a folder's, or the whole path for the `file_column`.
 fn value_in(file: &Located, column: &str) -> Option<String> {
+    if file.file_column.as_deref() == Some(column) {
+        return Some(file.shown.clone());
+    }
     assignments(file).into_iter().rfind(|(name, _)| name == column)?.1
 }
 

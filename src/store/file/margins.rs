@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::number;
 use super::record::Record;
 
 const TOTALS: [&str; 9] =
@@ -43,9 +44,15 @@ pub fn starts_with_second_header(rows: &[Record], null_if: &[String]) -> bool {
     above.len() > 1 && above.iter().any(is_word) && !first.trimmed().any(is_number)
 }
 
-/// Whether the row is a label such as "Total" followed only by numbers, as in `Total,,,452.20`.
+/// Whether the word is one that people put beside a sum.
+pub fn is_total_word(word: &str) -> bool {
+    TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word.trim_end_matches(':')))
+}
+
+/// Whether the row is a label such as "Total" followed only by numbers, as in `Total,,,452.20`, or sums its column.
 pub fn is_total(row: &Record) -> bool {
     let mut filled = row.trimmed().filter(|cell| !cell.is_empty()).peekable();
-    let is_label = |cell: &str| TOTALS.iter().any(|total| total.eq_ignore_ascii_case(cell.trim_end_matches(':')));
-    filled.next().is_some_and(is_label) && filled.peek().is_some() && filled.all(is_number)
+    let is_amount = |cell: &str| is_number(&number::with_leading_minus(cell).replace([' ', '\'', '\u{a0}'], ""));
+    row.sum_position.is_some()
+        || filled.next().is_some_and(is_total_word) && filled.peek().is_some() && filled.all(is_amount)
 }

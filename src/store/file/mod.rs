@@ -1,6 +1,9 @@
 //! A folder of files.
 
+mod arrivals;
+mod bad_rows;
 mod csv;
+mod current_rows;
 mod decoder;
 mod draft;
 mod evidence;
@@ -8,6 +11,7 @@ mod fixed;
 mod folders;
 mod header;
 mod json;
+mod listing;
 mod margins;
 mod number;
 mod options;
@@ -18,20 +22,22 @@ mod record;
 mod sheet;
 mod spelling;
 mod survey;
+mod text_output;
 mod workbook;
 mod writing;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+pub use current_rows::{CurrentRows, Seen};
 pub use draft::Draft;
-pub use options::{FileOptions, Format};
+pub use options::{BadRows, FileOptions, Footer, Format, Located};
 pub use writing::lock_folder;
 
 use super::read_ahead::read_ahead;
@@ -40,20 +46,34 @@ use crate::error::{Error, Fault, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::{self, Name, Table, TableKind, TableName};
 use crate::sql::{Declined, Rendered};
-use crate::value::Column;
 use crate::value::batch::Consumer;
-use options::Located;
+use crate::value::{Column, Type};
+use bad_rows::SetAside;
 use reading::FileReader;
 use survey::{Depth, Survey};
 
+/// Takes each batch of rows, with the file that it is from.
+type FileConsumer<'a> = &'a mut dyn FnMut(&Located, arrow::array::RecordBatch) -> Result<()>;
 type Surveyed = (Vec<Located>, Rc<Survey>);
 
 /// The files of a table as it was described.
 #[derive(Clone)]
 struct FileList {
+    /// The files to read, which may be fewer than those that gave the table its columns.
     files: Vec<Located>,
-    /// The names of the columns that their folders give.
+    /// The names of the columns that their paths give.
     from_folders: Vec<String>,
+    /// Parquet files need none.
+    survey: Option<Rc<Survey>>,
+    gaps: Vec<Gap>,
+}
+
+/// A column that one file of a pattern lacks, and another has.
+#[derive(Clone)]
+struct Gap {
+    column: String,
+    file: String,
+    other: String,
 }
 
 pub struct Files {
@@ -65,6 +85,9 @@ pub struct Files {
     surveys: RefCell<HashMap<String, Surveyed>>,
     /// The files of each `Table::version` that was described. A file that arrives later waits for the next plan.
     versions: RefCell<HashMap<String, FileList>>,
+    /// The values of the variables in files' names.
+    variables: RefCell<HashMap<String, String>>,
+    set_aside: RefCell<Vec<SetAside>>,
 }
 
 /// Fails if a file has changed. The error is transient, since another try plans anew with the files as they are then.
@@ -75,13 +98,46 @@ fn check_unchanged(files: &[Located]) -> Result<()> {
 
 impl Files {
     pub fn new(folder: PathBuf, tables: IndexMap<String, FileOptions>, spreadsheet_safe: Option<bool>) -> Files {
-        Files { folder, tables, spreadsheet_safe, surveys: RefCell::default(), versions: RefCell::default() }
+        Files {
+            folder,
+            tables,
+            spreadsheet_safe,
+            surveys: RefCell::default(),
+            versions: RefCell::default(),
+            variables: RefCell::default(),
+            set_aside: RefCell::default(),
+        }
     }
 
-    fn options(&self, name: &TableName) -> FileOptions {
-        let named = self.tables.get(&name.name).cloned();
-        let options = named.unwrap_or_else(|| FileOptions { path: name.name.clone(), ..FileOptions::default() });
-        FileOptions { spreadsheet_safe: options.spreadsheet_safe.or(self.spreadsheet_safe), ..options }
+    /// Returns the table's file or pattern as the project spells it, with any variables.
+    pub fn written_path<'n>(&'n self, name: &'n TableName) -> &'n str {
+        self.tables.get(&name.name).map_or(&name.name, |options| &options.path)
+    }
+
+    /// Sets what `$name` stands for in files' names. Without a value, it stays as it is written.
+    pub fn set_variable(&self, name: &str, value: Option<String>) -> Result<()> {
+        self.variables.borrow_mut().remove(name);
+        if let Some(value) = value {
+            paths::check_variable(name, &value)?;
+            self.variables.borrow_mut().insert(name.into(), value);
+        }
+        Ok(())
+    }
+
+    pub fn options(&self, name: &TableName) -> FileOptions {
+        let mut path = self.written_path(name).to_owned();
+        let variables = self.variables.borrow();
+        let names = variables.keys().map(String::as_str).collect_vec();
+        for (range, name) in paths::variables_in(&path, &names).into_iter().rev() {
+            path.replace_range(range, &variables[name]);
+        }
+        let options = FileOptions { path, ..self.tables.get(&name.name).cloned().unwrap_or_default() };
+        // No other format is taken for formulas.
+        let is_csv = options.known_format().is_none_or(|format| format == Format::Csv);
+        FileOptions {
+            spreadsheet_safe: options.spreadsheet_safe.or(self.spreadsheet_safe.filter(|_| is_csv)),
+            ..options
+        }
     }
 
     fn file_names(&self) -> impl Iterator<Item = String> {
@@ -89,36 +145,29 @@ impl Files {
         entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).filter(|name| !name.starts_with('.'))
     }
 
-    /// Returns the file of exactly that name, or else the files that the name matches as a pattern.
-    fn locate(&self, name: &TableName) -> Result<Vec<Located>> {
-        let wanted = self.options(name).path;
+    /// Lists a table's files. A pattern takes neither its own archive nor a list of bad rows.
+    pub fn locate(&self, name: &TableName) -> Result<Vec<Located>> {
+        self.locate_by(name, self.options(name))
+    }
+
+    /// Lists the files that the table would have for any values of these variables.
+    pub fn locate_for_any(&self, name: &TableName, variables: &[&str]) -> Result<Vec<Located>> {
+        let path = paths::with_wildcards(self.written_path(name), variables);
+        self.locate_by(name, FileOptions { path, ..self.options(name) })
+    }
+
+    fn locate_by(&self, name: &TableName, options: FileOptions) -> Result<Vec<Located>> {
         // Only `downflow.yaml`, which names the folder itself, may point past it.
         if !self.tables.contains_key(&name.name) {
-            paths::check_inside(&wanted)?;
+            paths::check_inside(&options.path)?;
         }
-        let plain = self.folder.join(&wanted);
-        if plain.is_file() {
-            return Ok(vec![Located::new(plain, wanted)?]);
-        }
-        let pattern = Path::new(&glob::Pattern::escape(&self.folder.to_string_lossy())).join(&wanted);
-        let matching = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        let found = glob::glob_with(&pattern.to_string_lossy(), matching)
-            .map_err(|error| Error::project(format!("{wanted}: {error}")))?;
-        let found: Vec<PathBuf> =
-            found.try_collect().map_err(|error: glob::GlobError| Error::run(error.to_string()))?;
-        let locate = |path: PathBuf| {
-            let without_dot = self.folder.strip_prefix(".").unwrap_or(&self.folder);
-            let inside = path.strip_prefix(&self.folder).or(path.strip_prefix(without_dot));
-            let shown = inside.unwrap_or(&path).display().to_string();
-            Located::new(path, shown)
-        };
-        // Excel keeps such a file beside a workbook that is open.
-        let is_lock = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("~$"));
-        found
-            .into_iter()
-            .filter(|path| path.is_file() && !is_lock(path) && !folders::is_bookkeeping(path))
-            .map(locate)
-            .collect()
+        let lists = self.tables.values().filter_map(|table| Some(&table.bad_rows.as_ref()?.path));
+        let left_out = lists.map(String::as_str).chain(self.archive_of(name)).collect_vec();
+        let mut files = listing::find(&self.folder, &options.path, &options)?;
+        files.retain(|file| {
+            file.shown == options.path || !left_out.iter().any(|other| paths::is_within(&file.shown, other))
+        });
+        Ok(files)
     }
 
     fn survey(&self, name: &TableName, files: &[Located], depth: Depth) -> Result<Rc<Survey>> {
@@ -144,23 +193,132 @@ impl Files {
         }
     }
 
-    /// Keeps the list of files, and returns the version that stands for them as they are now.
-    fn remember(&self, list: FileList) -> String {
+    /// Keeps the list of files, and returns the version that stands for them as they are now, in this `context`.
+    fn remember(&self, context: &str, list: FileList) -> String {
         let mut hasher = DefaultHasher::new();
+        context.hash(&mut hasher);
         list.files.iter().for_each(|file| (&file.shown, &file.version).hash(&mut hasher));
         let version = format!("{:016x}", hasher.finish());
         self.versions.borrow_mut().insert(version.clone(), list);
         version
     }
+
+    fn list_of(&self, table: &Table) -> Result<FileList> {
+        self.versions.borrow().get(&table.version).cloned().ok_or_else(|| self.no_match(&table.name))
+    }
+
+    /// Returns the files that reading the table would read.
+    pub fn files_of(&self, table: &Table) -> Result<Vec<Located>> {
+        Ok(self.list_of(table)?.files)
+    }
+
+    /// Returns the table with the same columns, and the rows of only some of its files.
+    pub fn narrowed(&self, table: &Table, keeps: impl Fn(&Located) -> bool) -> Result<Table> {
+        let mut list = self.list_of(table)?;
+        let bytes = |list: &FileList| list.files.iter().map(|file| u128::from(file.version.bytes)).sum::<u128>();
+        let all_bytes = bytes(&list).max(1);
+        list.files.retain(keeps);
+        let estimated_rows = table.estimated_rows.map(|rows| (u128::from(rows) * bytes(&list) / all_bytes) as u64);
+        Ok(Table { version: self.remember(&table.version, list), estimated_rows, ..table.clone() })
+    }
+
+    /// Describes a table by these of its files, of which there is at least one.
+    pub fn describe_by(&self, name: &TableName, files: Vec<Located>) -> Result<Table> {
+        let options = self.options(name);
+        let first = files.first().ok_or_else(|| self.no_match(name))?;
+        // A file that is named by itself may be a target, which has only its own columns.
+        let is_pattern = first.shown != options.path;
+        let mut from_folders = if is_pattern { folders::columns(&files, &options)? } else { vec![] };
+        let is_parquet = options.format_of(&first.path)? == Format::Parquet;
+        let survey = (!is_parquet).then(|| self.survey(name, &files, Depth::AsNeeded)).transpose();
+        let described = survey.and_then(|survey| match &survey {
+            Some(known) => Ok(((known.columns(&options, &from_folders)?, known.rows), known.gaps(), survey)),
+            None => Ok((parquet::describe(&files)?, parquet_gaps(&files)?, None)),
+        });
+        check_unchanged(&files)?;
+        let ((mut columns, rows), gaps, survey) = described?;
+        from_folders.retain(|given| columns.iter().all(|own| !Name::loose(&own.name).matches(&given.name)));
+        if let Some(name) = &options.file_column {
+            if columns.iter().chain(&from_folders).any(|own| Name::loose(name).matches(&own.name)) {
+                return Err(Error::project(format!("{} has a column `{name}` of its own", options.path))
+                    .hint("give `file_column` another name"));
+            }
+            from_folders.push(Column::new(name, Type::TEXT));
+        }
+        let given = from_folders.iter().map(|column| column.name.clone()).collect();
+        let version = self.remember(&name.name, FileList { files, from_folders: given, survey, gaps });
+        columns.extend(from_folders);
+        let kind = if is_parquet { TableKind::Stored } else { TableKind::Untyped };
+        Ok(Table { name: name.clone(), kind, columns, estimated_rows: Some(rows), version, ..Table::default() })
+    }
+
+    /// Fails if one of the table's files lacks a column at these positions.
+    pub fn check_columns(&self, table: &Table, positions: &[usize]) -> Result<()> {
+        let Some(list) = self.versions.borrow().get(&table.version).cloned() else { return Ok(()) };
+        let is_read = |gap: &&Gap| {
+            positions.iter().any(|position| table.columns[*position].name == gap.column)
+                && list.files.iter().any(|file| file.shown == gap.file)
+        };
+        list.gaps.iter().find(is_read).map_or(Ok(()), |Gap { column, file, other }| {
+            Err(Error::run(format!("{file} and {other} have different columns: the flow reads `{column}`, which {file} lacks"))
+                .hint("name only columns that all the files have; or narrow the pattern, and join the tables with `union all`"))
+        })
+    }
+
+    fn read_surveyed(
+        &self,
+        table: &Table,
+        survey: &Survey,
+        files: &[Located],
+        columns: &[Column],
+        consumer: FileConsumer,
+    ) -> Result<()> {
+        let options = self.options(&table.name);
+        survey.warn_of_doubtful_header(columns);
+        // Whichever columns a flow reads, a line is bad if it does not have the types that `columns` gives.
+        let unread = table.columns.iter().filter(|column| columns.iter().all(|read| read.name != column.name));
+        let (also_checked, unchecked): (Vec<Column>, Vec<Column>) =
+            unread.cloned().partition(|column| options.bad_rows.is_some() && options.declares(&column.name));
+        let wanted: HashSet<&str> = files.iter().map(|file| file.shown.as_str()).collect();
+        let mut rows = Vec::new();
+        for surveyed in survey.files.iter().filter(|surveyed| wanted.contains(surveyed.file.shown.as_str())) {
+            let reader = FileReader::new(survey, surveyed, columns, &also_checked, &options)?;
+            read_ahead(|consumer| reader.read(&mut rows, consumer), &mut |batch| consumer(&surveyed.file, batch))?;
+        }
+        self.set_aside.borrow_mut().extend(options.bad_rows.map(|BadRows { path, .. }| SetAside {
+            path,
+            files: wanted.into_iter().map(Into::into).collect(),
+            unchecked: unchecked.into_iter().map(|column| column.name).collect(),
+            rows,
+        }));
+        Ok(())
+    }
+}
+
+/// Lists the columns that each of these Parquet files lacks, though another has them.
+fn parquet_gaps(files: &[Located]) -> Result<Vec<Gap>> {
+    let of_file =
+        |file| parquet::describe(std::slice::from_ref(file)).map(|(columns, _)| Table { columns, ..Table::default() });
+    let tables: Vec<Table> = files.iter().filter(|_| files.len() > 1).map(of_file).try_collect()?;
+    let described = || files.iter().zip(&tables);
+    let all = described().flat_map(|(file, table)| table.columns.iter().map(move |column| (file, &column.name)));
+    let pairs = itertools::iproduct!(described(), all.unique_by(|(_, name)| *name).collect_vec());
+    let lacking = pairs.filter(|((_, table), (_, name))| table.column_for(name).is_none());
+    Ok(lacking
+        .map(|((file, _), (other, name))| Gap {
+            column: name.clone(),
+            file: file.shown.clone(),
+            other: other.shown.clone(),
+        })
+        .collect())
 }
 
 impl PlanReader for Files {
     fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()> {
         let (table, positions) = plan.picked_columns().ok_or_else(|| Error::internal("a file was asked to compute"))?;
-        let options = self.options(&table.name);
         let columns = positions.iter().map(|position| table.columns[*position].clone()).collect_vec();
-        let list = self.versions.borrow().get(&table.version).cloned().ok_or_else(|| self.no_match(&table.name))?;
-        let FileList { files, from_folders } = list;
+        self.check_columns(table, &positions)?;
+        let FileList { files, from_folders, survey, .. } = self.list_of(table)?;
         check_unchanged(&files)?;
         let mut own = columns.iter().filter(|column| !from_folders.contains(&column.name)).cloned().collect_vec();
         // Rows can be counted only by reading some column.
@@ -171,17 +329,9 @@ impl PlanReader for Files {
             true => consumer(batch),
             false => consumer(folders::complete(&batch, file, &columns, &from_folders)?),
         };
-        let read = match options.format_of(&files[0].path)? {
-            Format::Parquet => {
-                files.iter().try_for_each(|file| parquet::read(file, &own, &mut |batch| consume(file, batch)))
-            }
-            _ => self.survey(&table.name, &files, Depth::AsNeeded).and_then(|survey| {
-                survey.warn_of_doubtful_header(&own);
-                survey.files.iter().try_for_each(|surveyed| {
-                    let reader = FileReader::new(&survey, surveyed, &own, &options)?;
-                    read_ahead(|consumer| reader.read(consumer), &mut |batch| consume(&surveyed.file, batch))
-                })
-            }),
+        let read = match survey {
+            Some(survey) => self.read_surveyed(table, &survey, &files, &own, &mut consume),
+            None => files.iter().try_for_each(|file| parquet::read(file, &own, &mut |batch| consume(file, batch))),
         };
         // A change also explains whatever went wrong with the rows.
         check_unchanged(&files).and(read)
@@ -207,39 +357,26 @@ impl Source for Files {
         Some(TableName { schema: None, name: known.unwrap_or(&name.text).clone() })
     }
 
-    /// The location is an absolute path or pattern.
+    /// The location is an absolute path or pattern. Its variables stay as written, since flows are ordered without them.
     fn location(&self, name: &TableName) -> String {
-        super::real_path(&self.folder.join(self.options(name).path)).display().to_string()
+        super::real_path(&self.folder.join(self.written_path(name))).display().to_string()
     }
 
     fn named_tables(&self) -> Option<Vec<String>> {
         Some(self.tables.keys().cloned().collect())
     }
 
+    /// A table that may be without files is described by the last one that it had, and has no rows.
     fn describe(&self, name: &TableName) -> Result<Option<Table>> {
         let options = self.options(name);
         let files = self.locate(name)?;
-        let Some(first) = files.first() else { return options.format_of(options.path.as_ref()).map(|_| None) };
-        // A file that is named by itself may be a target, which has only its own columns.
-        let is_pattern = first.shown != options.path;
-        let mut from_folders = if is_pattern { folders::columns(&files, &options)? } else { vec![] };
-        let surveyed = || {
-            self.survey(name, &files, Depth::AsNeeded)
-                .and_then(|survey| Ok((survey.columns(&options, &from_folders)?, survey.rows)))
-        };
-        let (kind, described) = match options.format_of(&first.path)? {
-            Format::Parquet => (TableKind::Stored, parquet::describe(&files)),
-            _ => (TableKind::Untyped, surveyed()),
-        };
-        check_unchanged(&files)?;
-        let (mut columns, rows): (Vec<Column>, _) = described?;
-        from_folders.retain(|given| columns.iter().all(|own| !Name::loose(&own.name).matches(&given.name)));
-        let version = self.remember(FileList {
-            files,
-            from_folders: from_folders.iter().map(|column| column.name.clone()).collect(),
-        });
-        columns.extend(from_folders);
-        Ok(Some(Table { name: name.clone(), kind, columns, estimated_rows: Some(rows), version, ..Table::default() }))
+        if !files.is_empty() {
+            return self.describe_by(name, files).map(Some);
+        }
+        options.format_of(options.path.as_ref())?;
+        let last = self.last_archived(&options)?.filter(|_| options.skips_if_none);
+        let described = last.and_then(|last| self.describe_by(name, vec![last]).ok());
+        described.map(|table| self.narrowed(&table, |_| false)).transpose()
     }
 
     fn missing(&self, _path: &catalog::Path, name: &TableName) -> Option<Error> {
@@ -255,6 +392,10 @@ impl Source for Files {
 
     fn computes(&self) -> bool {
         false
+    }
+
+    fn folder(&self) -> Option<&Files> {
+        Some(self)
     }
 
     fn file_writer(&self) -> Option<&dyn FileWriter> {

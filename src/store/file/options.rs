@@ -25,7 +25,7 @@ pub struct FileOptions {
     pub date_format: Option<String>,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub skip_rows: Option<u64>,
-    pub skip_footer: Option<usize>,
+    pub skip_footer: Option<Footer>,
     /// With `false`, the first row is data, and `columns` names the fields in their order.
     pub has_header: Option<bool>,
     /// Texts that stand for NULL.
@@ -36,6 +36,36 @@ pub struct FileOptions {
     pub widths: IndexMap<String, usize>,
     /// Whether to escape text that looks like a formula. If this is not set, such text fails the load.
     pub spreadsheet_safe: Option<bool>,
+    /// Whether a workbook's subtotals are left out. If this is not set, one fails the load.
+    pub skips_subtotals: Option<bool>,
+    /// The keys that lead to the array of rows in a JSON document.
+    pub records: Vec<String>,
+    /// Whether the members of a nested JSON object become columns.
+    pub flattens: bool,
+    /// The name of a last column that holds each row's file.
+    pub file_column: Option<String>,
+    /// Whether the flows that read the table do nothing while it has no file.
+    pub skips_if_none: bool,
+    /// The folder that loaded files move to.
+    pub archive: Option<String>,
+    /// Whether a loaded file that has changed replaces its own rows.
+    pub replaces_resent: bool,
+    pub bad_rows: Option<BadRows>,
+}
+
+/// What is left out at the end of each file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Footer {
+    Rows(usize),
+    /// The last row, if it looks like a total.
+    Total,
+}
+
+/// Where the lines that cannot be read are set aside, and how many may be.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BadRows {
+    pub path: String,
+    pub limit: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,7 +74,15 @@ pub enum Format {
     Parquet,
     Workbook,
     JsonLines,
+    /// An array of objects. A file of this name that holds JSON Lines is read too.
+    Json,
     FixedWidth,
+}
+
+impl Format {
+    pub fn is_json(self) -> bool {
+        matches!(self, Format::JsonLines | Format::Json)
+    }
 }
 
 fn extension(path: &Path) -> String {
@@ -59,6 +97,17 @@ impl FileOptions {
     /// Whether `columns` gives this column's type.
     pub fn declares(&self, column: &str) -> bool {
         self.columns.iter().any(|(name, _)| Name::loose(name).matches(column))
+    }
+
+    pub fn is_pattern(&self) -> bool {
+        self.path.contains(['*', '?', '['])
+    }
+
+    /// Returns the format, unless it depends on which files a pattern finds.
+    pub fn known_format(&self) -> Option<Format> {
+        let extension = FileOptions::extension(self.path.as_ref());
+        let is_open = extension.contains(['*', '?', '[', '$']) || extension.is_empty() && self.is_pattern();
+        self.format_of(self.path.as_ref()).ok().filter(|_| !is_open || self.format.is_some() || !self.widths.is_empty())
     }
 
     pub(super) fn is_headless(&self) -> bool {
@@ -83,7 +132,8 @@ impl FileOptions {
             _ if !self.widths.is_empty() => Format::FixedWidth,
             (_, "parquet" | "pq") => Format::Parquet,
             (_, "xlsx" | "xlsm") => Format::Workbook,
-            (_, "jsonl" | "ndjson" | "json") => Format::JsonLines,
+            (_, "jsonl" | "ndjson") => Format::JsonLines,
+            (_, "json") => Format::Json,
             (_, other @ ("xls" | "xlsb" | "ods")) => {
                 let hint = "save it as .xlsx; if it is really text, set `format: csv`";
                 return refusal(&format!(".{other} files"), hint);
@@ -106,13 +156,15 @@ pub struct Located {
     pub path: PathBuf,
     pub shown: String,
     pub version: FileVersion,
+    /// The column that `shown` is the value of, if the table has a `file_column`.
+    pub file_column: Option<String>,
 }
 
 /// The facts that tell a file from an earlier one of the same name, without reading it.
 #[derive(Clone, PartialEq, Hash)]
 pub struct FileVersion {
     pub bytes: u64,
-    modified: Option<SystemTime>,
+    pub(super) modified: Option<SystemTime>,
     created: Option<SystemTime>,
 }
 
@@ -121,7 +173,7 @@ impl Located {
         let facts = path.metadata().map_err(|error| Error::from(error).context(&shown))?;
         let version =
             FileVersion { bytes: facts.len(), modified: facts.modified().ok(), created: facts.created().ok() };
-        Ok(Located { path, shown, version })
+        Ok(Located { path, shown, version, file_column: None })
     }
 
     pub fn has_changed(&self) -> bool {
@@ -134,6 +186,10 @@ impl Located {
 
     pub fn blame(&self, error: impl std::fmt::Display) -> Error {
         Error::run(format!("{}: {error}", self.shown))
+    }
+
+    pub fn at_line(&self, line: u64, error: Error) -> Error {
+        error.context(format!("{}:{line}", self.shown))
     }
 
     pub fn unpacked(&self) -> Result<Box<dyn Read>> {

@@ -1,5 +1,6 @@
 //! Keeps the names of files inside their datastore's folder.
 
+use std::ops::Range;
 use std::path::{Component, Path};
 
 use crate::error::{Error, Result};
@@ -34,4 +35,46 @@ pub fn pattern_takes(pattern: &str, file: &str) -> bool {
         file.next();
     }
     glob::Pattern::new(&pattern.as_path().to_string_lossy()).is_ok_and(|pattern| pattern.matches_path(file.as_path()))
+}
+
+/// Whether the path lies in this subfolder, or is that very file. Both start from the same folder.
+pub(super) fn is_within(path: &str, other: &str) -> bool {
+    let parts = |path| Path::new(path).components().filter(|part| *part != Component::CurDir).collect::<Vec<_>>();
+    parts(path).starts_with(&parts(other))
+}
+
+/// Finds each `$name` in a file's name, with the bytes that it takes. The longest of `names` that fits is meant, so that
+/// `$year_$month.csv` holds two.
+pub fn variables_in<'n>(path: &str, names: &[&'n str]) -> Vec<(Range<usize>, &'n str)> {
+    let variable = |(dollar, _)| {
+        let rest: &str = &path[dollar + 1..];
+        let fits = |name: &&&str| {
+            let is_whole = |after: &str| !after.starts_with(char::is_alphanumeric);
+            rest.split_at_checked(name.len())
+                .is_some_and(|(start, after)| start.eq_ignore_ascii_case(name) && is_whole(after))
+        };
+        names.iter().filter(fits).max_by_key(|name| name.len()).map(|name| (dollar..dollar + 1 + name.len(), *name))
+    };
+    path.match_indices('$').filter_map(variable).collect()
+}
+
+/// Returns the pattern that takes a file's name whatever these variables are.
+pub(super) fn with_wildcards(path: &str, names: &[&str]) -> String {
+    let mut pattern = path.to_owned();
+    for (range, _) in variables_in(path, names).into_iter().rev() {
+        // Two stars in a row would stand for folders.
+        let is_beside_star = pattern[..range.start].ends_with('*') || pattern[range.end..].starts_with('*');
+        pattern.replace_range(range, if is_beside_star { "" } else { "*" });
+    }
+    pattern
+}
+
+/// Fails unless a variable's value names no other folder, no hidden file and no pattern.
+pub(super) fn check_variable(name: &str, value: &str) -> Result<()> {
+    let is_unsafe = |character: char| character.is_control() || "/\\*?[".contains(character);
+    if value.is_empty() || value.starts_with('.') || value.contains(is_unsafe) {
+        return Err(Error::project(format!("the value of `${name}` cannot stand in a file's name"))
+            .hint("it must not be empty, start with a dot, or hold `/`, `\\`, `*`, `?` or `[`"));
+    }
+    Ok(())
 }

@@ -27,6 +27,12 @@ pub struct Record {
     pub(super) text: String,
     pub(super) fields: Vec<(Range<usize>, FieldMark)>,
     pub line: u64,
+    /// The row as the file has it, unless `text` is just that.
+    pub(super) written: String,
+    /// Why the row cannot be read, if it cannot. The rows after it may still be.
+    pub fault: Option<Error>,
+    /// The position of a workbook's cell whose formula sums other rows of its column.
+    pub sum_position: Option<usize>,
 }
 
 impl Record {
@@ -54,12 +60,28 @@ impl Record {
     /// Whether the row holds nothing. A row of one quoted field is not blank: it holds the empty text.
     pub fn is_blank(&self) -> bool {
         let mut cells = (0..self.width()).filter_map(|position| self.cell(position));
-        cells.all(|(text, _)| text.trim_ascii().is_empty()) && !matches!(self.fields[..], [(_, FieldMark::Quoted)])
+        self.fault.is_none()
+            && cells.all(|(text, _)| text.trim_ascii().is_empty())
+            && !matches!(self.fields[..], [(_, FieldMark::Quoted)])
     }
 
     pub fn clear(&mut self) {
         self.text.clear();
         self.fields.clear();
+        self.written.clear();
+        self.fault = None;
+        self.sum_position = None;
+    }
+
+    pub fn as_written(&self) -> &str {
+        if self.written.is_empty() { &self.text } else { &self.written }
+    }
+
+    /// Gives a field that the row has another text.
+    pub fn replace(&mut self, position: usize, text: &str, mark: FieldMark) {
+        let start = self.text.len();
+        self.text.push_str(text);
+        self.fields.get_mut(position).into_iter().for_each(|field| *field = (start..self.text.len(), mark));
     }
 
     pub fn push(&mut self, text: &str, mark: FieldMark) {
@@ -94,7 +116,7 @@ pub struct Lines<R> {
     input: R,
     bytes: Vec<u8>,
     /// The number of the line that was read last.
-    pub number: u64,
+    number: u64,
 }
 
 impl<R: BufRead> Lines<R> {
@@ -102,13 +124,24 @@ impl<R: BufRead> Lines<R> {
         Lines { input, bytes: vec![], number: first - 1 }
     }
 
-    pub fn next(&mut self) -> Result<Option<&str>> {
+    /// Starts `record` anew with the next line, and returns that. A line that is no text is the record's fault.
+    pub fn next(&mut self, record: &mut Record) -> Result<Option<&str>> {
         self.bytes.clear();
         self.number += 1;
+        record.clear();
+        record.line = self.number;
         match self.input.by_ref().take(LONGEST_RECORD as u64 + 1).read_until(b'\n', &mut self.bytes)? {
-            0 => Ok(None),
-            length if length > LONGEST_RECORD => Err(too_long()),
-            _ => Ok(Some(std::str::from_utf8(&self.bytes).map_err(|_| not_utf8())?.trim_end_matches(['\r', '\n']))),
+            0 => return Ok(None),
+            length if length > LONGEST_RECORD => return Err(too_long()),
+            _ => {}
         }
+        let Ok(line) = std::str::from_utf8(&self.bytes) else {
+            record.written.push_str(String::from_utf8_lossy(&self.bytes).trim_end_matches(['\r', '\n']));
+            record.fault = Some(not_utf8());
+            return Ok(Some(""));
+        };
+        let line = line.trim_end_matches(['\r', '\n']);
+        record.written.push_str(line);
+        Ok(Some(line))
     }
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::header::Header;
 use super::margins;
 use super::record::{FieldMark, Record, RecordSource};
-use super::{FileOptions, Located};
+use super::{FileOptions, Footer, Located};
 use crate::error::{Error, Result};
 
 pub const SAMPLE_ROWS: usize = 200;
@@ -17,6 +17,7 @@ pub trait SheetRows {
     /// Returns the columns' names. In JSON Lines each row names its own fields, so the list grows as rows are read.
     fn names(&self) -> &[String];
 
+    /// Moves to the next row, which may have a `fault`. An error means that no further row can be read.
     fn advance(&mut self) -> Result<bool>;
 
     fn record(&self) -> &Record;
@@ -38,7 +39,9 @@ pub struct Sheet<'a> {
     /// Whether the header has a blank after each delimiter. If so, that blank is dropped from the rows too.
     is_spaced: bool,
     doubtful_header: Option<u64>,
-    footer_rows: Option<usize>,
+    /// The number of the header's line, or 0 if there is none.
+    pub header_line: u64,
+    footer: Option<Footer>,
     /// The rows that would be the footer if the file ended now.
     held: VecDeque<Record>,
 }
@@ -62,7 +65,8 @@ impl<'a> Sheet<'a> {
             record: Record::default(),
             is_spaced: false,
             doubtful_header: None,
-            footer_rows: options.skip_footer,
+            header_line: 0,
+            footer: options.skip_footer,
             held: VecDeque::new(),
         }
     }
@@ -85,6 +89,7 @@ impl<'a> Sheet<'a> {
             }
         }
         sheet.read_header().map_err(|error| sheet.at_line(error))?;
+        sheet.header_line = sheet.record.line;
         sheet.doubtful_header = header.is_doubtful.then_some(sheet.record.line);
         for name in sheet.names.iter_mut().filter(|_| options.escapes_formulas()) {
             *name = super::csv::unescaped(name).unwrap_or(name).into();
@@ -94,6 +99,7 @@ impl<'a> Sheet<'a> {
 
     fn read_header(&mut self) -> Result<()> {
         let header = &self.record;
+        header.fault.clone().map_or(Ok(()), Err)?;
         if header.width() > MOST_COLUMNS {
             return Err(too_many_columns());
         }
@@ -131,32 +137,60 @@ impl<'a> Sheet<'a> {
     }
 
     fn next_above_footer(&mut self) -> Result<bool> {
-        let total = (self.footer_rows.is_none() && margins::is_total(&self.record)).then_some(self.record.line);
+        let total = (self.footer.is_none() && margins::is_total(&self.record)).then_some(self.record.line);
+        let most_rows = match self.footer {
+            None => 0,
+            Some(Footer::Rows(rows)) => rows,
+            Some(Footer::Total) => 1,
+        };
         while self.next_filled()? {
-            let Some(footer_rows @ 1..) = self.footer_rows else { return Ok(true) };
+            if most_rows == 0 {
+                return Ok(true);
+            }
             self.held.push_back(std::mem::take(&mut self.record));
-            if self.held.len() > footer_rows {
+            if self.held.len() > most_rows {
                 self.record = self.held.pop_front().unwrap_or_default();
                 return Ok(true);
             }
         }
+        let is_data = |last: &Record| self.footer == Some(Footer::Total) && !margins::is_total(last);
+        if let Some(last) = self.held.pop_front().filter(is_data) {
+            self.record = last;
+            return Ok(true);
+        }
         total.map_or(Ok(false), |line| {
-            Err(Error::run(format!("{}:{line}: the last row looks like a total", self.shown))
-                .hint("set `skip_footer` under the datastore's `tables:`: 1 to leave it out, or 0 if it is data"))
+            Err(Error::run(format!("{}:{line}: the last row looks like a total", self.shown)).hint(
+                "under the datastore's `tables:`, set `skip_footer: total` to leave it out, or `skip_footer: 0` if it is data",
+            ))
         })
     }
 
     fn drop_blanks(&mut self) -> Result<()> {
-        let spaced = self.record.clone();
-        self.record.clear();
-        for position in 0..spaced.width() {
-            let (text, mark) = spaced.cell(position).unwrap_or(("", FieldMark::Bare));
-            let bare = text.strip_prefix(' ').filter(|_| position > 0 && mark == FieldMark::Bare);
-            if bare.is_some_and(|text| text.starts_with('"')) {
+        let Record { text, fields, .. } = &mut self.record;
+        for (range, _) in fields.iter_mut().skip(1).filter(|(_, mark)| *mark == FieldMark::Bare) {
+            let Some(bare) = text[range.clone()].strip_prefix(' ') else { continue };
+            if bare.starts_with('"') {
                 let error = Error::run("a blank stands between a delimiter and a quote");
-                return Err(self.at_line(error.hint("save the file without blanks after its delimiters")));
+                return Err(error.hint("save the file without blanks after its delimiters"));
             }
-            self.record.push(bare.unwrap_or(text), mark);
+            range.start += 1;
+        }
+        Ok(())
+    }
+
+    fn check_row(&mut self) -> Result<()> {
+        if self.is_spaced {
+            self.drop_blanks()?;
+        }
+        let row = &self.record;
+        let named = self.names.len();
+        let is_filled = |position| row.cell(position).is_some_and(|(text, _)| !text.trim().is_empty());
+        if row.width() < named || (named..row.width()).any(is_filled) {
+            let error = Error::run(format!("the row has {} fields, but the header names {named}", row.width()));
+            return Err(error.hint(
+                "quote a field that holds the delimiter, \
+                 or set `delimiter`, `skip_rows` or `skip_footer` under the datastore's `tables:`",
+            ));
         }
         Ok(())
     }
@@ -179,16 +213,8 @@ impl SheetRows for Sheet<'_> {
         if !self.next_above_footer()? {
             return Ok(false);
         }
-        if self.is_spaced {
-            self.drop_blanks()?;
-        }
-        let row = &self.record;
-        let named = self.names.len();
-        if row.width() < named
-            || (named..row.width()).any(|position| row.cell(position).is_some_and(|(text, _)| !text.trim().is_empty()))
-        {
-            let error = Error::run(format!("the row has {} fields, but the header names {named}", row.width()));
-            return Err(self.at_line(error.hint("quote a field that holds the delimiter, or set `delimiter`, `skip_rows` or `skip_footer` under the datastore's `tables:`")));
+        if self.record.fault.is_none() {
+            self.record.fault = self.check_row().err();
         }
         Ok(true)
     }

@@ -9,7 +9,7 @@ use super::evidence::{Evidence, Finding};
 use super::record::{FieldMark, Lines, Record};
 use super::sheet::{Sheet, SheetRows};
 use super::spelling::Spelling;
-use super::{FileOptions, Format, Located, csv, fixed, json, workbook};
+use super::{FileOptions, Format, Gap, Located, csv, fixed, json, workbook};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Name;
 use crate::store::in_column;
@@ -42,6 +42,8 @@ pub struct FileSurvey {
     rows: u64,
     /// Whether every row was surveyed.
     pub is_whole: bool,
+    /// Unset for JSON, where a key that no object has is as good as NULL.
+    has_header: bool,
     /// The line of a header that could as well be a row.
     doubtful_header: Option<u64>,
 }
@@ -61,8 +63,8 @@ pub fn with_rows<T>(
         Format::Csv => {
             csv::sheet(file, options).and_then(|(mut sheet, layout)| visit(&mut sheet, Some(layout.usual_delimiter())))
         }
-        Format::Workbook => visit(&mut workbook::sheet(&mut workbook::open(file)?, file, options)?, None),
-        Format::JsonLines => visit(&mut json::Objects::new(Lines::new(file.text(options)?), file.shown.clone()), None),
+        Format::Workbook => visit(&mut workbook::rows(&mut workbook::open(file)?, file, options)?, None),
+        Format::JsonLines | Format::Json => visit(&mut json::Objects::open(file, options)?, None),
         Format::FixedWidth => {
             let lines = Lines::new(file.text(options)?);
             let may_be_header = options.has_header != Some(false);
@@ -99,15 +101,9 @@ fn are_all_declared(names: &[String], options: &FileOptions) -> bool {
 }
 
 impl FileSurvey {
-    /// `check_header` gets the names that the file starts with, before its rows are read.
-    pub fn of(
-        file: &Located,
-        options: &FileOptions,
-        depth: Depth,
-        check_header: impl FnOnce(&[String]) -> Result<()>,
-    ) -> Result<FileSurvey> {
+    pub fn of(file: &Located, options: &FileOptions, depth: Depth) -> Result<FileSurvey> {
         with_rows(file, options, |rows, delimiter| {
-            check_header(rows.names())?;
+            let has_header = !rows.names().is_empty();
             let mut evidence = rows.names().iter().map(|_| Evidence::new(options)).collect_vec();
             let mut count = 0;
             let mut bytes = 0;
@@ -115,6 +111,11 @@ impl FileSurvey {
             let may_stop = depth == Depth::AsNeeded && is_text && are_all_declared(rows.names(), options);
             let mut is_whole = true;
             while rows.advance()? {
+                match &rows.record().fault {
+                    Some(_) if options.bad_rows.is_some() => continue,
+                    Some(fault) => return Err(file.at_line(rows.record().line, fault.clone())),
+                    None => {}
+                }
                 if may_stop && count == FIRST_ROWS {
                     is_whole = false;
                     count = count.max(file.version.bytes.saturating_mul(count) / bytes);
@@ -135,6 +136,7 @@ impl FileSurvey {
                 findings: Finding::of_file(&evidence, delimiter, options),
                 rows: count,
                 is_whole,
+                has_header,
                 doubtful_header: rows.doubtful_header(),
             })
         })
@@ -150,8 +152,7 @@ impl Survey {
     pub fn of(files: &[Located], options: &FileOptions, depth: Depth) -> Result<Survey> {
         let mut survey = Survey { names: vec![], types: vec![], files: vec![], rows: 0 };
         for file in files {
-            let surveyed = FileSurvey::of(file, options, depth, |header| survey.check_header(file, header))?;
-            survey.add(surveyed);
+            survey.add(FileSurvey::of(file, options, depth)?);
         }
         Ok(survey)
     }
@@ -160,17 +161,15 @@ impl Survey {
         self.files.iter().all(|file| file.is_whole)
     }
 
-    fn check_header(&self, file: &Located, header: &[String]) -> Result<()> {
-        let Some(first) = self.files.iter().find(|earlier| !earlier.names.is_empty()) else { return Ok(()) };
-        let is_same =
-            header.len() == self.names.len() && self.names.iter().all(|name| self.position_in(header, name).is_some());
-        if is_same || header.is_empty() {
-            return Ok(());
-        }
-        let found = header.join(", ");
-        let expected = self.names.join(", ");
-        let message = format!("{} has the columns {found}, but {} has {expected}", file.shown, first.file.shown);
-        Err(Error::run(message).hint("narrow the pattern, and join the tables with `union all`"))
+    /// Lists the columns that each file lacks, though another has them.
+    pub fn gaps(&self) -> Vec<Gap> {
+        let has = |file: &FileSurvey, name: &str| self.position_in(&file.names, name).is_some();
+        let pairs = itertools::iproduct!(self.files.iter().filter(|file| file.has_header), &self.names);
+        let gap = |(file, name): (&FileSurvey, &String)| {
+            let other = self.files.iter().find(|other| has(other, name))?;
+            Some(Gap { column: name.clone(), file: file.file.shown.clone(), other: other.file.shown.clone() })
+        };
+        pairs.filter(|(file, name)| !has(file, name)).filter_map(gap).collect()
     }
 
     /// Finds one of the table's columns in a file. Two names that differ only in case stay two columns.
@@ -198,8 +197,8 @@ impl Survey {
     pub fn columns(&self, options: &FileOptions, from_folders: &[Column]) -> Result<Vec<Column>> {
         let typed = self.names.iter().zip(&self.types);
         let mut columns = typed.map(|(name, ty)| Column::new(name, ty.clone().unwrap_or(Type::TEXT))).collect_vec();
-        // In JSON Lines, `columns` may name a key that no object has yet.
-        let is_open = options.format_of(options.path.as_ref()).is_ok_and(|format| format == Format::JsonLines);
+        // In JSON, `columns` may name a key that no object has yet.
+        let is_open = options.format_of(options.path.as_ref()).is_ok_and(Format::is_json);
         for (name, ty) in &options.columns {
             match position_of(&self.names, name) {
                 Some(position) => columns[position].ty = ty.clone(),
@@ -211,6 +210,14 @@ impl Survey {
                 }
             }
         }
+        // An object that is `null` in some rows has given its members' columns, and needs none of its own.
+        let is_null_object = |name: &String| {
+            let has_members =
+                self.names.iter().any(|other| other.strip_prefix(name).is_some_and(|rest| rest.starts_with('_')));
+            let has_no_value = position_of(&self.names, name).is_some_and(|position| self.types[position].is_none());
+            has_no_value && has_members && !options.declares(name)
+        };
+        columns.retain(|column| !(options.flattens && is_null_object(&column.name)));
         if columns.is_empty() {
             return Err(Error::run(format!("{} is empty, so its columns are not known", options.path))
                 .hint("name them in `columns` under the datastore's `tables:`"));
@@ -219,9 +226,11 @@ impl Survey {
     }
 
     /// Returns how the last file spells a column's values, so that appended rows can match.
-    pub fn spelling(&self, column: &Column) -> Result<Spelling> {
-        let Some(last) = self.files.last() else { return Ok(Spelling::Plain) };
-        last.spelling(self.position_in(&last.names, &column.name), column)
+    pub fn spelling_to_append(&self, column: &Column, options: &FileOptions) -> Result<Spelling> {
+        match self.files.last().filter(|_| self.rows > 0) {
+            Some(last) => last.spelling(self.position_in(&last.names, &column.name), column),
+            None => Ok(Spelling::of(options, &column.ty)),
+        }
     }
 
     /// Warns if the header may be a row, which reading these columns would lose.

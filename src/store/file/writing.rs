@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::{Depth, Draft, Files, Format, csv, draft, parquet, paths};
+use super::sheet::SheetRows;
+use super::{Depth, Draft, Files, Footer, Format, Located, csv, draft, fixed, json, parquet, paths, workbook};
 use crate::error::{Error, Result};
 use crate::plan::catalog::TableName;
 use crate::store::{FileWriter, Writer, real_path};
@@ -24,19 +25,32 @@ impl FileWriter for Files {
         if path.contains(['*', '?']) {
             return Err(Error::project(format!("`{path}` is a pattern, but a target is one file")));
         }
-        match options.format_of(path.as_ref())? {
-            _ if options.skip_footer > Some(0) => Err(Error::project(format!("{path}: a target cannot have a footer"))),
-            _ if options.escapes_with_backslash => {
-                Err(Error::project(format!("{path}: a target cannot have `escape: backslash`")))
-            }
-            Format::Csv | Format::Parquet => Ok(real_path(&self.folder.join(path))),
-            _ => Err(Error::project(format!("{path}: downflow reads this format, but does not write it"))
-                .hint("write CSV or Parquet; `spreadsheet_safe: true` suits CSV that is opened in Excel")),
+        options.format_of(path.as_ref())?;
+        let only_for_reading = [
+            ("a footer", options.skip_footer.is_some_and(|footer| footer != Footer::Rows(0))),
+            ("`escape: backslash`", options.escapes_with_backslash),
+            ("`subtotals: skip`", options.skips_subtotals == Some(true)),
+            ("a `file_column`", options.file_column.is_some()),
+            ("an `archive`", options.archive.is_some()),
+            ("`bad_rows`", options.bad_rows.is_some()),
+        ];
+        match only_for_reading.iter().find(|(_, is_set)| *is_set) {
+            Some((what, _)) => Err(Error::project(format!("{path}: a target cannot have {what}"))
+                .hint("name the file twice under `tables:`, once to write it and once to read it")),
+            None => Ok(real_path(&self.folder.join(path))),
         }
     }
 
     fn has_target(&self, name: &TableName) -> Result<bool> {
-        Ok(draft::existing(&self.target_path(name)?)?.is_some())
+        let path = self.target_path(name)?;
+        let options = self.options(name);
+        // JSON without rows has no columns either, and so nothing to go on from.
+        let is_empty_json = || {
+            let file = Located::new(path.clone(), options.path.clone());
+            options.format_of(&path).is_ok_and(Format::is_json)
+                && file.and_then(|file| json::Objects::open(&file, &options)?.advance()).is_ok_and(|has_row| !has_row)
+        };
+        Ok(draft::existing(&path)?.is_some() && !(options.records.is_empty() && is_empty_json()))
     }
 
     fn count_rows(&self, name: &TableName) -> Result<u64> {
@@ -53,16 +67,17 @@ impl FileWriter for Files {
         let draft = Draft::create(self.target_path(name)?)?;
         let out = draft.output()?;
         let earlier = if append && self.has_target(name)? { self.locate(name)?.pop() } else { None };
-        let writer = match (options.format_of(options.path.as_ref())?, earlier) {
+        let survey = |earlier| self.survey(name, std::slice::from_ref(earlier), Depth::EveryRow);
+        let writer = match (options.format_of(options.path.as_ref())?, &earlier) {
             (Format::Parquet, earlier) => parquet::writer(out, columns, earlier.as_ref())?,
-            (_, None) => csv::create(out, columns, &options)?,
-            (_, Some(earlier)) => csv::extend(
-                out,
-                &earlier,
-                &*self.survey(name, std::slice::from_ref(&earlier), Depth::EveryRow)?,
-                columns,
-                &options,
-            )?,
+            (Format::Workbook, earlier) => workbook::writer(out, columns, earlier.as_ref(), &options)?,
+            (Format::JsonLines | Format::Json, earlier) => json::writer(out, columns, earlier.as_ref(), &options)?,
+            (Format::FixedWidth, None) => fixed::writer(out, columns, None, &options)?,
+            (Format::FixedWidth, Some(earlier)) => {
+                fixed::writer(out, columns, Some((earlier, &*survey(earlier)?)), &options)?
+            }
+            (Format::Csv, None) => csv::create(out, columns, &options)?,
+            (Format::Csv, Some(earlier)) => csv::extend(out, earlier, &*survey(earlier)?, columns, &options)?,
         };
         Ok((draft, writer))
     }

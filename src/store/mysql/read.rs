@@ -40,14 +40,18 @@ fn decode<'a>(written: &'a str, ty: &Type) -> Result<Value<'a>> {
 fn push_row(row: &Row, columns: &[Column], shortcuts: &[Shortcut], builder: &mut BatchBuilder) -> Result<()> {
     for (position, (column, shortcut)) in columns.iter().zip(shortcuts).enumerate() {
         match row.as_ref(position) {
-            Some(mysql_async::Value::Bytes(bytes)) if column.ty == Type::Bytes => {
+            Some(mysql_async::Value::Bytes(bytes)) if let Some(number) = shortcut.number(bytes) => {
+                builder.push_int(position, number)?
+            }
+            Some(mysql_async::Value::Bytes(bytes)) if matches!(column.ty, Type::Bytes) => {
                 builder.push(position, &Value::Bytes(bytes.into()))?
             }
             Some(mysql_async::Value::Bytes(bytes)) => {
                 let not_utf8 = |_| in_column(column)(Error::run("the text is not valid UTF-8"));
                 let written = std::str::from_utf8(bytes).map_err(not_utf8)?;
-                if !shortcut.push(written, builder, position)? {
-                    builder.push(position, &decode(written, &column.ty).map_err(in_column(column))?)?;
+                match shortcut.keeps(written) {
+                    true => builder.push_text(position, written)?,
+                    false => builder.push(position, &decode(written, &column.ty).map_err(in_column(column))?)?,
                 }
             }
             _ => builder.push(position, &Value::Null)?,

@@ -144,6 +144,13 @@ impl<'a> Lowering<'a> {
             Condition::OldIsInScope => {
                 self.target.plan.managed.is_managed.clone().ok_or_else(|| Error::internal("there is no scope"))?
             }
+            Condition::OldIsOneOf(column, texts) => {
+                let is_same = |text: &String| -> Result<Sql> {
+                    let text = self.term(merge, &Term::Constant(text.clone().into()), column)?;
+                    Ok(merge.dialect.same_value(merge.column(OLD, column), text, column)?)
+                };
+                Sql::any(&texts.iter().map(is_same).collect::<Result<Vec<_>>>()?)
+            }
             Condition::IsGone => {
                 let is_managed = self.target.plan.managed.is_managed.clone();
                 Sql::all(&is_managed.into_iter().chain([merge.is_gone(self.keys)]).collect_vec())

@@ -78,6 +78,7 @@ fn must_be_staged(target: &LoadedTable) -> bool {
         target.may_point_ahead() && target.dialect().suspend_foreign_keys().is_some() || !table.row_security.is_empty();
     let plan = target.plan;
     let may_meet_other_rows = plan.managed.member.is_some()
+        || plan.resent().is_some()
         || matches!(plan.key_in_other_scope, KeyInOtherScope::HasMoved | KeyInOtherScope::IsRefused);
     // Where DDL commits, a table that was filled in bulk cannot always be checked before the commit.
     let awaits_unique_index = plan.attachments.indexes.iter().any(|index| index.is_unique)

@@ -133,6 +133,7 @@ impl MemoryTarget {
             Condition::OldIsTrue(column) => value(old, column) == Value::Bool(true),
             Condition::OldIsNull(column) => value(old, column).is_null(),
             Condition::OldIsInScope => true,
+            Condition::OldIsOneOf(column, texts) => texts.iter().any(|text| value(old, column) == text.as_str().into()),
             Condition::NewIsNull(column) => value(new, column).is_null(),
             Condition::Compares(_, left, comparison, right) => {
                 holds(&self.term((old, new), left), *comparison, &self.term((old, new), right))

@@ -70,9 +70,7 @@ impl<R: BufRead> FramedRows<R> {
 
 impl<R: BufRead> RecordSource for FramedRows<R> {
     fn advance(&mut self, record: &mut Record) -> Result<bool> {
-        record.clear();
-        record.line = self.lines.number + 1;
-        let Some(line) = self.lines.next()? else { return Ok(false) };
+        let Some(line) = self.lines.next(record)? else { return Ok(false) };
         let line = line.trim().to_owned();
         if is_row(&line) {
             self.row(&line)?.iter().for_each(|cell| record.push(cell, FieldMark::Bare));

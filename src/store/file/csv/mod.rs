@@ -3,11 +3,13 @@
 mod formula;
 mod frame;
 mod records;
+mod rewind;
 mod write;
 
 use std::io::{Cursor, Read};
 
-pub use formula::unescaped;
+pub use formula::{guarded, unescaped};
+pub use records::Records;
 pub use write::{create, extend};
 
 use super::margins::usual_width;
@@ -16,7 +18,6 @@ use super::sheet::{SAMPLE_ROWS, Sheet};
 use super::{FileOptions, Located};
 use crate::error::Result;
 use frame::FramedRows;
-use records::Records;
 
 const SAMPLE_BYTES: u64 = 256 << 10;
 
@@ -38,7 +39,7 @@ impl CsvLayout {
 fn sample_rows(mut records: impl RecordSource) -> Vec<Record> {
     let mut record = Record::default();
     let rows = std::iter::from_fn(|| records.advance(&mut record).ok()?.then(|| record.clone()));
-    rows.filter(|row| !row.is_blank()).take(SAMPLE_ROWS).collect()
+    rows.take_while(|row| row.fault.is_none()).filter(|row| !row.is_blank()).take(SAMPLE_ROWS).collect()
 }
 
 /// Returns the delimiter that splits the most rows evenly. A comma loses a tie, since it may be a decimal mark.

@@ -7,12 +7,13 @@ use std::ops::Range;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
+use super::rewind::Rewindable;
 use crate::error::{Error, Result};
 use crate::store::file::FileOptions;
 use crate::store::file::record::{FieldMark, LONGEST_RECORD, Record, RecordSource, not_utf8, too_long};
 
 pub struct Records<R> {
-    input: R,
+    input: Rewindable<R>,
     parser: csv_core::Reader,
     delimiter: u8,
     escapes_with_backslash: bool,
@@ -56,7 +57,7 @@ impl<R: BufRead> Records<R> {
         let escapes_with_backslash = options.escapes_with_backslash;
         let parser = ReaderBuilder::new().delimiter(delimiter).escape(escapes_with_backslash.then_some(b'\\')).build();
         Records {
-            input,
+            input: Rewindable::new(input),
             parser,
             delimiter,
             escapes_with_backslash,
@@ -105,12 +106,25 @@ impl<R: BufRead> Records<R> {
         Error::run("a quoted field is not closed where it ends").hint(hint)
     }
 
+    /// Makes the record's first line a faulty record, and has the lines after it read anew.
+    fn cut_at_first_line(&mut self, record: &mut Record, start: usize, fault: Error) {
+        let end = memchr::memchr2(b'\r', b'\n', &self.raw[start..]).map_or(self.raw.len(), |length| start + length);
+        self.input.give_back(&self.raw[end..]);
+        self.parser.reset();
+        self.line = record.line;
+        record.clear();
+        record.written.push_str(&String::from_utf8_lossy(&self.raw[start..end]));
+        record.fault = Some(fault);
+    }
+
+    /// Fails if a quote is not closed.
     fn finish_record(&self, record: &mut Record, mut at: usize, length: usize, count: usize) -> Result<()> {
-        let text = std::str::from_utf8(&self.fields[..length])
-            .ok()
-            .filter(|text| self.ends[..count].iter().all(|end| text.is_char_boundary(*end)));
-        text.ok_or_else(not_utf8)?.clone_into(&mut record.text);
-        record.fields.clear();
+        record.clear();
+        record.written.push_str(String::from_utf8_lossy(&self.raw[at..]).trim_end_matches(['\r', '\n']));
+        match std::str::from_utf8(&self.fields[..length]) {
+            Ok(text) if self.ends[..count].iter().all(|end| text.is_char_boundary(*end)) => record.text.push_str(text),
+            _ => record.fault = Some(not_utf8()),
+        }
         let mut start = 0;
         for end in self.ends[..count].iter().copied() {
             let quoted = self.raw.get(at) == Some(&b'"');
@@ -160,7 +174,14 @@ impl<R: BufRead> RecordSource for Records<R> {
         let start = self.raw.iter().take_while(|byte| b"\r\n".contains(byte)).count();
         record.line = self.line + count_lines(&self.raw[..start]);
         self.line += count_lines(&self.raw);
-        if outcome? { self.finish_record(record, start, length, count).map(|()| true) } else { Ok(false) }
+        let fault = match outcome {
+            Ok(false) => return Ok(false),
+            Ok(true) => self.finish_record(record, start, length, count).err(),
+            Err(error) if memchr::memchr2(b'\r', b'\n', &self.raw[start..]).is_none() => return Err(error),
+            Err(error) => Some(error),
+        };
+        fault.into_iter().for_each(|fault| self.cut_at_first_line(record, start, fault));
+        Ok(true)
     }
 }
 
@@ -173,23 +194,16 @@ mod tests {
 
     use super::*;
 
-    /// Lists each record's line and cells, up to the first error.
+    /// Lists each record's line, text and cells, and whether it has a fault.
     fn read_all(input: impl BufRead, options: &FileOptions) -> Vec<String> {
         let mut records = Records::new(input, b',', 1, options);
         let mut record = Record::default();
         let mut found = Vec::new();
-        loop {
-            match records.advance(&mut record) {
-                Ok(true) => {
-                    let cells: Vec<_> = (0..record.width()).map(|position| record.cell(position)).collect();
-                    found.push(format!("{}: {cells:?}", record.line));
-                }
-                Ok(false) => return found,
-                Err(error) => {
-                    return [found, vec![format!("{}: {}", record.line, error.problems()[0].message)]].concat();
-                }
-            }
+        while records.advance(&mut record).unwrap() {
+            let cells: Vec<_> = (0..record.width()).map(|position| record.cell(position)).collect();
+            found.push(format!("{}: {:?} {cells:?} {}", record.line, record.as_written(), record.fault.is_some()));
         }
+        found
     }
 
     #[test]

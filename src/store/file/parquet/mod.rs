@@ -12,6 +12,7 @@ pub use write::writer;
 
 use super::Located;
 use crate::error::{Error, Result};
+use crate::plan::catalog::Table;
 use crate::store::{in_column, transfer};
 use crate::value::batch::{self, Consumer};
 use crate::value::{Column, Type};
@@ -30,7 +31,7 @@ fn common_type(one: &Type, other: &Type) -> Option<Type> {
     one.common(other).map(|common| if common == Type::Real && one != other { Type::Double } else { common })
 }
 
-/// Returns the files' columns and their total of rows. Each column's type holds its values in all the files.
+/// Returns the files' columns and their total of rows. Each column's type holds its values in all the files that have it.
 pub fn describe(files: &[Located]) -> Result<(Vec<Column>, u64)> {
     let mut columns = Footer::of(&files[0])?.table.columns;
     // For each column, the first file in which it has a value.
@@ -40,12 +41,11 @@ pub fn describe(files: &[Located]) -> Result<(Vec<Column>, u64)> {
     for file in files {
         let footer = Footer::of(file)?;
         let own = &footer.table;
-        let differs = || Error::run(format!("{} and {} have different columns", files[0].shown, file.shown)).hint(hint);
-        if own.columns.len() != columns.len() {
-            return Err(differs());
-        }
+        let known = Table { columns: columns.clone(), ..Table::default() };
+        columns.extend(own.columns.iter().filter(|column| known.column_for(&column.name).is_none()).cloned());
+        typed_by.resize(columns.len(), None);
         for (column, typed_by) in columns.iter_mut().zip(&mut typed_by) {
-            let position = own.column_for(&column.name).ok_or_else(differs)?;
+            let Some(position) = own.column_for(&column.name) else { continue };
             let ty = &own.columns[position].ty;
             if *ty == column.ty && typed_by.is_some() || footer.has_no_value(position) {
                 continue;

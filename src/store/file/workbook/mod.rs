@@ -1,18 +1,26 @@
 //! A sheet of an Excel workbook, read cell by cell.
 
+mod merged;
+mod subtotals;
+mod write;
+
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufReader, Read};
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxCellReader};
+use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxCellReader, XlsxFormulaMetadata};
 use itertools::Itertools;
 
+pub use write::writer;
+
 use super::record::{FieldMark, Record, RecordSource};
-use super::sheet::{MOST_COLUMNS, SAMPLE_ROWS, Sheet, too_many_columns};
-use super::{FileOptions, Located};
+use super::sheet::{MOST_COLUMNS, SAMPLE_ROWS, Sheet, SheetRows, too_many_columns};
+use super::{FileOptions, Footer, Located};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Name;
 use crate::value::time;
+use merged::MergedCells;
+use subtotals::Subtotals;
 
 /// Real workbooks unpack to some ten or twenty times their size.
 const GREATEST_RATIO: u64 = 100;
@@ -96,6 +104,8 @@ struct Cell {
     column: usize,
     text: String,
     mark: FieldMark,
+    /// Whether its formula sums other rows of its column.
+    is_sum: bool,
 }
 
 struct SheetCells<'a> {
@@ -116,6 +126,12 @@ impl<'a> SheetCells<'a> {
     fn next_cell(&mut self) -> Result<Option<Cell>> {
         while !self.is_done {
             let Some(cell) = self.reader.next_cell_with_formula_metadata().map_err(unreadable)? else { break };
+            let is_sum = match &cell.formula {
+                Some(XlsxFormulaMetadata::Normal { formula } | XlsxFormulaMetadata::Shared { formula, .. }) => {
+                    subtotals::sums_own_column(formula, cell.pos.1 as usize)
+                }
+                _ => false,
+            };
             let (text, mark) = match cell.value {
                 _ if u64::from(cell.pos.0) < self.skipped_rows => continue,
                 DataRef::Empty if cell.formula.is_some() => {
@@ -133,7 +149,7 @@ impl<'a> SheetCells<'a> {
                 DataRef::Error(error) => (error.to_string(), FieldMark::Broken),
             };
             if !text.is_empty() {
-                return Ok(Some(Cell { row: cell.pos.0, column: cell.pos.1 as usize, text, mark }));
+                return Ok(Some(Cell { row: cell.pos.0, column: cell.pos.1 as usize, text, mark, is_sum }));
             }
         }
         self.is_done = true;
@@ -172,9 +188,12 @@ impl WorkbookTable<'_> {
             record.line = u64::from(cell.row) + 1;
             let position = cell.column.checked_sub(self.first_column);
             record.pad(position.ok_or_else(|| Error::run("the row has a value to the left of the header"))?);
+            record.sum_position = record.sum_position.or(position.filter(|_| cell.is_sum));
             record.push(&cell.text, cell.mark);
         }
         record.pad(self.width);
+        let written = record.trimmed().join(",");
+        record.written = written;
         Ok(())
     }
 }
@@ -186,9 +205,77 @@ impl RecordSource for WorkbookTable<'_> {
     }
 }
 
-pub fn sheet<'a>(book: &'a mut Book, file: &Located, options: &FileOptions) -> Result<Sheet<'a>> {
+/// Names a column as Excel does. Columns count from 0.
+fn column_name(column: usize) -> String {
+    let letter = char::from(b'A' + (column % 26) as u8);
+    if column < 26 { letter.into() } else { format!("{}{letter}", column_name(column / 26 - 1)) }
+}
+
+/// A table's rows, with merged cells filled in, and without subtotals.
+pub struct WorkbookRows<'a> {
+    sheet: Sheet<'a>,
+    record: Record,
+    merged: MergedCells,
+    subtotals: Subtotals,
+    first_column: usize,
+    shown: String,
+    skips_subtotals: Option<bool>,
+    /// Whether `skip_footer: 0` says that the last row is data, whatever it looks like.
+    is_last_row_data: bool,
+}
+
+impl WorkbookRows<'_> {
+    fn subtotal_error(&self, position: usize) -> Error {
+        let line = self.record.line;
+        let cell = format!("{}{line}", column_name(self.first_column + position));
+        Error::run(format!(
+            "{}:{line}: cell {cell} looks like a subtotal, which would count its rows twice",
+            self.shown
+        ))
+        .hint("under the datastore's `tables:`, set `subtotals: skip` to leave such rows out, or `subtotals: keep`")
+    }
+}
+
+impl SheetRows for WorkbookRows<'_> {
+    fn names(&self) -> &[String] {
+        &self.sheet.names
+    }
+
+    fn advance(&mut self) -> Result<bool> {
+        while self.sheet.advance()? {
+            self.record.clone_from(self.sheet.record());
+            let subtotal = self.subtotals.find(&self.record);
+            self.merged.fill(&mut self.record);
+            match (subtotal, self.skips_subtotals) {
+                (Some(_), Some(true)) => {}
+                (Some(position), None) => {
+                    // For the last row, the sheet itself has the better message.
+                    let is_last = !self.sheet.advance()?;
+                    return if is_last && self.is_last_row_data {
+                        Ok(true)
+                    } else {
+                        Err(self.subtotal_error(position))
+                    };
+                }
+                _ => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+
+    fn record(&self) -> &Record {
+        &self.record
+    }
+
+    fn doubtful_header(&self) -> Option<u64> {
+        self.sheet.doubtful_header()
+    }
+}
+
+pub fn rows<'a>(book: &'a mut Book, file: &Located, options: &FileOptions) -> Result<WorkbookRows<'a>> {
     let in_file = |error: Error| error.context(&file.shown);
     let name = sheet_name(book, options).map_err(in_file)?;
+    let merged = book.merge_cells_by_sheet_name(&name).map_err(|error| in_file(unreadable(error)))?;
     let mut cells = SheetCells::new(book, &name, options.skip_rows.unwrap_or(0)).map_err(in_file)?;
     let sample: VecDeque<_> = (0..SAMPLE_ROWS).map(|_| cells.next_row()).try_collect().map_err(in_file)?;
     let (first_column, last) = sample.iter().flatten().map(|cell| cell.column).minmax().into_option().unwrap_or((0, 0));
@@ -199,5 +286,17 @@ pub fn sheet<'a>(book: &'a mut Book, file: &Located, options: &FileOptions) -> R
         table.fill(&mut record, row)?;
         rows.extend(Some(record).filter(|record| !record.is_blank()));
     }
-    Sheet::below_titles(Box::new(table), &rows, file, options)
+    // `subtotals` also decides on a total in the last row.
+    let skip_footer = options.skip_footer.or(options.skips_subtotals.map(|_| Footer::Rows(0)));
+    let sheet = Sheet::below_titles(Box::new(table), &rows, file, &FileOptions { skip_footer, ..options.clone() })?;
+    Ok(WorkbookRows {
+        merged: MergedCells::new(&merged, first_column, sheet.header_line),
+        subtotals: Subtotals::default(),
+        sheet,
+        record: Record::default(),
+        first_column,
+        shown: file.shown.clone(),
+        skips_subtotals: options.skips_subtotals,
+        is_last_row_data: options.skip_footer == Some(Footer::Rows(0)),
+    })
 }

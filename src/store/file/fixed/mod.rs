@@ -1,8 +1,12 @@
 //! Text in columns of fixed widths.
 
+mod write;
+
 use std::io::BufRead;
 
 use indexmap::IndexMap;
+
+pub use write::writer;
 
 use super::record::{FieldMark, Lines, Record, RecordSource};
 use crate::error::{Error, Result};
@@ -16,9 +20,7 @@ pub struct FixedFields<'a, R> {
 
 impl<R: BufRead> RecordSource for FixedFields<'_, R> {
     fn advance(&mut self, record: &mut Record) -> Result<bool> {
-        record.clear();
-        record.line = self.lines.number + 1;
-        let Some(mut rest) = self.lines.next()? else { return Ok(false) };
+        let Some(mut rest) = self.lines.next(record)? else { return Ok(false) };
         for width in self.widths.values() {
             let (field, after) = rest.split_at(rest.char_indices().nth(*width).map_or(rest.len(), |(end, _)| end));
             record.push(field.trim_matches(' '), FieldMark::Bare);
@@ -26,8 +28,8 @@ impl<R: BufRead> RecordSource for FixedFields<'_, R> {
         }
         if !rest.trim().is_empty() {
             let total: usize = self.widths.values().sum();
-            return Err(Error::run(format!("the line is longer than the {total} characters of its `widths`"))
-                .hint("correct `widths`, or set `skip_rows` under the datastore's `tables:`"));
+            let fault = Error::run(format!("the line is longer than the {total} characters of its `widths`"));
+            record.fault = Some(fault.hint("correct `widths`, or set `skip_rows` under the datastore's `tables:`"));
         }
         // A first line that only repeats the names is a header.
         if !record.is_blank()

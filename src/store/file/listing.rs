@@ -1,0 +1,34 @@
+//! Finds the files that a name or a pattern stands for.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use super::{FileOptions, Located, folders};
+use crate::error::{Error, Result};
+
+/// Returns the file of exactly that name in the folder, or else those that the name matches as a pattern.
+pub fn find(folder: &Path, wanted: &str, options: &FileOptions) -> Result<Vec<Located>> {
+    let located = |path: PathBuf, shown: String| {
+        Ok(Located { file_column: options.file_column.clone(), ..Located::new(path, shown)? })
+    };
+    let plain = folder.join(wanted);
+    if plain.is_file() {
+        return Ok(vec![located(plain, wanted.into())?]);
+    }
+    let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(wanted);
+    let matching = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let found = glob::glob_with(&pattern.to_string_lossy(), matching)
+        .map_err(|error| Error::project(format!("{wanted}: {error}")))?;
+    let found: Vec<PathBuf> = found.try_collect().map_err(|error: glob::GlobError| Error::run(error.to_string()))?;
+    let locate = |path: PathBuf| {
+        let without_dot = folder.strip_prefix(".").unwrap_or(folder);
+        let inside = path.strip_prefix(folder).or(path.strip_prefix(without_dot));
+        let shown = inside.unwrap_or(&path).display().to_string();
+        located(path, shown)
+    };
+    // Excel keeps such a file beside a workbook that is open.
+    let is_lock = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("~$"));
+    let is_data = |path: &PathBuf| path.is_file() && !is_lock(path) && !folders::is_bookkeeping(path);
+    found.into_iter().filter(is_data).map(locate).collect()
+}
