@@ -3,11 +3,10 @@
 use crate::compile::Planner;
 use crate::error::Result;
 use crate::plan::catalog::Table;
-use crate::plan::{Expr, Field};
 use crate::project::{Mode, Project, TargetConfig};
+use crate::sql::statement;
 use crate::state::State;
 use crate::state::position::{FileLists, LoadedFiles};
-use crate::value::Type;
 
 #[derive(Default)]
 pub struct LoadedList {
@@ -41,8 +40,10 @@ impl LoadedList {
         let may_be_empty =
             stored.target.mode == Mode::Apply && stored.state.is_some_and(|state| state.describes(table));
         if !may_be_empty && project.dialect_override.is_none() {
-            let any_row = table.scan().project([(Field::new("one", Type::Int), Expr::literal(1, Type::Int))]).limit(1);
-            if planner.datastores.get(&table.datastore)?.connection()?.rows_of(&any_row)?.is_empty() {
+            let opened = planner.datastores.get(&table.datastore)?;
+            let database = opened.connection()?;
+            let rows = statement::all_rows(database.dialect(), table, None);
+            if database.number(&statement::any_row(database.dialect(), &rows)?)? == 0 {
                 return Ok(Some(LoadedList::default()));
             }
         }

@@ -100,7 +100,7 @@ fn upsert_and_apply_read_a_changed_file_again(kind: Kind) {
         "
         targets:
           - {table: db.latest, from: files.t, key: [id], mode: upsert, delta: files}
-          - {table: db.t, from: files.t, key: [id], mode: apply, operation: op, delta: files}",
+          - {table: db.t, from: files.t, key: [id], mode: apply, operation: op, delta: files, allow_empty: true}",
     );
     project.write("in/a.csv", "id,op,n\n1,I,1\n");
     project.run_with(&[]);
