@@ -19,7 +19,30 @@ impl std::fmt::Display for Status {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TestStatus {
+    Ok,
+    Warned,
+    Failed,
+}
+
+impl std::fmt::Display for TestStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How a test has ended. It holds no value from a row.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TestResult {
+    pub name: String,
+    pub status: TestStatus,
+    /// How many rows break the test.
+    pub rows: u64,
+}
+
+#[derive(Clone, Serialize)]
 pub struct FlowReport {
     pub name: String,
     pub status: Status,
@@ -59,4 +82,7 @@ pub struct TargetReport {
     /// The table, once its load has committed.
     #[serde(skip)]
     pub loaded: Option<Path>,
+    /// Set if the run was saved in the load's own transaction.
+    #[serde(skip)]
+    pub is_recorded: bool,
 }

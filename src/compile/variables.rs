@@ -9,6 +9,7 @@ use crate::plan::catalog::Name;
 use crate::plan::{Expr, Op};
 use crate::project::{Project, Variable, each};
 use crate::secret;
+use crate::state::{Run, RunDetails};
 use crate::value::{Column, Type, Value, cast, decimal, fit, text, time};
 
 /// Every project has this variable, unless it declares its own.
@@ -97,6 +98,21 @@ impl Variables {
     /// Like `unevaluated`, for plans that are shown: each secret has a stand-in.
     pub fn with_stand_ins(&self) -> Variables {
         Variables { has_stand_ins: true, ..self.unevaluated() }
+    }
+
+    /// Starts the record of a flow's run with these variables.
+    pub fn start_run(&self, project: &Project, flow: &str) -> Run {
+        let shown = |(name, text): (&String, &String)| match project.variables.get(name) {
+            Some(Ok(Variable::Secret(_))) => (name.clone(), secret::STAND_IN.to_owned()),
+            _ => (name.clone(), secret::hidden(text.clone())),
+        };
+        let details = RunDetails {
+            invocation: Some(self.started),
+            variables: self.given.iter().map(shown).collect(),
+            commit: project.commit().map(Into::into),
+            ..RunDetails::default()
+        };
+        Run::start(flow, details)
     }
 
     /// The id is made of the clock, so that deltas know that it differs in each run.

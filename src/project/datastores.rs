@@ -107,6 +107,8 @@ pub struct Datastores<'a> {
     listings: Memo<(Identity, Option<String>), Rc<Vec<String>>>,
     tables: Memo<(String, TableName), Option<Arc<Table>>>,
     places: Memo<Path, TableIdentity>,
+    /// Whether each user has the rights on a table. This is asked once, and never forgotten.
+    rights: Memo<(Identity, TableName), bool>,
     keeps_listings: Cell<bool>,
 }
 
@@ -118,6 +120,7 @@ impl<'a> Datastores<'a> {
             listings: Memo::default(),
             tables: Memo::default(),
             places: Memo::default(),
+            rights: Memo::default(),
             keeps_listings: Cell::new(false),
         }
     }
@@ -224,6 +227,11 @@ impl<'a> Datastores<'a> {
             self.listings.borrow_mut().remove(&(opened.place.clone(), name.schema.clone()));
         }
         is_listed()
+    }
+
+    /// Whether the user has the rights on one of downflow's own tables, which `ask` finds out the first time.
+    pub fn has_rights(&self, opened: &Opened, name: &TableName, ask: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        remember(&self.rights, (opened.place.clone(), name.clone()), ask)
     }
 
     /// Lists the tables and views in the path's schema, or else in the default one.

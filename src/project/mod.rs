@@ -5,6 +5,7 @@ mod config;
 pub mod datastores;
 mod file_table;
 mod flow;
+mod git;
 mod pattern;
 pub mod schema;
 mod secrets;
@@ -16,7 +17,7 @@ mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 
@@ -83,6 +84,7 @@ pub struct Project {
     pub mistakes: Vec<Error>,
     /// The dialect that `explain --dialect` shows SQL in.
     pub dialect_override: Option<crate::store::DialectOverride>,
+    commit: OnceLock<Option<String>>,
 }
 
 fn environment(folder: &Path) -> Result<HashMap<String, String>> {
@@ -116,6 +118,11 @@ impl Project {
     /// Returns the datastore's kind, without connecting to it.
     pub fn kind_of(&self, datastore: &str) -> Option<StoreKind> {
         StoreKind::of(&self.datastores.get(datastore)?.as_ref().ok()?.settings.url).ok()
+    }
+
+    /// Returns the git commit that the project's folder has checked out, if any.
+    pub fn commit(&self) -> Option<&str> {
+        self.commit.get_or_init(|| git::commit(&self.folder)).as_deref()
     }
 
     /// Reads the project. It fails only for a mistake that affects every flow; others are kept in the model.

@@ -20,7 +20,7 @@ const RETRY_SECONDS: [f64; 3] = [0.5, 2.0, 8.0];
 
 /// Runs a flow. `reports` is filled once the rows are committed, even if an `after:` statement then fails.
 pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
-    let mut run = Run::start(&flow.name);
+    let mut run = runner.start_run(flow);
     let outcome = run_with_hooks(runner, flow, &mut run, reports);
     if let Err(error) = &outcome {
         runner.datastores.release_all();
@@ -39,7 +39,7 @@ fn run_with_hooks(runner: &Runner, flow: &Flow, run: &mut Run, reports: &mut Vec
     }
     hooks::before(runner, flow)?;
     *reports = load_with_retries(runner, flow, run)?;
-    record::of_files(runner.datastores, run, reports);
+    record::loaded(runner.datastores, run, reports);
     hooks::after(runner, flow)
 }
 
@@ -56,7 +56,7 @@ fn load_with_retries(runner: &Runner, flow: &Flow, run: &mut Run) -> Result<Vec<
         runner.observer.trying_again(&flow.name, error);
         std::thread::sleep(Duration::from_secs_f64(seconds));
         // One of the flow's databases may have committed, and the next try must not replace its record.
-        *run = Run::start(&flow.name);
+        *run = runner.start_run(flow);
         is_retry = true;
     }
 }

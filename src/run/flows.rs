@@ -93,7 +93,7 @@ fn run_one(runner: &Runner, scheduled: &Scheduled, shortfalls: &[Shortfall]) -> 
             );
         }
         let mistakes = Error::all(scheduled.mistakes.iter().chain(&flow.mistakes).cloned());
-        let run = Run::start(&flow.name);
+        let run = runner.start_run(flow);
         let run = match &mistakes {
             Err(error) => run.failed(error),
             Ok(()) => run.skipped(skipped_for.as_deref().unwrap_or_default()),
@@ -141,7 +141,9 @@ fn work(runner: &Runner, queue: &Mutex<Queue>, progress: &Condvar) {
         let failed = awaited.filter(|report| report.status != Status::Ok);
         let shortfalls: Vec<_> = failed.map(|report| Shortfall::of(report, runner.datastores.project)).collect();
         drop(seen);
+        let run = runner.start_run(scheduled.flow);
         let report = run_one(runner, scheduled, &shortfalls);
+        record::without_tables(runner.datastores, scheduled.flow, &report, run);
         announce(runner, scheduled.flow, &report);
         seen = queue.lock().unwrap_or_else(PoisonError::into_inner);
         seen.finished.push(report);

@@ -362,6 +362,7 @@ impl<'a> TargetLoad<'a> {
             rows_read,
             notes: self.notes,
             loaded: Some(self.plan.target.table.value.clone()),
+            is_recorded: self.has_run_history,
             ..TargetReport::default()
         }
     }

@@ -14,6 +14,7 @@ mod failpoint;
 mod flow;
 mod flows;
 mod guard;
+pub mod history;
 mod hooks;
 mod indexes;
 mod load;

@@ -22,7 +22,7 @@ use crate::state::Run;
 pub type Blocker<'a> = &'a (dyn Fn(&Datastores, &Path) -> Option<String> + Sync);
 
 pub fn run(runner: &Runner, flow: &Flow, blocker: Blocker, reports: &mut Vec<TargetReport>) -> Result<()> {
-    let run = Run::start(&flow.name);
+    let run = runner.start_run(flow);
     let record = |patterns: &[Pattern], error: &Error| {
         patterns.iter().for_each(|pattern| {
             record::unfinished_pattern(runner.datastores, flow, pattern, &run.clone().failed(error))
@@ -48,7 +48,7 @@ pub fn run(runner: &Runner, flow: &Flow, blocker: Blocker, reports: &mut Vec<Tar
         return Ok(());
     }
     hooks::after(runner, flow).inspect_err(|error| {
-        let failed = Run::start(&flow.name).failed(error);
+        let failed = runner.start_run(flow).failed(error);
         record::unfinished(runner.datastores, flow, &failed, &[], true);
         flow.patterns.iter().for_each(|pattern| record::unfinished_pattern(runner.datastores, flow, pattern, &failed));
     })
@@ -119,7 +119,7 @@ impl PatternLoad<'_> {
                 .iter()
                 .find_map(|found| (self.blocker)(runner.datastores, &self.pattern.source_path(&found.source)));
             if let Some(other) = waited_for {
-                self.record(runner, group, &Run::start(&self.flow.name).skipped(&other));
+                self.record(runner, group, &runner.start_run(self.flow).skipped(&other));
                 let skipped = |found: &Match| {
                     let table = self.pattern.target_path(&found.name).to_string();
                     TargetReport { waited_for: Some(other.clone()), table, ..TargetReport::default() }
@@ -156,7 +156,7 @@ impl PatternLoad<'_> {
         };
         let targets: Result<Vec<_>> = group.iter().map(target).flatten_ok().collect();
         let targets =
-            targets.inspect_err(|error| self.record(runner, group, &Run::start(&self.flow.name).failed(error)))?;
+            targets.inspect_err(|error| self.record(runner, group, &runner.start_run(self.flow).failed(error)))?;
         if targets.is_empty() {
             return Ok(());
         }

@@ -1,4 +1,5 @@
-//! Records the runs that no load's own transaction has: those that failed or were skipped, and those of files.
+//! Records the runs that no load's own transaction has: those that failed or were skipped, and those of targets
+//! without a ledger, such as files.
 //!
 //! Nothing here fails a run, whose own outcome matters more.
 
@@ -6,8 +7,8 @@ use crate::compile::matching;
 use crate::error::Result;
 use crate::plan::catalog::{Name, Path};
 use crate::project::datastores::Datastores;
-use crate::project::{Flow, Pattern};
-use crate::report::TargetReport;
+use crate::project::{Flow, Pattern, Placed};
+use crate::report::{FlowReport, Status, TargetReport};
 use crate::state::{Journal, Run, RunHistory, StateStore};
 
 /// Returns whether the run is now beside the target. It creates the ledger only with `may_create`.
@@ -19,6 +20,12 @@ fn in_ledger(datastores: &Datastores, table: &Path, run: &Run, may_create: bool)
     let history = RunHistory(&state);
     if state.database.absence().is_some() || !may_create && !history.exists()? {
         return Ok(false);
+    }
+    // The first run into a new schema may fail before it has created that.
+    let schemas = datastores.listing(&opened, None)?;
+    let missing = name.schema.as_ref().filter(|schema| !schemas.contains(schema));
+    if let Some(sql) = missing.and_then(|schema| state.database.dialect().create_schema(schema)) {
+        state.database.create_schema(&sql)?;
     }
     history.prepare()?;
     history.save_failure(run)?;
@@ -58,9 +65,22 @@ pub fn unfinished_pattern(datastores: &Datastores, flow: &Flow, pattern: &Patter
     }
 }
 
-pub fn of_files(datastores: &Datastores, run: &Run, reports: &[TargetReport]) {
-    let is_file = |path: &Path| datastores.kind(&path.datastore).is_some_and(|kind| kind.has_tables_option());
-    for report in reports.iter().filter(|report| report.loaded.as_ref().is_some_and(is_file)) {
+/// Records the loads whose own transaction could not.
+pub fn loaded(datastores: &Datastores, run: &Run, reports: &[TargetReport]) {
+    for report in reports.iter().filter(|report| report.loaded.is_some() && !report.is_recorded) {
         _ = Journal::of(datastores.project).add(&report.table, &Run { counts: report.counts, ..run.clone() });
     }
+}
+
+/// Records a flow that has left no other record: its targets could not be read, or it found nothing to load.
+pub fn without_tables(datastores: &Datastores, flow: &Flow, report: &FlowReport, run: Run) {
+    let is_pattern = |written: &Placed<Path>| written.value.name.text.contains('*');
+    let has_no_table = flow.patterns.is_empty() && flow.writes.iter().all(is_pattern);
+    let run = match &report.error {
+        Some(error) if has_no_table => run.failed(error),
+        None if report.status == Status::Ok && report.targets.iter().all(|target| target.loaded.is_none()) => run,
+        _ => return,
+    };
+    let table = flow.writes.first().map(|written| written.value.to_string()).unwrap_or_default();
+    _ = Journal::of(datastores.project).add(&table, &run);
 }

@@ -7,6 +7,7 @@ use crate::options::Options;
 use crate::project::Flow;
 use crate::project::datastores::Datastores;
 use crate::report::FlowReport;
+use crate::state::Run;
 
 /// What a flow is run with. Each thread has a runner of its own, with its own connections.
 pub struct Runner<'a> {
@@ -16,6 +17,12 @@ pub struct Runner<'a> {
     pub observer: &'a dyn Observer,
     /// This is set while the tables of a pattern load from one replication slot.
     pub shared_log: Option<&'a SharedLog>,
+}
+
+impl Runner<'_> {
+    pub fn start_run(&self, flow: &Flow) -> Run {
+        self.variables.start_run(self.datastores.project, &flow.name)
+    }
 }
 
 /// Hears how a run is going.

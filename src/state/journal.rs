@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::runs::{KEPT_FOR, Run};
+use super::runs::{KEPT_FOR, Run, RunDetails};
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::report::{Counts, Status};
@@ -18,7 +18,7 @@ const TIDY_BYTES: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Line {
-    /// The table as its flow names it.
+    /// The table as its flow names it. It is empty for a flow whose targets could not be read.
     target: String,
     started: i64,
     flow: String,
@@ -27,6 +27,8 @@ struct Line {
     counts: Counts,
     status: Status,
     error: Option<String>,
+    #[serde(default)]
+    details: RunDetails,
 }
 
 pub struct Journal(PathBuf);
@@ -47,6 +49,7 @@ impl Journal {
             counts,
             status,
             error,
+            details: run.details.clone(),
         };
         let text = serde_json::to_string(&line).map_err(Error::internal)? + "\n";
         let folder = self.0.with_file_name("");
@@ -89,10 +92,9 @@ fn lines(file: &File) -> impl Iterator<Item = Line> {
 
 impl Line {
     fn into_run(self) -> (String, Run) {
-        let Line { target, started, flow, seconds, counts, status, error } = self;
-        (
-            target,
-            Run { started, flow, seconds, counts, status, position: String::new(), public_error: error.clone(), error },
-        )
+        let Line { target, started, flow, seconds, counts, status, error, details } = self;
+        let position = String::new();
+        let public_error = error.clone();
+        (target, Run { started, flow, seconds, counts, status, position, public_error, error, details })
     }
 }

@@ -13,5 +13,5 @@ pub use journal::Journal;
 pub use position::Position;
 pub use record::State;
 pub use row_check::RowCheck;
-pub use runs::{Run, RunHistory};
+pub use runs::{Run, RunDetails, RunHistory};
 pub use store::{DIGESTS, LINKS, StateStore, current_rows_name, signatures_name};

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::State;
-use super::runs::RUNS;
+use super::runs::{DETAILS, RUNS};
 use crate::error::{Cause, Error, Result};
 use crate::plan::catalog::TableName;
 use crate::project::datastores::{Datastores, Opened};
@@ -87,6 +87,13 @@ impl<'a> StateStore<'a> {
     /// Whether this user could save a state at all.
     pub fn can_be_kept(&self) -> Result<bool> {
         Ok(self.has(&STATE)? || self.database.can_create_in(self.target.schema.as_deref().unwrap_or(""))?)
+    }
+
+    /// Whether the ledger is there, and this user may read and write it. This very run may have created it.
+    pub(super) fn is_open_to_user(&self, ledger: &Ledger) -> Result<bool> {
+        let exists = self.has(ledger)? || self.entries(ledger).exist()?;
+        let ask = || Ok(self.connection.missing_grants(&ledger.needs(self.target))?.is_empty());
+        Ok(exists && self.datastores.has_rights(self.opened, &ledger.beside(self.target), ask)?)
     }
 
     /// Whether this user may write the ledger, or else create it.
@@ -189,7 +196,7 @@ impl<'a> StateStore<'a> {
 
     /// Creates the ledgers that `copy_from` needs. This must come before the transaction.
     pub fn prepare_like(&self, other: &StateStore) -> Result<()> {
-        for ledger in [&STATE, &DIGESTS, &LINKS, &RUNS] {
+        for ledger in [&STATE, &DIGESTS, &LINKS, &RUNS, &DETAILS] {
             if other.has(ledger)? {
                 self.create_if_missing(ledger)?;
             }
@@ -209,6 +216,10 @@ impl<'a> StateStore<'a> {
         if other.has(&RUNS)? {
             self.entries(&RUNS).copy_from(&other.entries(&RUNS))?;
             other.entries(&RUNS).delete()?;
+        }
+        if other.is_open_to_user(&DETAILS)? && self.is_open_to_user(&DETAILS)? {
+            self.entries(&DETAILS).copy_from(&other.entries(&DETAILS))?;
+            other.entries(&DETAILS).delete()?;
         }
         Ok(())
     }

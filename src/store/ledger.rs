@@ -127,6 +127,20 @@ impl Entries<'_> {
         Ok(rows)
     }
 
+    /// Returns the `count` rows with the highest first number, the highest first, without the `target` column.
+    pub fn latest(&self, count: u64) -> Result<Vec<Vec<Owned>>> {
+        let dialect = self.database.dialect();
+        let columns = &self.table.columns[1..];
+        let sql = format!(
+            "SELECT {} {} ORDER BY {} DESC {}",
+            statement::names(dialect, columns),
+            self.own_rows_clause()?,
+            statement::names(dialect, &columns[..1]),
+            dialect.limit(Some(count), 0, true)?
+        );
+        self.database.rows(&sql, &columns.iter().map(|column| column.ty.clone()).collect_vec())
+    }
+
     pub fn insert(&self, rows: &mut dyn Iterator<Item = Result<Vec<Owned>>>) -> Result<()> {
         let mut writer =
             self.database.writer(Destination { table: &self.table, columns: &self.table.columns, is_new: false })?;

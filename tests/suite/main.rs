@@ -40,6 +40,7 @@ mod mysql_types;
 mod odata;
 #[cfg(feature = "odbc")]
 mod odbc;
+mod operating;
 mod parameters;
 mod placement;
 mod postgres_settings;

@@ -8,12 +8,11 @@ use serde::Serialize;
 
 use crate::compile::schedule;
 use crate::error::{Error, Result};
-use crate::plan::bind::path_of;
 use crate::plan::catalog::{Name, Path, TableName};
-use crate::plan::parse::dotted_name;
-use crate::project::Flow;
 use crate::project::datastores::{Datastores, Opened, TableIdentity};
-use crate::state::{Journal, Run, RunHistory, StateStore};
+use crate::project::{Flow, Project};
+use crate::run::history;
+use crate::state::{Run, RunHistory, StateStore};
 
 const RUNS_SHOWN: usize = 5;
 
@@ -90,14 +89,24 @@ fn targets_in(datastores: &Datastores, opened: &Rc<Opened>, schema: &str) -> Res
     tables.iter().map(status).collect()
 }
 
+/// Lists the runs of flows whose targets could not be read, each under the name of the flow's file.
+fn of_unreadable_flows(project: &Project, runs: Vec<Run>) -> impl Iterator<Item = TargetStatus> {
+    let by_flow = runs.into_iter().into_group_map_by(|run| run.flow.clone());
+    by_flow.into_iter().sorted_by_key(|(name, _)| name.clone()).filter_map(|(name, mut runs)| {
+        runs.truncate(RUNS_SHOWN);
+        let table = project.flows.get(&name)?.file.clone();
+        Some(TargetStatus { table, flow: Some(name), runs, ..TargetStatus::default() })
+    })
+}
+
 /// Adds the runs that are not kept beside their targets.
 fn add_journal(targets: &mut Vec<TargetStatus>, datastores: &Datastores) {
     let project = datastores.project;
-    let names = project.datastores.keys().cloned().collect_vec();
-    for (table, runs) in
-        Journal::of(project).runs().into_iter().into_group_map().into_iter().sorted_by_key(|(table, _)| table.clone())
-    {
-        let path = dotted_name(&table).and_then(|parts| path_of(&parts, &names, None).ok());
+    for (table, path, runs) in history::journal(datastores) {
+        if table.is_empty() {
+            targets.extend(of_unreadable_flows(project, runs));
+            continue;
+        }
         let place = path.as_ref().and_then(|path| datastores.table_identity(path).ok());
         let known = targets.iter().position(|target| place.is_some() && target.place == place);
         let position = known.unwrap_or_else(|| {
@@ -108,8 +117,7 @@ fn add_journal(targets: &mut Vec<TargetStatus>, datastores: &Datastores) {
             targets.len() - 1
         });
         let all = &mut targets[position].runs;
-        all.extend(runs);
-        all.sort_by_key(|run| std::cmp::Reverse(run.started));
+        history::merge(all, runs);
         all.truncate(RUNS_SHOWN);
     }
 }
