@@ -28,6 +28,8 @@ pub enum Cause {
     NoRoom,
     /// A value could not be converted, or computed with.
     BadValue,
+    /// `check --offline` has needed a datastore, or a variable that is not set.
+    Offline,
 }
 
 #[derive(Debug)]
@@ -80,6 +82,8 @@ pub struct Problem {
     pub message: String,
     pub hint: Option<String>,
     pub span: Option<Span>,
+    /// A few of the rows that the message is about. They are only printed, and never stored or sent.
+    pub rows: Vec<String>,
     /// The target and the column that the message already names.
     table: Option<String>,
     column: Option<String>,
@@ -97,6 +101,7 @@ impl Error {
             message: secret::hidden(message),
             hint: None,
             span: None,
+            rows: vec![],
             table: None,
             column: None,
             is_misfit: false,
@@ -181,6 +186,11 @@ impl Error {
         })
     }
 
+    /// Replaces the rows that are shown below the message.
+    pub fn with_rows(self, rows: &[String]) -> Self {
+        self.each(|problem| problem.rows = rows.iter().cloned().map(secret::hidden).collect())
+    }
+
     /// Marks the error as holding no value from a row, so that it may be published.
     pub fn without_values(self) -> Self {
         self.each(|problem| problem.is_public = true)
@@ -188,7 +198,7 @@ impl Error {
 
     /// Returns the error as the site and events may show it. Any message that could hold a row's value is left out.
     pub fn public(&self) -> Error {
-        self.clone().each(|problem| {
+        self.clone().with_rows(&[]).each(|problem| {
             if !std::mem::replace(&mut problem.is_public, true) {
                 let what = match problem.cause {
                     _ if problem.is_misfit => "a value does not fit",
@@ -242,6 +252,12 @@ impl Error {
         self.problems.iter().any(|problem| problem.cause == Some(cause))
     }
 
+    /// Returns the problems that have another cause, if there are any.
+    pub fn without_cause(mut self, cause: Cause) -> Option<Error> {
+        self.problems.retain(|problem| problem.cause != Some(cause));
+        (!self.problems.is_empty()).then_some(self)
+    }
+
     pub fn blame(self, fault: Fault) -> Self {
         self.each(|problem| {
             problem.fault = fault;
@@ -282,6 +298,7 @@ impl fmt::Display for Problem {
             write!(f, "{span}: ")?;
         }
         f.write_str(&self.message)?;
+        self.rows.iter().try_for_each(|row| write!(f, "\n  {row}"))?;
         self.hint.iter().try_for_each(|hint| write!(f, "\nhint: {hint}"))
     }
 }

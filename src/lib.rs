@@ -18,6 +18,7 @@
 //! All of these rest on [`store`] (rows in and out), [`sql`] (plans to text), [`function`] and [`value`], which know
 //! nothing of flows.
 
+pub mod activity;
 pub mod cli;
 pub mod compile;
 pub mod delta;

@@ -53,6 +53,21 @@ pub struct FlowReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waited_for: Option<String>,
     pub targets: Vec<TargetReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unit_tests: Vec<TestResult>,
+}
+
+impl FlowReport {
+    /// Returns the report without whatever could hold a value from a row.
+    pub fn public(&self) -> FlowReport {
+        let target = |target: &TargetReport| TargetReport {
+            error: target.error.as_ref().map(Error::public),
+            notes: vec![],
+            ..target.clone()
+        };
+        let targets = self.targets.iter().map(target).collect();
+        FlowReport { error: self.error.as_ref().map(Error::public), targets, ..self.clone() }
+    }
 }
 
 /// The rows that were really changed.
@@ -61,6 +76,12 @@ pub struct Counts {
     pub inserted: u64,
     pub updated: u64,
     pub deleted: u64,
+}
+
+impl Counts {
+    pub fn is_zero(self) -> bool {
+        self.inserted + self.updated + self.deleted == 0
+    }
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -73,6 +94,14 @@ pub struct TargetReport {
     /// What a user would want to know of how it went, such as why everything was compared.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<TestResult>,
+    /// The DDL that a dry run has left unsent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ddl: Vec<String>,
+    /// Set for a table of a pattern, since each of those takes its own time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
     /// Set for a table of a pattern, since each of those fails by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
@@ -85,4 +114,10 @@ pub struct TargetReport {
     /// Set if the run was saved in the load's own transaction.
     #[serde(skip)]
     pub is_recorded: bool,
+}
+
+impl TargetReport {
+    pub fn untouched(table: &Path) -> TargetReport {
+        TargetReport { table: table.to_string(), ..TargetReport::default() }
+    }
 }

@@ -17,7 +17,12 @@ pub fn register(value: &str) {
     }
     let doubled = value.replace('\'', "''");
     let spellings = [doubled.replace('\\', "\\\\"), doubled, value.escape_debug().to_string(), value.to_owned()];
-    SECRETS.write().unwrap_or_else(PoisonError::into_inner).extend(spellings);
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    for spelling in spellings {
+        if !secrets.contains(&spelling) {
+            secrets.push(spelling);
+        }
+    }
 }
 
 pub fn are_any() -> bool {

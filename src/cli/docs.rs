@@ -19,7 +19,7 @@ pub fn docs(context: &Context, folder: &Path, out: &Path) -> Result<ExitCode> {
     let mut variables = context.variables.unevaluated();
     variables.withholds_values = true;
     let planner = Planner::new(&datastores, &variables, context.options, true);
-    let (planned, errors) = check::plan_with(&planner, &[])?;
+    let (planned, errors) = check::plan_with(&planner, &Default::default())?;
     let graph = GraphBuilder::of(&planner, &project.select(&[])?).described();
     let flows = planned.into_iter().sorted_by(|one, other| one.name.cmp(&other.name)).map(|planned| {
         let flow = &project.flows[&planned.name];
@@ -41,6 +41,6 @@ pub fn docs(context: &Context, folder: &Path, out: &Path) -> Result<ExitCode> {
     }
     let [flows, tables] = [(project.flows.len(), "flow"), (graph.tables.len(), "table")]
         .map(|(count, thing)| output::counted(count, thing));
-    eprintln!("Wrote the pages of {flows} and {tables}. Open {}", index.display());
+    output::note(format!("Wrote the pages of {flows} and {tables}. Open {}", index.display()));
     Ok(output::exit_code(&errors))
 }

@@ -9,6 +9,9 @@ use crate::doctor::{self, Status};
 use crate::error::Result;
 
 pub fn doctor(context: &Context, datastore: &str, writes: bool) -> Result<ExitCode> {
+    if writes {
+        context.project.check_may_write_anywhere("doctor --write")?;
+    }
     let checks = doctor::examine(&context.project, datastore, writes)?;
     if context.json {
         output::json(&json!({"version": env!("CARGO_PKG_VERSION"), "checks": checks}));
@@ -25,6 +28,6 @@ pub fn doctor(context: &Context, datastore: &str, writes: bool) -> Result<ExitCo
     }
     let [passed, failed, skipped] = [Status::Ok, Status::Failed, Status::Skipped]
         .map(|status| checks.iter().filter(|check| check.status == status).count());
-    eprintln!("{passed} ok, {failed} failed, {skipped} skipped.");
+    output::note(format!("{passed} ok, {failed} failed, {skipped} skipped."));
     Ok(if failed > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use itertools::Itertools;
 use serde_json::json;
 
+use super::selection::FlowNames;
 use super::{Context, check, output};
 use crate::error::Result;
 use crate::place::Statement;
@@ -50,7 +51,7 @@ fn show_flow(name: &str, flow: &FlowExplanation) -> String {
     flow.before.iter().map(hook).chain(targets).chain(flow.after.iter().map(hook)).join("\n\n\n")
 }
 
-pub fn explain(context: &Context, names: &[String]) -> Result<ExitCode> {
+pub fn explain(context: &Context, names: &FlowNames) -> Result<ExitCode> {
     let (flows, errors) = check::plan(context, names)?;
     if context.json {
         let flow = |flow: &check::Planned| match &flow.explanation {

@@ -20,9 +20,9 @@ pub fn import(file: &Path, folder: &Path, dialect: Option<ScriptDialect>, json: 
             &json!({"folder": folder, "files": files, "flows": flows, "unconverted": unconverted, "notes": draft.notes}),
         );
     }
-    unconverted.iter().for_each(|item| eprintln!("not converted: {}", output::printable(item)));
+    unconverted.iter().for_each(|item| output::note(format!("not converted: {}", output::printable(item))));
     let flows = output::counted(draft.flows.len(), "flow");
     let things = output::counted(unconverted.len(), "thing");
-    eprintln!("Wrote {flows}, with {things} left to do. Read {} next.", folder.join(REPORT_FILE).display());
+    output::note(format!("Wrote {flows}, with {things} left to do. Read {} next.", folder.join(REPORT_FILE).display()));
     Ok(ExitCode::SUCCESS)
 }

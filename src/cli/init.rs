@@ -68,6 +68,6 @@ pub fn init(folder: &Path, json: bool) -> Result<ExitCode> {
     }
     let shown =
         folder.strip_prefix(".").ok().filter(|inside| !inside.as_os_str().is_empty()).unwrap_or(folder).display();
-    eprintln!("Wrote a project in {shown}. Load it with: downflow -C {shown} run");
+    output::note(format!("Wrote a project in {shown}. Load it with: downflow -C {shown} run"));
     Ok(ExitCode::SUCCESS)
 }

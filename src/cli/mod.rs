@@ -8,15 +8,20 @@ mod explain;
 mod import;
 mod init;
 mod lineage;
+mod log;
 mod output;
 mod preview;
 #[cfg(test)]
 mod reference;
 mod run;
+mod selection;
 mod signals;
+mod summary;
+mod terminal;
+mod test;
 mod upkeep;
 mod verify;
-mod warnings;
+mod webhook;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,11 +30,11 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::compile::Variables;
 use crate::error::Result;
-use crate::lineage::openlineage::Emitter;
 use crate::options::Options;
 use crate::project::Project;
 use crate::store::DialectOverride;
 use crate::store::engine::DEFAULT_MEMORY_LIMIT;
+use selection::{FlowNames, FlowSelection};
 
 const LEAST_MEMORY: u64 = 8_000_000;
 
@@ -38,7 +43,7 @@ const LEAST_MEMORY: u64 = 8_000_000;
 #[command(
     name = "downflow",
     version,
-    after_help = "Exit status: 0 done; 1 a load failed, a datastore was unreachable or verify found a difference; 2 the command line or the project is wrong."
+    after_help = "Exit status: 0 done; 1 a load or a test failed, a datastore was unreachable or verify found a difference; 2 the command line or the project is wrong."
 )]
 struct Cli {
     /// The project's folder
@@ -47,6 +52,15 @@ struct Cli {
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     json: bool,
+    /// Apply one of the project's `environments`; by default, the one that DOWNFLOW_ENV names
+    #[arg(long, value_name = "NAME", global = true)]
+    env: Option<String>,
+    /// Log each phase and statement with its time, on standard error
+    #[arg(short, long, global = true)]
+    verbose: bool,
+    /// How messages are written on standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text", global = true)]
+    log: log::LogFormat,
     #[command(subcommand)]
     command: Command,
 }
@@ -71,24 +85,19 @@ enum Command {
         dialect: Option<crate::import::ScriptDialect>,
     },
     /// Plan everything, write nothing, and report every mistake
-    Check(FlowSelection),
-    /// Load the targets
-    Run {
+    Check {
         #[command(flatten)]
         selection: FlowSelection,
-        /// Ignore the saved state, and compare every row with the target
+        /// Find only what can be found with no database and no URL
         #[arg(long)]
-        full: bool,
-        /// Lift the guards against emptying a table and against mass deletes
-        #[arg(long)]
-        allow_deletes: bool,
-        /// How many independent flows run at once
-        #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
-        jobs: u16,
-        /// Add OpenLineage events to this file, one on each line
-        #[arg(long, value_name = "FILE")]
-        openlineage: Option<PathBuf>,
+        offline: bool,
     },
+    /// Load the targets
+    Run(run::RunArguments),
+    /// Run the unit tests, and test the targets as they are
+    Test(FlowSelection),
+    /// List flows in their running order, with their needs, tags and targets
+    List(FlowNames),
     /// Show the SQL that each database gets, and why anything else runs in downflow
     Explain {
         #[command(flatten)]
@@ -106,13 +115,22 @@ enum Command {
         /// How many rows to print
         #[arg(long, value_name = "N", default_value_t = 20)]
         limit: u64,
+        /// Only the rows that meet this condition on the step's columns
+        #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+        condition: Option<String>,
         #[command(flatten)]
         planning: Planning,
     },
     /// Compare targets with a fresh result, and name the keys that differ
     Verify(FlowSelection),
     /// List each target's last runs, state and replication slot
-    Status,
+    Status {
+        #[command(flatten)]
+        names: FlowNames,
+        /// How many runs of each target to list
+        #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+        runs: u32,
+    },
     /// Drop a target's state and what `cdc` made for it; its rows stay
     Reset {
         /// The target, as DATASTORE.TABLE
@@ -158,6 +176,9 @@ enum Command {
         /// Go forward, to what the column feeds
         #[arg(long)]
         impact: bool,
+        /// Show the expression that makes each column
+        #[arg(long)]
+        sql: bool,
         #[command(flatten)]
         planning: Planning,
     },
@@ -173,15 +194,6 @@ enum Command {
     Schema { kind: editor::FileKind },
     /// Print the script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Args)]
-struct FlowSelection {
-    /// Flows or jobs; by default, every flow
-    #[arg(value_name = "NAME")]
-    names: Vec<String>,
-    #[command(flatten)]
-    planning: Planning,
 }
 
 #[derive(Args, Default)]
@@ -217,11 +229,22 @@ struct Context {
 
 impl Cli {
     fn context(&self, planning: &Planning) -> Result<Context> {
-        let mut project = Project::load(&self.folder)?;
-        planning.engine.iter().try_for_each(|name| project.choose_engine(name))?;
+        let mut project = Project::load_in(&self.folder, self.env.as_deref())?;
+        if matches!(self.command, Command::Check { offline: true, .. }) {
+            project.disconnect();
+        } else {
+            project.move_into_environment();
+            planning.engine.iter().try_for_each(|name| project.choose_engine(name))?;
+        }
         let memory_limit = planning.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT);
-        let options =
-            Options { full: false, allow_deletes: false, pushes_down: !planning.no_pushdown, memory_limit, jobs: 1 };
+        let options = Options {
+            full: false,
+            allow_deletes: false,
+            is_dry_run: false,
+            pushes_down: !planning.no_pushdown,
+            memory_limit,
+            jobs: 1,
+        };
         Ok(Context { variables: Variables::new(&project, &planning.variables)?, project, options, json: self.json })
     }
 
@@ -231,17 +254,21 @@ impl Cli {
             Command::Import { file, out, dialect } => {
                 import::import(&self.folder.join(file), &self.folder.join(out), *dialect, self.json)
             }
-            Command::Check(selection) => check::check(&self.context(&selection.planning)?, &selection.names),
+            Command::Check { selection, offline } => {
+                check::check(&self.context(&selection.planning)?, &selection.names, *offline)
+            }
+            Command::Test(selection) => test::test(&self.context(&selection.planning)?, &selection.names),
+            Command::List(names) => selection::list(&self.context(&Planning::default())?, names),
             Command::Explain { selection, dialect } => {
                 let mut context = self.context(&selection.planning)?;
                 context.project.dialect_override = *dialect;
                 explain::explain(&context, &selection.names)
             }
-            Command::Preview { flow, step, limit, planning } => {
-                preview::preview(&self.context(planning)?, flow, step.as_deref(), *limit)
+            Command::Preview { flow, step, limit, condition, planning } => {
+                preview::preview(&self.context(planning)?, flow, step.as_deref(), condition.as_deref(), *limit)
             }
             Command::Verify(selection) => verify::verify(&self.context(&selection.planning)?, &selection.names),
-            Command::Status => upkeep::status(&self.context(&Planning::default())?),
+            Command::Status { names, runs } => upkeep::status(&self.context(&Planning::default())?, names, *runs),
             Command::Reset { table } => upkeep::reset(&self.context(&Planning::default())?, table),
             Command::Erase { table, condition } => {
                 upkeep::erase(&self.context(&Planning::default())?, table, condition)
@@ -253,28 +280,24 @@ impl Cli {
             Command::Doctor { datastore, write } => {
                 doctor::doctor(&self.context(&Planning::default())?, datastore, *write)
             }
-            Command::Lineage { column, impact, planning } => {
-                lineage::lineage(&self.context(planning)?, column.as_deref(), *impact)
+            Command::Lineage { column, impact, sql, planning } => {
+                lineage::lineage(&self.context(planning)?, column.as_deref(), *impact, *sql)
             }
             Command::Docs { out, planning } => docs::docs(&self.context(planning)?, &self.folder, out),
             Command::Schema { kind } => Ok(editor::schema(*kind)),
             Command::Completions { shell } => Ok(editor::completions(*shell, self.json)),
-            Command::Run { selection, full, allow_deletes, jobs, openlineage } => {
-                let mut context = self.context(&selection.planning)?;
-                context.options =
-                    Options { full: *full, allow_deletes: *allow_deletes, jobs: (*jobs).into(), ..context.options };
-                let events = Emitter::new(&context.project, &self.folder, openlineage.as_deref());
-                run::run(&context, &selection.names, events)
-            }
+            Command::Run(arguments) => run::run(self, arguments),
         }
     }
 }
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    _ = tracing::subscriber::set_global_default(warnings::Warnings);
+    log::start(log::Log { format: cli.log, is_verbose: cli.verbose });
     signals::watch();
-    let status = cli.execute().unwrap_or_else(|error| {
+    let outcome = cli.execute();
+    crate::store::interrupt::stop_if_interrupted();
+    let status = outcome.unwrap_or_else(|error| {
         output::report("error", &error);
         if cli.json {
             output::json(&serde_json::json!({"flows": [], "errors": error.problems()}));

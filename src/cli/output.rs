@@ -6,8 +6,9 @@ use std::sync::OnceLock;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use itertools::Itertools;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
+use super::log::{self, without_secrets};
 use crate::error::{Error, Problem};
 use crate::project::quotable_text;
 use crate::secret;
@@ -42,12 +43,16 @@ pub fn json(document: &impl serde::Serialize) {
     print_as_it_is(&text.unwrap_or_default());
 }
 
-fn without_secrets(value: Json) -> Json {
-    match value {
-        Json::String(text) => secret::hidden(text).into(),
-        Json::Array(items) => items.into_iter().map(without_secrets).collect(),
-        Json::Object(fields) => fields.into_iter().map(|(name, value)| (name, without_secrets(value))).collect(),
-        other => other,
+/// Prints a document on one line.
+pub fn json_line(document: Json) {
+    print_as_it_is(&without_secrets(document).to_string());
+}
+
+/// Tells the user something on standard error.
+pub fn note(text: impl std::fmt::Display) {
+    match log::is_json() {
+        true => log::write_json("info", json!({"message": text.to_string().trim()})),
+        false => log::write_line(&secret::hidden(text.to_string())),
     }
 }
 
@@ -62,7 +67,7 @@ pub fn printable(text: &str) -> String {
         .collect()
 }
 
-pub fn render(level: &str, problem: &Problem) -> String {
+fn render(level: &str, problem: &Problem) -> String {
     let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let message = &problem.message[..problem.message.floor_char_boundary(LONGEST_MESSAGE)];
     let mut group =
@@ -79,11 +84,17 @@ pub fn render(level: &str, problem: &Problem) -> String {
         group = group.element(Origin::path(&span.file.path).line(span.line()).char_column(span.column()));
     }
     let rendered = if is_coloured { Renderer::styled() } else { Renderer::plain() }.render(&[group]);
-    problem.hint.iter().fold(rendered, |rendered, hint| format!("{rendered}\nhint: {}", printable(hint))) + "\n"
+    let rows = problem.rows.iter().map(|row| format!("\n  {}", printable(row)));
+    let hint = problem.hint.iter().map(|hint| format!("\nhint: {}", printable(hint)));
+    rendered + &rows.chain(hint).join("") + "\n"
+}
+
+pub fn report_problem(level: &str, problem: &Problem) {
+    if log::is_json() { log::write_json(level, json!(problem)) } else { log::write_line(&render(level, problem)) }
 }
 
 pub fn report(level: &str, error: &Error) {
-    error.problems().iter().for_each(|problem| eprintln!("{}", render(level, problem)));
+    error.problems().iter().for_each(|problem| report_problem(level, problem));
 }
 
 /// Prints the errors, and returns the exit code that they call for.

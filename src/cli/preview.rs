@@ -39,12 +39,19 @@ fn each_cell<T>(
     rows.iter().map(|row| row.iter().zip(columns).map(|(value, column)| show(value, column)).collect()).collect()
 }
 
-pub fn preview(context: &Context, name: &str, step: Option<&str>, limit: u64) -> Result<ExitCode> {
+pub fn preview(
+    context: &Context,
+    name: &str,
+    step: Option<&str>,
+    condition: Option<&str>,
+    limit: u64,
+) -> Result<ExitCode> {
     let flows = &context.project.flows;
     let unknown = || Error::project(format!("no flow is named `{name}`")).suggest(name, flows.keys());
     let flow = flows.get(name).ok_or_else(unknown)?;
     let datastores = Datastores::new(&context.project);
-    let placement = Planner::new(&datastores, &context.variables, context.options, false).preview(flow, step, limit)?;
+    let planner = Planner::new(&datastores, &context.variables, context.options, false);
+    let placement = planner.preview(flow, step, condition, limit)?;
     let executor = Executor::without_progress(&datastores, context.options.memory_limit);
     let columns = placement.root.plan.columns();
     let mut rows = Vec::new();
@@ -65,7 +72,7 @@ pub fn preview(context: &Context, name: &str, step: Option<&str>, limit: u64) ->
         let header = columns.iter().map(|column| output::printable(&column.name)).collect();
         let cells = [vec![header], each_cell(&rows, &columns, as_cell)?].concat();
         output::print(output::table(&cells, &|position| columns[position].ty.is_number()));
-        eprintln!("({})", output::counted(rows.len(), "row"));
+        output::note(format!("({})", output::counted(rows.len(), "row")));
     }
     Ok(ExitCode::SUCCESS)
 }

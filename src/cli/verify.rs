@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
+use super::selection::FlowNames;
 use super::{Context, output};
 use crate::compile::Planner;
 use crate::delta::difference::Difference;
@@ -30,13 +31,13 @@ fn show(table: &str, difference: &Difference) -> String {
     format!("{table} DIFFERS from its result:{}", lines.collect::<String>())
 }
 
-pub fn verify(context: &Context, names: &[String]) -> Result<ExitCode> {
+pub fn verify(context: &Context, names: &FlowNames) -> Result<ExitCode> {
     let datastores = Datastores::new(&context.project);
     let planner = Planner::new(&datastores, &context.variables, context.options, false);
     let mut flows = Vec::new();
     let mut errors = Vec::new();
     let mut differs = false;
-    for flow in context.project.select(names)? {
+    for flow in names.flows(&datastores)? {
         let plan = planner.plan(flow).map_err(|error| errors.push(error)).ok();
         let mut targets = Vec::new();
         let planned = plan.iter().flat_map(|plan| &plan.targets);
@@ -44,7 +45,7 @@ pub fn verify(context: &Context, names: &[String]) -> Result<ExitCode> {
         for target in planned {
             let table = target.target.table.value.to_string();
             if let Some(reason) = crate::run::why_not_verified(target, &planner) {
-                eprintln!("{} was not compared: {reason}", output::printable(&table));
+                output::note(format!("{} was not compared: {reason}", output::printable(&table)));
                 not_compared.push(json!({"table": table, "reason": reason}));
                 continue;
             }
@@ -70,7 +71,7 @@ pub fn verify(context: &Context, names: &[String]) -> Result<ExitCode> {
     }
     errors.iter().for_each(|error| output::report("error", error));
     if differs {
-        eprintln!("hint: `downflow run --full` makes a table equal its result again");
+        output::note("hint: `downflow run --full` makes a table equal its result again");
     }
     Ok(if differs && errors.is_empty() { ExitCode::FAILURE } else { output::exit_code(&errors) })
 }

@@ -16,9 +16,11 @@ impl<'a> Planner<'a> {
     pub(super) fn abandoned_inputs(&'a self, flow: &'a Flow, targets: &[TargetPlan]) -> Vec<Error> {
         let named = reads::named(self.datastores.project, flow)
             .into_iter()
+            .map(|path| self.datastores.as_loaded_here(&path))
             .filter(|path| self.may_be_loaded(path))
             .collect_vec();
         let shown = named.iter().flat_map(|path| reads::shown_by(self.datastores, path)).collect_vec();
+        let shown = shown.iter().map(|path| self.datastores.as_loaded_here(path)).collect_vec();
         let warnings = named.iter().chain(&shown).flat_map(|path| self.warnings_for(path, flow, targets)).flatten();
         let at = flow.targets.first().map_or(&flow.span, |target| &target.from.span);
         warnings.map(|warning| warning.at(at)).collect()

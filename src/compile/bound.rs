@@ -1,9 +1,12 @@
 //! A flow as it was written, before any rule or placement has changed it. Lineage reads this.
 
+use std::collections::HashMap;
+
 use super::names::ProjectNames;
 use super::{Planner, target};
 use crate::error::{Error, Result};
-use crate::plan::Plan;
+use crate::plan::bind::WrittenExpression;
+use crate::plan::{ColumnId, Plan};
 use crate::project::{Flow, TargetConfig, Variable, each};
 use crate::value::Column;
 
@@ -13,6 +16,7 @@ pub struct BoundFlow<'a> {
     pub targets: Vec<BoundTarget<'a>>,
     /// Whether query variables stand in the plans as subqueries, and not as their values.
     pub has_variables: bool,
+    pub expressions: HashMap<ColumnId, WrittenExpression>,
 }
 
 pub struct BoundTarget<'a> {
@@ -27,6 +31,7 @@ impl<'a> Planner<'a> {
         let bind = |has_variables: bool| {
             let mut names = ProjectNames::new(self);
             names.keeps_variables = has_variables;
+            names.keeps_expressions = true;
             let (mut binder, steps) = self.bind_steps(flow, &names);
             let targets = each(self.targets(flow)?, |target| {
                 let existing = target.validity.as_ref().and_then(|_| self.datastores.table(&target.table.value).ok());
@@ -34,7 +39,8 @@ impl<'a> Planner<'a> {
                 let (result, _) = self.bind_result(&mut binder, flow, target)?;
                 Ok(BoundTarget { target, result, own_columns })
             });
-            Ok(BoundFlow { steps: each(steps, |step| step)?, targets: targets?, has_variables })
+            let expressions = binder.expressions.unwrap_or_default();
+            Ok(BoundFlow { steps: each(steps, |step| step)?, targets: targets?, has_variables, expressions })
         };
         let is_query = |variable: &Result<Variable>| matches!(variable, Ok(Variable::Query(_)));
         match bind(true) {

@@ -25,7 +25,13 @@ pub struct Match {
 fn is_same_schema(datastores: &Datastores, one: &Path, other: &Path) -> bool {
     let place = |path: &Path| datastores.table_identity(&Path { name: Name::exact("*"), ..path.clone() }).ok();
     let as_written = |path: &Path| (path.datastore.clone(), path.schema.clone());
-    as_written(one) == as_written(other) || place(one).is_some_and(|one| Some(one) == place(other))
+    let is_same = |one: &Path, other: &Path| {
+        as_written(one) == as_written(other) || place(one).is_some_and(|one| Some(one) == place(other))
+    };
+    // Under `schema_prefix`, a schema that is read takes in the environment's own of that name.
+    let is_copy =
+        |copy: &Path, of: &Path| datastores.prefixed(of).ok().flatten().is_some_and(|own| is_same(copy, &own));
+    is_same(one, other) || is_copy(one, other) || is_copy(other, one)
 }
 
 fn present(datastores: &Datastores, pattern: &Pattern) -> Result<Vec<String>> {
@@ -73,6 +79,11 @@ fn foreseen_tables(datastores: &Datastores, pattern: &Pattern, visited: &[&str])
 /// Whether the pattern loads this table. Returns `None` if it might, but its source cannot be asked.
 pub fn loads(datastores: &Datastores, flow: &Flow, pattern: &Pattern, table: &Path) -> Option<bool> {
     let Some(source) = pattern.source_of(&table.name.text) else { return Some(false) };
+    let is_production =
+        table.schema.as_ref().is_none_or(|schema| !datastores.is_own_schema(&table.datastore, &schema.text));
+    if datastores.prefixed(table).is_ok_and(|own| own.is_some()) && is_production {
+        return Some(false);
+    }
     if !is_same_schema(datastores, table, &pattern.template.table.value) {
         return Some(false);
     }

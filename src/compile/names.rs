@@ -30,12 +30,24 @@ pub struct ProjectNames<'a> {
     /// Whether a query variable stays a subquery, and is not run.
     pub keeps_variables: bool,
     pub unread: Option<UnreadTables<'a>>,
+    /// Whether the binder keeps each column's expression as it is written.
+    pub keeps_expressions: bool,
+    /// While tests are bound, these are the flow's own targets as the load will leave them.
+    pub siblings: RefCell<Vec<Arc<Table>>>,
 }
 
 impl<'a> ProjectNames<'a> {
     pub fn new(planner: &'a Planner<'a>) -> Self {
         let native_schemas = RefCell::default();
-        ProjectNames { planner, native_schemas, evaluating: RefCell::default(), keeps_variables: false, unread: None }
+        ProjectNames {
+            planner,
+            native_schemas,
+            evaluating: RefCell::default(),
+            keeps_variables: false,
+            unread: None,
+            keeps_expressions: false,
+            siblings: RefCell::default(),
+        }
     }
 
     fn query_variable(&self, name: &str, sql: &SqlText) -> Result<Expr> {
@@ -101,6 +113,14 @@ impl NameResolver for ProjectNames<'_> {
     }
 
     fn table(&self, path: &Path) -> Result<Arc<Table>> {
+        let datastores = self.planner.datastores;
+        let is_it = |sibling: &&Arc<Table>| {
+            let place = datastores.table_identity(&datastores.as_loaded_here(path)).ok();
+            place.is_some() && place == datastores.identity_of(&sibling.datastore, sibling.name.clone()).ok()
+        };
+        if let Some(sibling) = self.siblings.borrow().iter().find(is_it) {
+            return Ok(sibling.clone());
+        }
         // A variable's query reads all of a table's files.
         let unread = self.unread.as_ref().filter(|_| self.evaluating.borrow().is_empty());
         unread.map_or(Ok(None), |unread| unread.describe(path))?.map_or_else(|| self.planner.table(path), Ok)

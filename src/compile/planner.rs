@@ -12,8 +12,8 @@ use super::files::{self, UnreadTables};
 use super::names::ProjectNames;
 use super::scope::BoundScope;
 use super::target::{BoundInputs, TargetPlan};
-use super::{Variables, matching, reads, schedule};
-use crate::error::{Error, Result};
+use super::{Variables, data_tests, matching, reads, schedule};
+use crate::error::{Error, Result, SourceFile, Span};
 use crate::options::Options;
 use crate::place::{self, Placement};
 use crate::plan::bind::Binder;
@@ -99,7 +99,8 @@ impl<'a> Planner<'a> {
     /// Plans a flow that will run before the one that is being planned, if this planner looks ahead at all.
     pub(super) fn plan_ahead(&'a self, flow: &'a Flow) -> Option<Result<Rc<FlowPlan<'a>>>> {
         let is_being_planned = matches!(self.planned.borrow().get(&flow.name), Some(None));
-        (self.looks_ahead && !is_being_planned).then(|| self.plan(flow))
+        let will_run = !self.options.is_dry_run || self.planned.borrow().contains_key(&flow.name);
+        (self.looks_ahead && will_run && !is_being_planned).then(|| self.plan(flow))
     }
 
     /// Binds the query for a table's rows that meet a condition.
@@ -128,6 +129,7 @@ impl<'a> Planner<'a> {
     pub(super) fn bind_steps<'b>(&self, flow: &Flow, names: &'b ProjectNames) -> (Binder<'b>, Vec<Result<Plan>>) {
         let mut binder = Binder::new(names, flow.datastore.clone(), self.now);
         binder.written_for = flow.written_for;
+        binder.expressions = names.keeps_expressions.then(HashMap::new);
         let bind = |step: &FlowStep| {
             let FlowStep { name, sql, native, transform, stage } = step;
             binder.transformed_step(name, sql, native.as_deref(), transform.as_ref(), stage.as_deref())
@@ -140,6 +142,13 @@ impl<'a> Planner<'a> {
         let step = from.value.iter().map(|part| &part.text).join(".").into();
         let origin = Origin { step, span: Some(from.span.clone()), ..Origin::default() };
         binder.source(&from.value, origin).map_err(|error| error.at(&from.span))
+    }
+
+    /// Binds a target's tests for its table as that is now. The flow's sources are not needed, unless a test reads them.
+    pub fn tests_of(&'a self, flow: &Flow, target: &TargetConfig, table: &Table) -> Result<Vec<data_tests::BoundTest>> {
+        let names = ProjectNames::new(self);
+        let (mut binder, _) = self.bind_steps(flow, &names);
+        data_tests::bind(&mut binder, target, table)
     }
 
     /// Returns the flow's own targets, and then those that its patterns stand for.
@@ -239,8 +248,14 @@ impl<'a> Planner<'a> {
                 .map_err(|error| error.at(&target.table.span))
         });
         mistakes.extend(targets.as_ref().err().cloned());
-        let targets = Error::all(mistakes).and(targets)?;
-        let mut warnings = binder.warnings;
+        let mut targets = Error::all(mistakes).and(targets)?;
+        let mut warnings = std::mem::take(&mut binder.warnings);
+        if targets.iter().any(|target| !target.target.tests.is_empty()) {
+            names.siblings.replace(targets.iter().map(|target| Arc::new(target.layout.table.clone())).collect());
+            each(&mut targets, |target| {
+                data_tests::bind(&mut binder, target.target, &target.layout.table).map(|tests| target.tests = tests)
+            })?;
+        }
         warnings.extend(targets.iter().flat_map(TargetPlan::stale_descriptions));
         warnings.extend(targets.iter().filter_map(|target| self.stray_dollar(target.target)));
         warnings.extend(targets.iter().filter_map(|target| target.arrivals.as_ref()?.warning.clone()));
@@ -302,7 +317,13 @@ impl<'a> Planner<'a> {
 
     /// Returns the table as another flow will leave it, or `None` if no other flow creates it or changes its columns.
     fn as_it_will_be(&'a self, path: &Path, exists: bool) -> Result<Option<Arc<Table>>> {
+        let copy = self.datastores.own_copy(path);
+        let path = copy.as_ref().unwrap_or(path);
         for (flow, written) in schedule::writers(self.datastores, path) {
+            // Production's table stands in for the copy of a flow that is not chosen.
+            if copy.is_some() && exists && !self.planned.borrow().contains_key(&flow.name) {
+                continue;
+            }
             let plan = match self.plan_ahead(flow) {
                 Some(Err(_)) if exists => continue,
                 Some(plan) => plan?,
@@ -323,7 +344,13 @@ impl<'a> Planner<'a> {
     }
 
     /// Places the query for the first rows of a step, or else of what the flow's first target loads.
-    pub fn preview(&'a self, flow: &'a Flow, step: Option<&str>, limit: u64) -> Result<Placement> {
+    pub fn preview(
+        &'a self,
+        flow: &'a Flow,
+        step: Option<&str>,
+        condition: Option<&str>,
+        limit: u64,
+    ) -> Result<Placement> {
         Error::all(flow.mistakes.clone())?;
         let names = ProjectNames::new(self);
         let (mut binder, mut steps) = self.bind_steps(flow, &names);
@@ -339,7 +366,12 @@ impl<'a> Planner<'a> {
                 steps.swap_remove(position.ok_or_else(unknown)?)?
             }
         };
-        let plan = rules::simplify(plan);
+        let condition = condition.map(|text| {
+            // With a file of its own, the condition may call the project's functions, and its mistakes are marked.
+            let file = Arc::new(SourceFile { path: "--where".into(), text: text.into() });
+            binder.condition_on(&plan, &SqlText { text: text.into(), span: Some(Span { file, range: 0..text.len() }) })
+        });
+        let plan = rules::simplify(plan.filter(condition.transpose()?));
         // A file gets no limit: the caller stops reading it early, which the engine would not do.
         let is_file = plan.picked_columns().is_some_and(|(table, _)| {
             self.datastores.get(&table.datastore).is_ok_and(|opened| opened.store.database().is_none())

@@ -5,24 +5,25 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::data_tests::THIS;
 use crate::plan::bind::path_of;
 use crate::plan::catalog::{Name, Path, Table, TableName};
 use crate::plan::parse::SqlText;
 use crate::project::datastores::Datastores;
-use crate::project::{Flow, FlowStep, Project, TargetConfig, Variable};
+use crate::project::{DataTest, Flow, FlowStep, Project, TargetConfig, Variable};
 use crate::store::definitions::Definitions;
 
 /// A piece of a flow's SQL, with what its names are resolved against.
-struct Query<'a> {
-    sql: &'a SqlText,
+pub(super) struct Query<'a> {
+    pub sql: &'a SqlText,
     /// The datastore whose own dialect it is in, if any.
-    native: Option<&'a str>,
+    pub native: Option<&'a str>,
     /// How many of the flow's steps it can read.
-    steps: usize,
+    pub steps: usize,
 }
 
 /// Lists the flow's SQL, with that of the variables and functions that it uses.
-fn queries<'a>(project: &'a Project, flow: &'a Flow) -> Vec<Query<'a>> {
+pub(super) fn queries<'a>(project: &'a Project, flow: &'a Flow) -> Vec<Query<'a>> {
     let mut queries = Vec::new();
     for (position, step) in flow.steps.iter().enumerate() {
         let native = step.native.as_deref();
@@ -107,6 +108,14 @@ pub fn of_target(project: &Project, flow: &Flow, target: &TargetConfig) -> Vec<P
         }
     }
     paths.into_iter().unique().collect()
+}
+
+/// Lists the tables that the tests of a flow's targets read, beside `this` and the flow's steps.
+pub fn tested(project: &Project, flow: &Flow) -> Vec<Path> {
+    let known = project.datastores.keys().cloned().collect_vec();
+    let is_step = |parts: &Vec<Name>| matches!(&parts[..], [only] if only.matches(THIS) || flow.steps.iter().any(|step| only.matches(&step.name)));
+    let names = flow.tests().flat_map(DataTest::table_names).filter(|parts| !is_step(parts));
+    names.filter_map(|parts| path_of(&parts, &known, flow.datastore.as_deref()).ok()).unique().collect()
 }
 
 fn path_in(datastore: &str, table: TableName, name: fn(String) -> Name) -> Path {

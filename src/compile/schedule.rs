@@ -25,7 +25,7 @@ pub struct Awaited {
     pub tables: Vec<Path>,
     /// Set if all of the other flow must succeed, as `needs` or a job says.
     pub is_whole: bool,
-    /// Unset if a table's name was only found in the text of a definition, where it may stand for something else.
+    /// Unset if only a test reads the table, or its name was only found in the text of a definition.
     is_sure: bool,
 }
 
@@ -95,8 +95,10 @@ fn upstream<'a>(datastores: &Datastores<'a>, flow: &Flow) -> BTreeMap<&'a str, A
     let shown = named.iter().flat_map(|path| reads::shown_by(datastores, path)).collect_vec();
     let sure = named.into_iter().chain(shown).map(|path| (path, true));
     let mut flows = BTreeMap::<&str, Awaited>::new();
-    for (path, is_sure) in sure.chain(reads::behind_definitions(datastores, flow).into_iter().map(|path| (path, false)))
-    {
+    // A test may well look at a table that is made from its own, so it gives way in a circle.
+    let unsure = reads::behind_definitions(datastores, flow).into_iter().chain(reads::tested(datastores.project, flow));
+    for (path, is_sure) in sure.chain(unsure.map(|path| (path, false))) {
+        let path = datastores.as_loaded_here(&path);
         for (writer, _) in writers(datastores, &path) {
             let awaited = flows.entry(&writer.name).or_default();
             awaited.tables.push(path.clone());

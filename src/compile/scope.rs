@@ -19,6 +19,21 @@ pub struct BoundScope {
     pub varies_result: bool,
 }
 
+/// Describes a condition on these columns, in a text that is the same in every run for as long as the condition is.
+pub(super) fn fingerprint(condition: &Expr, fields: &[Field]) -> String {
+    let mut parts = Vec::new();
+    condition.walk(&mut |part| {
+        let operator = match &part.op {
+            Op::Column(id) => format!("{:?}", fields.iter().position(|field| field.id == *id)),
+            Op::Call(function) => function.signature(),
+            Op::Let(_) | Op::Named(_) => "named".into(),
+            other => format!("{other:?}"),
+        };
+        parts.push(format!("{operator} {} {}", part.args.len(), part.ty));
+    });
+    parts.join(", ")
+}
+
 impl BoundScope {
     /// Lists the positions of the columns that the condition reads.
     pub fn columns(&self) -> Vec<usize> {
@@ -28,17 +43,7 @@ impl BoundScope {
 
     /// Returns a text that changes whenever the condition does, also by a variable or the clock.
     pub fn fingerprint(&self) -> String {
-        let mut parts = Vec::new();
-        self.condition.walk(&mut |part| {
-            let operator = match &part.op {
-                Op::Column(id) => format!("{:?}", self.fields.iter().position(|field| field.id == *id)),
-                Op::Call(function) => function.signature(),
-                Op::Let(_) | Op::Named(_) => "named".into(),
-                other => format!("{other:?}"),
-            };
-            parts.push(format!("{operator} {} {}", part.args.len(), part.ty));
-        });
-        parts.join(", ")
+        fingerprint(&self.condition, &self.fields)
     }
 
     /// Returns the condition over `stored`, which are the table's columns for the result's.

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::alter::{self, StoredValues, Wanted};
 use super::attachments::{self, Attachments};
+use super::data_tests::BoundTest;
 use super::files::{ArrivalRequest, Arrivals, FedTables, FileTable};
 use super::key::KeyRequest;
 use super::layout::{self, Alteration, FoundTarget, Layout};
@@ -72,6 +73,7 @@ pub struct TargetPlan<'a> {
     /// The result before it was placed.
     pub result: Plan,
     pub delta: ChosenDelta,
+    pub tests: Vec<BoundTest>,
 }
 
 pub(super) fn find(datastores: &Datastores, opened: &Rc<Opened>, name: TableName, mode: Mode) -> Result<FoundTarget> {
@@ -102,7 +104,11 @@ impl<'a> TargetPlan<'a> {
         let path = &target.table.value;
         let opened = datastores.get(&path.datastore)?;
         opened.check_writable(&format!("load {path}"))?;
-        let mut found = find(datastores, &opened, datastores.resolve(path)?, target.mode)?;
+        let name = datastores.resolve(path)?;
+        if !datastores.is_own_schema(&path.datastore, name.schema.as_deref().unwrap_or_default()) {
+            return Err(Error::internal(format!("{path} is outside the schemas of `schema_prefix`")));
+        }
+        let mut found = find(datastores, &opened, name, target.mode)?;
         let all_columns = [result.columns(), shape_of(target, &[], 0, None).own_columns].concat();
         alter::find_renamed(&mut found, target, &all_columns, datastores)?;
         check_table(target, &opened, &found)?;
@@ -228,6 +234,7 @@ impl<'a> TargetPlan<'a> {
             holds_rejects,
             result,
             delta,
+            tests: vec![],
         })
     }
 

@@ -19,8 +19,14 @@ use crate::store::engine::DEFAULT_MEMORY_LIMIT;
 pub const EXAMINED: &str = "db";
 pub const TWIN: &str = "twin";
 
-const OPTIONS: Options =
-    Options { full: false, allow_deletes: true, pushes_down: true, memory_limit: DEFAULT_MEMORY_LIMIT, jobs: 1 };
+const OPTIONS: Options = Options {
+    full: false,
+    allow_deletes: true,
+    is_dry_run: false,
+    pushes_down: true,
+    memory_limit: DEFAULT_MEMORY_LIMIT,
+    jobs: 1,
+};
 
 pub struct Trial {
     project: Project,

@@ -1,6 +1,7 @@
 //! Where each column comes from, read from the plans. What cannot be traced is kept as unknown.
 
 mod build;
+pub mod expressions;
 mod flow;
 mod native;
 pub mod openlineage;

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use super::expressions::Expressions;
 use super::walk::Uses;
 use super::{ColumnRef, DatasetKind, Graph, Role, TableDerivation, TableId, Trace};
 
@@ -44,6 +45,8 @@ pub struct Grower<'g> {
     graph: &'g Graph,
     columns_shown: HashSet<ColumnRef>,
     tables_shown: HashSet<TableId>,
+    /// Each column that has an expression here is shown with it.
+    expressions: &'g Expressions,
 }
 
 fn labelled(name: String, remarks: impl IntoIterator<Item = String>) -> String {
@@ -65,8 +68,15 @@ fn verb(role: Role) -> &'static str {
 }
 
 impl<'g> Grower<'g> {
-    pub fn new(graph: &'g Graph) -> Self {
-        Grower { graph, columns_shown: HashSet::new(), tables_shown: HashSet::new() }
+    pub fn new(graph: &'g Graph, expressions: &'g Expressions) -> Self {
+        Grower { graph, columns_shown: HashSet::new(), tables_shown: HashSet::new(), expressions }
+    }
+
+    fn name_with_sql(&self, column: ColumnRef) -> String {
+        let flows = self.graph.traces(column).filter_map(|(derivation, _)| derivation.flow.clone());
+        let written = flows.filter_map(|flow| self.expressions.get(&(column, flow))).unique().join(" | ");
+        let name = self.graph.name(column);
+        if written.is_empty() { name } else { format!("{name} = {written}") }
     }
 
     fn maker(&self, table: TableId, derivation: &TableDerivation) -> String {
@@ -80,7 +90,7 @@ impl<'g> Grower<'g> {
     /// Returns the tree from a column back to its sources.
     pub fn back(&mut self, column: ColumnRef) -> Tree {
         let graph = self.graph;
-        let name = self.graph.name(column);
+        let name = self.name_with_sql(column);
         let makers = graph.traces(column).map(|(derivation, _)| self.maker(column.table, derivation)).collect_vec();
         if !self.columns_shown.insert(column) && !makers.is_empty() {
             return Tree::leaf(labelled(name, ["see above".into()]));
@@ -101,7 +111,7 @@ impl<'g> Grower<'g> {
 
     /// Returns the tree from a column forward, to the columns that it feeds and the tables whose rows it picks.
     pub fn forward(&mut self, column: ColumnRef, remarks: Vec<String>, uses: &Uses) -> Tree {
-        let name = self.graph.name(column);
+        let name = self.name_with_sql(column);
         let is_used = !uses.columns(column).is_empty() || !uses.picks(column).is_empty();
         if !self.columns_shown.insert(column) && is_used {
             return Tree::leaf(labelled(name, remarks.into_iter().chain(["see above".into()])));

@@ -40,7 +40,7 @@ pub struct Job {
 }
 
 /// Replaces each `${NAME}` and `${NAME:-DEFAULT}` in the values.
-fn expanded(node: &YamlNode, environment: &HashMap<String, String>) -> Result<YamlNode> {
+pub(super) fn expanded(node: &YamlNode, environment: &HashMap<String, String>) -> Result<YamlNode> {
     static REFERENCE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("a valid pattern"));
     // As in a shell, the default also stands in for an empty value.
@@ -67,7 +67,16 @@ fn expanded(node: &YamlNode, environment: &HashMap<String, String>) -> Result<Ya
 }
 
 pub fn read(root: &YamlNode, folder: &Path, environment: Arc<HashMap<String, String>>) -> Result<Project> {
-    let mut fields = root.fields(&["datastores", "variables", "functions", "jobs", "defaults", "time_zone"]);
+    let mut fields = root.fields(&[
+        "datastores",
+        "variables",
+        "functions",
+        "jobs",
+        "defaults",
+        "time_zone",
+        "notify",
+        "environments",
+    ]);
     let mut project = Project::default();
     let base = Settings { folder: folder.into(), environment: environment.clone(), ..Settings::default() };
     let mistakes = &mut project.mistakes;
@@ -84,6 +93,7 @@ pub fn read(root: &YamlNode, folder: &Path, environment: Arc<HashMap<String, Str
         expanded(node, &environment)
     });
     project.time_zone = fields.optional("time_zone", |node| time_zone(&expanded(node, &environment)?));
+    project.notify = fields.or_default("notify", |node| super::notify::read(node, |node| expanded(node, &environment)));
     fields.finish(Some(Project { folder: folder.into(), environment, ..project }))
 }
 

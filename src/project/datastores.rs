@@ -155,6 +155,7 @@ impl<'a> Datastores<'a> {
         let failed = |error: Error| error.context(format!("datastore `{name}`")).at(&datastore.span).without_values();
         let mut store = store::open(&datastore.settings, self.project.dialect_override).map_err(failed)?;
         let place = store.identity();
+        store::statement_log::name_place(&place, name);
         let mut default_schemas = Vec::new();
         let mut schema = None;
         if let Some(database) = store.database() {
@@ -244,7 +245,10 @@ impl<'a> Datastores<'a> {
             return Err(absence.context(format!("datastore `{}`", opened.name)));
         }
         let schema = self.schemas(path)?.into_iter().next().unwrap_or_default();
-        Ok(self.listing(&opened, Some(&schema))?.to_vec())
+        let mut names = self.listing(&opened, Some(&schema))?.to_vec();
+        let copies = self.own_copies_beside(path)?.into_iter().filter(|copy| !names.contains(copy)).collect_vec();
+        names.extend(copies);
+        Ok(names)
     }
 
     pub fn table_identity(&self, path: &Path) -> Result<TableIdentity> {
@@ -266,9 +270,14 @@ impl<'a> Datastores<'a> {
         Ok(table.map(|table| Arc::new(Table { datastore: datastore.into(), ..table })))
     }
 
-    /// Describes a table that must exist.
+    /// Describes a table that must exist. Under `schema_prefix`, that is the environment's own copy if there is one.
     pub fn table(&self, path: &Path) -> Result<Arc<Table>> {
         let opened = self.get(&path.datastore)?;
+        if let Some(copy) = self.own_copy(path)
+            && self.has_table(&opened, &self.resolve(&copy)?)?
+        {
+            return self.table(&copy);
+        }
         let name = self.resolve(path)?;
         let is_named = |table: &Arc<Table>| path.name.matches(&table.name.name) || opened.store.database().is_none();
         let described = self.describe(&path.datastore, &name)?.filter(is_named);

@@ -4,7 +4,9 @@ use std::path::Path as FilePath;
 use std::sync::Arc;
 
 use super::yaml::{self, YamlNode, each};
-use super::{FlowStep, Pattern, Placed, Project, TargetConfig, applicable, pattern, step, target};
+use super::{
+    DataTest, FlowStep, Pattern, Placed, Project, TargetConfig, UnitTest, applicable, pattern, step, target, unit_test,
+};
 use crate::error::{Error, Result, SourceFile, Span};
 use crate::plan::bind::{WrittenFor, path_of};
 use crate::plan::catalog::{Name, Path};
@@ -22,6 +24,7 @@ pub struct Flow {
     pub file: String,
     pub span: Span,
     pub description: Option<String>,
+    pub tags: Vec<String>,
     pub datastore: Option<String>,
     pub written_for: Option<WrittenFor>,
     pub steps: Vec<FlowStep>,
@@ -30,6 +33,9 @@ pub struct Flow {
     pub patterns: Vec<Pattern>,
     pub before: Vec<Hook>,
     pub after: Vec<Hook>,
+    pub unit_tests: Vec<UnitTest>,
+    /// What an environment or a dry run leaves out of the flow, for the user to know.
+    pub notes: Vec<String>,
     /// The flows that must load first, beyond those that its tables imply.
     pub needs: Vec<Placed<String>>,
     /// The tables of all targets, even of targets with a mistake, so that the tables' readers wait for this flow.
@@ -113,6 +119,7 @@ impl Flow {
             file,
             span,
             description: None,
+            tags: vec![],
             datastore: None,
             written_for: None,
             steps: vec![],
@@ -120,6 +127,8 @@ impl Flow {
             patterns: vec![],
             before: vec![],
             after: vec![],
+            unit_tests: vec![],
+            notes: vec![],
             needs: vec![],
             writes: vec![],
             postgres_only: vec![],
@@ -132,6 +141,14 @@ impl Flow {
         let blank = Flow::blank(self.name.clone(), self.file.clone(), self.span.clone());
         let writes = targets.iter().map(|target| target.table.clone()).collect();
         Flow { datastore: self.datastore.clone(), targets, writes, ..blank }
+    }
+
+    /// Lists the tests of all the flow's targets and patterns.
+    pub fn tests(&self) -> impl Iterator<Item = &DataTest> {
+        self.targets
+            .iter()
+            .chain(self.patterns.iter().map(|pattern| &pattern.template))
+            .flat_map(|target| &target.tests)
     }
 
     pub fn read(path: &FilePath, file: String, project: &Project) -> Flow {
@@ -149,9 +166,11 @@ impl Flow {
     fn fill(&mut self, root: &YamlNode, mut names: TableNames) {
         let mut fields = root.fields(&[
             "description",
+            "tags",
             "datastore",
             "steps",
             "targets",
+            "unit_tests",
             "before",
             "after",
             "needs",
@@ -160,9 +179,11 @@ impl Flow {
             "written_for",
         ]);
         self.description = fields.optional("description", YamlNode::string);
+        self.tags = fields.or_default("tags", |node| each(node.items(), YamlNode::string));
         names.default = fields.optional("datastore", |node| names.datastore(node));
         self.steps =
             fields.or_default("steps", |node| node.each_entry(|name, node| step::read(name, node, &names))).concat();
+        self.unit_tests = fields.or_default("unit_tests", |node| unit_test::read_all(node, &names));
         self.before = fields.or_default("before", |node| names.hooks(node));
         self.after = fields.or_default("after", |node| names.hooks(node));
         self.needs = fields.or_default("needs", |node| each(node.items(), |item| Ok(item.placed(item.string()?))));
@@ -179,7 +200,8 @@ impl Flow {
         self.written_for = fields.optional("written_for", |node| node.choice("database", &WrittenFor::NAMES));
         let to_do = fields.or_default("todo", left_to_do);
         fields.mistakes.extend(to_do);
-        let written = root.entries().into_iter().flatten().flat_map(|(_, section)| section.items());
+        let sections = root.entries().into_iter().flatten().filter(|(key, _)| key.text().ok() != Some("unit_tests"));
+        let written = sections.flat_map(|(_, section)| section.items());
         self.writes = written.filter_map(|item| names.table(item.get("table")?).ok()).collect();
         self.span = root.span.clone();
         self.datastore = names.default;
@@ -193,7 +215,7 @@ impl Flow {
             let after_keys = span.file.text.split("table:").skip(1);
             let names = after_keys.filter_map(|rest| dotted_name(rest.split(['\n', ',', '}', '#']).next()?));
             let paths = names.filter_map(|parts| path_of(&parts, datastores, None).ok());
-            self.writes = paths.map(|value| Placed { value, span: span.clone() }).collect();
+            self.writes = itertools::Itertools::unique(paths).map(|value| Placed { value, span: span.clone() }).collect();
             self.span = span;
         }
         self.mistakes.push(mistake);

@@ -1,6 +1,6 @@
 //! What git knows of the project's folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::error::{Error, Result};
@@ -25,4 +25,16 @@ fn commit_named(folder: &Path, revision: &str) -> Result<String> {
 pub fn commit(folder: &Path) -> Option<String> {
     folder.canonicalize().ok()?.ancestors().find(|above| above.join(".git").exists())?;
     commit_named(folder, "HEAD").ok()
+}
+
+/// Lists the files in the folder that differ from a revision, or are new since, by their paths from the folder.
+pub fn changed_files(folder: &Path, revision: &str) -> Result<Vec<PathBuf>> {
+    let commit = commit_named(folder, revision).map_err(|error| {
+        error.hint(
+            "name a branch, tag or commit of the project's repository; a shallow clone may have to fetch it first",
+        )
+    })?;
+    let tracked = ask(folder, &["diff", "--name-only", "--relative", "--no-renames", "-z", &commit, "--"])?;
+    let untracked = ask(folder, &["ls-files", "--others", "--exclude-standard", "-z"])?;
+    Ok([tracked, untracked].iter().flat_map(|listed| listed.split_terminator('\0')).map(PathBuf::from).collect())
 }

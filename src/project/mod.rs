@@ -2,16 +2,21 @@
 
 mod applicable;
 mod config;
+mod data_test;
 pub mod datastores;
+mod environment;
 mod file_table;
 mod flow;
-mod git;
+pub mod git;
+mod notify;
 mod pattern;
+mod prefixed;
 pub mod schema;
 mod secrets;
 mod sql_files;
 mod step;
 mod target;
+mod unit_test;
 mod warehouse;
 mod yaml;
 
@@ -22,11 +27,15 @@ use std::sync::{Arc, OnceLock};
 use indexmap::IndexMap;
 
 pub use config::{Datastore, Job, Variable};
+pub use data_test::{DataTest, Reference, TestRule};
+pub use environment::Environment;
 pub use flow::{Flow, Hook};
+pub use notify::{Notify, Occasion};
 pub use pattern::Pattern;
 pub use secrets::quotable_text;
 pub use step::FlowStep;
 pub use target::{Delta, Mode, Pushdown, TargetConfig};
+pub use unit_test::{UnitTest, WrittenRow};
 pub use warehouse::{Grant, Index, MemberValues, Validity};
 pub use yaml::{each, read_text};
 
@@ -74,6 +83,9 @@ pub struct Project {
     /// The keys for every target that they apply to.
     defaults: Option<yaml::YamlNode>,
     pub time_zone: Option<chrono_tz::Tz>,
+    pub notify: Option<Notify>,
+    /// The one of the project's `environments` that is applied.
+    pub chosen_environment: Option<Environment>,
     /// The warnings that concern no flow.
     pub warnings: Vec<Error>,
     /// The process's environment variables, and those of the project's `.env` that the process does not set.
@@ -127,12 +139,26 @@ impl Project {
 
     /// Reads the project. It fails only for a mistake that affects every flow; others are kept in the model.
     pub fn load(folder: &Path) -> Result<Project> {
+        Project::load_with(folder, |_| None)
+    }
+
+    /// Reads the project with one of its `environments` applied: this one, or else any that DOWNFLOW_ENV names.
+    pub fn load_in(folder: &Path, name: Option<&str>) -> Result<Project> {
+        Project::load_with(folder, |variables| {
+            let by_default = || variables.get(environment::VARIABLE).filter(|name| !name.is_empty()).cloned();
+            name.map(Into::into).or_else(by_default)
+        })
+    }
+
+    fn load_with(folder: &Path, choose: impl FnOnce(&HashMap<String, String>) -> Option<String>) -> Result<Project> {
         if !folder.join(CONFIG_FILE).exists() {
             return Err(Error::project(format!("{} has no {CONFIG_FILE}", std::path::absolute(folder)?.display()))
                 .hint("name the project's folder with -C, or start one with `downflow init DIR`"));
         }
         let root = yaml::read(&folder.join(CONFIG_FILE), CONFIG_FILE)?;
-        let mut project = config::read(&root, folder, Arc::new(environment(folder)?))?;
+        let variables = environment(folder)?;
+        let (root, chosen_environment) = environment::apply(&root, choose(&variables).as_deref(), &variables, folder)?;
+        let mut project = Project { chosen_environment, ..config::read(&root, folder, Arc::new(variables))? };
         let pattern = format!("{}/flows/**/*", glob::Pattern::escape(&folder.to_string_lossy()));
         let visible = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
         let mut sql_files = Vec::new();

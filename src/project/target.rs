@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::Placed;
 use super::applicable::TargetKind;
+use super::data_test::{self, DataTest};
 use super::flow::{TableNames, dotted, name};
 use super::warehouse::{self, Grant, Index, MemberValues, Validity};
 use super::yaml::{YamlNode, each};
@@ -142,6 +143,7 @@ pub struct TargetConfig {
     pub indexes: Vec<Index>,
     pub grants: Vec<Grant>,
     pub fails_on_schema_change: bool,
+    pub tests: Vec<DataTest>,
     /// What a pattern's table is loaded as if its result turns out to have no key.
     pub without_key: Option<Box<TargetConfig>>,
     pub operation: Option<Placed<Name>>,
@@ -230,7 +232,7 @@ pub fn row_limit(node: &YamlNode) -> Result<RowLimit> {
 /// The keys that belong to one target, and so can have no default.
 const OWN_KEYS: [&str; 6] = ["table", "from", "description", "columns", "renamed_from", "renamed_columns"];
 
-pub const KEYS_WITH_DEFAULTS: [&str; 23] = [
+pub const KEYS_WITH_DEFAULTS: [&str; 24] = [
     "mode",
     "key",
     "by_position",
@@ -245,6 +247,7 @@ pub const KEYS_WITH_DEFAULTS: [&str; 23] = [
     "indexes",
     "grants",
     "on_schema_change",
+    "tests",
     "track",
     "overwrite",
     "effective",
@@ -287,6 +290,7 @@ pub fn read(node: &YamlNode, names: &TableNames, default_step: Option<&YamlNode>
     let grants = fields.or_default("grants", warehouse::grants);
     let fails_on_schema_change =
         fields.or_default("on_schema_change", |node| node.choice("choice", &[("add", false), ("fail", true)]));
+    let tests = fields.or_default("tests", |node| each(node.items(), data_test::read));
     let operation = fields.optional("operation", column);
     let sequence = fields.optional("sequence", column);
     if mode == Mode::Apply {
@@ -324,6 +328,7 @@ pub fn read(node: &YamlNode, names: &TableNames, default_step: Option<&YamlNode>
         indexes,
         grants,
         fails_on_schema_change,
+        tests,
         without_key: None,
         operation,
         sequence,

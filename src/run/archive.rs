@@ -9,10 +9,11 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::runner::Observer;
-use crate::compile::Variables;
+use crate::compile::{Variables, reads};
 use crate::compile::files::{self, FileTable, LoadedList, Reader};
 use crate::delta::has_loaded;
 use crate::error::Result;
+use crate::project::Flow;
 use crate::project::datastores::Datastores;
 use crate::report::FlowReport;
 use crate::state::StateStore;
@@ -22,6 +23,9 @@ use crate::store::real_path;
 
 /// The rows are in by now, and no file is loaded twice, so a failure is only worth a warning.
 pub fn archive(datastores: &Datastores, reports: &mut [FlowReport], observer: &dyn Observer) {
+    if datastores.project.schema_prefix().is_some() {
+        return;
+    }
     let mut folders = datastores.project.datastores.values().flatten();
     if !folders.any(|folder| folder.settings.files.values().any(|options| options.archive.is_some())) {
         return;
@@ -45,6 +49,21 @@ pub fn archive(datastores: &Datastores, reports: &mut [FlowReport], observer: &d
         }
     }
     datastores.release_all();
+}
+
+/// Names the options of the flow's files that write in their folder, for a run that must leave that alone.
+pub fn writing_options(datastores: &Datastores, flow: &Flow) -> Vec<String> {
+    let named = reads::named(datastores.project, flow).into_iter();
+    let of_patterns = flow.patterns.iter().flat_map(|pattern| {
+        let is_folder = FileTable::at(datastores, &pattern.from.value).is_some();
+        let names = is_folder.then(|| datastores.beside(&pattern.from.value).ok()).flatten().unwrap_or_default();
+        names.into_iter().filter(|name| pattern.takes(name)).map(|name| pattern.source_path(&name))
+    });
+    let options = |table: FileTable| {
+        let given = [("archive", table.is_archived), ("bad_rows", table.options.bad_rows.is_some())];
+        given.into_iter().filter(|(_, is_given)| *is_given).map(move |(key, _)| format!("`{key}` of {table}"))
+    };
+    named.chain(of_patterns).filter_map(|path| FileTable::at(datastores, &path)).flat_map(options).collect()
 }
 
 /// Lists a table's files by their real paths, since two datastores may name one folder.

@@ -14,11 +14,15 @@ fn open_datastores(datastores: &Datastores) -> Vec<Rc<Opened>> {
     names.filter_map(|name| datastores.get(name).ok()).collect()
 }
 
+fn may_write(datastores: &Datastores, opened: &Opened) -> bool {
+    !opened.read_only && datastores.project.schema_prefix().is_none()
+}
+
 /// Lists the folders that the flow must lock before it can `save`.
 pub fn folders(datastores: &Datastores, flow: &Flow) -> Vec<PathBuf> {
     let named = reads::named(datastores.project, flow);
     let tables = named.iter().filter_map(|path| FileTable::at(datastores, path));
-    let writable = tables.filter(|table| !table.opened.read_only);
+    let writable = tables.filter(|table| may_write(datastores, &table.opened));
     writable.filter_map(|table| table.folder().ok()?.bad_rows_folder(&table.name)).collect()
 }
 
@@ -30,7 +34,7 @@ pub fn forget(datastores: &Datastores) {
 /// Saves the lists, and describes each. This comes before the commit, since a loaded file may never be read again.
 pub fn save(datastores: &Datastores) -> Result<Vec<String>> {
     let mut notes = Vec::new();
-    for opened in open_datastores(datastores).iter().filter(|opened| !opened.read_only) {
+    for opened in open_datastores(datastores).iter().filter(|opened| may_write(datastores, opened)) {
         let Some(folder) = opened.store.folder() else { continue };
         for (list, count) in folder.save_bad_rows()? {
             let lines = if count == 1 { "line" } else { "lines" };

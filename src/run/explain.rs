@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::data_tests::Tester;
 use super::indexes;
 use super::load::TargetLoad;
 use crate::compile::layout::Alteration;
@@ -35,7 +36,7 @@ pub struct Explanation {
     pub alterations: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct FlowExplanation {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub before: Vec<Statement>,
@@ -75,6 +76,7 @@ fn explain_targets(flow: &FlowPlan, planner: &Planner) -> Result<Vec<Explanation
             statements.extend(executor.statements_to_read(&check.placement.root, &note)?);
         }
         statements.extend(within_transaction);
+        statements.extend(Tester { datastores, options }.statements(flow, plan)?);
         Ok(Explanation {
             table: plan.target.table.value.to_string(),
             mode: plan.target.mode.to_string(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::runner::Runner;
 use super::{bad_rows, bad_value, failpoint, hooks, record, renaming, rights, subscriptions, transaction};
+use crate::activity;
 use crate::compile::layout::Alteration;
 use crate::compile::{FlowPlan, Planner};
 use crate::error::{Cause, Error, Result};
@@ -24,6 +25,8 @@ pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Res
     let outcome = run_with_hooks(runner, flow, &mut run, reports);
     if let Err(error) = &outcome {
         runner.datastores.release_all();
+        interrupt::stop_if_interrupted();
+        add_tests(runner, reports);
         record::unfinished(runner.datastores, flow, &run.failed(error), reports, !error.is_mistake());
     }
     // The load's own outcome matters more. What cannot be dropped now is tried again after the next run.
@@ -31,7 +34,18 @@ pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Res
     outcome
 }
 
+/// Adds the results of the tests that ran before the flow failed.
+fn add_tests(runner: &Runner, reports: &mut Vec<TargetReport>) {
+    for (table, tests) in runner.tested.take() {
+        match reports.iter_mut().find(|report| report.table == table) {
+            Some(report) => report.tests = tests,
+            None => reports.push(TargetReport { table, tests, ..TargetReport::default() }),
+        }
+    }
+}
+
 fn run_with_hooks(runner: &Runner, flow: &Flow, run: &mut Run, reports: &mut Vec<TargetReport>) -> Result<()> {
+    runner.tested.take();
     let variables = runner.variables.unevaluated();
     if let Some(why) = Planner::new(runner.datastores, &variables, runner.options, false).why_idle(flow) {
         reports.iter_mut().for_each(|report| report.notes.push(format!("loaded nothing, since {why}")));
@@ -48,8 +62,8 @@ fn load_with_retries(runner: &Runner, flow: &Flow, run: &mut Run) -> Result<Vec<
     let mut is_retry = false;
     loop {
         let loaded = plan_and_load(runner, flow, run);
-        interrupt::stop_if_interrupted();
         runner.datastores.release_all();
+        interrupt::stop_if_interrupted();
         // A server that has just ended a connection may be restarting.
         let may_pass = |error: &&Error| error.is_transient() || is_retry && runner.datastores.forget_failures();
         let Some((error, seconds)) = loaded.as_ref().err().filter(may_pass).zip(waits.next()) else { return loaded };
@@ -87,12 +101,12 @@ fn lock(runner: &Runner, flow: &Flow) -> Result<Vec<std::fs::File>> {
 /// Takes the locks before planning, since another run may be changing all that a plan rests on.
 fn plan_and_load(runner: &Runner, flow: &Flow, run: &Run) -> Result<Vec<TargetReport>> {
     let datastores = runner.datastores;
-    let locked = Error::all(flow.mistakes.clone()).and_then(|()| lock(runner, flow));
+    let locked = Error::all(flow.mistakes.clone()).and_then(|()| activity::phase("lock", || lock(runner, flow)));
     bad_rows::forget(datastores);
     datastores.forget();
     let planner = Planner::new(datastores, runner.variables, runner.options, false);
     // The planner's error comes first, since it says more of what is wrong, and where.
-    let plan = planner.plan(flow)?;
+    let plan = activity::phase("plan", || planner.plan(flow))?;
     let folder_locks = locked?;
     failpoint::reach("locked");
     if let Some(target) = plan.targets.iter().find(|target| target.layout.renaming.is_some()) {

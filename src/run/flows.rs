@@ -5,7 +5,8 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::runner::{Observer, Runner};
-use super::{archive, patterns, record};
+use super::{archive, dry_run, patterns, record, unit_tests};
+use crate::activity;
 use crate::compile::schedule::{self, Awaited, Scheduled};
 use crate::compile::{Planner, Variables, matching};
 use crate::error::Error;
@@ -14,7 +15,7 @@ use crate::plan::catalog::{Name, Path};
 use crate::project::datastores::Datastores;
 use crate::project::{Flow, Project};
 use crate::report::{FlowReport, Status, TargetReport};
-use crate::state::Run;
+use crate::store::interrupt;
 
 /// A flow that did not succeed, with the tables that it has loaded even so.
 struct Shortfall {
@@ -58,6 +59,7 @@ fn waited_for(runner: &Runner, scheduled: &Scheduled, shortfalls: &[Shortfall]) 
 
 /// Returns the flow that should have loaded the table, and has not.
 fn blocker(datastores: &Datastores, table: &Path, shortfalls: &[Shortfall]) -> Option<String> {
+    let table = &datastores.as_loaded_here(table);
     let is_writer = |shortfall: &&Shortfall| {
         schedule::writers(datastores, table).iter().any(|(flow, _)| flow.name == shortfall.flow)
     };
@@ -65,18 +67,11 @@ fn blocker(datastores: &Datastores, table: &Path, shortfalls: &[Shortfall]) -> O
     behind.find(is_writer).map(|shortfall| shortfall.flow.clone())
 }
 
-/// Records a flow that did not begin.
-fn record_unstarted(datastores: &Datastores, flow: &Flow, run: &Run) {
-    record::unfinished(datastores, flow, run, &[], false);
-    flow.patterns.iter().for_each(|pattern| record::unfinished_pattern(datastores, flow, pattern, run));
-}
-
 fn run_one(runner: &Runner, scheduled: &Scheduled, shortfalls: &[Shortfall]) -> FlowReport {
     let flow = scheduled.flow;
     let start = Instant::now();
-    let untouched =
-        flow.writes.iter().map(|table| TargetReport { table: table.value.to_string(), ..TargetReport::default() });
-    let mut targets: Vec<_> = untouched.collect();
+    let mut targets: Vec<_> = flow.writes.iter().map(|table| TargetReport::untouched(&table.value)).collect();
+    let mut unit_tests = Vec::new();
     let mut skipped_for = None;
     let run = || {
         skipped_for = waited_for(runner, scheduled, shortfalls);
@@ -85,6 +80,7 @@ fn run_one(runner: &Runner, scheduled: &Scheduled, shortfalls: &[Shortfall]) -> 
         }
         // A flow that is planned reports its own mistakes, with those in its SQL.
         if skipped_for.is_none() && scheduled.mistakes.is_empty() {
+            unit_tests = unit_tests::as_warnings(runner, flow);
             return patterns::run(
                 runner,
                 flow,
@@ -98,7 +94,7 @@ fn run_one(runner: &Runner, scheduled: &Scheduled, shortfalls: &[Shortfall]) -> 
             Err(error) => run.failed(error),
             Ok(()) => run.skipped(skipped_for.as_deref().unwrap_or_default()),
         };
-        record_unstarted(runner.datastores, flow, &run);
+        record::unstarted(runner.datastores, flow, &run);
         mistakes
     };
     // Other threads wait for this flow's report, so even a bug must give one.
@@ -112,8 +108,8 @@ fn run_one(runner: &Runner, scheduled: &Scheduled, shortfalls: &[Shortfall]) -> 
         (Ok(()), Some(_)) => Status::Skipped,
         (Ok(()), None) => Status::Ok,
     };
-    let seconds = start.elapsed().as_millis() as f64 / 1000.0;
-    FlowReport { name: flow.name.clone(), status, seconds, error: error.err(), waited_for, targets }
+    let seconds = activity::seconds_since(start);
+    FlowReport { name: flow.name.clone(), status, seconds, error: error.err(), waited_for, targets, unit_tests }
 }
 
 /// Tells the observer that a flow has ended. It can neither fix a variable's value nor lose the report by a panic.
@@ -141,10 +137,14 @@ fn work(runner: &Runner, queue: &Mutex<Queue>, progress: &Condvar) {
         let failed = awaited.filter(|report| report.status != Status::Ok);
         let shortfalls: Vec<_> = failed.map(|report| Shortfall::of(report, runner.datastores.project)).collect();
         drop(seen);
+        interrupt::stop_if_interrupted();
+        activity::set_flow(Some(scheduled.flow.name.clone()));
         let run = runner.start_run(scheduled.flow);
         let report = run_one(runner, scheduled, &shortfalls);
+        interrupt::stop_if_interrupted();
         record::without_tables(runner.datastores, scheduled.flow, &report, run);
         announce(runner, scheduled.flow, &report);
+        activity::set_flow(None);
         seen = queue.lock().unwrap_or_else(PoisonError::into_inner);
         seen.finished.push(report);
         progress.notify_all();
@@ -162,15 +162,17 @@ pub fn run(
     observer: &dyn Observer,
 ) -> Vec<FlowReport> {
     let datastores = Datastores::new(project);
-    let order = schedule::order(&datastores, flows);
+    let order = activity::phase("put the flows in order", || schedule::order(&datastores, flows));
+    if options.is_dry_run {
+        return dry_run::run(&Runner::new(&datastores, variables, options, observer), &order);
+    }
     if options.jobs > 1 {
         datastores.forget();
     }
     let queue = Mutex::new(Queue { waiting: order.iter().collect(), finished: Vec::new() });
     let progress = Condvar::new();
-    let start = |datastores: &Datastores| {
-        work(&Runner { datastores, variables, options, observer, shared_log: None }, &queue, &progress)
-    };
+    let start =
+        |datastores: &Datastores| work(&Runner::new(datastores, variables, options, observer), &queue, &progress);
     std::thread::scope(|scope| {
         for _ in 1..options.jobs.min(order.len()) {
             // With fewer threads than were asked for, the flows still all run.

@@ -1,10 +1,11 @@
 //! Reads what became of each flow's last runs, from the ledgers beside the targets and from the project's journal.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
+use crate::compile::Selector;
 use crate::error::{Error, Result};
 use crate::plan::bind::path_of;
 use crate::plan::catalog::{Path, TableName};
@@ -174,11 +175,36 @@ impl Reader<'_> {
 
 /// Reads the last `count` runs of each of the project's flows and targets.
 pub fn read(datastores: &Datastores, count: usize) -> History {
-    let flows = datastores.project.flows.values().collect_vec();
+    read_of(datastores, &datastores.project.flows.values().collect_vec(), count)
+}
+
+/// Picks the flows whose last run failed or was skipped.
+pub fn unfinished<'a>(datastores: &'a Datastores<'a>, flows: &[&'a Flow]) -> Result<Vec<&'a Flow>> {
+    // Another flow may have loaded a shared table since, so all that could have are read too.
+    let shares_a_table = |other: &&Flow| {
+        let tables = || flows.iter().flat_map(|flow| &flow.writes).map(|written| &written.value);
+        other.writes.iter().any(|written| tables().contains(&written.value))
+    };
+    let read = datastores.project.flows.values().filter(shares_a_table).chain(flows.iter().copied());
+    let history = read_of(datastores, &read.unique_by(|flow| &flow.name).collect_vec(), 1);
+    Error::all(history.warnings).map_err(|error| error.context("cannot tell which flows have failed"))?;
+    let last_status = |flow: &Flow| history.flows.get(&flow.name).map(|runs| runs[0].status);
+    let has_stopped_short = |flow: &&Flow| last_status(flow).is_some_and(|status| status != Status::Ok);
+    let mut names: BTreeSet<&str> =
+        flows.iter().copied().filter(has_stopped_short).map(|flow| flow.name.as_str()).collect();
+    // A flow that was skipped in its very first run had no ledger yet to say so.
+    if flows.iter().any(|flow| last_status(flow).is_none()) {
+        let dependants = Selector::new(datastores).with_dependants(names.clone());
+        names.extend(dependants.into_iter().filter(|name| !history.flows.contains_key(*name)));
+    }
+    Ok(flows.iter().copied().filter(|flow| names.contains(flow.name.as_str())).collect())
+}
+
+fn read_of(datastores: &Datastores, flows: &[&Flow], count: usize) -> History {
     let mut reader = Reader { datastores, count, ledgers: HashMap::new(), seen: HashSet::new(), targets: vec![] };
     let written = flows.iter().flat_map(|flow| flow.writes.iter().map(move |written| (*flow, &written.value)));
     let failures = written.filter_map(|(flow, table)| reader.add(flow, table).err()).collect_vec();
-    reader.add_journal(&flows);
+    reader.add_journal(flows);
     let mut targets = reader.targets;
     let by_flow = by_flow(&targets, count);
     targets.retain(|target| !target.table.is_empty());

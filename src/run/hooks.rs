@@ -8,6 +8,7 @@ use super::runner::Runner;
 use crate::compile::Planner;
 use crate::error::{Error, Result};
 use crate::project::{Flow, Hook};
+use crate::store::interrupt;
 
 /// Runs the `before:` hooks. A mistake in the flow stops it first, unless the hooks could be what puts it right.
 pub fn before(runner: &Runner, flow: &Flow) -> Result<()> {
@@ -40,6 +41,7 @@ fn only_changes_rows(hook: &Hook) -> bool {
 fn run(runner: &Runner, hooks: &[Hook], when: &str) -> Result<()> {
     let datastores = runner.datastores;
     let run = |hook: &Hook| {
+        interrupt::stop_if_interrupted();
         let sql = Planner::new(datastores, runner.variables, runner.options, false).hook_sql(hook)?;
         let opened = datastores.get(&hook.datastore)?;
         opened.check_writable(&format!("run `{when}:` there"))?;

@@ -5,22 +5,24 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::data_tests::{TestOutcome, Tester};
 use super::guard::{self, Loss};
 use super::memory;
-use crate::compile::TargetPlan;
-use crate::delta::{self, ChangeDetector, Changed, DeltaContext, FlowContext, Memory, Saved};
+use crate::compile::{FlowPlan, TargetPlan};
+use crate::delta::{self, ChangeDetector, Changed, DeltaContext, FlowContext, Keys, Memory, Saved};
 use crate::error::{Error, Result};
 use crate::mode::{CurrentRows, KeyInOtherScope, OldRows};
 use crate::options::Options;
 use crate::place::{Executor, Statement};
-use crate::project::Mode;
-use crate::report::TargetReport;
+use crate::project::{Delta, Mode};
+use crate::report::{TargetReport, TestResult, TestStatus};
 use crate::sql::dialect::Feature;
 use crate::state::{Position, RowCheck, Run, RunHistory, State, StateStore};
+use crate::store::Access;
 use crate::target::{Feed, LoadRequest, Outcome, Phase, Selection, Step, Target};
 
 pub struct TargetLoad<'a> {
-    plan: &'a TargetPlan<'a>,
+    pub plan: &'a TargetPlan<'a>,
     target: &'a dyn Target,
     detector: RefMut<'a, Box<dyn ChangeDetector>>,
     context: DeltaContext<'a>,
@@ -42,6 +44,7 @@ pub struct TargetLoad<'a> {
     /// What may hide rows of the sources.
     row_security: BTreeSet<String>,
     notes: Vec<String>,
+    pub tests: Vec<TestOutcome>,
 }
 
 /// What the load has learnt of the rows that the table had.
@@ -88,6 +91,7 @@ impl<'a> TargetLoad<'a> {
             saved: None,
             row_security: BTreeSet::new(),
             notes: [plan.placement.notes.clone(), target.notes()].concat(),
+            tests: Vec::new(),
         }
     }
 
@@ -251,12 +255,52 @@ impl<'a> TargetLoad<'a> {
         Ok(())
     }
 
-    /// Checks what the load has done, and saves the state and the run.
-    pub fn finish(&mut self, run: &Run) -> Result<()> {
-        self.run(Phase::Verify)?;
-        if !self.options.allow_deletes {
-            self.check_deletes()?;
+    /// Returns the keys that a load would read, unless it would read all. It only asks a watermark or a log table,
+    /// since those leave their source as it is.
+    pub fn foresee_keys(mut self) -> Result<Option<Keys>> {
+        let is_current = memory::why_state_is_stale(self.plan, self.options.full).is_none();
+        let asks_a_position = matches!(self.plan.target.delta, Delta::Watermark { .. } | Delta::LogTable { .. })
+            && self.detector.memory() == Memory::Position;
+        if !is_current || !asks_a_position {
+            return Ok(None);
         }
+        let saved = self.saved_position();
+        self.detector.before_snapshot(&saved, is_current, &self.context)?;
+        let datastores = self.context.executor.datastores;
+        let used = self.plan.placement.fragments().filter_map(|fragment| fragment.host.datastore());
+        let used: Vec<_> =
+            used.chain([self.plan.opened.name.as_str()]).map(|name| datastores.get(name)).try_collect()?;
+        let mut databases = used.iter().unique_by(|opened| &opened.place).filter_map(|opened| opened.store.database());
+        databases.try_for_each(|database| database.begin(Access::Stage, &[]))?;
+        self.find_changes(self.is_empty()?)?;
+        Ok(self.changed.into_keys().ok())
+    }
+
+    /// Checks what the load has done.
+    pub fn verify(&mut self) -> Result<()> {
+        self.run(Phase::Verify)?;
+        if self.options.allow_deletes { Ok(()) } else { self.check_deletes() }
+    }
+
+    /// Runs the target's tests. Their outcomes are in `tests`, and none of them is an error here.
+    pub fn test(&mut self, flow: &FlowPlan) -> Result<()> {
+        let tester = Tester { datastores: self.context.executor.datastores, options: self.options };
+        self.tests = tester.in_load(flow, self.plan, self.changed.keys())?;
+        Ok(())
+    }
+
+    pub fn test_results(&self) -> Vec<TestResult> {
+        self.tests.iter().map(|outcome| outcome.result.clone()).collect()
+    }
+
+    fn passed_tests(&self) -> BTreeSet<String> {
+        let passed =
+            self.plan.tests.iter().zip(&self.tests).filter(|(_, outcome)| outcome.result.status == TestStatus::Ok);
+        passed.filter_map(|(test, _)| Some(test.of_single_rows.as_ref()?.fingerprint.clone())).collect()
+    }
+
+    /// Saves the state and the run.
+    pub fn finish(&mut self, run: &Run) -> Result<()> {
         let Some(store) = &self.context.state else { return Ok(()) };
         let memory = self.detector.memory();
         if self.saves_state {
@@ -281,6 +325,7 @@ impl<'a> TargetLoad<'a> {
                 moment: self.moment,
                 highest_number: self.highest_number()?,
                 row_security: self.row_security.clone(),
+                passed_tests: self.passed_tests(),
                 ..described
             };
             if memory.has_every_key() {
@@ -299,7 +344,8 @@ impl<'a> TargetLoad<'a> {
             }
             self.saved = Some(state);
         }
-        let run = Run { counts: self.outcome.counts(), position: self.position.to_string(), ..run.clone() };
+        let run =
+            Run { position: self.position.to_string(), ..run.of_target(self.outcome.counts(), &self.test_results()) };
         if self.has_run_history { RunHistory(store).save(&run) } else { Ok(()) }
     }
 
@@ -360,6 +406,7 @@ impl<'a> TargetLoad<'a> {
             table,
             counts: self.outcome.counts(),
             rows_read,
+            tests: self.test_results(),
             notes: self.notes,
             loaded: Some(self.plan.target.table.value.clone()),
             is_recorded: self.has_run_history,

@@ -3,12 +3,14 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use itertools::Itertools;
 
 use super::runner::Runner;
 use super::shared_slot::SharedSlot;
 use super::{flow, hooks, record};
+use crate::activity;
 use crate::compile::Planner;
 use crate::compile::matching::{self, Match};
 use crate::error::{Error, Result};
@@ -89,7 +91,9 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern, blocker: Blocke
     let project = datastores.project;
     let &Runner { variables, options, observer, .. } = runner;
     let start = |datastores: &Datastores| {
-        datastores.keeping_listings(|| work.run(&Runner { datastores, variables, options, observer, shared_log }));
+        activity::set_flow(Some(flow.name.clone()));
+        let runner = Runner { shared_log, ..Runner::new(datastores, variables, options, observer) };
+        datastores.keeping_listings(|| work.run(&runner));
     };
     std::thread::scope(|scope| {
         for _ in 1..workers {
@@ -114,6 +118,7 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern, blocker: Blocke
 impl PatternLoad<'_> {
     fn run(&self, runner: &Runner) {
         while let Some(group) = self.groups.get(self.next.fetch_add(1, Ordering::Relaxed)) {
+            let start = Instant::now();
             let mut reports = Vec::new();
             let waited_for = group
                 .iter()
@@ -128,11 +133,13 @@ impl PatternLoad<'_> {
             } else if let Err(error) = self.load(runner, group, &mut reports) {
                 let failed = |found: &Match| {
                     let table = self.pattern.target_path(&found.name).to_string();
-                    TargetReport { error: Some(error.clone().in_table(&table)), table, ..TargetReport::default() }
+                    let known = reports.iter().find(|report| report.table == table).cloned().unwrap_or_default();
+                    TargetReport { error: Some(error.clone().in_table(&table)), table, ..known }
                 };
                 reports = group.iter().map(failed).collect();
                 runner.datastores.release_all();
             }
+            reports.iter_mut().for_each(|report| report.seconds = Some(activity::seconds_since(start)));
             self.reports.lock().unwrap_or_else(PoisonError::into_inner).extend(reports);
         }
     }

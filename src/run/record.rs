@@ -33,6 +33,10 @@ fn in_ledger(datastores: &Datastores, table: &Path, run: &Run, may_create: bool)
     Ok(true)
 }
 
+fn as_reported(run: &Run, report: &TargetReport) -> Run {
+    run.of_target(report.counts, &report.tests)
+}
+
 fn of_table(datastores: &Datastores, table: &Path, run: &Run, may_create: bool) {
     if !in_ledger(datastores, table, run, may_create).unwrap_or(false) {
         _ = Journal::of(datastores.project).add(&table.to_string(), run);
@@ -43,13 +47,8 @@ fn of_table(datastores: &Datastores, table: &Path, run: &Run, may_create: bool) 
 /// databases as they were, so it may not create a ledger.
 pub fn unfinished(datastores: &Datastores, flow: &Flow, run: &Run, reports: &[TargetReport], may_create: bool) {
     for table in flow.writes.iter().map(|written| &written.value).filter(|path| !path.name.text.contains('*')) {
-        let report = reports.iter().find(|report| report.loaded.as_ref() == Some(table));
-        of_table(
-            datastores,
-            table,
-            &Run { counts: report.map_or(run.counts, |report| report.counts), ..run.clone() },
-            may_create,
-        );
+        let report = reports.iter().find(|report| report.table == table.to_string());
+        of_table(datastores, table, &report.map_or_else(|| run.clone(), |report| as_reported(run, report)), may_create);
     }
 }
 
@@ -65,10 +64,16 @@ pub fn unfinished_pattern(datastores: &Datastores, flow: &Flow, pattern: &Patter
     }
 }
 
+/// Records a flow that did not begin, or did not come to its end.
+pub fn unstarted(datastores: &Datastores, flow: &Flow, run: &Run) {
+    unfinished(datastores, flow, run, &[], false);
+    flow.patterns.iter().for_each(|pattern| unfinished_pattern(datastores, flow, pattern, run));
+}
+
 /// Records the loads whose own transaction could not.
 pub fn loaded(datastores: &Datastores, run: &Run, reports: &[TargetReport]) {
     for report in reports.iter().filter(|report| report.loaded.is_some() && !report.is_recorded) {
-        _ = Journal::of(datastores.project).add(&report.table, &Run { counts: report.counts, ..run.clone() });
+        _ = Journal::of(datastores.project).add(&report.table, &as_reported(run, report));
     }
 }
 

@@ -1,12 +1,15 @@
 //! What all the parts of a run share.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use crate::compile::{Planner, Variables};
 use crate::delta::SharedLog;
 use crate::error::Error;
 use crate::options::Options;
 use crate::project::Flow;
 use crate::project::datastores::Datastores;
-use crate::report::FlowReport;
+use crate::report::{FlowReport, TestResult};
 use crate::state::Run;
 
 /// What a flow is run with. Each thread has a runner of its own, with its own connections.
@@ -17,9 +20,20 @@ pub struct Runner<'a> {
     pub observer: &'a dyn Observer,
     /// This is set while the tables of a pattern load from one replication slot.
     pub shared_log: Option<&'a SharedLog>,
+    /// The results of the running flow's tests, by the target's name. They are reported even if the flow fails.
+    pub tested: RefCell<HashMap<String, Vec<TestResult>>>,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    pub fn new(
+        datastores: &'a Datastores<'a>,
+        variables: &'a Variables,
+        options: Options,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        Runner { datastores, variables, options, observer, shared_log: None, tested: RefCell::default() }
+    }
+
     pub fn start_run(&self, flow: &Flow) -> Run {
         self.variables.start_run(self.datastores.project, &flow.name)
     }

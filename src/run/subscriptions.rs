@@ -13,6 +13,9 @@ use crate::store::changes::ChangeLog;
 /// After a run, drops each subscription of the flow's targets that no saved position needs, as after a first run that
 /// failed or was killed. It also drops one that makes the source's updates fail.
 pub fn drop_unused(datastores: &Datastores, flow: &Flow) -> Result<()> {
+    if datastores.project.schema_prefix().is_some() {
+        return Ok(());
+    }
     let read = reads::named(datastores.project, flow).into_iter().map(|path| path.datastore).unique();
     let sources = read.filter_map(|name| datastores.get(&name).ok()).filter(|source| !source.read_only);
     for source in sources.unique_by(|source| source.place.clone()) {

@@ -3,15 +3,18 @@
 use itertools::Itertools;
 
 use super::connections::Connections;
+use super::data_tests::TestOutcome;
 use super::load::TargetLoad;
 use super::runner::Runner;
 use super::{bad_rows, failpoint};
+use crate::activity;
 use crate::compile::{FlowPlan, TargetPlan};
 use crate::delta::FlowContext;
 use crate::error::{Error, Fault, Result};
 use crate::mode::OldRows;
 use crate::place::Executor;
-use crate::report::TargetReport;
+use crate::report::{TargetReport, TestStatus};
+use crate::sql::dialect::Feature;
 use crate::state::Run;
 use crate::target::{self, Phase};
 
@@ -32,7 +35,16 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
         .map(|(plan, target, executor)| TargetLoad::new(plan, &**target, executor, options, flow.clone()))
         .collect_vec();
 
-    each(&mut loads, TargetLoad::prepare)?;
+    // Where DDL commits, a view has its new definition from the moment that it is prepared.
+    let commits_view = |target: &TargetPlan| {
+        let is_undone =
+            target.opened.store.database().is_some_and(|database| database.dialect().has(Feature::TransactionalDdl));
+        target.view.is_some() && !is_undone && plan.targets.iter().all(|other| other.view.is_some())
+    };
+    // Once the flow has written a table that it reads, a file's query would give other rows than the file has.
+    let is_read_again = |target: &TargetPlan| plan.reads_own_target && target.opened.store.database().is_none();
+    test(runner, plan, &mut loads, commits_view)?;
+    each(&mut loads, "prepare", TargetLoad::prepare)?;
     for target in &plan.targets {
         let relayed = target.placement.relay.iter().try_for_each(|relay| relay.carry_out(datastores));
         relayed.map_err(|error| error.in_table(&target.target.table.value))?;
@@ -43,44 +55,74 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
     for check in &plan.checks {
         check.run(&Executor::without_progress(datastores, options.memory_limit))?;
     }
-    each(&mut loads, TargetLoad::gather)?;
+    each(&mut loads, "find and stage the changes", TargetLoad::gather)?;
+    test(runner, plan, &mut loads, is_read_again)?;
     failpoint::reach("gathered");
 
     // A source's transaction would hold up a write to a table that it has read.
     if plan.reads_own_target {
         connections.release_sources()?;
     }
-    each(&mut loads, |load| load.run(Phase::Write))?;
+    each(&mut loads, "write", |load| load.run(Phase::Write))?;
     failpoint::reach("written");
-    if !plan.reads_own_target {
+    // Tests see the sources in the snapshot that was loaded.
+    let has_tests = plan.targets.iter().any(|target| !target.tests.is_empty());
+    if !plan.reads_own_target && !has_tests {
         connections.release_sources()?;
     }
     connections.check_other_snapshots()?;
-    each(loads.iter_mut().rev(), |load| load.run(Phase::WriteLate))?;
-    each(&mut loads, |load| load.finish(run))?;
+    each(loads.iter_mut().rev(), "make the late deletes", |load| load.run(Phase::WriteLate))?;
+    each(&mut loads, "check", TargetLoad::verify)?;
+    test(runner, plan, &mut loads, |target| !commits_view(target) && !is_read_again(target))?;
+    if !plan.reads_own_target && has_tests {
+        connections.release_sources()?;
+    }
+    each(&mut loads, "save the state", |load| load.finish(run))?;
     let set_aside = bad_rows::save(datastores)?;
     failpoint::reach("saved");
 
     connections.check_deferred()?;
     // A commit whose answer is lost may have been made, and only a key makes it safe to load the rows again.
     let can_repeat = plan.targets.iter().all(|target| target.shape.old_rows != OldRows::Ignored);
-    connections.commit().map_err(|error| match can_repeat {
+    activity::phase("commit", || connections.commit()).map_err(|error| match can_repeat {
         true => error,
         false => error.blame(Fault::Run).hint("`downflow status` shows whether the rows were appended"),
     })?;
     targets.iter().try_for_each(|target| target.publish())?;
     failpoint::reach("committed");
-    each(&mut loads, TargetLoad::settle)?;
+    each(&mut loads, "finish after the commit", TargetLoad::settle)?;
     let mut reports = loads.into_iter().map(TargetLoad::confirm).collect_vec();
     set_aside.iter().for_each(|note| observer.warn(&Error::run(format!("`{}` {note}", run.flow)).without_values()));
     reports.iter_mut().take(1).for_each(|first| first.notes.extend(set_aside.clone()));
     Ok(reports)
 }
 
+/// Runs all the tests of the targets that are due, and only then fails if any has failed.
+fn test(
+    runner: &Runner,
+    plan: &FlowPlan,
+    loads: &mut [TargetLoad],
+    is_due: impl Fn(&TargetPlan) -> bool,
+) -> Result<()> {
+    let mut failures = Vec::new();
+    for load in loads.iter_mut().filter(|load| !load.plan.tests.is_empty() && is_due(load.plan)) {
+        load.test(plan)?;
+        runner.tested.borrow_mut().insert(load.plan.target.table.value.to_string(), load.test_results());
+        TestOutcome::complaints(&load.tests, TestStatus::Warned).for_each(|warning| runner.observer.warn(&warning));
+        failures.extend(TestOutcome::complaints(&load.tests, TestStatus::Failed));
+    }
+    Error::all(failures)
+        .map_err(|error| error.hint("nothing was changed; correct the rows, or give the test `severity: warn`"))
+}
+
 /// Takes each target through one phase.
 fn each<'l, 'a: 'l>(
     loads: impl IntoIterator<Item = &'l mut TargetLoad<'a>>,
+    name: &str,
     phase: impl Fn(&mut TargetLoad<'a>) -> Result<()>,
 ) -> Result<()> {
-    loads.into_iter().try_for_each(|load| phase(load).map_err(|error| load.explain_error(error)))
+    loads.into_iter().try_for_each(|load| {
+        let done = activity::phase(format!("{}: {name}", load.plan.target.table.value), || phase(load));
+        done.map_err(|error| load.explain_error(error))
+    })
 }

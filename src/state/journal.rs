@@ -34,8 +34,12 @@ struct Line {
 pub struct Journal(PathBuf);
 
 impl Journal {
+    /// Each of the project's environments has a journal of its own.
     pub fn of(project: &Project) -> Journal {
-        Journal(project.folder.join(".downflow").join("runs.jsonl"))
+        let environment = project.chosen_environment.as_ref().map(|chosen| {
+            format!(".{}", percent_encoding::utf8_percent_encode(&chosen.name, percent_encoding::NON_ALPHANUMERIC))
+        });
+        Journal(project.folder.join(".downflow").join(format!("runs{}.jsonl", environment.unwrap_or_default())))
     }
 
     pub fn add(&self, target: &str, run: &Run) -> Result<()> {

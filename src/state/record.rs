@@ -46,6 +46,9 @@ pub struct State {
     pub open_end: Option<i64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub flags: Vec<String>,
+    /// The fingerprints of the tests of single rows that every row has passed.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub passed_tests: BTreeSet<String>,
 }
 
 impl State {

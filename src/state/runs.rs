@@ -96,7 +96,7 @@ impl Run {
     pub fn failed(self, error: &Error) -> Run {
         Run {
             status: Status::Failed,
-            error: Some(error.to_string()),
+            error: Some(error.clone().with_rows(&[]).to_string()),
             public_error: Some(error.public().to_string()),
             ..self
         }
@@ -106,6 +106,17 @@ impl Run {
         let why = Some(format!("skipped, since {waited_for} did not load"));
         let details = RunDetails { waited_for: Some(waited_for.into()), ..self.details };
         Run { status: Status::Skipped, error: why.clone(), public_error: why, details, ..self }
+    }
+
+    /// Returns the flow's run as one of its targets has had it.
+    pub fn of_target(&self, counts: Counts, tests: &[TestResult]) -> Run {
+        Run { counts, details: RunDetails { tests: tests.to_vec(), ..self.details.clone() }, ..self.clone() }
+    }
+
+    /// Marks a flow that never began, since `cause` had stopped the run.
+    pub fn stopped(self, cause: &str) -> Run {
+        let why = Some(format!("skipped, since the run was stopped by {cause}"));
+        Run { status: Status::Skipped, error: why.clone(), public_error: why, ..self }
     }
 
     /// Returns the time at which the run was saved, in microseconds.

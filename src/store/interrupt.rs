@@ -1,4 +1,4 @@
-//! Ctrl-C: the servers are told to stop their statements, and then the process ends, which rolls everything back.
+//! Ctrl-C, SIGTERM or a timeout: the servers are told to stop their statements, and then the process ends, which rolls everything back.
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
@@ -6,6 +6,10 @@ type Cancel = dyn Fn() + Send + Sync;
 
 static RUNNING: Mutex<Vec<Weak<Cancel>>> = Mutex::new(Vec::new());
 static IS_INTERRUPTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+
+thread_local! {
+    static IS_WINDING_UP: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
 
 /// Lets Ctrl-C cancel a connection's running statement, for as long as this value lives.
 pub struct Cancellable {
@@ -26,8 +30,14 @@ impl Cancellable {
     }
 }
 
-/// Cancels every running statement. Nothing is committed after this call.
+/// Lets this thread go on after the interruption, to record and report it.
+pub fn wind_up_here() {
+    IS_WINDING_UP.set(true);
+}
+
+/// Cancels every running statement. No load is committed after this call.
 pub fn cancel_all() {
+    wind_up_here();
     IS_INTERRUPTED.store(true, std::sync::atomic::Ordering::SeqCst);
     let running: Vec<_> =
         RUNNING.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).collect();
@@ -36,7 +46,7 @@ pub fn cancel_all() {
 
 /// Never returns once the run is interrupted, since the process is about to end.
 pub fn stop_if_interrupted() {
-    while IS_INTERRUPTED.load(std::sync::atomic::Ordering::SeqCst) {
+    while IS_INTERRUPTED.load(std::sync::atomic::Ordering::SeqCst) && !IS_WINDING_UP.get() {
         std::thread::park();
     }
 }

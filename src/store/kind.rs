@@ -63,6 +63,10 @@ impl StoreKind {
         matches!(self, StoreKind::Postgres | StoreKind::Mysql)
     }
 
+    pub fn has_schemas(self) -> bool {
+        !matches!(self, StoreKind::Sqlite | StoreKind::Files | StoreKind::Odata)
+    }
+
     pub fn has_users(self) -> bool {
         !matches!(self, StoreKind::Sqlite | StoreKind::Files)
     }
@@ -86,6 +90,12 @@ impl StoreKind {
     pub fn has_zero_dates(self) -> bool {
         self == StoreKind::Mysql
     }
+}
+
+/// Returns the file or folder that a URL names, in the one spelling that all its names have. A server's URL has none.
+pub fn local_place(url: &str, folder: &std::path::Path) -> Option<String> {
+    StoreKind::of(url).ok().filter(|kind| matches!(kind, StoreKind::Sqlite | StoreKind::Files))?;
+    Some(super::real_path(&folder.join(address::local_path(url).ok()?)).display().to_string())
 }
 
 pub fn open(settings: &Settings, dialect: Option<DialectOverride>) -> Result<Rc<dyn Source>> {

@@ -27,12 +27,14 @@ mod postgres;
 mod read_ahead;
 mod source;
 mod sqlite;
+pub mod statement_log;
 pub mod temporary;
 mod tls;
 pub mod transfer;
 mod trino;
 mod turns;
 mod vendor;
+mod watched;
 pub mod xml;
 
 use std::collections::{BTreeSet, HashMap};
@@ -47,7 +49,7 @@ pub use database::{
     Access, Catalog, Connection, Database, Destination, TableRules, Transactions, ValueTest, Writer, capabilities,
     cluster,
 };
-pub use kind::{StoreKind, open};
+pub use kind::{StoreKind, local_place, open};
 pub use source::{FileWriter, PlanReader, Source};
 pub use trino::catalog_name;
 
@@ -78,6 +80,8 @@ pub struct Settings {
     pub files: IndexMap<String, file::FileOptions>,
     /// The setting for the files whose own options do not give one.
     pub spreadsheet_safe: Option<bool>,
+    /// No type is created or altered, since it would be outside an environment's schemas.
+    pub leaves_types_alone: bool,
 }
 
 /// Two datastores with the same identity are one place.

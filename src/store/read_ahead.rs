@@ -2,6 +2,7 @@
 
 use std::sync::mpsc;
 
+use crate::activity;
 use crate::error::{Error, Result};
 use crate::value::batch::Consumer;
 
@@ -12,8 +13,10 @@ const BATCHES_AHEAD: usize = 2;
 /// next batch.
 pub fn read_ahead<T: Send>(read: impl FnOnce(Consumer) -> Result<T> + Send, consumer: Consumer) -> Result<T> {
     let (sender, receiver) = mpsc::sync_channel(BATCHES_AHEAD);
+    let flow = activity::flow();
     std::thread::scope(|scope| {
         let reader = std::thread::Builder::new().spawn_scoped(scope, move || {
+            activity::set_flow(flow);
             read(&mut |batch| sender.send(batch).map_err(|_| Error::internal("nothing takes the rows")))
         })?;
         let consumed = receiver.into_iter().try_for_each(consumer);

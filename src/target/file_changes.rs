@@ -13,9 +13,10 @@ use crate::compile::{TargetPlan, alter};
 use crate::delta::{decode_key, encode_key, missing_key, repeated_key};
 use crate::error::{Error, Result};
 use crate::mode::Effect;
-use crate::place::{Executor, Fragment, Statement};
+use crate::place::{Executor, Fragment, Placement, Statement};
 use crate::plan::catalog::Table;
 use crate::plan::rules;
+use crate::report::Counts;
 use crate::store::file::{CurrentRows, Draft, Files, Seen};
 use crate::store::{FileWriter, PlanReader, Writer};
 use crate::value::batch::{BatchBuilder, Cells};
@@ -34,6 +35,26 @@ pub struct FileChanges<'a> {
 impl<'a> FileChanges<'a> {
     pub fn new(plan: &'a TargetPlan, files: &'a Files, executor: &'a Executor) -> Self {
         FileChanges { plan, files, executor, rows: Cell::new(0), finished: RefCell::default() }
+    }
+}
+
+impl FileChanges<'_> {
+    /// Counts the changes that a load of `rows` would write, and then those rows. Nothing is written.
+    pub fn foresee(&self, rows: &Placement) -> Result<(Counts, u64)> {
+        let FileChanges { plan, files, executor, .. } = self;
+        let digester = Digester::new(plan);
+        let work = WriteChanges { target: self, rows: rows.root.clone(), moment: 0 };
+        let mut current = files.copy_of_current_rows(&plan.layout.table.name, digester.described_key(), work.moment)?;
+        if current.is_new && !self.is_new() {
+            work.restore(&digester, &mut current)?;
+        }
+        executor.prepare(rows)?;
+        let mut outcome = Outcome::default();
+        let mut discard = |_| Ok(());
+        let changes = &mut BatchBuilder::new(&plan.layout.columns, &mut discard);
+        let sifter = Sifter { digester: &digester, current: &current, changes, outcome: &mut outcome, rows: 0 };
+        let count = executor.write(&work.rows, Box::new(sifter), plan.columns())?;
+        Ok((outcome.counts(), count))
     }
 }
 
@@ -77,6 +98,11 @@ impl<'a> Digester<'a> {
         let compared = (0..plan.loaded).filter(|position| !plan.load_times.contains(position));
         let seeded = |position: usize| (position, xxh3_64(plan.columns()[position].name.to_lowercase().as_bytes()));
         Digester { plan, key_columns: plan.key_columns(), compared: compared.map(seeded).collect() }
+    }
+
+    fn described_key(&self) -> String {
+        let described = |column: &Column| format!("{} {}", column.name.to_lowercase(), alter::family(&column.ty));
+        format!("({})", self.key_columns.iter().map(described).join(", "))
     }
 
     /// Hands over each row's number in the batch, its key and its checksum.
@@ -187,9 +213,7 @@ impl Work for WriteChanges<'_> {
         let FileChanges { plan, files, executor, .. } = self.target;
         let table = &plan.layout.table;
         let digester = Digester::new(plan);
-        let described = |column: &Column| format!("{} {}", column.name.to_lowercase(), alter::family(&column.ty));
-        let key_columns = format!("({})", digester.key_columns.iter().map(described).join(", "));
-        let mut current = files.current_rows(&table.name, key_columns, self.moment)?;
+        let mut current = files.current_rows(&table.name, digester.described_key(), self.moment)?;
         if current.is_new && !self.target.is_new() {
             self.restore(&digester, &mut current)?;
         }

@@ -8,6 +8,7 @@ mod open;
 mod sql;
 mod step;
 
+pub use file_changes::FileChanges;
 pub use interface::{LoadRequest, Selection, Target};
 pub use open::open;
 pub use step::{Feed, Outcome, Phase, Step};

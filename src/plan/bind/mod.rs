@@ -32,7 +32,6 @@ use super::parse::SqlText;
 use super::{ColumnId, Expr, Node, Origin, Plan, SharedStep};
 use crate::error::{Error, Result};
 use crate::value::Type;
-#[cfg(test)]
 pub use call::function_names;
 pub use formula::{EmptyProject, formula};
 pub use literal::{named_type, number};
@@ -98,6 +97,15 @@ pub struct Binder<'a> {
     pub written_for: Option<WrittenFor>,
     pub warnings: Vec<Error>,
     pub checks: Vec<StepCheck>,
+    /// If this is set, it gets each selected column's expression as the user wrote it.
+    pub expressions: Option<HashMap<ColumnId, WrittenExpression>>,
+}
+
+pub struct WrittenExpression {
+    pub column: String,
+    pub sql: String,
+    /// Set if it only names another column.
+    pub is_copy: bool,
 }
 
 /// Splits a name into its datastore, schema and last part. A first part that names a datastore is one.
@@ -141,6 +149,7 @@ impl<'a> Binder<'a> {
             written_for: None,
             warnings: Vec::new(),
             checks: Vec::new(),
+            expressions: None,
         }
     }
 
@@ -207,6 +216,15 @@ impl<'a> Binder<'a> {
         let steps = std::mem::replace(&mut self.relations, only_source);
         let bound = self.step(&name, sql, None, None);
         self.relations = steps;
+        bound
+    }
+
+    /// Runs `bind`, in which `rows` can be read under this name. Any steps that it binds are forgotten afterwards.
+    pub fn with_relation<T>(&mut self, name: &str, rows: Plan, bind: impl FnOnce(&mut Self) -> T) -> T {
+        let known = self.relations.len();
+        self.relations.push((name.into(), Relation::Shared(rows.share(name))));
+        let bound = bind(self);
+        self.relations.truncate(known);
         bound
     }
 

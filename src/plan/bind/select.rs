@@ -6,7 +6,7 @@ use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind, Spanned}
 use super::group::{self, Grouping};
 use super::query::Tail;
 use super::scope::{Scope, Visible};
-use super::{Binder, aggregate, coerce, predicate::members, refuse, unsupported};
+use super::{Binder, WrittenExpression, aggregate, coerce, predicate::members, refuse, unsupported};
 use crate::error::{Error, Result};
 use crate::plan::{Comparison, Direction, Expr, Field, Plan, WindowFunction, parse};
 use crate::value::{Column, Type};
@@ -80,6 +80,7 @@ impl Binder<'_> {
 
     fn items(&mut self, written: &[SelectItem], scope: &Scope) -> Result<Vec<Item>> {
         let mut items: Vec<(Column, Expr)> = Vec::new();
+        let mut sources = Vec::new();
         for item in written {
             let (expr, alias) = match item {
                 SelectItem::UnnamedExpr(expr) => (expr, None),
@@ -98,12 +99,20 @@ impl Binder<'_> {
                 self.unnamed.insert(name.clone(), self.text.blame(warning, expr.span()));
                 name
             });
+            sources.push((items.len(), expr));
             items.push((Column { name, ty: bound.ty.clone(), native: stored.and_then(|column| column.native) }, bound));
         }
         if items.is_empty() {
             return Err(Error::project("the query selects no columns"));
         }
         let items = items.into_iter().map(|(column, expr)| (Field::of(column), expr)).collect_vec();
+        if let Some(expressions) = self.expressions.as_mut().filter(|_| self.text.span.is_some()) {
+            expressions.extend(sources.into_iter().map(|(position, expr)| {
+                let Field { id, column } = &items[position].0;
+                let is_copy = column_name(expr).is_some();
+                (*id, WrittenExpression { column: column.name.clone(), sql: expr.to_string(), is_copy })
+            }));
+        }
         let narrow = items
             .iter()
             .filter(|(_, expr)| expr.ty == Type::BigInt && self.is_narrow(expr))

@@ -5,6 +5,7 @@ pub mod inline_steps;
 pub mod narrow_to_keys;
 pub mod prune_columns;
 pub mod push_filters;
+pub mod replace_tables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! The keys of `downflow.yaml`.
 
-use super::ValueSchema::{Choice, Count, Either, Flag, Keyed, Named, Text};
+use super::ValueSchema::{Choice, Count, Either, Flag, Keyed, List, Named, Text};
 use super::flow::DEFAULTS;
 use super::{Map, TEXTS};
 
@@ -12,7 +12,24 @@ pub const CONFIG: Map = Map { title: "downflow.yaml", required: &["datastores"],
     ("jobs", Named(&Either(&[TEXTS, Keyed(&JOB)])), "Names for sets of flows."),
     ("defaults", Keyed(&DEFAULTS), "Keys for every target that they apply to, except for a target's names and descriptions."),
     ("time_zone", Text, "The zone of `current_date`, `sysdate()` and `systime()`, such as `Europe/Berlin`; UTC by default."),
+    ("notify", Keyed(&NOTIFY), "Where to post a run's outcome."),
+    ("environments", Named(&Keyed(&ENVIRONMENT)), "Other datastores, variables and schemas, which `--env NAME` applies."),
 ]};
+
+#[rustfmt::skip]
+const NOTIFY: Map = Map { title: "Notification", required: &["webhook"], keys: &[
+    ("webhook", Text, "The URL that gets the run's JSON, with a `text` for chat services. It is never shown."),
+    ("on", List(&Choice(&["failure", "warning", "success"])), "The runs that are posted; those with a `failure` by default."),
+]};
+
+#[rustfmt::skip]
+const ENVIRONMENT: Map = Map { title: "Environment", required: &[], keys: &[
+    ("datastores", Named(&Either(&[Text, Keyed(&DATASTORE_CHANGES)])), "Other URLs or options for some datastores."),
+    ("variables", Named(&Either(&[Text, Keyed(&VARIABLE), Keyed(&SECRET)])), "Other values for some variables."),
+    ("schema_prefix", Text, "Each target goes to the schema with this before its name, and nothing else is written."),
+]};
+
+const DATASTORE_CHANGES: Map = Map { title: "Datastore in an environment", required: &[], keys: DATASTORE.keys };
 
 #[rustfmt::skip]
 const DATASTORE: Map = Map { title: "Datastore", required: &["url"], keys: &[

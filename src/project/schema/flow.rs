@@ -2,14 +2,17 @@
 
 use super::ValueSchema::{Choice, Count, Either, Flag, Keyed, List, Named, Text};
 use super::step::STEP;
+use super::testing::{DATA_TEST, UNIT_TEST};
 use super::{Map, TEXTS};
 
 #[rustfmt::skip]
 pub const FLOW: Map = Map { title: "Flow", required: &["targets"], keys: &[
     ("description", Text, "What the flow is for."),
+    ("tags", TEXTS, "Words by which `tag:NAME` chooses the flow."),
     ("datastore", Text, "Where tables and functions without a datastore's name are."),
     ("steps", Named(&Either(&[Text, Keyed(&STEP)])), "Named queries, each of which can read those before it."),
     ("targets", List(&Keyed(&TARGET)), "The tables to load."),
+    ("unit_tests", List(&Keyed(&UNIT_TEST)), "Rows that the flow must give for made-up input."),
     ("before", List(&Keyed(&STATEMENT)), "Statements to run first."),
     ("after", List(&Keyed(&STATEMENT)), "Statements to run on success."),
     ("needs", TEXTS, "Flows that must load first, though this one's SQL does not show it."),
@@ -49,6 +52,7 @@ const TARGET: Map = Map { title: "Target", required: &["table"], keys: &[
     ("indexes", List(&Either(&[TEXTS, Keyed(&INDEX)])), "Indexes to create where they are missing, each a list of columns or a map."),
     ("grants", Keyed(&GRANTS), "Rights to give where they are missing."),
     ("on_schema_change", Choice(&["add", "fail"]), "With `fail`, a load that would add or retype a column fails instead."),
+    ("tests", List(&Keyed(&DATA_TEST)), "What must hold of the table before the load commits."),
     ("track", TEXTS, "For `history`: the columns whose change starts a version."),
     ("effective", Text, "For `history`: the column that says when a version starts."),
     ("overwrite", TEXTS, "For `history`: the columns that start no version, and change in every version of their key."),

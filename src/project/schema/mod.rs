@@ -3,6 +3,7 @@
 mod config;
 mod flow;
 mod step;
+mod testing;
 #[cfg(test)]
 pub mod tests;
 

@@ -28,11 +28,15 @@ datastores:
 variables: {a: 1.5, b: {sql: select 1}, c: , d: {value: x, secret: true}}
 defaults: {max_deletes: 5}
 time_zone: Europe/Berlin
+notify: {webhook: 'http://localhost/hook', 'on': [failure]}
+environments: {dev: {datastores: {db: {schema: x}}, variables: {a: 2}, schema_prefix: dev_}}
 functions: {f: {args: [a], sql: a}}
 jobs: {a: [every], b: {in_order: [every]}}";
 
 const EVERY_FLOW: &str = "
 written_for: mssql
+tags: [finance]
+unit_tests: [{step: a, given: {db.t: [{id: 1}]}, expect: []}]
 before: {datastore: db, sql: select 1}
 steps:
   a: select 1
@@ -49,6 +53,7 @@ targets:
   - {table: db.c, from: a, delta: {log_table: db.log, sequence: x}}
   - {table: db.d, from: a, mode: history, validity: {flags: [Y, N]}, on_schema_change: fail}
   - {table: db.e, from: a, indexes: [[x, y], {columns: [z], unique: true}], grants: {select: [bi]}}
+  - {table: db.f, from: a, tests: [{unique: x, severity: warn}, {accepted: {x: [1, 2]}}]}
   - {table: db.raw.*, from: db.*, except: [tmp_*]}";
 
 impl ValueSchema {

@@ -6,15 +6,13 @@ use std::rc::Rc;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::compile::schedule;
+use crate::compile::{reads, schedule};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Path, TableName};
 use crate::project::datastores::{Datastores, Opened, TableIdentity};
 use crate::project::{Flow, Project};
 use crate::run::history;
 use crate::state::{Run, RunHistory, StateStore};
-
-const RUNS_SHOWN: usize = 5;
 
 #[derive(Default, Serialize)]
 pub struct TargetStatus {
@@ -46,17 +44,26 @@ pub struct Overview {
 
 /// Returns one datastore for each database, and prefers a writable one to a read-only one.
 pub(super) fn databases(datastores: &Datastores, errors: &mut Vec<Error>) -> Vec<Rc<Opened>> {
+    databases_among(datastores, &|_| true, errors)
+}
+
+fn databases_among(
+    datastores: &Datastores,
+    is_wanted: &dyn Fn(&str) -> bool,
+    errors: &mut Vec<Error>,
+) -> Vec<Rc<Opened>> {
     let is_loaded = |name: &String| {
         datastores.project.flows.values().flat_map(|flow| &flow.writes).any(|written| written.value.datastore == *name)
     };
-    let names = datastores.project.datastores.keys().sorted_by_key(|name| !is_loaded(name));
+    let names =
+        datastores.project.datastores.keys().filter(|name| is_wanted(name)).sorted_by_key(|name| !is_loaded(name));
     let opened = names
         .filter_map(|name| datastores.get(name).map_err(|error| errors.push(error)).ok())
         .filter(|opened| opened.store.database().is_some());
     opened.sorted_by_key(|opened| opened.read_only).unique_by(|opened| opened.place.database.clone()).collect()
 }
 
-fn targets_in(datastores: &Datastores, opened: &Rc<Opened>, schema: &str) -> Result<Vec<TargetStatus>> {
+fn targets_in(datastores: &Datastores, opened: &Rc<Opened>, schema: &str, count: usize) -> Result<Vec<TargetStatus>> {
     let database = opened.database()?;
     let name = |name: &str| TableName { schema: Some(schema.into()), name: name.into() };
     let mut tables = BTreeSet::new();
@@ -83,28 +90,28 @@ fn targets_in(datastores: &Datastores, opened: &Rc<Opened>, schema: &str) -> Res
             place: datastores.identity_of(&opened.name, table.clone()).ok(),
             position: state.as_ref().map(|state| state.position.to_string()).unwrap_or_default(),
             slot: state.and_then(|state| Some(state.position.cdc?.name)),
-            runs: store.map_or(Ok(vec![]), |store| RunHistory(&store).latest(RUNS_SHOWN))?,
+            runs: store.map_or(Ok(vec![]), |store| RunHistory(&store).latest(count))?,
         })
     };
     tables.iter().map(status).collect()
 }
 
 /// Lists the runs of flows whose targets could not be read, each under the name of the flow's file.
-fn of_unreadable_flows(project: &Project, runs: Vec<Run>) -> impl Iterator<Item = TargetStatus> {
+fn of_unreadable_flows(project: &Project, runs: Vec<Run>, count: usize) -> impl Iterator<Item = TargetStatus> {
     let by_flow = runs.into_iter().into_group_map_by(|run| run.flow.clone());
-    by_flow.into_iter().sorted_by_key(|(name, _)| name.clone()).filter_map(|(name, mut runs)| {
-        runs.truncate(RUNS_SHOWN);
+    by_flow.into_iter().sorted_by_key(|(name, _)| name.clone()).filter_map(move |(name, mut runs)| {
+        runs.truncate(count);
         let table = project.flows.get(&name)?.file.clone();
         Some(TargetStatus { table, flow: Some(name), runs, ..TargetStatus::default() })
     })
 }
 
 /// Adds the runs that are not kept beside their targets.
-fn add_journal(targets: &mut Vec<TargetStatus>, datastores: &Datastores) {
+fn add_journal(targets: &mut Vec<TargetStatus>, datastores: &Datastores, count: usize) {
     let project = datastores.project;
     for (table, path, runs) in history::journal(datastores) {
         if table.is_empty() {
-            targets.extend(of_unreadable_flows(project, runs));
+            targets.extend(of_unreadable_flows(project, runs, count));
             continue;
         }
         let place = path.as_ref().and_then(|path| datastores.table_identity(path).ok());
@@ -118,7 +125,7 @@ fn add_journal(targets: &mut Vec<TargetStatus>, datastores: &Datastores) {
         });
         let all = &mut targets[position].runs;
         history::merge(all, runs);
-        all.truncate(RUNS_SHOWN);
+        all.truncate(count);
     }
 }
 
@@ -127,14 +134,24 @@ fn and_others(first: &str) -> String {
     format!("{} and others", first.trim_end_matches(" and others"))
 }
 
-pub fn status(datastores: &Datastores) -> Overview {
+/// Lists the last `count` runs of the targets of these flows, or else of all targets, even those whose flow is gone.
+pub fn status(datastores: &Datastores, flows: Option<&[&Flow]>, count: usize) -> Overview {
     let mut status = Overview::default();
-    for opened in databases(datastores, &mut status.errors) {
+    let is_used = |name: &str| {
+        let uses = |flow: &&Flow| {
+            let written = flow.writes.iter().map(|written| written.value.clone());
+            let patterns = flow.patterns.iter().map(|pattern| pattern.from.value.clone());
+            written.chain(patterns).chain(reads::named(datastores.project, flow)).any(|path| path.datastore == name)
+        };
+        flows.is_none_or(|flows| flows.iter().any(uses))
+    };
+    for opened in databases_among(datastores, &is_used, &mut status.errors) {
         let mut add = || {
             let database = opened.database()?;
             // A source's user may see that there is state, and not be allowed to read it.
-            for schema in &if opened.read_only { vec![] } else { database.schemas()? } {
-                status.targets.extend(targets_in(datastores, &opened, schema)?);
+            let schemas = if opened.read_only { vec![] } else { database.schemas()? };
+            for schema in schemas.iter().filter(|schema| datastores.is_own_schema(&opened.name, schema)) {
+                status.targets.extend(targets_in(datastores, &opened, schema, count)?);
             }
             let slots = database.change_log().map_or(Ok(vec![]), |log| log.subscriptions())?;
             let slot = |(name, held_bytes)| Slot { datastore: opened.name.clone(), name, held_bytes, target: None };
@@ -145,7 +162,7 @@ pub fn status(datastores: &Datastores) -> Overview {
             status.errors.push(error.context(format!("datastore `{}`", opened.name)));
         }
     }
-    add_journal(&mut status.targets, datastores);
+    add_journal(&mut status.targets, datastores, count);
     for target in &mut status.targets {
         match status.slots.iter_mut().find(|slot| Some(&slot.name) == target.slot.as_ref()) {
             Some(slot) => {
@@ -153,6 +170,18 @@ pub fn status(datastores: &Datastores) -> Overview {
             }
             None => target.slot = None,
         }
+    }
+    if let Some(flows) = flows {
+        let is_chosen = |name: &String| flows.iter().any(|flow| flow.name == *name);
+        // A table that several flows load is listed under only one of them.
+        let is_theirs = |target: &TargetStatus| {
+            target
+                .flow
+                .as_ref()
+                .is_some_and(|flow| is_chosen(flow) || target.runs.iter().any(|run| is_chosen(&run.flow)))
+        };
+        status.targets.retain(is_theirs);
+        status.slots.retain(|slot| status.targets.iter().any(|target| target.slot.as_ref() == Some(&slot.name)));
     }
     status
 }

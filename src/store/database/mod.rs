@@ -19,6 +19,7 @@ pub use transactions::{Access, Transactions};
 use itertools::Itertools;
 
 use super::changes::{Capture, ChangeLog, LogCatalog};
+use crate::activity;
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::sql::{self, dialect::Workload};
@@ -96,8 +97,12 @@ impl dyn Database + '_ {
         other: impl FnOnce() -> Result<B>,
     ) -> Result<(A, B)> {
         let Some(database) = self.for_another_thread() else { return Ok((own(self)?, other()?)) };
+        let flow = activity::flow();
         std::thread::scope(|scope| {
-            let own = scope.spawn(move || own(database));
+            let own = scope.spawn(move || {
+                activity::set_flow(flow);
+                own(database)
+            });
             let other = other();
             Ok((own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, other?))
         })

@@ -62,9 +62,30 @@ fn finish_last_load(connection: &Connection, folder: &Path) -> Result<bool> {
 }
 
 impl Files {
-    /// Starts a load at `moment`. The rows belong to the target's name as it is written, whatever its variables are.
+    /// The rows belong to the target's name as it is written, whatever its variables are.
+    fn path_of_current_rows(&self, name: &TableName) -> PathBuf {
+        self.folder.join(format!(".downflow_{:016x}.db", xxh3_64(self.written_path(name).as_bytes())))
+    }
+
+    /// Like `current_rows`, on a temporary copy, for a load that is only counted.
+    pub fn copy_of_current_rows(&self, name: &TableName, key_columns: String, moment: i64) -> Result<CurrentRows> {
+        let path = self.path_of_current_rows(name);
+        let connection = Connection::open("")?;
+        connection.busy_timeout(LONGEST_WAIT)?;
+        connection.execute_batch(TABLES)?;
+        if path.exists() {
+            connection.execute("ATTACH ?1 AS kept", [path.to_string_lossy()])?;
+            connection.execute_batch(
+                "BEGIN; INSERT INTO main.last_load SELECT * FROM kept.last_load;
+                INSERT INTO main.current_rows SELECT * FROM kept.current_rows; COMMIT; DETACH kept",
+            )?;
+        }
+        self.start_load(connection, name, key_columns, moment)
+    }
+
+    /// Starts a load at `moment`.
     pub fn current_rows(&self, name: &TableName, key_columns: String, moment: i64) -> Result<CurrentRows> {
-        let path = self.folder.join(format!(".downflow_{:016x}.db", xxh3_64(self.written_path(name).as_bytes())));
+        let path = self.path_of_current_rows(name);
         let open = || -> Result<_> {
             let connection = Connection::open(&path)?;
             connection.busy_timeout(LONGEST_WAIT)?;
@@ -77,6 +98,11 @@ impl Files {
                 .without_values()
                 .blame(Fault::Transient));
         }
+        self.start_load(connection, name, key_columns, moment)
+    }
+
+    fn start_load(&self, connection: Connection, name: &TableName, key_columns: String, moment: i64) -> Result<CurrentRows> {
+        let path = self.path_of_current_rows(name);
         connection.execute_batch("BEGIN IMMEDIATE")?;
         let last =
             connection.query_row("SELECT key_columns, run FROM last_load", [], |row| Ok((row.get(0)?, row.get(1)?)));

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::sheet::SheetRows;
 use super::{Depth, Draft, Files, Footer, Format, Located, csv, draft, fixed, json, parquet, paths, workbook};
@@ -13,8 +14,27 @@ use crate::value::Column;
 /// Waits until no other run writes in the folder. The lock lasts until the returned file is dropped.
 pub fn lock_folder(folder: &Path) -> Result<File> {
     let opened = std::fs::create_dir_all(folder).and_then(|()| File::open(folder));
-    let locked = opened.and_then(|folder| folder.lock().map(|()| folder));
+    let locked = opened.and_then(|opened| {
+        if opened.try_lock().is_err() {
+            wait_for_lock(&opened, folder)?;
+        }
+        Ok(opened)
+    });
     locked.map_err(|error| Error::run(format!("{}: {error}", folder.display())))
+}
+
+/// Tells the user if the wait is not over in a moment.
+fn wait_for_lock(opened: &File, folder: &Path) -> std::io::Result<()> {
+    const PAUSE: Duration = Duration::from_millis(50);
+    const SILENT_TRIES: usize = 60;
+    for _ in 0..SILENT_TRIES {
+        std::thread::sleep(PAUSE);
+        if opened.try_lock().is_ok() {
+            return Ok(());
+        }
+    }
+    crate::activity::waiting_for(format!("another run that writes in {}", folder.display()));
+    opened.lock()
 }
 
 impl FileWriter for Files {

@@ -15,7 +15,7 @@ use super::vendor::catalog::{VendorCatalog, VendorConnection, facts};
 use super::vendor::{self, Login, Product, Scratch, Tls};
 use super::{
     Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, as_mistake,
-    in_column,
+    in_column, statement_log,
 };
 use crate::error::Result;
 use crate::plan::catalog::Table;
@@ -99,8 +99,10 @@ impl Connection for HanaConnection {
     }
 
     fn execute(&self, sql: &str) -> Result<u64> {
-        let rows = self.session.execute(sql)?;
-        self.settle().map(|()| rows)
+        statement_log::executing(self, sql, || {
+            let rows = self.session.execute(sql)?;
+            self.settle().map(|()| rows)
+        })
     }
 
     fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
@@ -112,14 +114,16 @@ impl Connection for HanaConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let mut builder = BatchBuilder::new(columns, consumer);
-        self.session.read(sql, &mut |row| {
-            for (position, (value, column)) in row.into_iter().zip(columns).enumerate() {
-                builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
-            }
-            builder.end_row()
-        })?;
-        builder.flush()
+        statement_log::reading(self, sql, consumer, |consumer| {
+            let mut builder = BatchBuilder::new(columns, consumer);
+            self.session.read(sql, &mut |row| {
+                for (position, (value, column)) in row.into_iter().zip(columns).enumerate() {
+                    builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
+                }
+                builder.end_row()
+            })?;
+            builder.flush()
+        })
     }
 
     fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {

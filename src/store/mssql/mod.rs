@@ -20,7 +20,7 @@ use super::vendor::catalog::{VendorCatalog, VendorConnection, facts, texts};
 use super::vendor::{self, Login, Product, Scratch, Tls};
 use super::{
     Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest, Writer,
-    driver_error, in_column,
+    driver_error, in_column, statement_log,
 };
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
@@ -155,9 +155,11 @@ impl Connection for MssqlConnection {
 
     /// The server is asked for the count, since the driver's own includes the rows that triggers change.
     fn execute(&self, sql: &str) -> Result<u64> {
-        let count = self.run(&format!("{sql};\nSELECT ROWCOUNT_BIG()"))?.pop().and_then(|mut rows| rows.pop());
-        let count = count.ok_or_else(|| Error::internal("no count of rows"))?.try_get::<i64, _>(0)?;
-        Ok(count.unwrap_or(0).unsigned_abs())
+        statement_log::executing(self, sql, || {
+            let count = self.run(&format!("{sql};\nSELECT ROWCOUNT_BIG()"))?.pop().and_then(|mut rows| rows.pop());
+            let count = count.ok_or_else(|| Error::internal("no count of rows"))?.try_get::<i64, _>(0)?;
+            Ok(count.unwrap_or(0).unsigned_abs())
+        })
     }
 
     fn create_table(&self, table: &Table, sql: &str) -> Result<u64> {
@@ -170,26 +172,29 @@ impl Connection for MssqlConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let mut client = self.client.borrow_mut();
-        let mut builder = BatchBuilder::new(columns, consumer);
-        let mut stream = self.runtime.block_on(client.simple_query(sql))?.into_row_stream().fuse();
-        self.is_abandoned.set(true);
-        loop {
-            let rows: Vec<tiberius::Row> = self.runtime.block_on(stream.by_ref().take(ROWS_AT_ONCE).try_collect())?;
-            if rows.is_empty() {
-                break;
-            }
-            for row in rows {
-                for (position, (value, column)) in row.into_iter().zip(columns).enumerate() {
-                    builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
+        statement_log::reading(self, sql, consumer, |consumer| {
+            let mut client = self.client.borrow_mut();
+            let mut builder = BatchBuilder::new(columns, consumer);
+            let mut stream = self.runtime.block_on(client.simple_query(sql))?.into_row_stream().fuse();
+            self.is_abandoned.set(true);
+            loop {
+                let rows: Vec<tiberius::Row> =
+                    self.runtime.block_on(stream.by_ref().take(ROWS_AT_ONCE).try_collect())?;
+                if rows.is_empty() {
+                    break;
                 }
-                builder.end_row()?;
+                for row in rows {
+                    for (position, (value, column)) in row.into_iter().zip(columns).enumerate() {
+                        builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
+                    }
+                    builder.end_row()?;
+                }
             }
-        }
-        self.is_abandoned.set(false);
-        drop(stream);
-        drop(client);
-        builder.flush()
+            self.is_abandoned.set(false);
+            drop(stream);
+            drop(client);
+            builder.flush()
+        })
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {

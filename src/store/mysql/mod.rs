@@ -18,20 +18,21 @@ mod statements;
 mod tls;
 #[cfg(unix)]
 mod tunnel;
+mod waits;
 
 use std::cell::{Cell, RefCell};
 
 use itertools::Itertools;
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, DriverError, IoError, Row};
-use tokio::runtime::Runtime;
 
 use super::capabilities::Rights;
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
+use super::watched::WatchedRuntime;
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Reshaping, Settings, TableRules, Transactions,
-    ValueTest, Writer, driver_error,
+    ValueTest, Writer, driver_error, statement_log,
 };
 use crate::error::{Cause, Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
@@ -42,7 +43,7 @@ use crate::value::{Column, Type};
 
 pub struct MysqlConnection {
     inner: RefCell<Conn>,
-    runtime: Runtime,
+    runtime: WatchedRuntime,
     dialect: Mysql,
     identity: Identity,
     /// What the server says of itself, and the database's name.
@@ -108,6 +109,8 @@ impl MysqlConnection {
         let options = format!("{}{}", settings.zero_dates_as_null, parameters.get("init-command").unwrap_or(""));
         let id = inner.id();
         let own = (settings.clone(), address.clone());
+        let watched = own.clone();
+        let runtime = WatchedRuntime::new(runtime, move || waits::awaited(watched.0.clone(), watched.1.clone(), id));
         let cancellable = Cancellable::new(move || {
             let (settings, address) = own.clone();
             async move {
@@ -141,7 +144,11 @@ impl MysqlConnection {
 
     fn run(&self, sql: &str) -> Result<()> {
         self.check_length(sql)?;
-        Ok(self.runtime.block_on(self.inner.borrow_mut().query_drop(sql))?)
+        let run = || {
+            self.runtime.block_on(self.inner.borrow_mut().query_drop(sql))?;
+            Ok(self.inner.borrow().affected_rows())
+        };
+        statement_log::executing(self, sql, run).map(drop)
     }
 
     fn query<T: FromRow>(&self, sql: &str) -> Result<Vec<T>> {
@@ -193,7 +200,7 @@ impl Connection for MysqlConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        read::rows(self, sql, columns, consumer)
+        statement_log::reading(self, sql, consumer, |consumer| read::rows(self, sql, columns, consumer))
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {

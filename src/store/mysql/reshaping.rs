@@ -10,7 +10,7 @@ use crate::sql::dialect::Statements;
 use crate::sql::dialect::mysql::{STAND_IN_KEY, string};
 use crate::sql::{Dialect, statement};
 use crate::store::turns::{self, TURN};
-use crate::store::{Reshaping, TableKeys};
+use crate::store::{Reshaping, TableKeys, statement_log};
 use crate::value::{Column, Type};
 
 const LOCK_WAIT_TIMEOUT: u16 = 1205;
@@ -22,7 +22,8 @@ impl MysqlConnection {
             Err(mysql_async::Error::Server(error)) if error.code == LOCK_WAIT_TIMEOUT => Ok(None),
             altered => Ok(Some(altered?)),
         };
-        let altered = turns::wait(table, take_turn, || Ok(self.holders(table))).and_then(|()| self.fail_on_warnings());
+        let alter = || turns::wait(table, take_turn, || Ok(self.holders(table))).map(|()| 0);
+        let altered = statement_log::executing(self, sql, alter).and_then(|_| self.fail_on_warnings());
         altered.and(self.run("SET lock_wait_timeout = DEFAULT"))
     }
 

@@ -14,7 +14,7 @@ use regex::{Captures, Regex};
 
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, ValueTest,
-    Writer, as_mistake, driver_error,
+    Writer, as_mistake, driver_error, statement_log,
 };
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
@@ -121,10 +121,12 @@ impl Connection for OdbcConnection {
     }
 
     fn execute(&self, sql: &str) -> Result<u64> {
-        let (sql, parameters) = with_parameters(sql);
-        let mut statement = self.inner.preallocate()?;
-        statement.execute(&sql, &parameters[..])?;
-        Ok(statement.row_count()?.unwrap_or(0) as u64)
+        statement_log::executing(self, sql, || {
+            let (sql, parameters) = with_parameters(sql);
+            let mut statement = self.inner.preallocate()?;
+            statement.execute(&sql, &parameters[..])?;
+            Ok(statement.row_count()?.unwrap_or(0) as u64)
+        })
     }
 
     /// CREATE may commit, so a scratch table is made by another connection.
@@ -145,7 +147,7 @@ impl Connection for OdbcConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        read::rows(self.query(sql)?, columns, consumer)
+        statement_log::reading(self, sql, consumer, |consumer| read::rows(self.query(sql)?, columns, consumer))
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {

@@ -19,7 +19,7 @@ use super::vendor::catalog::{VendorCatalog, VendorConnection, facts, texts};
 use super::vendor::{self, Login, Scratch};
 use super::{
     Access, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, driver_error,
-    in_column,
+    in_column, statement_log,
 };
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Table, TableKind};
@@ -159,9 +159,11 @@ impl Connection for OracleConnection {
     }
 
     fn execute(&self, sql: &str) -> Result<u64> {
-        let mut statement = self.statement(sql)?;
-        let rows = without_panic(|| statement.execute(&[]))?.rows_affected();
-        self.settle().map(|()| rows)
+        statement_log::executing(self, sql, || {
+            let mut statement = self.statement(sql)?;
+            let rows = without_panic(|| statement.execute(&[]))?.rows_affected();
+            self.settle().map(|()| rows)
+        })
     }
 
     /// DDL commits, so a scratch table is created in a transaction of its own. A killed run may have left one of its name.
@@ -186,18 +188,20 @@ impl Connection for OracleConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let statement = self.statement(sql)?;
-        let mut cursor = without_panic(|| statement.query(&[]))?;
-        let mut builder = BatchBuilder::new(columns, consumer);
-        let given = cursor.columns().iter().map(oracledb::Metadata::db_type).collect_vec();
-        while let Some(mut row) = without_panic(|| cursor.next().transpose())? {
-            for (position, (column, given)) in columns.iter().zip(&given).enumerate() {
-                let value = values::decode(&mut row, position, given, &column.ty).map_err(in_column(column))?;
-                builder.push(position, &value)?;
+        statement_log::reading(self, sql, consumer, |consumer| {
+            let statement = self.statement(sql)?;
+            let mut cursor = without_panic(|| statement.query(&[]))?;
+            let mut builder = BatchBuilder::new(columns, consumer);
+            let given = cursor.columns().iter().map(oracledb::Metadata::db_type).collect_vec();
+            while let Some(mut row) = without_panic(|| cursor.next().transpose())? {
+                for (position, (column, given)) in columns.iter().zip(&given).enumerate() {
+                    let value = values::decode(&mut row, position, given, &column.ty).map_err(in_column(column))?;
+                    builder.push(position, &value)?;
+                }
+                builder.end_row()?;
             }
-            builder.end_row()?;
-        }
-        builder.flush()
+            builder.flush()
+        })
     }
 
     fn writer(&self, Destination { table, columns, .. }: Destination) -> Result<Box<dyn Writer + '_>> {

@@ -283,6 +283,12 @@ pub fn with_known_type(connection: &PostgresConnection, column: Column, prepare:
     if !exists(enumeration)? && !ask(MAY_CREATE_TYPE, enumeration)? {
         return Ok(as_text());
     }
+    let known_labels =
+        || connection.texts("SELECT enumlabel::text FROM pg_enum WHERE enumtypid = to_regtype($1)", &[enumeration]);
+    if connection.leaves_types_alone {
+        let known = if exists(enumeration)? { known_labels()? } else { return Ok(as_text()) };
+        return Ok(if labels.iter().all(|label| known.contains(label)) { column } else { as_text() });
+    }
     if !prepare {
         return Ok(column);
     }
@@ -295,8 +301,7 @@ pub fn with_known_type(connection: &PostgresConnection, column: Column, prepare:
         let constants = labels.iter().map(quoted).collect::<Result<Vec<_>, _>>()?;
         connection.execute(&format!("CREATE TYPE {enumeration} AS {}", Sql::call("ENUM ", constants)))?;
     }
-    let known =
-        connection.texts("SELECT enumlabel::text FROM pg_enum WHERE enumtypid = to_regtype($1)", &[enumeration])?;
+    let known = known_labels()?;
     for (position, label) in labels.iter().enumerate().filter(|(_, label)| !known.contains(label)) {
         let next = labels[position..].iter().find(|later| known.contains(later)).map(quoted).transpose()?;
         let place = next.map_or(String::new(), |next| format!(" BEFORE {next}"));

@@ -11,7 +11,7 @@ use super::copy_out::LOT_BYTES;
 use super::{PostgresConnection, codec};
 use crate::error::Result;
 use crate::sql::{Dialect, statement};
-use crate::store::{Destination, Writer, in_column};
+use crate::store::{Destination, Writer, in_column, statement_log};
 use crate::value::batch::Cells;
 use crate::value::{Column, Type, Value, text};
 
@@ -37,7 +37,7 @@ pub fn start<'a>(
     if is_binary {
         copy.write_raw(codec::HEADER.into())?;
     }
-    Ok(Box::new(copy))
+    Ok(statement_log::writing(connection, sql, Box::new(copy)))
 }
 
 pub fn writer<'a>(connection: &'a PostgresConnection, destination: Destination) -> Result<Box<dyn Writer + 'a>> {

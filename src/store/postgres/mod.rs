@@ -22,13 +22,13 @@ mod session;
 mod shared_slot;
 mod snapshot;
 mod tls;
+mod waits;
 mod writers;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use itertools::Itertools;
-use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type as WireType};
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
@@ -36,9 +36,10 @@ use tokio_postgres::{Client, Row, SimpleQueryMessage};
 use super::capabilities::{KeyBitmaps, RawCopy, Recreate, Rights, RowWriters};
 use super::changes::{Capture, ChangeLog, Clock, LogCatalog};
 use super::interrupt::Cancellable;
+use super::watched::WatchedRuntime;
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Reshaping, Settings, TableRules, Transactions,
-    Writer, driver_error,
+    Writer, driver_error, statement_log,
 };
 use crate::error::{Cause, Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableName};
@@ -59,16 +60,17 @@ const FACTS: &str = "SELECT concat_ws(' ', pg_postmaster_start_time(), current_s
     has_database_privilege(d.oid, 'TEMP') AND current_setting('transaction_read_only') = 'off',
     CASE WHEN current_setting('server_version_num')::int >= 150000 THEN pg_stat_get_bgwriter_stat_reset_time()::text
         ELSE (SELECT min(pid)::text FROM pg_stat_activity WHERE datid IS NULL AND usesysid IS NULL) END,
-    getdatabaseencoding() = 'UTF8' AND $probe, getdatabaseencoding()::text
+    getdatabaseencoding() = 'UTF8' AND $probe, getdatabaseencoding()::text, pg_backend_pid()
     FROM pg_database d WHERE d.datname = current_database()";
 
 pub struct PostgresConnection {
     client: Client,
-    runtime: Runtime,
+    runtime: WatchedRuntime,
     dialect: Postgres,
     identity: Identity,
     default_schemas: Vec<String>,
     can_stage: bool,
+    leaves_types_alone: bool,
     /// A text that changes when the server restarts or recovers from a crash, after which it may reuse transaction ids.
     era: String,
     /// Whether the server hashes as `digest` does, so that checksums can be computed from the rows that it sends.
@@ -135,6 +137,9 @@ impl PostgresConnection {
         if facts.try_get::<_, i32>(3)? < 140_000 {
             return Err(Error::run("downflow needs PostgreSQL 14 or later"));
         }
+        let process: i32 = facts.try_get(10)?;
+        let own_settings = settings.clone();
+        let runtime = WatchedRuntime::new(runtime, move || waits::awaited(own_settings.clone(), process));
         Ok(PostgresConnection {
             dialect: Postgres {
                 bytewise: facts.try_get(4)?,
@@ -145,6 +150,7 @@ impl PostgresConnection {
                 .with_settings(options::affecting_rows(&parameters)),
             default_schemas: facts.try_get(2)?,
             can_stage: facts.try_get(6)?,
+            leaves_types_alone: settings.leaves_types_alone,
             era: format!("{} {:?}", facts.try_get::<_, &str>(0)?, facts.try_get::<_, Option<&str>>(7)?),
             hashes_alike: facts.try_get(8)?,
             used_schema: Mutex::default(),
@@ -191,9 +197,11 @@ impl Connection for PostgresConnection {
     }
 
     fn execute(&self, sql: &str) -> Result<u64> {
-        let messages = self.runtime.block_on(self.client.simple_query(sql))?;
         let count = |message| if let SimpleQueryMessage::CommandComplete(rows) = message { Some(rows) } else { None };
-        Ok(messages.into_iter().rev().find_map(count).unwrap_or(0))
+        statement_log::executing(self, sql, || {
+            let messages = self.runtime.block_on(self.client.simple_query(sql))?;
+            Ok(messages.into_iter().rev().find_map(count).unwrap_or(0))
+        })
     }
 
     fn attempt(&self, sql: &str) -> Result<Result<u64>> {
@@ -220,7 +228,7 @@ impl Connection for PostgresConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        copy_out::read(self, sql, columns, consumer)
+        statement_log::reading(self, sql, consumer, |consumer| copy_out::read(self, sql, columns, consumer))
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::plan::{Expr, Node, Op, Plan};
 use crate::sql::{self, Dialect, statement};
 use crate::store::capabilities::{RawCopy, RawRows};
-use crate::store::{Destination, Writer, in_column};
+use crate::store::{Destination, Writer, in_column, statement_log};
 use crate::value::batch::{BatchBuilder, Consumer};
 use crate::value::{Column, Value};
 
@@ -111,7 +111,10 @@ impl RawRows for Raw<'_> {
 
     fn send(mut self: Box<Self>, writer: &mut dyn Writer, tap: Consumer, progress: &dyn Fn(u64)) -> Result<()> {
         let mut builder = BatchBuilder::new(&self.tapped, tap);
-        copy(self.connection, &std::mem::take(&mut self.sql), &mut |rows| {
+        let connection = self.connection;
+        let sql = std::mem::take(&mut self.sql);
+        let sent = std::cell::Cell::new(0);
+        let mut pass = |rows: &[bytes::Bytes]| {
             let mut bytes = BytesMut::with_capacity(rows.iter().map(|row| row.len() + 2).sum());
             let mut fields = vec![];
             for row in rows {
@@ -125,8 +128,10 @@ impl RawRows for Raw<'_> {
                 bytes.put_slice(&row[..row.len() - rest.len()]);
             }
             progress(rows.len() as u64);
+            sent.set(sent.get() + rows.len() as u64);
             writer.write_raw(bytes.freeze())
-        })?;
+        };
+        statement_log::executing(connection, &sql, || copy(connection, &sql, &mut pass).map(|()| sent.get()))?;
         builder.flush()
     }
 }

@@ -18,7 +18,7 @@ use rusqlite::{OpenFlags, ffi, params_from_iter};
 use super::changes::{Capture, LogCatalog};
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Reshaping, TableRules, Transactions, Writer,
-    in_column,
+    in_column, statement_log,
 };
 use crate::error::{Cause, Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
@@ -29,6 +29,8 @@ use crate::value::{Column, Type};
 
 const SCHEMA: &str = "main";
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const SILENT_WAIT: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(20);
 
 pub struct SqliteConnection {
     /// An empty database in memory stands in while the file does not exist, so that planning creates nothing.
@@ -58,9 +60,19 @@ fn cause(error: &rusqlite::Error) -> Option<Cause> {
     }
 }
 
+/// SQLite calls this while the file is locked, and tries again if it returns `true`.
+fn wait_for_lock(tries: i32) -> bool {
+    let waited = PAUSE * tries.unsigned_abs();
+    if waited == SILENT_WAIT {
+        crate::activity::waiting_for("a SQLite file that another connection has locked");
+    }
+    std::thread::sleep(PAUSE);
+    waited < LONGEST_WAIT
+}
+
 fn ready(opened: rusqlite::Result<rusqlite::Connection>) -> Result<rusqlite::Connection> {
-    let connection = opened?;
-    connection.busy_timeout(LONGEST_WAIT)?;
+    let mut connection = opened?;
+    connection.busy_handler(Some(wait_for_lock))?;
     // Otherwise a misspelled name in double quotes is taken for text.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     connection
@@ -112,27 +124,29 @@ impl Connection for SqliteConnection {
     }
 
     fn execute(&self, sql: &str) -> Result<u64> {
-        Ok(self.inner.borrow().execute(sql, [])? as u64)
+        statement_log::executing(self, sql, || Ok(self.inner.borrow().execute(sql, [])? as u64))
     }
 
     fn run_script(&self, sql: &str) -> Result<()> {
         self.open_file()?;
-        Ok(self.inner.borrow().execute_batch(sql)?)
+        statement_log::executing(self, sql, || Ok(self.inner.borrow().execute_batch(sql).map(|()| 0)?)).map(drop)
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let connection = self.inner.borrow();
-        let mut statement = connection.prepare(sql)?;
-        let mut builder = BatchBuilder::new(columns, consumer);
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            for (position, column) in columns.iter().enumerate() {
-                let value = values::read_stored(row.get_ref(position)?, &column.ty).map_err(in_column(column))?;
-                builder.push(position, &value)?;
+        statement_log::reading(self, sql, consumer, |consumer| {
+            let connection = self.inner.borrow();
+            let mut statement = connection.prepare(sql)?;
+            let mut builder = BatchBuilder::new(columns, consumer);
+            let mut rows = statement.query([])?;
+            while let Some(row) = rows.next()? {
+                for (position, column) in columns.iter().enumerate() {
+                    let value = values::read_stored(row.get_ref(position)?, &column.ty).map_err(in_column(column))?;
+                    builder.push(position, &value)?;
+                }
+                builder.end_row()?;
             }
-            builder.end_row()?;
-        }
-        builder.flush()
+            builder.flush()
+        })
     }
 
     fn writer(&self, destination: Destination) -> Result<Box<dyn Writer + '_>> {
@@ -140,7 +154,8 @@ impl Connection for SqliteConnection {
         let names = statement::names(&Sqlite, destination.columns);
         let marks = Sql::call("VALUES ", destination.columns.iter().map(|_| "?"));
         let sql = format!("INSERT OR ABORT INTO {table} ({names}) {marks}");
-        Ok(Box::new(Inserts { connection: self, sql, columns: destination.columns.to_vec(), rows: 0 }))
+        let inserts = Inserts { connection: self, sql: sql.clone(), columns: destination.columns.to_vec(), rows: 0 };
+        Ok(statement_log::writing(self, sql, Box::new(inserts)))
     }
 }
 

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use super::cluster::Cluster;
 use super::{
     Access, Catalog, Connection, Database, Destination, Identity, Settings, TableRules, Transactions, Writer, address,
-    as_mistake, in_column,
+    as_mistake, in_column, statement_log,
 };
 use crate::error::{Error, Fault, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
@@ -111,17 +111,19 @@ impl Connection for TrinoConnection {
     }
 
     fn read(&self, sql: &str, columns: &[Column], consumer: Consumer) -> Result<()> {
-        let mut builder = BatchBuilder::new(columns, consumer);
-        self.run(sql, &mut |row| {
-            if row.len() < columns.len() {
-                return Err(Error::run("Trino sent a row with too few values"));
-            }
-            for (position, (value, column)) in row.iter().zip(columns).enumerate() {
-                builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
-            }
-            builder.end_row()
-        })?;
-        builder.flush()
+        statement_log::reading(self, sql, consumer, |consumer| {
+            let mut builder = BatchBuilder::new(columns, consumer);
+            self.run(sql, &mut |row| {
+                if row.len() < columns.len() {
+                    return Err(Error::run("Trino sent a row with too few values"));
+                }
+                for (position, (value, column)) in row.iter().zip(columns).enumerate() {
+                    builder.push(position, &values::decode(value, &column.ty).map_err(in_column(column))?)?;
+                }
+                builder.end_row()
+            })?;
+            builder.flush()
+        })
     }
 
     fn writer(&self, _destination: Destination) -> Result<Box<dyn Writer + '_>> {

@@ -83,7 +83,10 @@ fn must_be_staged(target: &LoadedTable) -> bool {
     // Where DDL commits, a table that was filled in bulk cannot always be checked before the commit.
     let awaits_unique_index = plan.attachments.indexes.iter().any(|index| index.is_unique)
         && !target.dialect().has(Feature::TransactionalDdl);
+    // A table that was filled with a hint cannot be read before the commit.
+    let awaits_tests = !plan.tests.is_empty() && !target.dialect().grammar().load_hint.is_empty();
     has_checks
+        || awaits_tests
         || refuses_bulk
         || may_meet_other_rows
         || awaits_unique_index

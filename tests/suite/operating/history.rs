@@ -25,7 +25,7 @@ fn a_run_has_its_variables_and_commit(kind: Kind) {
     project.copy("copy", "db.copy", "db.t", "");
     let commit = commit_all(&project);
     project.run_with(&["--var", "region=US", "--var", "salt=abc"]);
-    let last_run = || project.succeeds(&["status", "--json"]).json()["targets"][0]["runs"][0].clone();
+    let last_run = || project.succeeds(&["status", "--json", "copy"]).json()["targets"][0]["runs"][0].clone();
     assert_eq!(last_run()["variables"], json!({"region": "US", "salt": "********"}));
     project.succeeds(&["erase", "db.copy", "--where", "id = 1"]);
     assert_eq!([&last_run()["variables"], &last_run()["commit"]], [&json!({}), &json!(commit)]);

@@ -1,6 +1,12 @@
 //! A team's work around the loads: tests, choosing flows, trying a change, logs, alerts and the history of runs.
 
+mod choosing;
+mod data_tests;
+mod dry_runs;
+mod environments;
 mod history;
+mod production;
+mod unit_tests;
 
 use crate::support::{Db, Project};
 
@@ -15,6 +21,14 @@ fn chain() -> (Project, Db) {
     project.copy("core/c", "db.mart.c", "db.b", "");
     project.copy("d", "db.d", "db.t", "");
     (project, db)
+}
+
+/// Lists the name, status and count of each test in a report of a target, or of a flow's `unit_tests`.
+fn verdicts(tests: &serde_json::Value) -> Vec<String> {
+    let verdict = |test: &serde_json::Value| {
+        format!("{} {} {}", test["name"].as_str().unwrap(), test["status"].as_str().unwrap(), test["rows"])
+    };
+    tests.as_array().into_iter().flatten().map(verdict).collect()
 }
 
 /// Runs git in the project's folder, and returns what it prints.

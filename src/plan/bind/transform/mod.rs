@@ -152,7 +152,12 @@ impl Binder<'_> {
 
     /// Binds a condition on the columns of `rows`.
     pub fn condition_on(&mut self, rows: &Plan, sql: &SqlText) -> Result<Expr> {
-        let condition = self.row_condition(sql, &scope_of(&[(INPUT, rows)]));
+        self.condition_on_named(INPUT, rows, sql)
+    }
+
+    /// Like `condition_on`, for rows that the condition knows under this alias.
+    pub fn condition_on_named(&mut self, alias: &str, rows: &Plan, sql: &SqlText) -> Result<Expr> {
+        let condition = self.row_condition(sql, &scope_of(&[(alias, rows)]));
         Error::all(std::mem::take(&mut self.mistakes)).and(condition)
     }
 
