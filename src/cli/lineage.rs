@@ -76,16 +76,6 @@ fn impact_trees(graph: &Graph, sql: &Expressions, columns: &[ColumnRef]) -> Vec<
     columns.iter().map(|column| Grower::new(graph, sql).forward(*column, vec![], &uses)).collect()
 }
 
-/// Lists what is not traced. That may use any column, so no list of uses is sure to be whole while there is any.
-fn gaps(graph: &Graph) -> Vec<String> {
-    let of_table = |table: usize| {
-        let derivations = graph.tables[table].derivations.iter();
-        let traces = derivations.flat_map(|derivation| derivation.columns.values().chain([&derivation.rows]));
-        traces.flat_map(Trace::unknowns).unique().map(move |why| format!("{}: {why}", graph.tables[table].name))
-    };
-    graph.tables_by_name().into_iter().flat_map(of_table).collect()
-}
-
 pub fn lineage(context: &Context, column: Option<&str>, impact: bool, with_sql: bool) -> Result<ExitCode> {
     let datastores = Datastores::new(&context.project);
     let planner = Planner::new(&datastores, &context.variables, context.options, true);
@@ -97,7 +87,7 @@ pub fn lineage(context: &Context, column: Option<&str>, impact: bool, with_sql: 
     };
     let sql = &if with_sql { expressions::of(&mut builder) } else { Expressions::new() };
     let graph = &builder.graph;
-    let gaps = gaps(&builder.graph);
+    let gaps = graph.gaps();
     match (&named, impact) {
         _ if context.json => {
             let reached = named.map(|named| if impact { graph.downstream(&named) } else { graph.upstream(&named) });

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 
 use super::{ColumnRef, Graph, Input, Role, TableDerivation, TableId, Trace};
 
@@ -108,6 +109,16 @@ impl Graph {
     pub fn rows_through_views(&self, derivation: &TableDerivation) -> Trace {
         let views = self.all_reads(derivation).into_iter().filter_map(|table| self.definition(table));
         self.through_views(&Trace::all(views.chain([derivation]).map(|derivation| &derivation.rows), Role::Copied))
+    }
+
+    /// Lists what is not traced. That may use any column, so no list of uses is sure to be whole while there is any.
+    pub fn gaps(&self) -> Vec<String> {
+        let of_table = |table: TableId| {
+            let derivations = self.tables[table].derivations.iter();
+            let traces = derivations.flat_map(|derivation| derivation.columns.values().chain([&derivation.rows]));
+            traces.flat_map(Trace::unknowns).unique().map(move |why| format!("{}: {why}", self.tables[table].name))
+        };
+        self.tables_by_name().into_iter().flat_map(of_table).collect()
     }
 
     /// Returns these columns, and all the columns that their values come from.

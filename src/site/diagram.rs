@@ -1,10 +1,10 @@
-//! The cards of a diagram, and the links between them.
+//! The cards of a flow's diagram, and the links between them.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Link, Site, SiteFlow, kind};
+use super::{Site, SiteFlow, health, kind};
 use crate::lineage::{Loaded, Reads, TableId};
 
 pub struct Card {
@@ -15,7 +15,8 @@ pub struct Card {
     pub name: String,
     pub href: String,
     pub remark: String,
-    pub flows: Vec<Link>,
+    /// The mark of a table whose last load failed or was skipped.
+    pub trouble: Option<&'static str>,
 }
 
 /// Where a step runs.
@@ -29,27 +30,20 @@ fn ids(reads: &Reads) -> String {
     steps.chain(reads.tables.iter().map(|table| format!("t{table}"))).join(" ")
 }
 
-fn table_card(site: &Site, table: TableId, root: &str) -> Card {
+fn table_card(site: &Site, table: TableId) -> Card {
     let dataset = &site.graph.tables[table];
+    let outcomes = site.writers(table).into_iter().map(|flow| site.load_outcome(&flow.name, table)).collect_vec();
+    let trouble = [health::FAILED, health::SKIPPED].into_iter().find(|mark| outcomes.contains(mark));
+    let classes = [site.colour(&dataset.datastore)].into_iter().chain(trouble.map(|mark| format!("has-{mark}")));
     Card {
         id: format!("t{table}"),
         inputs: String::new(),
-        classes: site.colour(&dataset.datastore),
+        classes: classes.collect_vec().join(" "),
         name: dataset.name.clone(),
-        href: format!("{root}{}", site.table_links[table].path),
+        href: format!("../{}", site.table_links[table].path),
         remark: kind(dataset).into(),
-        flows: vec![],
+        trouble,
     }
-}
-
-/// Returns a card for every table, which lists the flows that load it.
-pub fn of_project(site: &Site) -> Vec<Card> {
-    let card = |table: TableId| {
-        let reads = site.graph.tables[table].derivations.iter().flat_map(|derivation| &derivation.reads);
-        let inputs = ids(&Reads { tables: reads.copied().collect(), ..Reads::default() });
-        Card { inputs, flows: site.writers(table).into_iter().cloned().collect(), ..table_card(site, table, "") }
-    };
-    site.graph.tables_by_name().into_iter().map(card).collect()
 }
 
 /// Returns the cards of a flow's sources, steps and targets.
@@ -65,15 +59,15 @@ pub fn of_flow(site: &Site, flow: &SiteFlow, places: &[Place]) -> Vec<Card> {
             name: step.name.clone(),
             href: format!("#step-{position}"),
             remark: place.label.clone(),
-            flows: vec![],
+            trouble: None,
         });
     let targets = wiring.targets.iter().enumerate().map(|(position, Loaded { table, reads, .. })| Card {
         id: format!("target{position}"),
         inputs: ids(reads),
         remark: "target".into(),
-        ..table_card(site, *table, "../")
+        ..table_card(site, *table)
     });
-    sources.into_iter().map(|table| table_card(site, table, "../")).chain(steps).chain(targets).collect()
+    sources.into_iter().map(|table| table_card(site, table)).chain(steps).chain(targets).collect()
 }
 
 /// Returns where each of a flow's steps runs, judged by the fragments that hold its operators.

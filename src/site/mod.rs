@@ -3,21 +3,25 @@
 mod data;
 mod diagram;
 mod folder;
+mod health;
 mod pages;
 mod runs;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use askama::Template;
 
+use self::health::Health;
 use crate::compile::FlowPlan;
 use crate::error::{Error, Result};
 use crate::lineage::{Dataset, DatasetKind, Graph, TableId};
 use crate::project::datastores::Datastores;
 use crate::project::{self, Project};
+use crate::report::TestStatus;
 use crate::run::Explanation;
+use crate::run::history::{self, FlowRun};
 use crate::state::Run;
 
 macro_rules! assets {
@@ -26,7 +30,11 @@ macro_rules! assets {
     };
 }
 
-const ASSETS: [(&str, &str); 5] = assets!("site.css", "graph.js", "search.js", "columns.js", "page.js");
+const ASSETS: [(&str, &str); 8] =
+    assets!("site.css", "common.js", "graph.js", "search.js", "tables.js", "overview.js", "columns.js", "page.js");
+
+/// How many of the latest runs of a flow or a table are shown.
+const RUNS_SHOWN: usize = 30;
 
 /// How many colours `site.css` has for datastores.
 const COLOURS: usize = 6;
@@ -47,6 +55,8 @@ struct Link {
 
 pub struct Site<'a> {
     title: String,
+    /// When the site was written.
+    written: String,
     project: &'a Project,
     graph: &'a Graph,
     flows: Vec<SiteFlow<'a>>,
@@ -54,6 +64,9 @@ pub struct Site<'a> {
     table_links: Vec<Link>,
     /// Each table's runs, with the latest first.
     runs: Vec<Vec<Run>>,
+    /// Each flow's runs, with the latest first.
+    flow_runs: BTreeMap<String, Vec<FlowRun>>,
+    health: HashMap<&'a str, Health>,
     pub warnings: Vec<Error>,
 }
 
@@ -63,16 +76,22 @@ impl<'a> Site<'a> {
             name: name.into(),
             path: format!("{folder}/{}", folder::page_name(name)),
         };
-        let (runs, warnings) = runs::read(graph, datastores);
+        let history = history::read(datastores, RUNS_SHOWN);
+        let runs_of = |table: &Dataset| history.of_table(datastores, &table.datastore, &table.table).to_vec();
+        let runs = graph.tables.iter().map(runs_of).collect();
+        let health_of = |name: &'a str| (name, Health::of(history.flows.get(name).map_or(&[], Vec::as_slice)));
         Site {
             title,
+            written: runs::moment(chrono::Utc::now().timestamp_micros()),
+            health: flows.iter().map(|flow| health_of(&flow.flow.name)).collect(),
             project: datastores.project,
             flow_links: flows.iter().map(|flow| (flow.flow.name.as_str(), link("flow", &flow.flow.name))).collect(),
             table_links: graph.tables.iter().map(|table| link("table", &table.name)).collect(),
             graph,
             flows,
             runs,
-            warnings,
+            flow_runs: history.flows,
+            warnings: history.warnings,
         }
     }
 
@@ -110,6 +129,26 @@ impl<'a> Site<'a> {
     fn writers(&self, table: TableId) -> Vec<&Link> {
         let flows = self.graph.tables[table].derivations.iter().filter_map(|derivation| derivation.flow.as_deref());
         flows.map(|flow| &self.flow_links[flow]).collect()
+    }
+
+    /// Returns the table's part in a flow's last run. The tables of a pattern each have an outcome of their own.
+    fn last_load(&self, flow: &str, table: TableId) -> Option<&Run> {
+        let last = self.flow_runs.get(flow)?.first()?;
+        let latest = self.runs[table].iter().find(|run| run.flow == flow);
+        latest.filter(|run| run.details.invocation == last.invocation)
+    }
+
+    /// Returns the mark for how a flow's last run went for one of its tables.
+    fn load_outcome(&self, flow: &str, table: TableId) -> &'static str {
+        self.last_load(flow, table).map_or(self.health[flow].outcome, |run| health::outcome(run.status))
+    }
+
+    /// Returns a flow's marks as they apply to one of its tables.
+    fn load_marks(&self, flow: &str, table: TableId) -> Vec<&'static str> {
+        let mut tests = self.last_load(flow, table).into_iter().flat_map(|run| &run.details.tests);
+        let warned = tests.any(|test| test.status == TestStatus::Warned).then_some(health::WARNED);
+        let slow = self.health[flow].slower_than.as_ref().map(|_| health::SLOW);
+        [Some(self.load_outcome(flow, table)), warned, slow].into_iter().flatten().collect()
     }
 
     /// Returns the CSS class that colours a datastore's tables, and the steps that run in it.

@@ -4,13 +4,20 @@ use askama::Template;
 use itertools::Itertools;
 
 use super::diagram::{self, Card, Place};
+use super::health::{self, Health};
 use super::{Link, Site, SiteFlow, kind, runs};
 use crate::error::Problem;
 use crate::lineage::{Attribute, ColumnRef, Dataset, TableId};
 use crate::plan::bind::transform::{Outlet, Transform};
 use crate::project::{Hook, Pushdown};
+use crate::report::Status;
 use crate::run::Explanation;
 use crate::state::Run;
+
+/// The first screen shows the errors of this many flows. Where a database was down, hundreds may have failed.
+const MOST_FAILURES: usize = 5;
+/// The list of flows names this many of each flow's targets.
+const MOST_TARGETS: usize = 3;
 
 fn transform_name(transform: &Transform) -> &'static str {
     match transform {
@@ -45,13 +52,43 @@ impl Site<'_> {
     }
 }
 
+#[derive(Clone)]
 struct FlowRow<'s> {
     link: &'s Link,
     description: &'s str,
     targets: Vec<TableId>,
+    /// The names of the first few targets.
+    loads: String,
     /// The lowest pushdown among the flow's targets, or `None` if the flow cannot be planned.
     pushdown: Option<Pushdown>,
-    last_run: Option<Run>,
+    health: &'s Health,
+}
+
+impl<'s> FlowRow<'s> {
+    fn new(site: &'s Site<'s>, flow: &'s SiteFlow<'s>) -> Self {
+        let targets = site.targets(flow);
+        let names = targets.iter().take(MOST_TARGETS).map(|table| site.table_links[*table].name.clone());
+        let others = (targets.len() > MOST_TARGETS).then(|| format!("and {} more", targets.len() - MOST_TARGETS));
+        FlowRow {
+            link: &site.flow_links[flow.flow.name.as_str()],
+            description: flow.flow.description.as_deref().unwrap_or_default(),
+            loads: names.chain(others).join(", "),
+            targets,
+            pushdown: flow.explanations().iter().map(|target| target.pushdown).min(),
+            health: &site.health[flow.flow.name.as_str()],
+        }
+    }
+
+    fn pushdown_rank(&self) -> usize {
+        self.pushdown.map_or(0, |pushdown| pushdown as usize + 1)
+    }
+}
+
+/// How many flows have a mark.
+struct MarkCount {
+    mark: &'static str,
+    label: &'static str,
+    flows: usize,
 }
 
 #[derive(Template)]
@@ -59,26 +96,32 @@ struct FlowRow<'s> {
 pub struct Index<'s> {
     site: &'s Site<'s>,
     root: &'static str,
-    cards: Vec<Card>,
+    latest: String,
+    counts: Vec<MarkCount>,
     flows: Vec<FlowRow<'s>>,
+    failed: Vec<FlowRow<'s>>,
     problems: Vec<&'s Problem>,
 }
 
 impl<'s> Index<'s> {
     pub fn new(site: &'s Site<'s>) -> Self {
-        let runs = |flow: &'s SiteFlow| site.targets(flow).into_iter().flat_map(move |table| site.runs_by(flow, table));
-        let row = |flow: &'s SiteFlow| FlowRow {
-            link: &site.flow_links[flow.flow.name.as_str()],
-            description: flow.flow.description.as_deref().unwrap_or_default(),
-            targets: site.targets(flow),
-            pushdown: flow.explanations().iter().map(|target| target.pushdown).min(),
-            last_run: runs(flow).max_by_key(|run| run.started),
-        };
         let general = site.project.mistakes.iter().flat_map(|mistake| mistake.problems());
         let problems = general.chain(site.flows.iter().flat_map(SiteFlow::errors));
-        let problems = problems.unique_by(|problem| problem.to_string()).collect();
-        let flows = site.flows.iter().map(row).collect();
-        Index { site, root: "", cards: diagram::of_project(site), flows, problems }
+        let flows = site.flows.iter().map(|flow| FlowRow::new(site, flow)).collect_vec();
+        let count = |mark: &'static str| MarkCount {
+            mark,
+            label: health::label(mark),
+            flows: flows.iter().filter(|flow| flow.health.marks.contains(&mark)).count(),
+        };
+        Index {
+            site,
+            root: "",
+            latest: health::latest_run(&site.flow_runs),
+            counts: health::MARKS.map(count).into(),
+            failed: flows.iter().filter(|flow| flow.health.outcome == health::FAILED).cloned().collect(),
+            flows,
+            problems: problems.unique_by(|problem| problem.to_string()).collect(),
+        }
     }
 
     fn count(&self, pushdown: Pushdown) -> usize {
@@ -98,6 +141,9 @@ pub struct FlowPage<'s> {
     site: &'s Site<'s>,
     root: &'static str,
     flow: &'s SiteFlow<'s>,
+    health: &'s Health,
+    /// The flow for whose failure this one was last skipped.
+    waited_for: Option<&'s Link>,
     cards: Vec<Card>,
     places: Vec<Place>,
     targets: Vec<TargetSection<'s>>,
@@ -114,10 +160,14 @@ impl<'s> FlowPage<'s> {
         let jobs =
             site.project.jobs.iter().filter(|(_, job)| job.flows.iter().any(|member| member.value == flow.flow.name));
         let places = diagram::places(site, flow);
+        let last_run = site.flow_runs.get(&flow.flow.name).and_then(|runs| runs.first());
+        let skipped = last_run.filter(|run| run.status == Status::Skipped);
         FlowPage {
             site,
             root: "../",
             flow,
+            health: &site.health[flow.flow.name.as_str()],
+            waited_for: skipped.and_then(|run| site.flow_links.get(run.waited_for.as_deref()?)),
             cards: diagram::of_flow(site, flow, &places),
             places,
             targets: site.targets(flow).into_iter().enumerate().map(target).collect(),

@@ -2,31 +2,8 @@
 // An edge is {from, to, isIndirect}. Each end is a card, or a row in one.
 "use strict";
 
-/** With more edges than this, they get no room of their own and are drawn faintly. */
-const MOST_ROUTED = 250;
-
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (groups.has(key)) groups.get(key).push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
-}
-
-/** The items in `start`, and all that `next` leads to from them. */
-function reach(start, next) {
-  const reached = new Set(start);
-  for (const item of reached) for (const other of next(item) ?? []) reached.add(other);
-  return reached;
-}
+/** With more edges than this, the cards stand closer and the edges are drawn faintly. */
+const DENSE_EDGES = 150;
 
 const cardOf = (end) => end.closest(".card");
 
@@ -47,6 +24,38 @@ function lanesOf(cards, edges) {
     lanes.set(card, Math.min(...outOf.get(card).map((edge) => lanes.get(cardOf(edge.to)))) - 1);
   }
   return lanes;
+}
+
+/**
+ * Gives each edge a gap in every lane that it crosses, so that it runs behind no card. Edges from one start share their
+ * gaps. An edge that closes a circle turns round, and so crosses the lanes of both its ends too.
+ */
+function addGaps(edges, lanes, laneOf) {
+  for (const bundle of groupBy(edges, (edge) => edge.from).values()) {
+    const gaps = new Map();
+    const gapIn = (lane) => {
+      if (!gaps.has(lane)) lane.push(gaps.set(lane, element("div", { className: "gap" })).get(lane));
+      return gaps.get(lane);
+    };
+    for (const edge of bundle) {
+      const [from, to] = [edge.from, edge.to].map((end) => laneOf.get(cardOf(end)));
+      edge.turnsBack = to <= from;
+      edge.gaps = (edge.turnsBack ? lanes.slice(to, from + 1).reverse() : lanes.slice(from + 1, to)).map(gapIn);
+    }
+  }
+}
+
+/** The SVG path through an edge's stops. It crosses each stop level, and bends only between the lanes. */
+function pathThrough(stops, turnsBack) {
+  const isLeftward = (position) => turnsBack && position > 0 && position < stops.length - 1;
+  const curves = stops.slice(1).map((end, position) => {
+    const start = stops[position];
+    const [startX, startSign] = isLeftward(position) ? [start.left, -1] : [start.right, 1];
+    const [endX, endSign] = isLeftward(position + 1) ? [end.right, -1] : [end.left, 1];
+    const bend = Math.max(18, Math.abs(endX - startX) / 2);
+    return `H${startX} C${startX + startSign * bend} ${start.y} ${endX - endSign * bend} ${end.y} ${endX} ${end.y}`;
+  });
+  return `M${stops[0].right} ${stops[0].y} ${curves.join(" ")} m-5 -3 l5 3 l-5 3`;
 }
 
 /** Sorts each lane by the mean height of its items' neighbours, sweeping to and fro, so that few edges cross. */
@@ -78,6 +87,8 @@ class Graph {
     frame.addEventListener("mouseover", ({ target }) => this.light(target));
     frame.addEventListener("mouseleave", () => this.light(document.activeElement));
     frame.addEventListener("focusout", () => this.light(frame));
+    // A browser restores the page's scroll position after Back, but not the frame's.
+    frame.addEventListener("click", () => history.replaceState({ graphScroll: [frame.scrollLeft, frame.scrollTop] }, ""));
     this.resizing = new ResizeObserver(() => this.draw());
   }
 
@@ -87,27 +98,25 @@ class Graph {
     const laneOf = lanesOf(cards, this.edges);
     const lanes = Array.from({ length: Math.max(-1, ...laneOf.values()) + 1 }, () => []);
     cards.forEach((card) => lanes[laneOf.get(card)].push(card));
-    const isDense = this.edges.length > MOST_ROUTED;
-    const hops = this.edges.flatMap((edge) => {
-      const [from, to] = [cardOf(edge.from), cardOf(edge.to)];
-      // An edge that skips lanes gets a gap in each, so that it runs behind no card.
-      const skipped = isDense ? [] : lanes.slice(laneOf.get(from) + 1, laneOf.get(to));
-      edge.gaps = skipped.map((lane) => lane[lane.push(element("div", { className: "gap" })) - 1]);
-      return [from, ...edge.gaps].map((item, position) => [item, edge.gaps[position] ?? to]);
-    });
+    addGaps(this.edges, lanes, laneOf);
+    const hops = this.edges.flatMap(({ from, gaps, to }) =>
+      [cardOf(from), ...gaps].map((item, position) => [item, gaps[position] ?? cardOf(to)]),
+    );
     untangle(lanes, hops);
-    this.canvas = element("div", { className: isDense ? "canvas dense" : "canvas" });
+    this.canvas = element("div", { className: this.edges.length > DENSE_EDGES ? "canvas dense" : "canvas" });
     this.canvas.innerHTML = `<svg aria-hidden="true">${"<path/>".repeat(this.edges.length)}</svg>`;
     [...this.canvas.firstChild.children].forEach((path, position) => (this.edges[position].path = path));
     this.canvas.append(...lanes.map((lane) => element("div", { className: "lane" }, ...lane)));
     this.frame.replaceChildren(this.canvas);
+    this.frame.hidden = cards.length === 0;
     this.frame.querySelectorAll("a").forEach((link) => (link.tabIndex = -1));
     this.light(this.frame);
     this.enterAt(this.frame.querySelector(".chosen a") ?? this.frame.querySelector("a"));
     this.draw();
     this.resizing.disconnect();
     this.resizing.observe(this.canvas);
-    this.centre(this.frame.querySelector(".chosen"));
+    if (history.state?.graphScroll) this.frame.scrollTo(...history.state.graphScroll);
+    else this.centre(this.frame.querySelector(".chosen") ?? this.frame.querySelector(".card.has-failed"));
   }
 
   draw() {
@@ -119,13 +128,8 @@ class Graph {
     // All is measured before anything is changed, so that the page is laid out once.
     const routes = this.edges.map((edge) => [edge.from, ...edge.gaps, edge.to].map(span));
     routes.forEach((stops, position) => {
-      const curves = stops.slice(1).map(({ left, y }, hop) => {
-        const start = stops[hop];
-        const bend = Math.max(24, (left - start.right) / 2);
-        return `H${start.right} C${start.right + bend} ${start.y} ${left - bend} ${y} ${left} ${y}`;
-      });
-      const { path, isIndirect } = this.edges[position];
-      path.setAttribute("d", `M${stops[0].right} ${stops[0].y} ${curves.join(" ")} m-5 -3 l5 3 l-5 3`);
+      const { path, isIndirect, turnsBack } = this.edges[position];
+      path.setAttribute("d", pathThrough(stops, turnsBack));
       path.classList.toggle("indirect", Boolean(isIndirect));
     });
   }

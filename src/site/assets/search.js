@@ -1,30 +1,30 @@
-// Finds flows, tables and columns by the words of their names and descriptions.
+// Finds flows, steps, tables and columns by the words of their names and descriptions.
 "use strict";
 
 const MOST_RESULTS = 30;
-const root = document.documentElement.dataset.root;
-
-const columnPath = (table, column) => `${table.path}#column=${encodeURIComponent(column.name)}`;
 
 function searchEntries() {
+  const steps = (flow) =>
+    flow.steps.map((step, position) => ({ kind: "step", name: `${flow.name}.${step}`, path: `${flow.path}#step-${position}` }));
   const columns = (table) =>
     table.columns.map((column) => ({
-      ...column,
       kind: "column",
-      name: `${table.name}.${column.name}`,
+      name: column.fullName,
       path: columnPath(table, column),
+      description: column.description,
     }));
-  return [...project.flows.map((flow) => ({ ...flow, kind: "flow" })), ...project.tables, ...project.tables.flatMap(columns)];
+  const flows = project.flows.map((flow) => ({ ...flow, kind: "flow" }));
+  return [...flows, ...project.tables, ...project.flows.flatMap(steps), ...project.tables.flatMap(columns)];
 }
 
 /** Names that end in the text come first, then other names, then descriptions. */
 function matches(entries, text) {
-  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = plain(text).split(/\s+/).filter(Boolean);
   const rank = (entry) => {
-    const name = entry.name.toLowerCase();
+    const name = plain(entry.name);
     if (`.${name}`.endsWith(`.${words.join(" ")}`)) return 0;
     if (words.every((word) => name.includes(word))) return 1;
-    const described = `${name} ${entry.description?.toLowerCase() ?? ""}`;
+    const described = `${name} ${plain(entry.description ?? "")}`;
     return words.every((word) => described.includes(word)) ? 2 : null;
   };
   const ranked = groupBy(words.length ? entries : [], rank);
@@ -49,14 +49,14 @@ function startSearch(input, results) {
     element(
       "a",
       { href: root + path, id: `result-${position}`, role: "option", tabIndex: -1 },
-      element("span", { className: "badge" }, kind),
+      badge(kind, ""),
       name,
       element("small", {}, description ?? ""),
     );
   const update = () => {
     const found = matches((entries ??= searchEntries()), input.value);
     const more = found.length - MOST_RESULTS;
-    const remark = found.length ? more > 0 && `${more} more; add a word to narrow them.` : "Nothing is found.";
+    const remark = found.length ? more > 0 && `${more} more; add a word to narrow them.` : "Nothing matches.";
     results.replaceChildren(...found.slice(0, MOST_RESULTS).map(option));
     if (remark) results.append(element("p", { className: "quiet" }, remark));
     open(input.value.trim() !== "");

@@ -66,6 +66,20 @@ impl Browser {
         self.post("/url", json!({"url": url::Url::from_file_path(page).unwrap().as_str()}));
     }
 
+    pub fn back(&self) {
+        self.post("/back", json!({}));
+    }
+
+    pub fn reload(&self) {
+        self.post("/refresh", json!({}));
+    }
+
+    /// Sets the size of the page's viewport, which may be smaller than any window.
+    pub fn resize(&self, width: u32, height: u32) {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.post("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": size}));
+    }
+
     /// The value of a JavaScript expression, in which `all(SELECTOR)` lists elements.
     #[track_caller]
     pub fn eval(&self, expression: &str) -> Value {

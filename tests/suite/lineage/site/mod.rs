@@ -1,5 +1,8 @@
 //! `downflow docs`, and its pages in Chromium.
 
+mod graphs;
+mod runs;
+
 use serde_json::json;
 
 use super::two_tables;
@@ -60,7 +63,7 @@ fn the_pages_work_by_mouse_and_by_keyboard() {
     browser.click("#columns button", "total");
     browser.shows(".row.before", &["a", "b", "rate"]);
     browser.shows(".row.after", &["twice"]);
-    browser.click("label", "also what picks rows");
+    browser.click("label", "also what picks its rows");
     browser.shows(".row:not(.before, .after, .chosen)", &["which rows", "c", "id", "id"]);
 
     browser.press("/twice");
@@ -114,24 +117,63 @@ fn a_users_text_stays_text() {
 }
 
 #[test]
-fn a_large_graph_has_no_overlaps_and_can_be_narrowed() {
-    let (project, _db) = two_tables(Kind::Sqlite);
+fn search_finds_steps_and_quoted_names() {
+    let (project, _db) = shop();
+    project.query("odd", "db.\"Order Items\"", "select id, a as \"Net Price\" from db.t", "");
     let browser = Browser::start();
-    for number in 0..500 {
-        let source = if number < 100 { "db.t".into() } else { format!("db.n{}", number - 100) };
-        project.copy(&format!("f{number}"), &format!("db.n{number}"), &source, "");
-    }
     document(&project);
+    for (typed, found) in [
+        ("rated", "stepfirst.rated"),
+        ("files.rates.csv.rate", "columnfiles.\"rates.csv\".rate"),
+        ("db.\"Order Items\".\"Net Price\"", "columndb.\"Order Items\".\"Net Price\""),
+        ("order items.net price", "columndb.\"Order Items\".\"Net Price\""),
+    ] {
+        browser.open(&project.path("site/index.html"));
+        browser.press(&format!("/{typed}"));
+        browser.shows("#results a", &[found]);
+    }
     browser.open(&project.path("site/index.html"));
-    let overlaps = "all('.card').map(e => e.getBoundingClientRect()).filter((one, at, boxes) => boxes.slice(0, at).some(
-        other => one.left < other.right && other.left < one.right && one.top < other.bottom && other.top < one.bottom)).length";
-    assert_eq!([browser.eval("all('.card').length"), browser.eval(overlaps)], [501, 0]);
-    browser.click("#narrow", "");
-    browser.press("f207");
-    browser.shows(".card .name", &["db.t", "db.n7", "db.n107", "db.n207", "db.n307", "db.n407"]);
-    browser.shows("#flows + table td:first-child", &["f7", "f107", "f207", "f307", "f407"]);
-    browser.press(&[key::TAB, key::RIGHT].concat());
-    browser.shows(":focus", &["db.n307"]);
+    browser.press(&["/rated", key::ENTER].concat());
+    browser.shows(
+        "section:target code",
+        &["select id, total * rate as total from sums join files.\"rates.csv\" using (id)"],
+    );
+}
+
+#[test]
+fn nothing_overflows_or_hides_with_long_names_or_on_a_phone() {
+    let (project, db) = two_tables(Kind::Sqlite);
+    let long = "revenue_by_customer_and_month_".repeat(2);
+    let columns =
+        (0..60).map(|number| format!(", a + {number} as column_of_the_wide_table_{number}")).collect::<String>();
+    project.query(&long, &format!("db.{long}"), &format!("select id, 6 / b as share{columns} from db.t"), "");
+    db.insert("t", ["1, 1, 1, 1".to_owned()]);
+    project.run();
+    db.execute("update t set b = 0");
+    project.fails(&["run"]);
+    document(&project);
+    let browser = Browser::start();
+    // A graph scrolls inside its own frame.
+    let overflowing = "all('body *:not(.graph *)').filter(e => e.checkVisibility() && e.getBoundingClientRect().right > \
+        document.documentElement.clientWidth + 1).map(e => e.outerHTML.slice(0, 80))";
+    let is_in_sight = |selector: &str| {
+        let top = browser.eval(&format!("document.querySelector('{selector}').getBoundingClientRect().top"));
+        (0.0..700.0).contains(&top.as_f64().unwrap())
+    };
+    for width in [1000, 390] {
+        browser.resize(width, 800);
+        for page in ["index".into(), format!("flow/{long}"), format!("table/db.{long}")] {
+            browser.open(&project.path(&format!("site/{page}.html")));
+            browser.eval("all('details').forEach(e => e.open = true)");
+            assert_eq!(browser.eval(overflowing), json!([]), "{page} at {width}");
+            assert!(page.starts_with("table") || is_in_sight(".notice.failed pre"), "{page} at {width}");
+        }
+        for column in ["column_of_the_wide_table_59", "share"] {
+            browser.click("#columns button", column);
+            browser.shows(".row.chosen", &[column]);
+            assert!(is_in_sight("#sources"), "{column} at {width}");
+        }
+    }
     browser.assert_no_complaints();
 }
 
