@@ -205,12 +205,12 @@ impl Error {
                     Some(Cause::BadValue) => "a value cannot be converted or computed with",
                     Some(Cause::UniqueIndex) => "a unique value is repeated",
                     Some(Cause::ForeignKey) => "a foreign key is violated",
-                    _ => "it failed",
+                    _ => "an error occurred",
                 };
                 let column = problem.column.as_ref().map(|column| format!("column {column}"));
                 problem.message =
                     itertools::join(problem.table.iter().chain(&column).map(String::as_str).chain([what]), ": ");
-                problem.hint = Some("the message is left out here, since it may hold a value from a row".into());
+                problem.hint = Some("the message is left out here, since it may hold a value from a row; see the run's own output, or `downflow status`".into());
             }
         })
     }

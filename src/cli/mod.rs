@@ -161,7 +161,7 @@ enum Command {
         #[arg(value_name = "LOG")]
         log_table: String,
     },
-    /// Prove a database: its settings, the user's rights, its catalog, and each function that is pushed to it
+    /// Test a database: its settings, the user's rights, its catalog, and each function that is pushed to it
     Doctor {
         /// The name of a datastore
         datastore: String,

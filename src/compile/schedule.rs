@@ -125,10 +125,10 @@ pub fn check_sole_writer(datastores: &Datastores, ours: &Placed<Path>) -> Result
     let hint = match writers.iter().any(owns) {
         true if writers.iter().any(|(_, written)| is_pattern(written)) => "leave it out of the pattern with `except`",
         true => {
-            "in this `mode` a table has one writer: join their rows with `union all` in one target, or use `upsert` or `append`"
+            "in this `mode`, only one target may load a table: combine their rows with `union all` in one target, or use `upsert` or `append`"
         }
         false if writers.iter().filter(|(flow, _)| flow.file == ours.span.file.path).count() > 1 => {
-            "a flow loads a table once: join the rows with `union all`"
+            "a flow can load a table only once: combine the rows with `union all`"
         }
         false => return Ok(()),
     };

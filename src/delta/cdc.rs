@@ -305,7 +305,10 @@ impl fmt::Display for Cdc {
             KeyFinder::OwnKey(_) => f.write_str("cdc"),
             KeyFinder::Traced(_) => f.write_str("cdc, following the logged rows to the keys that they reach"),
             KeyFinder::Follower(follower, obstacle) => {
-                write!(f, "cdc cannot name the keys ({obstacle}), so any entry in the log starts a {follower}")
+                write!(
+                    f,
+                    "cdc cannot name the keys ({obstacle}), so it only tells whether anything has changed; if so: {follower}"
+                )
             }
         }
     }

@@ -155,7 +155,10 @@ fn checksums(request: &DeltaRequest, stamp: Option<usize>, trace: Option<Version
     let database = source.database()?;
     let is_beside_target = source.place == request.datastores.get(&request.target.table.value.datastore)?.place;
     let chosen = match is_beside_target {
-        true if stamp.is_some() => Err("in the target's own database, that costs no more than a scan of stamps".into()),
+        true if stamp.is_some() => {
+            Err("source and target share a database, where comparing costs no more than a scan of the watermark column"
+                .into())
+        }
         true => Checksums::in_place(request, database)?,
         false => Checksums::across(request, stamp, database.dialect())?,
     };

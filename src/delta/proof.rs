@@ -129,7 +129,10 @@ fn versions_show_every_change(request: &DeltaRequest) -> Result<Option<String>> 
         Node::Scan { table, .. } if table.row_version.is_none() => Some(format!("{} has no row versions", table.name)),
         Node::Scan { table, .. } => {
             let field = plan.fields.iter().find(|field| field.column.is(|native| native.shows_catalog))?;
-            Some(format!("{}.{} can change with the catalog, and keep its version", table.name, field.column.name))
+            Some(format!(
+                "{}.{} can change with its type's definition, while the row's version stays the same",
+                table.name, field.column.name
+            ))
         }
         _ => None,
     };
@@ -142,7 +145,7 @@ fn target_has_no_cascades(request: &DeltaRequest) -> Result<Option<String>> {
 
 fn ignores_clock(request: &DeltaRequest) -> Result<Option<String>> {
     let reads_clock = request.any_expr(|expr| matches!(expr.op, Op::Now(_)));
-    because(reads_clock, "the result depends on the time, which no stamp or log shows")
+    because(reads_clock, "the result depends on the time, so it can change without a new timestamp or log entry")
 }
 
 fn calls_are_immutable(request: &DeltaRequest) -> Result<Option<String>> {
@@ -153,7 +156,7 @@ fn calls_are_immutable(request: &DeltaRequest) -> Result<Option<String>> {
 /// Databases differ in which float equals the digits that a log gives.
 fn key_can_be_asked_for(request: &DeltaRequest) -> Result<Option<String>> {
     let has_float = request.key.iter().any(|position| request.result.fields[*position].column.ty.is_float());
-    because(has_float, "a float in the key cannot be asked for exactly")
+    because(has_float, "the key has a float column, by which rows cannot be looked up exactly")
 }
 
 fn maps_one_table(request: &DeltaRequest) -> Result<Option<String>> {
@@ -171,7 +174,7 @@ fn maps_one_table(request: &DeltaRequest) -> Result<Option<String>> {
     let operation =
         request.result.operators().into_iter().find_map(|plan| reads_other_rows(plan).map(|what| named(what, plan)));
     Ok(operation.map(|operation| {
-        format!("{operation} makes a row depend on others, whose changes `other_tables: ignore` would pass over")
+        format!("{operation} makes a row depend on others; to accept that their changes are missed, set `other_tables: ignore`")
     }))
 }
 

@@ -72,15 +72,16 @@ impl Watermark {
         }
         let amount = |written: &Placed<String>| {
             let (ty, hint) = if is_moment(&stamp.ty) {
-                (Type::Interval, "write a time, such as `10 minutes`")
+                (Type::Interval, "write a length of time, such as `10 minutes`")
             } else {
-                (Type::DECIMAL, "write a number, and cast a text column in the flow")
+                (Type::DECIMAL, "write a number; if the column is text, cast it to a date or a number in the flow")
             };
             let is_fit = !stamp.ty.is_text()
                 && !written.value.contains('-')
                 && is_moment(&stamp.ty) != written.value.parse::<f64>().is_ok();
             let amount = text::parse(&written.value, &ty).ok().filter(|_| is_fit).map(|amount| amount.into_owned());
-            let message = format!("this is no `lookback` for a column of type {}", stamp.ty);
+            let message =
+                format!("`lookback: {}` does not suit the watermark, whose type is {}", written.value, stamp.ty);
             amount.ok_or_else(|| Error::project(message).at(&written.span).hint(hint))
         };
         let unpicked = request.unpicked.clone().filter(|_| request.placement.moves.is_empty());

@@ -52,7 +52,9 @@ fn of_bound(builder: &mut GraphBuilder, flow: &Flow, bound: &BoundFlow) -> Wirin
         let mut derivation = derivation(&mut tracer, target, table);
         derivation.flow = Some(flow.name.clone());
         if !bound.has_variables {
-            derivation.rows.add(&Trace::unknown("a query variable stands where a constant must"), Role::Filter);
+            derivation
+                .rows
+                .add(&Trace::unknown("a query variable is used where the SQL needs a constant"), Role::Filter);
         }
         tracer.builder.graph.tables[table].derivations.push(derivation);
         describe(tracer.builder, table, target.target);

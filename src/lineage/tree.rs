@@ -83,7 +83,7 @@ impl<'g> Grower<'g> {
         match (&derivation.flow, self.graph.tables[table].kind) {
             (Some(flow), _) => format!("flow {flow}"),
             (None, DatasetKind::View) => "view".into(),
-            (None, _) => "shows others".into(),
+            (None, _) => "made of other tables or files".into(),
         }
     }
 

@@ -111,7 +111,7 @@ fn environment(folder: &Path) -> Result<HashMap<String, String>> {
             _ => None,
         };
         Error::project(format!(".env:{}: expected NAME=VALUE", line.unwrap_or(0) + 1))
-            .hint("put single quotes around a value with blanks or signs")
+            .hint("put single quotes around a value with blanks or special characters")
     };
     let mut values: HashMap<_, _> =
         dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(invalid)?;

@@ -191,7 +191,7 @@ pub fn column(node: &YamlNode) -> Result<Placed<Name>> {
 fn delta(node: &YamlNode) -> Result<Delta> {
     if !node.is_map() {
         let needs_more = |key: &str, example: &str| {
-            node.mistake(format!("`{key}` needs its details")).hint(format!("write `delta: {example}`"))
+            node.mistake(format!("`{key}` needs further settings")).hint(format!("write `delta: {example}`"))
         };
         let kinds = ["hash", "compare", "cdc", "files", "watermark", "log_table"].map(|name| (name, name));
         return match node.choice("delta", &kinds)? {

@@ -398,7 +398,10 @@ impl<'a> TargetLoad<'a> {
     pub fn confirm(mut self) -> TargetReport {
         let executor = self.context.executor;
         if let Err(error) = delta::confirm_subscription(&self.saved_position(), &self.position, &self.context) {
-            self.notes.push(format!("the source still holds its log: {}", error.problems()[0].message));
+            self.notes.push(format!(
+                "the source could not be told to release its change log: {}",
+                error.problems()[0].message
+            ));
         }
         let table = self.plan.target.table.value.to_string();
         let rows_read = executor.rows_read.get();

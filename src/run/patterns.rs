@@ -109,7 +109,7 @@ fn load_matches(runner: &Runner, flow: &Flow, pattern: &Pattern, blocker: Blocke
     });
     // The rows are in by now, so a failure is only worth a warning.
     if let Some(Err(error)) = slot.filter(|_| shared_log.is_some()).map(|slot| slot.confirm()) {
-        observer.warn(&error.context("the source still holds its log"));
+        observer.warn(&error.context("the source could not be told to release its change log"));
     }
     let reports = work.reports.into_inner().unwrap_or_else(PoisonError::into_inner);
     Ok(reports.into_iter().sorted_by(|one, other| one.table.cmp(&other.table)).collect())

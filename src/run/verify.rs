@@ -38,7 +38,7 @@ pub fn why_not_verified(plan: &TargetPlan, planner: &Planner) -> Option<String> 
         Mode::Upsert => (schedule::writers(planner.datastores, &target.table.value).len() > 1)
             .then(|| "several flows load it".into()),
         Mode::View => Some("it is a view of its result".into()),
-        mode => Some(format!("in mode `{mode}`, it holds what all its runs have brought")),
+        mode => Some(format!("in mode `{mode}`, it holds the rows of all its runs, and not just one result")),
     }
 }
 

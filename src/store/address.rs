@@ -36,9 +36,9 @@ pub fn decoded(text: &str) -> String {
 
 /// Returns the error for a stray sign in a URL. `part` names the part that has it, such as "host".
 pub fn misplaced(part: &str) -> Error {
-    Error::project(format!("the URL is not valid: its {part} has a sign that belongs elsewhere")).hint(
+    Error::project(format!("the URL is not valid: its {part} holds a character that must be escaped")).hint(
         "write SCHEME://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE&NAME=VALUE, \
-         and a sign that is part of a name or a password as %XX, such as %3B for `;`",
+         and a special character that is part of a name or a password as %XX, such as %3B for `;`",
     )
 }
 
@@ -80,7 +80,7 @@ pub fn check_attributes(url: &str) -> Result<()> {
         let bare_value = attribute.get(2).map_or("", |value| value.as_str());
         if holds_secret(name) || !is_secret_name(name) && holds_secret(bare_value) {
             return Err(Error::project("the connection string seems to have a password inside another attribute")
-                .hint("write odbc:NAME=VALUE;NAME=VALUE, with braces around a value that holds signs"));
+                .hint("write odbc:NAME=VALUE;NAME=VALUE, with braces around a value that holds special characters"));
         }
     }
     Ok(())

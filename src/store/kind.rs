@@ -37,7 +37,7 @@ impl StoreKind {
             "trino" => Ok(StoreKind::Trino),
             "file" => Ok(StoreKind::Files),
             "odata+https" | "odata+http" => Ok(StoreKind::Odata),
-            _ => Err(Error::project("this is not the URL of a kind of datastore that downflow has").hint(
+            _ => Err(Error::project("downflow does not know this kind of datastore URL").hint(
                 "start it with postgres://, mysql://, sqlite:, file:, hana://, oracle://, mssql://, odbc:, trino:// \
                  or odata+https://",
             )),

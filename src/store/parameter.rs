@@ -41,6 +41,6 @@ impl Parameter {
             Support::Refused => "remove it".into(),
             _ => return Ok(()),
         };
-        Err(Error::project(format!("{place} sets `{}`, and downflow cannot follow that", self.name)).hint(hint))
+        Err(Error::project(format!("{place} sets `{}`, which downflow does not support", self.name)).hint(hint))
     }
 }

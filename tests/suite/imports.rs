@@ -183,7 +183,7 @@ fn bad_files_are_refused_and_nothing_is_written() {
     let atl = EXPORTS[1].1;
     let deep = "(".repeat(100_000);
     for (name, content, said) in [
-        ("a.xml", bomb.as_str(), "the limit on entities"),
+        ("a.xml", bomb.as_str(), "has a DTD"),
         ("a.xml", &"<a>".repeat(100_000), "5000 levels deep, which is the limit"),
         ("a.xml", &EXPORTS[0].1[..900], "invalid XML"),
         ("a.xml", "<catalog/>", "not an export"),

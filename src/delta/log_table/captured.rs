@@ -72,7 +72,10 @@ impl Captured {
     pub fn why_incomplete(&self, request: &DeltaRequest) -> Option<String> {
         if self.tables.is_empty() {
             let hint = "`downflow capture --install` adds them";
-            return Some(format!("no table that the flow is seen to read has triggers for {} ({hint})", self.log.name));
+            return Some(format!(
+                "none of the flow's source tables has triggers that write to {} ({hint})",
+                self.log.name
+            ));
         }
         let of_table = |(table, coverage): &(Arc<Table>, Coverage)| match coverage {
             Coverage::Partial(reason) => Some(reason.clone()),

@@ -222,8 +222,10 @@ pub fn read(text: &str) -> Result<Export> {
         return Err(Error::project(message));
     }
     let document = Document::parse(text).map_err(|error| match error {
-        roxmltree::Error::DtdDetected => Error::project("the XML has a DTD, and the limit on entities is none at all")
-            .hint("an export has no DTD; remove its <!DOCTYPE>"),
+        roxmltree::Error::DtdDetected => Error::project(
+            "the XML has a DTD, which downflow does not read, since its entities could expand past the limit on size",
+        )
+        .hint("an export has no DTD; remove its <!DOCTYPE>"),
         other => Error::project(format!("invalid XML: {other}")),
     })?;
     if tag(document.root_element()) != "DataIntegratorExport" {

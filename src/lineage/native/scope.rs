@@ -40,7 +40,7 @@ impl NativeRelation {
             Some(others) if self.columns.is_empty() => vec![others.clone(); width],
             _ => {
                 let mut any = self.whole(Role::Computed);
-                any.merge(&Trace::unknown("it cannot be told which column of `*` this is"));
+                any.merge(&Trace::unknown("downflow cannot tell which column of `*` this is"));
                 vec![any; width]
             }
         }

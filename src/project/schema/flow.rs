@@ -42,7 +42,7 @@ const TARGET: Map = Map { title: "Target", required: &["table"], keys: &[
     ("by_position", Flag, "Fills an existing table's columns in their order, whatever the result's are named."),
     ("delta", Either(&[Choice(&["hash", "compare", "cdc", "files"]), Keyed(&WATERMARK), Keyed(&LOG_TABLE)]),
         "How changed rows are found; `hash` by default."),
-    ("pushdown", Choice(&["full", "source", "partial"]), "Fails, before anything is written, if the plan is any less."),
+    ("pushdown", Choice(&["full", "source", "partial"]), "Fails, before anything is written, if less than this is pushed down."),
     ("allow_empty", Flag, "Lets a run empty the table."),
     ("max_deletes", Text, "The most rows that a run may delete: a number, or a share such as `20%`."),
     ("scope", Text, "For `sync` and `replace`: a condition. Rows that do not meet it are neither read nor changed."),

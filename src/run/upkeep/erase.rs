@@ -34,9 +34,8 @@ pub fn erase<'a>(planner: &'a Planner<'a>, path: &Path, condition: &str) -> Resu
         && RunHistory(&store).latest(1)?.is_empty()
         && crate::compile::schedule::writers(datastores, path).is_empty()
     {
-        return Err(
-            Error::project(format!("{path} is no target")).hint("`erase` deletes only from tables that downflow loads")
-        );
+        return Err(Error::project(format!("no target of this project loads {path}"))
+            .hint("`erase` deletes only from tables that downflow loads"));
     }
     let matching = planner.rows_where(path, condition)?;
     let current = datastores.describe(&path.datastore, &state::current_rows_name(&table.name))?;

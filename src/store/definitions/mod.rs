@@ -214,7 +214,7 @@ impl<'a> Definitions<'a> {
     fn why_relation_varies(&self, relation: &Mentions, depth: usize) -> Option<String> {
         let parts = self.found.iter().filter(|part| !part.is_function() && part.is_named_in(relation)).collect_vec();
         if parts.is_empty() {
-            return Some("this user may not see what a table is".into());
+            return Some("this user may not read a source table's definition".into());
         }
         parts.into_iter().find_map(|part| {
             let name = &part.name.name;

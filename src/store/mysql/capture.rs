@@ -145,7 +145,7 @@ impl LogCatalog for MysqlConnection {
         let wanted = triggers(capture);
         let ours = listed.iter().filter(|(name, ..)| wanted.iter().any(|wanted| wanted.name == *name)).collect_vec();
         if ours.iter().all(|(_, _, _, body, _)| body.is_empty()) {
-            let unseen = format!("no triggers on {table} can be seen, which takes the right TRIGGER");
+            let unseen = format!("this user needs the TRIGGER privilege to see the triggers on {table}");
             return Ok(if self.may_see_triggers(&schema)? { Coverage::NoTriggers } else { Coverage::Partial(unseen) });
         }
         let is_installed = |wanted: &Trigger| {
@@ -162,7 +162,7 @@ impl LogCatalog for MysqlConnection {
         let ids = self.innodb_ids(table)?;
         if ids.is_empty() {
             return Ok(Coverage::Partial(format!(
-                "a TRUNCATE of {table} fires no trigger, and can be seen only in InnoDB and with the right PROCESS"
+                "a TRUNCATE of {table} fires no trigger, and downflow can detect it only for InnoDB, with the PROCESS privilege"
             )));
         }
         let times = ours.iter().map(|(.., created)| created).sorted();

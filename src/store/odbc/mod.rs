@@ -210,7 +210,9 @@ impl Transactions for OdbcConnection {
     /// Whether the transaction sees one snapshot is up to the connection's isolation level.
     fn begin(&self, access: Access, _tables: &[&Table]) -> Result<()> {
         match self.inner.set_autocommit(false) {
-            _ if access == Access::Stage => Err(Error::project("behind ODBC, only a flow's target can stage")),
+            _ if access == Access::Stage => {
+                Err(Error::project("rows can be staged in an ODBC datastore only if the flow also loads a table there"))
+            }
             // A driver without transactions is read all the same.
             Err(error) if access == Access::Load => Err(Error::from(error).context("a target needs transactions")),
             _ => Ok(()),
