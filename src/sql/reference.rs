@@ -22,7 +22,7 @@ Every function runs in downflow itself. These tables say which databases also ru
 computes that part with the same result, and `explain` gives the reason. [SQL](sql.md) describes what they mean.
 
 \"With constants\" means that the pattern, format or unit is a literal or a variable. Some constants are still
-declined; [SQL](sql.md#what-is-not-pushed-down) lists them. \"Inexact\" means that downflow has no exact equivalent
+declined; [SQL in detail](sql-details.md#what-is-not-pushed-down) lists them. \"Inexact\" means that downflow has no exact equivalent
 there, and \"intervals\" that the database lacks PostgreSQL's interval type. HANA, Oracle and SQL Server are
 [untested live](experimental.md), and [ODBC](odbc.md) gets next to no function.
 ";
