@@ -215,7 +215,8 @@ impl Flow {
             let after_keys = span.file.text.split("table:").skip(1);
             let names = after_keys.filter_map(|rest| dotted_name(rest.split(['\n', ',', '}', '#']).next()?));
             let paths = names.filter_map(|parts| path_of(&parts, datastores, None).ok());
-            self.writes = itertools::Itertools::unique(paths).map(|value| Placed { value, span: span.clone() }).collect();
+            self.writes =
+                itertools::Itertools::unique(paths).map(|value| Placed { value, span: span.clone() }).collect();
             self.span = span;
         }
         self.mistakes.push(mistake);

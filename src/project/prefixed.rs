@@ -27,6 +27,13 @@ impl Datastores<'_> {
         Ok(Some(Path { schema: Some(Name { text: format!("{prefix}{}", own.text), ..own }), ..path.clone() }))
     }
 
+    /// Returns production's table for one of the environment's targets, if a prefix applies to it.
+    pub fn unprefixed(&self, target: &Path) -> Option<Path> {
+        let schema = target.schema.as_ref().filter(|_| self.project.has_schemas(&target.datastore))?;
+        let text = schema.text.strip_prefix(self.project.schema_prefix()?)?.into();
+        Some(Path { schema: Some(Name { text, quoted: schema.quoted }), ..target.clone() })
+    }
+
     /// Returns where the environment loads a target.
     fn moved(&self, path: &Path) -> Result<Path> {
         let Some(environment) =

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::runner::Observer;
-use crate::compile::{Variables, reads};
 use crate::compile::files::{self, FileTable, LoadedList, Reader};
+use crate::compile::{Variables, reads};
 use crate::delta::has_loaded;
 use crate::error::Result;
 use crate::project::Flow;

@@ -115,7 +115,8 @@ impl<'a> DryRun<'a> {
         if stays && inexact.is_empty() && !reads_extractor {
             return Ok(None);
         }
-        let afterwards = plan.rows_afterwards(result).filter(|_| !reads_extractor && !plan.target.mode.keeps_the_past());
+        let afterwards =
+            plan.rows_afterwards(result).filter(|_| !reads_extractor && !plan.target.mode.keeps_the_past());
         let no_rows = || Plan::one_row(Origin::default()).filter([Expr::bool(false)]);
         Ok(Some(Pending {
             name: report.table.clone(),

@@ -87,10 +87,10 @@ impl History {
 
 /// Adds a target's runs from the journal to those from its ledger, and leaves the latest first.
 pub(super) fn merge(runs: &mut Vec<Run>, from_journal: Vec<Run>) {
-    for run in from_journal {
-        match runs.iter_mut().find(|known| known.started == run.started) {
-            // The rows were committed, and then the database was lost.
-            Some(known) if known.status == Status::Ok => *known = Run { counts: known.counts, ..run },
+    for run in from_journal.into_iter().sorted_by_key(Run::ended) {
+        match runs.iter_mut().find(|known| run.is_outcome_of(known)) {
+            // The rows were committed, and then the database was lost or the run was stopped.
+            Some(known) if known.status == Status::Ok => *known = run.after(known),
             Some(_) => {}
             None => runs.push(run),
         }
@@ -165,10 +165,12 @@ impl Reader<'_> {
                 continue;
             }
             let place = path.and_then(|path| self.datastores.table_identity(&path).ok());
-            match self.targets.iter_mut().find(|known| place.is_some() && known.place == place) {
-                Some(known) => merge(&mut known.runs, runs),
-                None => self.targets.push(TargetRuns { table, place, runs }),
-            }
+            let known = self.targets.iter().position(|known| place.is_some() && known.place == place);
+            let position = known.unwrap_or_else(|| {
+                self.targets.push(TargetRuns { table, place, runs: vec![] });
+                self.targets.len() - 1
+            });
+            merge(&mut self.targets[position].runs, runs);
         }
     }
 }

@@ -119,6 +119,20 @@ impl Run {
         Run { status: Status::Skipped, error: why.clone(), public_error: why, ..self }
     }
 
+    /// Whether `saved` is an earlier record of this very run. That of a stopped run starts with its flow, and so before
+    /// that of its load.
+    pub fn is_outcome_of(&self, saved: &Run) -> bool {
+        let is_same_flow = saved.flow == self.flow && saved.details.invocation == self.details.invocation;
+        let is_within = is_same_flow && self.details.invocation.is_some() && saved.started > self.started;
+        saved.started == self.started || self.status == Status::Failed && is_within
+    }
+
+    /// Returns this run, which has failed, with what it had `committed` by then.
+    pub fn after(&self, committed: &Run) -> Run {
+        let tests = if self.details.tests.is_empty() { &committed.details.tests } else { &self.details.tests };
+        Run { started: committed.started, ..self.of_target(committed.counts, tests) }
+    }
+
     /// Returns the time at which the run was saved, in microseconds.
     pub fn ended(&self) -> i64 {
         self.started + (self.seconds * time::SECOND as f64) as i64
@@ -210,8 +224,8 @@ impl RunHistory<'_> {
     /// Saves a run that has an error. If it had committed before it failed, its counts stay.
     pub fn save_failure(&self, run: &Run) -> Result<()> {
         const MOST_AT_ONCE: usize = 100;
-        let committed = self.latest(MOST_AT_ONCE)?.into_iter().find(|saved| saved.started == run.started);
-        self.save(&Run { counts: committed.map_or(run.counts, |committed| committed.counts), ..run.clone() })
+        let committed = self.latest(MOST_AT_ONCE)?.into_iter().find(|saved| run.is_outcome_of(saved));
+        self.save(&committed.map_or_else(|| run.clone(), |committed| run.after(&committed)))
     }
 
     /// Takes out of all the runs what could be a value from a row: their positions and variables, and their errors'

@@ -101,7 +101,13 @@ impl Files {
         self.start_load(connection, name, key_columns, moment)
     }
 
-    fn start_load(&self, connection: Connection, name: &TableName, key_columns: String, moment: i64) -> Result<CurrentRows> {
+    fn start_load(
+        &self,
+        connection: Connection,
+        name: &TableName,
+        key_columns: String,
+        moment: i64,
+    ) -> Result<CurrentRows> {
         let path = self.path_of_current_rows(name);
         connection.execute_batch("BEGIN IMMEDIATE")?;
         let last =

@@ -37,6 +37,8 @@ fn selectors_choose_flows() {
     assert_eq!(listed(&project, "+changed:HEAD"), "ade");
     let only_b = project.succeeds(&["list", "--json", "b"]).flows();
     assert_eq!(only_b, [json!({"name": "b", "needs": ["a"], "tags": [], "targets": ["db.b"]})]);
+    project.write("flows/e.yaml", "tags: [finance]\ntargets: [");
+    project.refuses(&["check", "tag:finance"]).says("flows/e.yaml");
     for (name, message) in [
         ("tag:finanse", "did you mean `tag:finance`"),
         ("cor/", "did you mean `core/`"),

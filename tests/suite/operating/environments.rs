@@ -28,6 +28,7 @@ fn only_the_prefixed_schemas_are_written() {
         targets: [{table: db.b, delta: cdc, tests: [references: {id: db.a.id}]}]",
     );
     project.copy("d", "db.renamed", "db.t", "renamed_from: db.d");
+    project.query("core/c", "db.mart.c", "select id, n as other from db.b", "by_position: true");
     let before = production(&db);
     project.set_env("DOWNFLOW_ENV", "dev");
     project.succeeds(&["explain", "b"]).never_says("dev_public.a");

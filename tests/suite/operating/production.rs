@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use serde_json::Value;
 
 use super::chain;
-use crate::support::{Db, Kind, Project, http, on_each_kind, within};
+use crate::support::{Db, Kind, Project, http, on_each_kind, wait_until, within};
 
 on_each_kind!(a_run_says_what_it_waits_for, a_verbose_log_has_statements_and_no_values);
 
@@ -62,6 +62,29 @@ fn a_timeout_fails_the_flow_and_is_posted() {
     assert_ne!(stopped.says("--timeout").statuses()["copy"], "ok");
     assert!(posts.recv().unwrap()["text"].as_str().unwrap().contains("stopped by --timeout"));
     project.refuses(&["run", "--timeout", "30"]).says("with its unit");
+}
+
+#[test]
+fn a_run_that_is_stopped_after_its_commit_keeps_its_counts() {
+    let db = Db::postgres();
+    let project = Project::empty();
+    project.configure(&[("db", &db.url), ("out", "file:out")], "");
+    project.flow(
+        "both",
+        r#"
+        steps: {one: select 1 as id}
+        targets: [{table: db.one, from: one, key: id}, {table: out."one.csv", from: one, mode: append}]
+        after: {datastore: db, sql: select pg_sleep(600)}"#,
+    );
+    let mut run = project.command(&["run"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let sleeping = "pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    wait_until("the hook runs", || db.count(sleeping) == 1);
+    terminate(&run);
+    run.wait().unwrap();
+    let status = project.succeeds(&["status", "--json"]).json();
+    let runs = status["targets"].as_array().unwrap().iter().flat_map(|target| target["runs"].as_array().unwrap());
+    let runs: Vec<_> = runs.map(|run| format!("{} {}", run["status"], run["inserted"])).collect();
+    assert_eq!(runs, ["\"failed\" 1"; 2]);
 }
 
 #[test]
