@@ -4,7 +4,8 @@ use itertools::Itertools;
 
 use super::follow::Follower;
 use super::links::{InputLinks, Present};
-use super::route::{self, Input, KeyValue, Obstacle, Route};
+use super::route::{Input, KeyValue, Route};
+use super::router::{self, Obstacle};
 use super::rows::{RowCollector, RowSet};
 use crate::delta::detector::DeltaContext;
 use crate::delta::keys::{self, Changed, KeyCollector, Keys};
@@ -46,30 +47,11 @@ pub struct Traced {
 /// Brings an input's links up to date, and adds the old and the new values of its changed rows to the collector.
 type Update<'a> = &'a mut dyn FnMut(&Input, Option<&mut InputLinks>, &mut RowCollector) -> Result<()>;
 
-fn lookups(route: &Route) -> Vec<&route::Side> {
-    let sides = match route {
-        Route::Input(_) => vec![],
-        Route::Union(routes) => return routes.iter().flat_map(lookups).collect(),
-        Route::Lookup(side) => vec![&**side],
-        Route::Pair(pair) => pair.sides.iter().collect(),
-    };
-    sides.into_iter().flat_map(|side| lookups(&side.changed).into_iter().chain([side])).collect()
-}
-
-fn has_pair(route: &Route) -> bool {
-    match route {
-        Route::Input(_) => false,
-        Route::Union(routes) => routes.iter().any(has_pair),
-        Route::Lookup(side) => has_pair(&side.changed),
-        Route::Pair(_) => true,
-    }
-}
-
 impl Tracer {
     /// The caller must have proved that the result depends on nothing but the rows of its tables.
     pub fn new(request: &DeltaRequest, keeps_every_input: bool) -> Result<Result<Tracer, Obstacle>> {
         let root = &request.placement.root;
-        let (route, inputs) = match route::of(&root.plan, request.key) {
+        let (route, inputs) = match router::of(&root.plan, request.key) {
             Ok(found) => found,
             Err(obstacle) => return Ok(Err(obstacle)),
         };
@@ -123,7 +105,7 @@ impl Tracer {
 
     /// Whether every change that the snapshot shows must be named in the same run. Otherwise a later run will do.
     pub fn needs_every_change(&self) -> bool {
-        self.keeps_links() || has_pair(&self.route)
+        self.keeps_links() || self.route.has_pair()
     }
 
     pub(super) fn fragment(&self, plan: &Plan) -> Fragment {
@@ -138,7 +120,7 @@ impl Tracer {
         let named = self.kept().filter(|_| !self.keeps_every_input).map(|(_, input)| input);
         let named =
             named.map(|input| (by_first(&input.rows, input.table.key.len()), "what the changed rows are joined by"));
-        let joined = lookups(&self.route).into_iter();
+        let joined = self.route.sides().into_iter();
         named
             .chain(joined.map(|side| (by_first(&side.others, side.width), "the rows joined to changed ones")))
             .collect()

@@ -8,7 +8,8 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::links::{InputLinks, Present};
-use super::route::{Input, Obstacle};
+use super::route::Input;
+use super::router::Obstacle;
 use super::rows::RowCollector;
 use super::tracer::{Traced, Tracer};
 use crate::delta::detector::{ChangeDetector, DeltaContext, Memory, Saved};

@@ -1,4 +1,4 @@
-//! Repeats a filter on keys below each grouping and window, where a database would not take it by itself.
+//! Repeats a filter on keys below each grouping, window and union, where a database would not take it by itself.
 //!
 //! Only whole groups and partitions are left out there, and the filter on top would drop all their rows anyway.
 
@@ -91,7 +91,7 @@ impl Narrowing<'_> {
             Node::Set { inputs, .. } => {
                 for input in inputs {
                     let parts = below(&parts, &plan.fields, &input.columns_as_exprs());
-                    self.visit(input, parts);
+                    self.filter(input, parts);
                 }
             }
             Node::Join { kind, left, right, on } if *kind != JoinKind::Full => {

@@ -14,7 +14,7 @@ const ROUNDS: usize = 8;
 const STRAY: i32 = 9999;
 
 /// Each query gives `a` and `b`, which are its key, and `v`.
-const SHAPES: [(&str, &str); 19] = [
+const SHAPES: [(&str, &str); 21] = [
     (
         "chain",
         "select l.sale as a, l.n as b, r.size + l.qty as v from src.line l join src.sale s on s.id = l.sale join src.client c on c.id = s.client join src.region r on r.id = c.region",
@@ -75,6 +75,14 @@ const SHAPES: [(&str, &str); 19] = [
     ("counted", "select id as a, 0 as b, (select count(*) from src.line l where l.sale = s.id) as v from src.sale s"),
     ("united", "select id as a, 1 as b, qty as v from src.sale union all select id, 2, tier from src.client"),
     (
+        "stepwise",
+        "select l.sale as a, l.n as b, r.size as v from (select * from src.line where qty = 0 union all select * from src.line where qty > 0) l join src.sale s on s.id = l.sale left join src.client c on c.id = s.client left join src.region r on r.id = c.region",
+    ),
+    (
+        "through_totals",
+        "select c.id as a, 0 as b, r.size as v from src.client c left join (select client, max(qty) as most from src.sale group by client) t on t.client = c.id left join src.region r on r.id = coalesce(t.most, 0)",
+    ),
+    (
         "excepted",
         "select id as a, 0 as b, 0 as v from src.client except select client, 0, 0 from src.sale where client is not null",
     ),
@@ -84,8 +92,11 @@ const SHAPES: [(&str, &str); 19] = [
     ),
 ];
 
-/// Each table with its key, and the values that each of its other columns takes.
-const TABLES: [(&str, &[(&str, u32)], &[(&str, u32)]); 4] = [
+/// Each column with the number of values that it takes.
+type Columns = &'static [(&'static str, u32)];
+
+/// Each table with its key and its other columns.
+const TABLES: [(&str, Columns, Columns); 4] = [
     ("region", &[("id", 4)], &[("size", 9)]),
     ("client", &[("id", 8)], &[("region", 5), ("tier", 3)]),
     ("sale", &[("id", 16)], &[("client", 9), ("qty", 4)]),
