@@ -23,6 +23,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 
+pub use arithmetic::checked_float;
 pub use internal::cast_function;
 
 use crate::error::{Cause, Result};

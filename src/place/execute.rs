@@ -65,7 +65,18 @@ impl<'a> Executor<'a> {
     }
 
     pub fn read(&self, from: &Fragment, consumer: Consumer) -> Result<()> {
-        self.reader(from)?.read(&from.plan, consumer)
+        let outcome = self.reader(from)?.read(&from.plan, consumer);
+        self.count_scanned_rows();
+        outcome
+    }
+
+    /// Counts the rows that the engine has read from files by itself.
+    fn count_scanned_rows(&self) {
+        let scanned = self.engine.get().map_or(0, |engine| engine.take_rows_scanned());
+        if scanned > 0 {
+            self.rows_read.set(self.rows_read.get() + scanned);
+            self.report(scanned);
+        }
     }
 
     /// Shows progress for work that brings in no whole rows, such as a scan of checksums.
@@ -78,7 +89,9 @@ impl<'a> Executor<'a> {
             self.rows_read.set(self.rows_read.get() + if from.host == Host::Engine { 0 } else { rows });
             self.report(rows);
         };
-        take(SourceRows { reader: &*self.reader(from)?, plan: &from.plan, progress: &progress })
+        let outcome = take(SourceRows { reader: &*self.reader(from)?, plan: &from.plan, progress: &progress });
+        self.count_scanned_rows();
+        outcome
     }
 
     pub fn is_in(&self, fragment: &Fragment, database: &dyn Database) -> Result<bool> {
@@ -178,6 +191,12 @@ impl<'a> Executor<'a> {
             return database.dialect().after_filling(into).map_or(Ok(()), |sql| database.execute(&sql).map(drop));
         }
         let engine = self.engine()?;
+        if matches!(how, MoveKind::Copy)
+            && let Some(input) = self.reader(from)?.as_input(&from.plan)?
+        {
+            engine.attach(into, input);
+            return Ok(());
+        }
         let writer = engine.writer(into)?;
         match how {
             MoveKind::Copy => self.write(from, writer, &into.columns).map(drop),

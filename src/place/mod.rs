@@ -8,6 +8,7 @@ mod joins;
 pub mod relay;
 mod routines;
 mod segments;
+mod semi_joins;
 mod split;
 mod stage;
 mod statements;

@@ -43,7 +43,7 @@ impl Placer<'_> {
     }
 
     /// Arranges the plan, but skips the shared steps in `done`, which have been arranged already.
-    fn arranged_but_for(&self, mut plan: Plan, done: &BTreeSet<ColumnId>) -> Plan {
+    pub(super) fn arranged_but_for(&self, mut plan: Plan, done: &BTreeSet<ColumnId>) -> Plan {
         let mut step_ids = rules::shared_steps(&plan).into_keys();
         let accepts = |input: &Plan, condition: &Expr| {
             self.site(input).is_err() || self.site(&input.clone().filter([condition.clone()])).is_ok()
@@ -95,7 +95,7 @@ impl Placer<'_> {
             self.note(&plan, operation, why);
         }
         self.push_expressions(&mut plan);
-        if decorrelate::applies_to(&plan) {
+        if !self.split_semi_joins(&mut plan)? && decorrelate::applies_to(&plan) {
             let origin = plan.origin.clone();
             let done = rules::shared_steps(&plan).into_keys().collect();
             let joined = decorrelate::apply(plan).map_err(|error| origin.span.iter().fold(error, Error::at))?;

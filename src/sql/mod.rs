@@ -60,44 +60,27 @@ impl From<Error> for Declined {
 
 /// Writes a SELECT whose rows downflow reads.
 pub fn query(dialect: &dyn Dialect, plan: &Plan) -> Rendered<String> {
-    write(dialect, plan, RowDestination::Read).map(|written| fragment::finish(written.parts.concat()))
-}
-
-pub struct EngineQuery {
-    pub sql: String,
-    /// Merging its subqueries, or moving filters into them, would multiply their expressions or pass a fence.
-    pub must_stay_nested: bool,
-}
-
-pub fn engine_query(plan: &Plan) -> Rendered<EngineQuery> {
-    let written = write(&dialect::local::Local, plan, RowDestination::Read)?;
-    let must_stay_nested = written.has_repeats || plan.operators().into_iter().any(Plan::is_fence);
-    Ok(EngineQuery { sql: fragment::finish(written.parts.concat()), must_stay_nested })
+    write(dialect, plan, RowDestination::Read).map(|parts| fragment::finish(parts.concat()))
 }
 
 /// Writes a SELECT whose rows go into these columns of the same database. Returns any WITH clause and the SELECT,
 /// whose line breaks still await `finish`.
 fn query_into(dialect: &dyn Dialect, plan: &Plan, columns: &[Column]) -> Rendered<[String; 2]> {
-    write(dialect, plan, RowDestination::Into(columns)).map(|written| written.parts)
+    write(dialect, plan, RowDestination::Into(columns))
 }
 
-struct Written {
-    /// Any WITH clause, and the SELECT.
-    parts: [String; 2],
-    has_repeats: bool,
-}
-
-fn write(dialect: &dyn Dialect, plan: &Plan, output: RowDestination) -> Rendered<Written> {
+/// Returns any WITH clause, and the SELECT.
+fn write(dialect: &dyn Dialect, plan: &Plan, output: RowDestination) -> Rendered<[String; 2]> {
     repeats::check(plan, dialect)?;
     let mut emulated = emulate::operators(dialect.rewritten(plan.clone())?, dialect)?;
-    let has_repeats = repeats::bound(&mut emulated, dialect)?;
+    repeats::bound(&mut emulated, dialect)?;
     let mut writer = QueryWriter::new(dialect, &emulated);
     match writer.statement(&emulated, output) {
         Err(_) if writer.needs_decorrelation => {
             let mut joined = emulate::operators(emulate::without_subqueries(plan.clone())?, dialect)?;
-            let has_repeats = repeats::bound(&mut joined, dialect)?;
-            Ok(Written { parts: QueryWriter::new(dialect, &joined).statement(&joined, output)?, has_repeats })
+            repeats::bound(&mut joined, dialect)?;
+            QueryWriter::new(dialect, &joined).statement(&joined, output)
         }
-        parts => Ok(Written { parts: parts?, has_repeats }),
+        parts => parts,
     }
 }

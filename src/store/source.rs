@@ -1,8 +1,10 @@
 //! What every datastore offers, whether it is a database, a folder of files or a service.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::changes::ChangeLog;
+use super::engine::Input;
 use super::file::{Draft, Files};
 use super::{Database, Identity, Writer};
 use crate::error::{Error, Result};
@@ -15,6 +17,11 @@ use crate::value::batch::Consumer;
 /// Gives the rows of a plan. Every source does that, and so does the engine.
 pub trait PlanReader {
     fn read(&self, plan: &Plan, consumer: Consumer) -> Result<()>;
+
+    /// Returns the plan's rows as a table that the engine can read by itself, in parallel and without a copy.
+    fn as_input(&self, _plan: &Plan) -> Result<Option<Arc<dyn Input>>> {
+        Ok(None)
+    }
 
     /// Returns the database behind this source, if it has SQL, schemas and transactions.
     fn database(&self) -> Option<&dyn Database> {

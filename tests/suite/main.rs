@@ -16,6 +16,7 @@ mod dataflows;
 mod deltas;
 mod doctor;
 mod editor;
+mod engine;
 mod file_snapshots;
 mod file_targets;
 mod files;

@@ -188,25 +188,3 @@ targets: [{table: big.found, key: [id], pushdown: full}]";
     flow("select id, absent as code from part");
     project.refuses(&["check"]).says("find.yaml:4").says("absent");
 }
-
-#[test]
-fn the_engine_spills_past_its_memory_limit() {
-    let src = Db::postgres();
-    let dst = Db::postgres();
-    src.execute(
-        "create table line as select id, repeat(md5(id::text), 16) as body from generate_series(1, 60000) as id",
-    );
-    let project = Project::with(&[("src", &src), ("dst", &dst)]);
-    let sql = |prefix: &str| {
-        format!(
-            "select a.id, length(b.body) as size, row_number() over (order by a.body) as place
-             from {prefix}line a join {prefix}line b on b.body = a.body"
-        )
-    };
-    project.query("ranked", "dst.ranked", &sql("src."), "mode: replace");
-    // Each side of the join alone is about twice the limit.
-    project.run_with(&["--no-pushdown", "--memory-limit", "16MB"]);
-    let summary = "select count(*), sum(id * place + size)";
-    assert_eq!(dst.value(&format!("{summary} from ranked")), src.value(&format!("{summary} from ({}) as q", sql(""))));
-    project.refuses(&["run", "--memory-limit", "plenty"]);
-}

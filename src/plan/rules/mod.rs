@@ -6,6 +6,7 @@ pub mod narrow_to_keys;
 pub mod prune_columns;
 pub mod push_filters;
 pub mod replace_tables;
+pub mod semi_joins;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

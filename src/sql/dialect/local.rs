@@ -1,21 +1,30 @@
-//! DataFusion, the local engine. It gets generated names, five physical types and downflow's own functions,
-//! so its own typing and arithmetic, which differ from the contract's, never come into play.
+//! The local engine's dialect. The engine runs plans, not SQL, so nobody is sent this text. Writing it shows whether
+//! the engine can run a plan, and gives a fingerprint of the plan. The engine also uses the same emulation.
 
 use super::grammar::Grammar;
 use super::{AggregateCall, Argument, Comparisons, Dialect, Feature, RowHashing, Statements, StoredColumns, kernels};
+use crate::error::Result;
 use crate::function::Function;
-use crate::plan::Aggregate;
 use crate::plan::catalog::Routine;
-use crate::sql::{Declined, Rendered, Sql};
+use crate::plan::{Aggregate, Expr, Plan};
+use crate::sql::{Declined, Rendered, Sql, emulate};
 use crate::value::{Form, Owned, Type, Value};
-
-pub use kernels::{SUM_DECIMAL, SUM_INTERVAL};
 
 pub const NAME: &str = "downflow's engine";
 
 const GRAMMAR: Grammar = Grammar { row_number_type: Some("BIGINT"), ..Grammar::USUAL };
 
 pub struct Local;
+
+/// Rewrites the operators that the engine lacks, such as grouping sets.
+pub fn with_emulated_operators(plan: Plan) -> Result<Plan> {
+    emulate::operators(plan, &Local)
+}
+
+/// Rewrites an expression's own operator, if the engine lacks it.
+pub fn emulated(expr: &Expr) -> Result<Option<Expr>> {
+    emulate::expression(expr, &Local)
+}
 
 impl Dialect for Local {
     fn name(&self) -> &'static str {
@@ -28,10 +37,10 @@ impl Dialect for Local {
 
     fn has(&self, feature: Feature) -> bool {
         use Feature::*;
-        matches!(
-            feature,
-            EveryWindow | JoinsOnExpressions | FullJoin | Values | NestedRecursion | CorrelatedFrom | ChecksSingleRow
-        )
+        // Placement leaves it no subqueries but semi and anti joins.
+        let subqueries = [Subqueries, CorrelatedFrom, ChecksSingleRow];
+        matches!(feature, EveryWindow | JoinsOnExpressions | FullJoin | Values | NestedRecursion)
+            || subqueries.contains(&feature)
     }
 
     fn literal(&self, value: &Value, ty: &Type) -> Rendered {

@@ -21,7 +21,6 @@ pub type Weights = HashMap<ColumnId, usize>;
 /// Counts of an expression's parts.
 #[derive(Clone, Copy, Default)]
 pub struct Size {
-    depth: usize,
     planned: usize,
     /// The parts in the SQL, which include the copies that the dialect makes.
     pub written: usize,
@@ -30,11 +29,10 @@ pub struct Size {
 }
 
 impl Size {
-    const ONE: Size = Size { depth: 1, planned: 1, written: 1, merged: 1 };
+    const ONE: Size = Size { planned: 1, written: 1, merged: 1 };
 
     pub fn plus(self, other: Size, copies: usize) -> Size {
         Size {
-            depth: self.depth.max(other.depth + 1),
             planned: self.planned + other.planned,
             written: self.written.saturating_add(other.written.saturating_mul(copies)),
             merged: self.merged.saturating_add(other.merged.saturating_mul(copies)),
@@ -42,7 +40,7 @@ impl Size {
     }
 }
 
-/// Measures `expr`, and sets apart each argument that is too deep or whose copies make it too large.
+/// Measures `expr`, and sets apart each argument whose copies make it too large.
 pub fn measure(expr: &mut Expr, weights: &Weights, dialect: &dyn Dialect) -> Size {
     if let Op::Column(id) = &expr.op {
         return Size { merged: weights.get(id).copied().unwrap_or(1), ..Size::ONE };
@@ -58,7 +56,7 @@ pub fn measure(expr: &mut Expr, weights: &Weights, dialect: &dyn Dialect) -> Siz
     let is_multiplied = size.written > SMALL_EXPRESSION.max(size.planned * MOST_GROWTH);
     for (position, arg) in expr.args.iter_mut().enumerate() {
         let is_repeated = copies[position] > 1 && args[position].written > MOST_GROWTH;
-        if is_multiplied && is_repeated || args[position].depth >= planner::deepest_expression(dialect) {
+        if is_multiplied && is_repeated {
             *arg = arg.take().set_apart();
             args[position] = Size::ONE;
         }

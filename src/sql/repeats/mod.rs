@@ -50,12 +50,12 @@ fn subquery_depth(plan: &Plan) -> usize {
     depths.map(|(position, depth)| depth + usize::from(position >= inputs)).max().unwrap_or(0)
 }
 
-/// Hoists repeated values and adds fences where the plan needs them. Returns whether it did.
-pub fn bound(plan: &mut Plan, dialect: &dyn Dialect) -> Rendered<bool> {
+/// Hoists repeated values and adds fences where the plan needs them.
+pub fn bound(plan: &mut Plan, dialect: &dyn Dialect) -> Rendered<()> {
     // Emulation may have added shared steps since `check` ran.
     check_shared_steps(plan, dialect)?;
     if !Fencer::is_needed(plan, dialect) {
-        return Ok(false);
+        return Ok(());
     }
     // A database moves no filter past a fence, so they must be at their tables already.
     let moves_filters = !matches!(planner::fence(dialect), Ok(None));
@@ -67,7 +67,7 @@ pub fn bound(plan: &mut Plan, dialect: &dyn Dialect) -> Rendered<bool> {
     });
     prune_columns::apply(plan);
     Fencer::apply(plan, dialect);
-    Ok(true)
+    Ok(())
 }
 
 fn check_shared_steps(plan: &Plan, dialect: &dyn Dialect) -> Rendered<()> {

@@ -4,7 +4,6 @@ use itertools::Itertools;
 
 use super::QueryWriter;
 use crate::plan::{Expr, Field, Op, Plan};
-use crate::sql::dialect::planner;
 use crate::sql::select::{Clause, Select};
 use crate::sql::{Rendered, Sql};
 
@@ -56,12 +55,6 @@ impl QueryWriter<'_> {
         self.bind(&plan.fields, keys.into_iter().map(|key| Sql { bare: None, ..key }).chain(calls));
         plan.fields.iter().for_each(|field| _ = self.computed.remove(&field.id));
         self.restore(&plan.fields[..groups.len()]);
-        let select = Select { groups: Some(clause), reached: Clause::Having, computes: false, ..select };
-        if groups.is_empty() && sets.is_none() && planner::moves_filters_below_totals(self.dialect) {
-            // No filter is moved past a limit.
-            let limit = Some(self.dialect.limit(Some(1), 0, false)?);
-            return Ok(Select { limit, reached: Clause::Limit, ..select });
-        }
-        Ok(select)
+        Ok(Select { groups: Some(clause), reached: Clause::Having, computes: false, ..select })
     }
 }

@@ -1,155 +1,131 @@
-//! An input of the engine: rows in a temporary file, with their exact count, so that joins pick their sides well.
+//! Rows that wait to be read again: in memory while there is room, and from then on in a temporary file.
 
-use std::fmt;
-use std::fs::File;
-use std::io::{BufWriter, Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::ops::Range;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result as Planned, Statistics};
-use datafusion::datasource::source::{DataSource, DataSourceExec};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 
-use crate::error::Result;
-use crate::store::{Writer, temporary};
-use crate::value::{Column, batch};
+use super::files::TemporaryFile;
+use super::forms;
+use super::input::{BatchIterator, Input};
+use super::memory::Allowance;
+use crate::error::{Error, Result};
+use crate::store::temporary;
 
-/// The engine is charged for a whole batch whenever it holds a slice of one, so big ones would keep it from spilling.
-const BATCH_BYTES: usize = 256 << 10;
+/// Whoever reads a row of a batch holds all of it, so big ones would keep the engine from staying within its limit.
+pub const PIECE_BYTES: usize = 256 << 10;
 
-/// The file has no name, so it is gone however the process ends.
-#[derive(Clone, Debug)]
+enum Place {
+    Memory(RecordBatch),
+    File(TemporaryFile, Range<u64>),
+}
+
+struct Entry {
+    rows: Range<usize>,
+    bytes: usize,
+    place: Place,
+}
+
 pub struct Spool {
-    file: Arc<Mutex<File>>,
-    schema: SchemaRef,
-    projection: Option<Vec<usize>>,
-    rows: usize,
-    pub bytes: usize,
+    pub schema: SchemaRef,
+    entries: Vec<Entry>,
+    file: Option<TemporaryFile>,
+    allowance: Option<Allowance>,
 }
 
-pub struct SpoolWriter<F> {
-    out: StreamWriter<BufWriter<File>>,
-    schema: SchemaRef,
-    rows: usize,
-    deliver: F,
-}
-
-impl<F: FnOnce(Spool)> SpoolWriter<F> {
-    pub fn new(columns: &[Column], deliver: F) -> Result<Self> {
-        let schema = batch::schema(columns);
-        let file = tempfile::tempfile().map_err(temporary::failure)?;
-        let out = StreamWriter::try_new_buffered(file, &schema).map_err(temporary::failure)?;
-        Ok(SpoolWriter { out, schema, rows: 0, deliver })
+impl Spool {
+    /// Without an allowance, every row goes to the file.
+    pub fn new(schema: SchemaRef, allowance: Option<Allowance>) -> Spool {
+        Spool { schema, entries: vec![], file: None, allowance }
     }
-}
 
-impl<F: FnOnce(Spool)> Writer for SpoolWriter<F> {
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        if let Some(allowance) = self.allowance.as_mut().filter(|_| self.file.is_none() && batch.num_rows() > 0) {
+            let compact = forms::compact(&batch)?;
+            let bytes = compact.get_array_memory_size();
+            if allowance.try_grow(bytes) {
+                self.add(batch.num_rows(), bytes, Place::Memory(compact));
+                return Ok(());
+            }
+        }
+        forms::pieces(batch, PIECE_BYTES).try_for_each(|piece| self.write(&piece?))
+    }
+
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.rows += batch.num_rows();
-        let step = batch.num_rows().div_ceil(batch.get_array_memory_size().div_ceil(BATCH_BYTES).max(1)).max(1);
-        let slice = |start: usize| batch.slice(start, step.min(batch.num_rows() - start));
-        let mut starts = (0..batch.num_rows()).step_by(step);
-        starts.try_for_each(|start| self.out.write(&slice(start))).map_err(temporary::failure)
+        let mut encoder = StreamWriter::try_new(Vec::with_capacity(forms::used_bytes(batch) + 4096), &self.schema)?;
+        encoder.write(batch)?;
+        let bytes = encoder.into_inner()?;
+        let file = self.file.clone().map_or_else(TemporaryFile::create, Ok).map_err(temporary::failure)?;
+        let range = file.append(&bytes).map_err(temporary::failure)?;
+        self.file = Some(file.clone());
+        self.add(batch.num_rows(), bytes.len(), Place::File(file, range));
+        Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<u64> {
-        let file = self.out.into_inner().map_err(temporary::failure)?.into_inner().map_err(temporary::failure)?;
-        let bytes = file.metadata()?.len() as usize;
-        let file = Arc::new(Mutex::new(file));
-        (self.deliver)(Spool { file, schema: self.schema, projection: None, rows: self.rows, bytes });
-        Ok(self.rows as u64)
+    fn add(&mut self, rows: usize, bytes: usize, place: Place) {
+        let first = self.rows();
+        self.entries.push(Entry { rows: first..first + rows, bytes, place });
+    }
+
+    pub fn batch(&self, part: usize) -> Result<RecordBatch> {
+        self.columns_of(part, None)
+    }
+
+    fn columns_of(&self, part: usize, columns: Option<&[usize]>) -> Result<RecordBatch> {
+        match &self.entries[part].place {
+            Place::Memory(batch) => Ok(columns.map_or_else(|| Ok(batch.clone()), |columns| batch.project(columns))?),
+            Place::File(file, range) => {
+                let bytes = file.read(range).map_err(temporary::failure)?;
+                let batch = StreamReader::try_new(bytes.as_slice(), columns.map(Into::into))?.next();
+                Ok(batch.ok_or_else(|| Error::internal("a temporary file has lost a batch"))??)
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.entries.iter().map(|entry| entry.bytes).sum()
+    }
+
+    pub fn bytes_in(&self, part: usize) -> usize {
+        self.entries[part].bytes
+    }
+
+    /// Returns the part that has the row of this number, and the numbers of all that part's rows.
+    pub fn find(&self, row: usize) -> (usize, Range<usize>) {
+        let part = self.entries.partition_point(|entry| entry.rows.end <= row);
+        (part, self.entries[part].rows.clone())
+    }
+
+    /// Whether all rows are in memory, and there is room for this many more bytes. If so, it takes that room.
+    pub fn stays_in_memory_with(&mut self, bytes: usize) -> bool {
+        self.file.is_none() && self.allowance.as_mut().is_some_and(|allowance| allowance.try_grow(bytes))
+    }
+
+    pub fn into_allowance(self) -> Option<Allowance> {
+        self.allowance
     }
 }
 
-/// One of several readers of the same file, each with its own position.
-struct SpoolReader {
-    file: Arc<Mutex<File>>,
-    position: u64,
-}
-
-impl Read for SpoolReader {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(self.position))?;
-        file.read(buffer).inspect(|count| self.position += *count as u64)
-    }
-}
-
-#[async_trait::async_trait]
-impl TableProvider for Spool {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+impl Input for Spool {
+    fn parts(&self) -> usize {
+        self.entries.len()
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
+    fn rows_in(&self, part: usize) -> usize {
+        self.entries[part].rows.len()
     }
 
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        projection: Option<&[usize]>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Planned<Arc<dyn ExecutionPlan>> {
-        let schema =
-            projection.map_or(Ok(self.schema.clone()), |projection| self.schema.project(projection).map(Arc::new))?;
-        Ok(DataSourceExec::from_data_source(Spool { schema, projection: projection.map(Into::into), ..self.clone() }))
-    }
-}
-
-impl DataSource for Spool {
-    fn open(&self, _: usize, _: Arc<TaskContext>) -> Planned<SendableRecordBatchStream> {
-        let reader = SpoolReader { file: self.file.clone(), position: 0 };
-        let batches = StreamReader::try_new_buffered(reader, self.projection.clone())?;
-        let stream = futures::stream::iter(batches.map(|batch| Ok(batch?)));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), stream)))
+    fn rows(&self) -> usize {
+        self.entries.last().map_or(0, |last| last.rows.end)
     }
 
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} spooled rows", self.rows)
+    fn read(&self, part: usize, columns: &[usize], _batch_rows: usize) -> Result<BatchIterator> {
+        Ok(Box::new(std::iter::once(self.columns_of(part, Some(columns)))))
     }
 
-    fn output_partitioning(&self) -> Partitioning {
-        Partitioning::UnknownPartitioning(1)
-    }
-
-    fn eq_properties(&self) -> EquivalenceProperties {
-        EquivalenceProperties::new(self.schema.clone())
-    }
-
-    fn partition_statistics(&self, _: Option<usize>) -> Planned<Arc<Statistics>> {
-        let statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.rows));
-        Ok(Arc::new(statistics.with_total_byte_size(Precision::Inexact(self.bytes))))
-    }
-
-    fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {
-        None
-    }
-
-    fn fetch(&self) -> Option<usize> {
-        None
-    }
-
-    fn try_swapping_with_projection(&self, _: &ProjectionExprs) -> Planned<Option<Arc<dyn DataSource>>> {
-        Ok(None)
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Planned<TreeNodeRecursion>,
-    ) -> Planned<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
+    fn fixed_decimal(&self, column: usize) -> Option<DataType> {
+        Some(self.schema.field(column).data_type().clone()).filter(|ty| matches!(ty, DataType::Decimal128(..)))
     }
 }

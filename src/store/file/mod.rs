@@ -31,6 +31,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -40,6 +41,7 @@ pub use draft::Draft;
 pub use options::{BadRows, FileOptions, Footer, Format, Located};
 pub use writing::lock_folder;
 
+use super::engine::Input;
 use super::read_ahead::read_ahead;
 use super::{FileWriter, Identity, PlanReader, Source};
 use crate::error::{Error, Fault, Result};
@@ -335,6 +337,16 @@ impl PlanReader for Files {
         };
         // A change also explains whatever went wrong with the rows.
         check_unchanged(&files).and(read)
+    }
+
+    fn as_input(&self, plan: &Plan) -> Result<Option<Arc<dyn Input>>> {
+        let Some((table, positions)) = plan.picked_columns() else { return Ok(None) };
+        let is_parquet = table.kind == TableKind::Stored;
+        let list = self.versions.borrow().get(&table.version).filter(|_| is_parquet).cloned();
+        let Some((list, first_column)) = list.zip(table.columns.first()) else { return Ok(None) };
+        let columns = positions.iter().map(|position| table.columns[*position].clone()).collect();
+        let scan = parquet::ParquetScan::new(list.files, columns, list.from_folders, first_column.clone())?;
+        Ok(Some(Arc::new(scan)))
     }
 }
 

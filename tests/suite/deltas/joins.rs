@@ -1,7 +1,7 @@
 //! What a delta through joins reads, what it keeps, and when it gives way.
 
 use super::crashes::{paused, resume};
-use crate::support::{Db, Kind, Project, assert_same_rows, between, wait_until, within};
+use crate::support::{Db, Kind, assert_same_rows, between, wait_until, within};
 
 const SUMS: &str = "select c.id, c.name, sum(s.total) as total from src.sale s join src.client c on c.id = s.client group by c.id, c.name";
 const WIDE: &str = "select s.id, s.total, c.name from src.sale s left join src.client c on c.id = s.client";

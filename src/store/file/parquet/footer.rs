@@ -1,19 +1,22 @@
 //! Opens a Parquet file by its footer.
 
+use std::fs::File;
 use std::sync::Arc;
 
-use arrow::datatypes::{Fields, Schema};
+use arrow::datatypes::{DataType, Field, Fields, Schema};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-};
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::{ColumnOrder, ConvertedType, Type as PhysicalType};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
 use super::types::{self, Reading};
+use super::values::Stored;
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::store::file::Located;
-use crate::value::batch::BATCH_ROWS;
+use crate::value::batch::Cells;
+use crate::value::{Owned, Value};
 
 pub struct Footer {
     main: ArrowReaderMetadata,
@@ -96,11 +99,63 @@ impl Footer {
         marks.any(|mark| [types::INT96, types::INTERVAL].contains(&mark))
     }
 
-    /// Reads the columns at these positions, which must rise.
-    pub fn batches(&self, file: &Located, positions: &[usize], reading: Reading) -> Result<ParquetRecordBatchReader> {
+    pub fn groups(&self) -> &[RowGroupMetaData] {
+        self.main.metadata().row_groups()
+    }
+
+    /// Whether the column is plain text, which the reader checks to be UTF-8 in whichever array it gives it.
+    pub fn is_plain_text(&self, position: usize) -> bool {
+        let field = &self.fields()[position];
+        let is_utf8 = |leaf| self.main.parquet_schema().column(leaf).converted_type() == ConvertedType::UTF8;
+        field.data_type().is_string() && types::mark(field).is_none() && self.leaves_of(position).all(is_utf8)
+    }
+
+    /// Returns the column's lowest and highest value in each row group, where the statistics can be relied on.
+    pub fn ranges(&self, position: usize) -> Option<Vec<Option<[Owned; 2]>>> {
+        use DataType::*;
+        let field = &self.fields()[position];
+        // Statistics leave out a float's NaN, and the other types are not ordered as they are stored.
+        let is_ordered = match field.data_type() {
+            Int8 | Int16 | Int32 | Int64 | Date32 | Timestamp(..) | Decimal128(_, 0..) => types::mark(field).is_none(),
+            _ => self.is_plain_text(position),
+        };
+        let leaf = self.leaves_of(position).next().filter(|_| is_ordered)?;
+        let converter = StatisticsConverter::from_column_index(leaf, field, self.main.parquet_schema()).ok()?;
+        let ends = [converter.row_group_mins(self.groups()).ok()?, converter.row_group_maxes(self.groups()).ok()?];
+        let [lowest, highest] = ends.map(|ends| Stored { field, main: &ends, rest: &ends }.values().ok());
+        let [lowest, highest] = [lowest?, highest?];
+        let ends = [Cells::new(&lowest).ok()?, Cells::new(&highest).ok()?];
+        // Old writers compared bytes as if they were signed.
+        let has_order =
+            matches!(self.main.metadata().file_metadata().column_order(leaf), ColumnOrder::TYPE_DEFINED_ORDER(_));
+        let range = |(number, group): (usize, &RowGroupMetaData)| {
+            let statistics = group.column(leaf).statistics()?;
+            let is_integer = matches!(statistics.physical_type(), PhysicalType::INT32 | PhysicalType::INT64);
+            let is_reliable = is_integer || has_order && !statistics.is_min_max_deprecated();
+            let range = ends.each_ref().map(|ends| ends.get(number).into_owned());
+            (is_reliable && !range.iter().any(Value::is_null)).then_some(range)
+        };
+        Some(self.groups().iter().enumerate().map(range).collect())
+    }
+
+    /// Prepares to read the columns at these positions. Those in `as_views`, which are plain text, come as `Utf8View`.
+    pub fn reader(
+        &self,
+        file: &Located,
+        positions: &[usize],
+        as_views: &[usize],
+        reading: Reading,
+    ) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+        let mut metadata = for_reading(&self.main, reading)?;
+        let mut fields = metadata.schema().fields().to_vec();
+        for position in as_views {
+            fields[*position] = Arc::new(Field::clone(&fields[*position]).with_data_type(DataType::Utf8View));
+        }
+        if fields[..] != metadata.schema().fields()[..] {
+            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+            metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
+        }
         let mask = ProjectionMask::roots(self.main.parquet_schema(), positions.iter().copied());
-        let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(file.open()?, for_reading(&self.main, reading)?);
-        Ok(reader.with_projection(mask).with_batch_size(BATCH_ROWS).build()?)
+        Ok(ParquetRecordBatchReaderBuilder::new_with_metadata(file.open()?, metadata).with_projection(mask))
     }
 }

@@ -1,24 +1,26 @@
 //! Parquet files.
 
 mod footer;
+mod reader;
+mod scan;
 mod types;
 mod values;
 mod write;
 
-use arrow::array::{RecordBatch, new_null_array};
-use itertools::Itertools;
+use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+
+pub use scan::ParquetScan;
 pub use write::writer;
 
 use super::Located;
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
-use crate::store::{in_column, transfer};
 use crate::value::batch::{self, Consumer};
 use crate::value::{Column, Type};
 use footer::Footer;
-use types::Reading;
-use values::Stored;
+use reader::{Reader, Wanted};
 
 impl From<parquet::errors::ParquetError> for Error {
     fn from(error: parquet::errors::ParquetError) -> Error {
@@ -67,36 +69,12 @@ pub fn describe(files: &[Located]) -> Result<(Vec<Column>, u64)> {
 
 /// Reads `columns` from the file. A column that the file lacks is NULL.
 pub fn read(file: &Located, columns: &[Column], consumer: Consumer) -> Result<()> {
-    let footer = Footer::of(file)?;
-    let own = &footer.table;
-    let positions = columns.iter().map(|column| own.column_for(&column.name)).collect_vec();
-    let as_stored = |(position, column): (&Option<usize>, _)| position.map_or(column, |at| &own.columns[at]).clone();
-    let stored = positions.iter().zip(columns).map(as_stored).collect_vec();
-    let read = positions.iter().flatten().copied().sorted().dedup().collect_vec();
-    let read_twice = read.iter().copied().filter(|position| footer.has_rest(*position)).collect_vec();
-    let mut rests = (!read_twice.is_empty()).then(|| footer.batches(file, &read_twice, Reading::Rest)).transpose()?;
-    let mut rows = 0;
-    for batch in footer.batches(file, &read, Reading::Main)? {
-        let batch = batch.map_err(|error| file.blame(error))?;
-        let rest = rests.as_mut().and_then(Iterator::next).transpose().map_err(|error| file.blame(error))?;
-        let values = |(position, column): (&Option<usize>, &Column)| {
-            let index_in = |list: &[usize]| list.iter().position(|listed| Some(*listed) == *position);
-            let Some(index) = index_in(&read) else {
-                return Ok(new_null_array(&batch::arrow_type(column.ty.form()), batch.num_rows()));
-            };
-            let main = batch.column(index);
-            let rest = rest.as_ref().zip(index_in(&read_twice)).map_or(main, |(rest, index)| rest.column(index));
-            let values = Stored { field: &footer.fields()[read[index]], main, rest }.values();
-            values.map_err(|error| in_column(column)(error).context(&file.shown))
-        };
-        let arrays = positions.iter().zip(&stored).map(values).try_collect()?;
-        rows += batch.num_rows() as u64;
-        consumer(transfer::convert(&RecordBatch::try_new(batch::schema(&stored), arrays)?, &stored, columns)?)?;
+    let footer = Arc::new(Footer::of(file)?);
+    let wanted = columns.iter().map(|column| Wanted { column: column.clone(), native: None }).collect();
+    let schema = batch::schema(columns);
+    let mut reader = Reader::new(file, &footer, wanted, 0..footer.groups().len(), batch::BATCH_ROWS)?;
+    while let Some(arrays) = reader.next_arrays()? {
+        consumer(RecordBatch::try_new(schema.clone(), arrays)?)?;
     }
-    match rows == footer.rows() {
-        true => Ok(()),
-        false => Err(file
-            .blame(format!("its footer lists {} rows, but it holds {rows}", footer.rows()))
-            .hint("write the file again")),
-    }
+    Ok(())
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Int64Type, IntervalDayTimeType, IntervalYearMonthType, TimeUnit};
+use arrow::datatypes::{
+    DataType, Date32Type, Field, Int32Type, Int64Type, IntervalDayTimeType, IntervalYearMonthType, TimeUnit,
+};
 use itertools::Itertools;
 
 use super::types::{self, column_of};
@@ -70,6 +72,9 @@ impl Stored<'_> {
                 let interval = |micros| Interval { months: 0, days: 0, micros }.to_string();
                 Ok(texts(in_micros(array, unit)?.as_primitive::<Int64Type>().iter().map(|micros| micros.map(interval))))
             }
+            // Arrow's cast would test each of these for an overflow that cannot happen.
+            (_, DataType::Int32) => Ok(Arc::new(array.as_primitive::<Int32Type>().unary::<_, Int64Type>(i64::from))),
+            (_, DataType::Date32) => Ok(Arc::new(array.as_primitive::<Date32Type>().unary::<_, Int64Type>(i64::from))),
             (_, DataType::Date64) => convert(&convert(array, &DataType::Date32)?, &DataType::Int64),
             (_, nested) if nested.is_nested() => {
                 let is_valid = |(row, json)| array.is_valid(row).then_some(json);
