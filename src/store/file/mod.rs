@@ -341,9 +341,10 @@ impl PlanReader for Files {
 
     fn as_input(&self, plan: &Plan) -> Result<Option<Arc<dyn Input>>> {
         let Some((table, positions)) = plan.picked_columns() else { return Ok(None) };
-        let is_parquet = table.kind == TableKind::Stored;
-        let list = self.versions.borrow().get(&table.version).filter(|_| is_parquet).cloned();
-        let Some((list, first_column)) = list.zip(table.columns.first()) else { return Ok(None) };
+        let list = self.list_of(table)?;
+        // Only Parquet files have no survey.
+        let Some(first_column) = table.columns.first().filter(|_| list.survey.is_none()) else { return Ok(None) };
+        self.check_columns(table, &positions)?;
         let columns = positions.iter().map(|position| table.columns[*position].clone()).collect();
         let scan = parquet::ParquetScan::new(list.files, columns, list.from_folders, first_column.clone())?;
         Ok(Some(Arc::new(scan)))
