@@ -4,6 +4,7 @@ import itertools
 import os
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from databases import Database, Postgres, output_of
@@ -17,6 +18,7 @@ JOIN = "select p.*, a.holder, a.segment from src.posting p join src.account a on
 class Loads:
     def __init__(self, bench: Bench, kind: Callable[[Path], Database]) -> None:
         self.bench, self.changes = bench, itertools.count(1)
+        self.key = ["id"]
         self.origin = Postgres(bench.folder)
         output_of(*self.origin.psql("-v", f"rows={bench.rows}", "-f", str(HERE / "tables.sql")))
         self.src, self.dst = self.origin if kind is Postgres else kind(bench.folder), kind(bench.folder)
@@ -30,7 +32,7 @@ class Loads:
         self.src.settle()
 
     def loader(self, table: str, sql: str, mode: str) -> Command:
-        flow = {"steps": {"result": sql}, "targets": [{"table": f"dst.{table}", "mode": mode, "key": ["id"]}]}
+        flow = {"steps": {"result": sql}, "targets": [{"table": f"dst.{table}", "mode": mode, "key": self.key}]}
         return [*self.bench.project({"src": self.src.url, "dst": self.dst.url}, {"load": flow}), "run"]
 
     def check(self, *tables: str) -> None:
@@ -67,20 +69,27 @@ class Loads:
             self.bench.race(case, {"downflow": self.loader(table, TABLE, mode), **baselines}, clear)
             self.check(table)
 
-    def delta(self, case: str, sql: str, change: Callable[[], object], baselines: dict[str, Command]) -> None:
+    def delta(
+        self,
+        case: str,
+        sql: str,
+        change: Callable[[], object],
+        baselines: dict[str, Command],
+        beside_replace: bool = True,
+    ) -> None:
         def prepare() -> None:
             change()
             self.src.settle()
             self.dst.settle()
 
-        runners = {
-            "downflow": self.loader("synced", sql, "sync"),
-            "`mode: replace`": self.loader("copied", sql, "replace"),
-        }
+        runners = {"downflow": self.loader("synced", sql, "sync")}
+        if beside_replace:
+            runners["`mode: replace`"] = self.loader("copied", sql, "replace")
         self.drop("copied", "synced")
         for command in [*runners.values(), *baselines.values()]:
             timed(command)
-        self.bench.race(case, runners | baselines, prepare, lambda: self.check("synced", "copied"))
+        tables = ["synced", "copied"][: len(runners)]
+        self.bench.race(case, runners | baselines, prepare, lambda: self.check(*tables))
 
     def deltas(self, baselines: dict[str, Command]) -> None:
         self.delta("No change", TABLE, lambda: None, {})
@@ -133,6 +142,33 @@ def postgres(bench: Bench) -> None:
     by_hand = {"Checksums by hand": checksums_by_hand(loads.origin, other)}
     loads.delta("View, 1% changed", "select * from src.posting_view", loads.change_some, by_hand)
     loads.deltas(by_hand)
+
+
+def text_key(bench: Bench) -> None:
+    """The key is three texts, as in SAP's tables. The checksums by hand still go by the integer."""
+    loads, other = Loads(bench, Postgres), Postgres(bench.folder)
+    output_of(*other.psql("-v", "rows=0", "-f", str(HERE / "tables.sql")))
+    loads.key = ["client", "document", "item"]
+    parts = {
+        "client": "'100'",
+        "document": "lpad(CAST(id / 4 * 37 AS text), 10, '0')",
+        "item": "'00' || CAST(id % 4 AS text)",
+    }
+    added = ", ".join(f"ADD {name} varchar(10) GENERATED ALWAYS AS ({value}) STORED" for name, value in parts.items())
+    key = f"DROP CONSTRAINT posting_pkey, ADD PRIMARY KEY ({', '.join(parts)}), ADD UNIQUE (id)"
+    loads.src.run(f"ALTER TABLE posting {added}, {key}")
+    other.run("ALTER TABLE posting " + ", ".join(f"ADD {name} varchar(10)" for name in parts))
+    by_hand = {"Checksums by hand": checksums_by_hand(loads.origin, other)}
+    loads.delta("Key of three texts, 1% changed", TABLE, loads.change_some, by_hand)
+
+
+def growth(bench: Bench) -> None:
+    """The same delta on a table, and on one with ten times its rows."""
+    for rows in bench.rows, 10 * bench.rows:
+        loads, other = Loads(replace(bench, rows=rows), Postgres), Postgres(bench.folder)
+        output_of(*other.psql("-v", "rows=0", "-f", str(HERE / "tables.sql")))
+        by_hand = {"Checksums by hand": checksums_by_hand(loads.origin, other)}
+        loads.delta(f"1% of {rows:,} rows", TABLE, loads.change_some, by_hand, beside_replace=False)
 
 
 def peers(bench: Bench) -> None:

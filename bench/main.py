@@ -5,6 +5,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import engine
+import joins
 import loads
 import readers
 import scale
@@ -13,6 +15,10 @@ from timing import Bench
 
 CASES: dict[str, Callable[[Bench], None]] = {
     "postgres": loads.postgres,
+    "text_key": loads.text_key,
+    "joins": joins.joins,
+    "growth": loads.growth,
+    "engine": engine.engine,
     "mysql": lambda bench: loads.plain(bench, Mariadb),
     "sqlite": lambda bench: loads.plain(bench, Sqlite),
     "peers": loads.peers,
