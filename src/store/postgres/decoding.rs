@@ -21,6 +21,14 @@ const SNAPSHOT: &str = "SELECT pg_snapshot_xmax(s)::text, ARRAY(SELECT pg_snapsh
 const FLUSH: &str = "SET LOCAL synchronous_commit = local;
     SELECT pg_logical_emit_message(true, 'downflow', '') WHERE pg_current_wal_flush_lsn() < pg_current_wal_insert_lsn()";
 
+const ADVANCE: &str = "SELECT pg_replication_slot_advance(slot_name, $2::pg_lsn)::text FROM pg_replication_slots
+    WHERE slot_name = $1 AND confirmed_flush_lsn < $2::pg_lsn";
+
+/// Decoding starts at `restart_lsn`, which one advance moves only by a step. A second brings it up to the confirmed
+/// position, at a tenth of what decoding that stretch again would cost the next run.
+const ADVANCE_RESTART: &str = "SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn)::text
+    FROM pg_replication_slots WHERE slot_name = $1 AND confirmed_flush_lsn - restart_lsn > 16 * 1024 * 1024";
+
 /// The server writes all that it decodes to a temporary file first, so such a backlog could never be read.
 pub const TOO_MANY_CHANGES: &str = "held more changes than the server had room to decode";
 
@@ -93,7 +101,8 @@ impl ChangeLog for PostgresConnection {
     }
 
     fn confirm(&self, name: &str, position: &str) -> Result<()> {
-        self.query("SELECT pg_replication_slot_advance(slot_name, $2::pg_lsn)::text FROM pg_replication_slots WHERE slot_name = $1 AND confirmed_flush_lsn < $2::pg_lsn", &[name, position]).map(drop)
+        self.query(ADVANCE, &[name, position])?;
+        self.query(ADVANCE_RESTART, &[name]).map(drop)
     }
 
     fn unsubscribe(&self, name: &str) -> Result<bool> {
@@ -151,8 +160,9 @@ impl PostgresConnection {
         changes: Changes,
     ) -> Result<String> {
         let slot = Sql::quoted(name);
+        // Without streaming, the server writes each large transaction to disk and reads it back, whatever its tables.
         let sql = format!(
-            "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({slot}, '{end}', NULL, 'proto_version', '1', 'publication_names', {slot})"
+            "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes({slot}, '{end}', NULL, 'proto_version', '2', 'streaming', 'on', 'publication_names', {slot})"
         );
         let mut decoder = Decoder::new(tables, changes);
         let mut visible_to = self.confirmed(name)?.unwrap_or_default();

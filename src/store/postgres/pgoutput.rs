@@ -1,4 +1,7 @@
 //! The messages of pgoutput: <https://www.postgresql.org/docs/current/protocol-logicalrep-message-formats.html>.
+//!
+//! A large transaction is *streamed*: it comes in blocks, before its outcome is known. Its keys are named at once, since
+//! a key that has not changed after all does no harm.
 
 use std::collections::HashMap;
 
@@ -45,8 +48,11 @@ pub struct Decoder<'a, 'b> {
     tables: &'a [Decoded<'a>],
     /// The positions in `tables` of each relation, which two datastores may both name.
     positions: HashMap<u32, Vec<usize>>,
-    layouts: HashMap<usize, Layout<'a>>,
+    /// The layouts by table: those that hold for all, and those that only one streamed transaction has seen so far.
+    layouts: HashMap<Option<u32>, HashMap<usize, Layout<'a>>>,
     transaction: Transaction,
+    /// The transaction whose block is being streamed.
+    streamed: Option<u32>,
     changes: Changes<'b>,
 }
 
@@ -92,29 +98,53 @@ impl<'a, 'b> Decoder<'a, 'b> {
         for (position, decoded) in tables.iter().enumerate() {
             positions.entry(decoded.table.identity.parse().unwrap_or(0)).or_default().push(position);
         }
-        Decoder { tables, positions, layouts: HashMap::new(), transaction: Transaction::default(), changes }
+        Decoder {
+            tables,
+            positions,
+            layouts: HashMap::new(),
+            transaction: Transaction::default(),
+            streamed: None,
+            changes,
+        }
     }
 
     /// Reports the changes of one message. If it is a commit, this returns its transaction.
     pub fn take(&mut self, message: &[u8]) -> Result<Option<Transaction>> {
         let changes = self.decode(message).ok_or_else(codec::malformed)?;
         changes.into_iter().try_for_each(&mut *self.changes)?;
-        Ok(message.starts_with(b"C").then_some(self.transaction))
+        Ok(matches!(message.first(), Some(b'C' | b'c')).then_some(self.transaction))
     }
 
     fn tables_of(&self, relation: [u8; 4]) -> Vec<usize> {
         self.positions.get(&u32::from_be_bytes(relation)).cloned().unwrap_or_default()
     }
 
-    /// Returns those of a relation's tables that have not loaded the present transaction.
+    /// Returns those of a relation's tables that may not have loaded the present transaction.
     fn unloaded(&self, relation: [u8; 4]) -> impl Iterator<Item = usize> {
-        self.tables_of(relation).into_iter().filter(|table| self.tables[*table].since <= self.transaction.commit)
+        let is_unloaded =
+            |table: &usize| self.streamed.is_some() || self.tables[*table].since <= self.transaction.commit;
+        self.tables_of(relation).into_iter().filter(is_unloaded)
     }
 
     /// Returns `None` if the message is malformed.
     fn decode(&mut self, mut message: &[u8]) -> Option<Vec<Change>> {
         let mut changes = Vec::new();
-        match *message.split_off_first()? {
+        let kind = *message.split_off_first()?;
+        if self.streamed.is_some() && b"RTIUD".contains(&kind) {
+            let _subtransaction = message.split_off(..4)?;
+        }
+        match kind {
+            b'S' => self.streamed = Some(u32::from_be_bytes(bytes(&mut message)?)),
+            b'E' => self.streamed = None,
+            b'c' => {
+                let id = u32::from_be_bytes(bytes(&mut message)?);
+                let _flags = message.split_off_first()?;
+                self.transaction = Transaction { id, commit: u64::from_be_bytes(bytes(&mut message)?) };
+                // The server does not send a committed stream's layouts again.
+                let committed = self.layouts.remove(&Some(id)).unwrap_or_default();
+                self.layouts.entry(None).or_default().extend(committed);
+            }
+            b'A' => _ = self.layouts.remove(&Some(u32::from_be_bytes(bytes(&mut message)?))),
             b'B' => {
                 let commit = u64::from_be_bytes(bytes(&mut message)?);
                 let _time = message.split_off(..8)?;
@@ -122,16 +152,20 @@ impl<'a, 'b> Decoder<'a, 'b> {
             }
             b'R' => {
                 for table in self.tables_of(bytes(&mut message)?) {
-                    self.layouts.insert(table, layout(&self.tables[table], message)?);
+                    let layout = layout(&self.tables[table], message)?;
+                    self.layouts.entry(self.streamed).or_default().insert(table, layout);
                 }
             }
             b'T' => {
                 let (relations, _) = message.get(5..)?.as_chunks();
                 changes.extend(relations.iter().flat_map(|relation| self.unloaded(*relation)).map(Change::Table));
             }
-            kind @ (b'I' | b'U' | b'D') => {
+            b'I' | b'U' | b'D' => {
                 for table in self.unloaded(bytes(&mut message)?) {
-                    let layout = self.layouts.get(&table)?;
+                    let Some(layout) = self.layouts.get(&self.streamed).and_then(|layouts| layouts.get(&table)) else {
+                        changes.push(Change::Table(table));
+                        continue;
+                    };
                     let mut rows = message;
                     // An update has the old row too, if its key has changed.
                     while rows.split_off_first().is_some() {

@@ -1,5 +1,5 @@
 use super::loaded;
-use crate::support::{Db, Kind, Project, between, servers};
+use crate::support::{Db, Kind, Project, between, servers, wait_until};
 
 const SERVERS: [Kind; 2] = [Kind::Postgres, Kind::Mysql];
 
@@ -38,6 +38,39 @@ fn a_join_is_compared_only_when_the_log_has_an_entry() {
             assert_eq!(project.run_with(&[]).rows_read(), 1);
         });
     }
+}
+
+/// With so little memory for decoding, the server streams each of these transactions before it ends.
+#[test]
+fn large_transactions_lose_no_key_however_they_end() {
+    between(Kind::Postgres, Kind::Sqlite, |project, src, dst| {
+        let database = src.value("SELECT current_database()");
+        src.execute(&format!(
+            "ALTER DATABASE {database} SET logical_decoding_work_mem = '64kB';
+             CREATE TABLE big (spare int, id int PRIMARY KEY, n int); CREATE TABLE other (n int);
+             INSERT INTO big SELECT -id, id, 0 FROM generate_series(1, 9000) AS id"
+        ));
+        project.query("copy", "dst.copy", "SELECT id, n FROM src.big", "delta: cdc");
+        project.run();
+        let writer = src.connect_again();
+        writer.execute("BEGIN; UPDATE big SET n = 1 WHERE id <= 1500");
+        src.execute("INSERT INTO other SELECT generate_series(1, 5000); UPDATE big SET n = 2 WHERE id = 9000");
+        assert_eq!(project.run(), (0, 1, 0));
+        writer.execute(
+            "SAVEPOINT s; DELETE FROM big WHERE id > 7500; ROLLBACK TO s; DELETE FROM big WHERE id = 1501; COMMIT",
+        );
+        src.execute("UPDATE big SET n = 3 WHERE id = 8999");
+        writer.execute("BEGIN; UPDATE big SET n = 4 WHERE id <= 1500; ROLLBACK");
+        src.execute("UPDATE big SET n = 5 WHERE id = 8998");
+        let outcome = project.run_with(&[]);
+        assert_eq!(outcome.changes(), (0, 1502, 1));
+        assert!(outcome.rows_read() <= 3002);
+        assert_eq!(dst.value("SELECT sum(n) FROM copy"), "1510");
+        assert_eq!(project.run_with(&[]).rows_read(), 0);
+        let slots = "pg_stat_replication_slots JOIN pg_replication_slots USING (slot_name)";
+        let streaming = format!("{slots} WHERE database = current_database() AND stream_txns > 0");
+        wait_until("the server has counted the streams", || src.count(&streaming) == 1);
+    });
 }
 
 #[test]
