@@ -1,5 +1,7 @@
 //! Sorts entries into runs.
 
+use std::cmp::Ordering;
+
 use super::key::{SortKey, start_of};
 use super::run::{RunWriter, SortedRun};
 use crate::error::Result;
@@ -12,9 +14,30 @@ const LARGEST_RUN_BYTES: usize = 64 << 20;
 #[derive(Default)]
 pub struct Sorter {
     bytes: Vec<u8>,
-    /// For each entry: its key's `start_of`, and the offsets in `bytes` of the key, the value and the value's end.
-    index: Vec<(u64, u32, u32, u32)>,
+    index: Vec<Indexed>,
     runs: Vec<SortedRun>,
+}
+
+/// Where an entry's key starts in the sorter's bytes, where its value starts, and where that ends.
+#[derive(Clone, Copy)]
+struct Indexed {
+    /// Eight bytes of the key, from the first in which the run's keys differ. They mostly decide the order.
+    rank: u64,
+    key: u32,
+    value: u32,
+    end: u32,
+}
+
+impl Indexed {
+    #[inline]
+    fn key_in(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.key as usize..self.value as usize]
+    }
+
+    #[inline]
+    fn compare(self, other: Indexed, bytes: &[u8]) -> Ordering {
+        self.rank.cmp(&other.rank).then_with(|| self.key_in(bytes).cmp(other.key_in(bytes)))
+    }
 }
 
 impl Sorter {
@@ -23,9 +46,20 @@ impl Sorter {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(key);
         self.bytes.extend_from_slice(value);
-        self.index.push((start_of(key), start as u32, (start + key.len()) as u32, self.bytes.len() as u32));
+        let [key, value, end] = [start, start + key.len(), self.bytes.len()].map(|offset| offset as u32);
+        self.index.push(Indexed { rank: 0, key, value, end });
         let limit = (FIRST_RUN_BYTES * (1 + self.runs.len() / 4)).min(LARGEST_RUN_BYTES);
         if self.bytes.len() + size_of_val(&self.index[..]) >= limit { self.spill() } else { Ok(()) }
+    }
+
+    /// Keys of text often all start alike, with a length, a client and leading zeros.
+    fn rank_keys(&mut self) {
+        let mut keys = self.index.iter().map(|entry| SortKey::new(entry.key_in(&self.bytes)));
+        let Some(first) = keys.next() else { return };
+        let shared = keys.map(|key| key.shared_with(first)).min().unwrap_or(0);
+        for entry in &mut self.index {
+            entry.rank = start_of(&entry.key_in(&self.bytes)[shared..]);
+        }
     }
 
     /// Moves out-of-order entries to the end, so that the sort finds one long sorted stretch: rows mostly arrive in
@@ -35,7 +69,7 @@ impl Sorter {
         let mut strays = Vec::new();
         for position in 0..self.index.len() {
             let entry = self.index[position];
-            if in_order > 0 && self.index[in_order - 1].0 > entry.0 {
+            if in_order > 0 && self.index[in_order - 1].compare(entry, &self.bytes).is_gt() {
                 in_order -= 1;
                 strays.extend([self.index[in_order], entry]);
             } else {
@@ -47,16 +81,15 @@ impl Sorter {
     }
 
     fn spill(&mut self) -> Result<()> {
+        self.rank_keys();
         self.set_strays_aside();
-        let part = |start: u32, end: u32| &self.bytes[start as usize..end as usize];
+        self.index.sort_by(|left, right| left.compare(*right, &self.bytes));
         let mut run = RunWriter::new();
-        self.index
-            .sort_by(|left, right| left.0.cmp(&right.0).then_with(|| part(left.1, left.2).cmp(part(right.1, right.2))));
         let mut previous = SortKey::new(&[]);
-        for (start, from, middle, end) in self.index.drain(..) {
-            let key = SortKey { start, bytes: part(from, middle) };
+        for entry in self.index.drain(..) {
+            let key = SortKey::new(entry.key_in(&self.bytes));
             let shared = key.shared_with(std::mem::replace(&mut previous, key));
-            run.push_sharing(shared, key.bytes, part(middle, end))?;
+            run.push_sharing(shared, key.bytes, &self.bytes[entry.value as usize..entry.end as usize])?;
         }
         self.bytes.clear();
         self.runs.push(run.finish()?);

@@ -14,6 +14,7 @@ mod production;
 mod proofs;
 mod shared_slot;
 mod shortcuts;
+mod signature_sets;
 mod snapshots;
 mod streams;
 mod watermarks;
