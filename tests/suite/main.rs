@@ -31,6 +31,7 @@ mod interruptions;
 mod layers;
 mod limits;
 mod lineage;
+mod manual;
 mod meaning;
 mod misreads;
 mod mistakes;
