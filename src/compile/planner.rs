@@ -171,7 +171,8 @@ impl<'a> Planner<'a> {
 
     /// Gives the result's columns the names of the target table's.
     fn renamed_by_position(&'a self, result: Plan, table: &Placed<Path>) -> Result<Plan> {
-        let in_production = |error| self.datastores.unprefixed(&table.value).map_or(Err(error), |path| self.table(&path));
+        let in_production =
+            |error| self.datastores.unprefixed(&table.value).map_or(Err(error), |path| self.table(&path));
         let columns = &self.table(&table.value).or_else(in_production)?.columns;
         if result.fields.len() > columns.len() {
             let counts = format!("{} columns, and {} only {}", result.fields.len(), table.value, columns.len());

@@ -75,10 +75,10 @@ impl<'a> Selector<'a> {
     fn tagged(&self, tag: &str) -> Result<Vec<&'a Flow>> {
         let all = self.datastores.project.flows.values();
         // A flow whose file cannot be read must not drop out of its tag unnoticed.
-        let may_have_it = |flow: &Flow| {
-            flow.tags.is_empty() && !flow.mistakes.is_empty() && flow.span.file.text.contains(tag)
-        };
-        let tagged = all.clone().filter(|flow| flow.tags.iter().any(|own| own == tag) || may_have_it(flow)).collect_vec();
+        let may_have_it =
+            |flow: &Flow| flow.tags.is_empty() && !flow.mistakes.is_empty() && flow.span.file.text.contains(tag);
+        let tagged =
+            all.clone().filter(|flow| flow.tags.iter().any(|own| own == tag) || may_have_it(flow)).collect_vec();
         if tagged.is_empty() {
             let known = all.flat_map(|flow| &flow.tags).unique().map(|tag| format!("tag:{tag}"));
             let error = Error::project(format!("no flow matches `tag:{tag}`")).suggest(&format!("tag:{tag}"), known);
