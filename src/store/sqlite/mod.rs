@@ -124,7 +124,13 @@ impl Connection for SqliteConnection {
     }
 
     fn execute(&self, sql: &str) -> Result<u64> {
-        statement_log::executing(self, sql, || Ok(self.inner.borrow().execute(sql, [])? as u64))
+        statement_log::executing(self, sql, || {
+            let inner = self.inner.borrow();
+            let before = inner.total_changes();
+            let changed = inner.execute(sql, [])? as u64;
+            // For a statement that changes no rows, SQLite repeats the count of the last one that did.
+            Ok(if inner.total_changes() == before { 0 } else { changed })
+        })
     }
 
     fn run_script(&self, sql: &str) -> Result<()> {
