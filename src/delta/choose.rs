@@ -170,7 +170,7 @@ fn checksums(request: &DeltaRequest, stamp: Option<usize>, trace: Option<Version
         }
         Ok(checksums) => {
             let reason = checksums.why_unsigned.clone().filter(|_| trace.is_none());
-            (Choice::of(Hash::new(checksums, trace, request, database.dialect())?).because(reason), None)
+            (Choice::of(Hash::new(checksums, trace, request, database.dialect())).because(reason), None)
         }
     };
     Ok(match trace {

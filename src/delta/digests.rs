@@ -15,7 +15,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::detector::DeltaContext;
 use super::key_bitmap::{self, BitmapQuery};
 use super::keys::{self, Changed, Keys, missing_key, repeated_key};
-use super::signature_set::{Difference, SignatureSet};
 use super::sorted::{Entry, MergedRuns, RunWriter, SortedRun, Sorter};
 use crate::error::Result;
 use crate::place::{Executor, Fragment};
@@ -34,8 +33,6 @@ pub struct Queries<'a> {
     /// If there is a bitmap query, it is asked in place of `signatures`.
     pub bitmap: Option<BitmapQuery<'a>>,
     pub signatures: Option<Fragment>,
-    /// Set if the signatures are to be asked for without their keys.
-    pub leaves_out_keys: bool,
     pub entries: Fragment,
 }
 
@@ -167,20 +164,6 @@ fn pair_up(
     }
 }
 
-/// Returns the keys whose signature has changed, each with its saved entry, and the tally of their new signatures.
-fn suspects(now: Sorter, saved: &mut [SortedRun], columns: &[Column]) -> Result<(Keys, Tally)> {
-    let mut suspects = RunWriter::new();
-    let mut tally = Tally::default();
-    pair_up(now, saved, columns, |key, new, old| {
-        if new == signature(old) {
-            return Ok(());
-        }
-        tally.add(key, new);
-        suspects.push(key, old)
-    })?;
-    Ok((Keys::new(suspects)?, tally))
-}
-
 impl Digests {
     pub fn new(key: Vec<Column>) -> Self {
         Digests { key, ..Digests::default() }
@@ -192,21 +175,14 @@ impl Digests {
         let state = context.state()?;
         let target = state.target;
         let mut now = Sorter::default();
-        let keyed = queries.signatures.as_ref().unwrap_or(&queries.entries);
-        let mut set = None;
         let (segments, total) = state.database.run_concurrently(
             |database| match database.tuned_for(Workload::NotAwaited, || rows.is_intact(database))? {
                 true => read_saved(&DIGESTS.of(database, target)),
                 false => Ok(vec![]),
             },
-            || {
-                if let Some(bitmap) = &queries.bitmap {
-                    return bitmap.read(&mut now, executor);
-                }
-                if queries.leaves_out_keys {
-                    set = SignatureSet::read(keyed, executor)?;
-                }
-                set.as_ref().map_or_else(|| scan(keyed, &self.key, &mut now, executor), |set| Ok(set.rows))
+            || match &queries.bitmap {
+                Some(bitmap) => bitmap.read(&mut now, executor),
+                None => scan(queries.signatures.as_ref().unwrap_or(&queries.entries), &self.key, &mut now, executor),
             },
         )?;
         self.segments = segments;
@@ -217,19 +193,11 @@ impl Digests {
             return self.compare(now, None, total, context);
         }
         // A bitmap is of one table's integer key, which every query finds alike.
-        if queries.bitmap.is_some() {
-            let suspects = key_bitmap::suspects(now, &mut self.segments)?;
-            return self.check_suspects(suspects, None, total, &queries.entries, context);
-        }
-        let (suspects, promised) = match set.map(|set| set.difference(&mut self.segments, keyed)).transpose()? {
-            Some(Some(Difference { gone, new })) => {
-                new.iter().try_for_each(|new| scan(new, &self.key, &mut now, executor).map(drop))?;
-                suspects(now, &mut [gone], &self.key)?
-            }
-            Some(None) => return self.compare_all(&queries.entries, total, context),
-            None => suspects(now, &mut self.segments, &self.key)?,
+        let (suspects, promised) = match queries.bitmap {
+            Some(_) => (key_bitmap::suspects(now, &mut self.segments)?, None),
+            None => self.suspects(now).map(|(suspects, tally)| (suspects, Some(tally)))?,
         };
-        self.check_suspects(suspects, Some(promised), total, &queries.entries, context)
+        self.check_suspects(suspects, promised, total, &queries.entries, context)
     }
 
     /// Names those of the `reached` keys that differ. No other key may have changed.
@@ -281,12 +249,8 @@ impl Digests {
                 return self.compare(of_suspects, Some(suspects), total, context);
             }
         }
-        self.compare_all(entries, total, context)
-    }
-
-    fn compare_all(&mut self, entries: &Fragment, total: u64, context: &DeltaContext) -> Result<Changed> {
         let mut of_all = Sorter::default();
-        scan(entries, &self.key, &mut of_all, context.executor)?;
+        scan(entries, &self.key, &mut of_all, executor)?;
         self.compare(of_all, None, total, context)
     }
 
@@ -317,6 +281,20 @@ impl Digests {
         self.promised = Some(promised);
         self.refreshed = Some(refreshed.finish()?).filter(|run| run.bytes > 0);
         Ok(Changed::Keys(changed))
+    }
+
+    /// Returns the keys whose signature has changed, each with its saved entry, and the tally of their new signatures.
+    fn suspects(&mut self, now: Sorter) -> Result<(Keys, Tally)> {
+        let mut suspects = RunWriter::new();
+        let mut tally = Tally::default();
+        pair_up(now, &mut self.segments, &self.key, |key, new, old| {
+            if new == signature(old) {
+                return Ok(());
+            }
+            tally.add(key, new);
+            suspects.push(key, old)
+        })?;
+        Ok((Keys::new(suspects)?, tally))
     }
 
     fn read_entries(&self, keys: &mut Keys, from: &Fragment, into: &mut Sorter, executor: &Executor) -> Result<Tally> {

@@ -12,7 +12,6 @@ use super::digests::{Digests, Queries};
 use super::key_bitmap::KeyBitmap;
 use super::keys::{Changed, Keys};
 use super::request::DeltaRequest;
-use super::signature_set::SignatureSet;
 use super::trace::VersionTrace;
 use crate::error::Result;
 use crate::place::{Fragment, Statement};
@@ -25,8 +24,6 @@ pub struct Hash {
     checksums: Checksums,
     /// A quicker query in place of the signatures, for the tables that allow it.
     bitmap: Option<KeyBitmap>,
-    /// Set if the signatures can be asked for without their keys.
-    leaves_out_keys: bool,
     /// This takes the place of the signatures in a large flow with joins or groups.
     trace: Option<VersionTrace>,
     /// The name of the source's dialect. Each dialect computes other checksums, so it is a part of the fingerprint.
@@ -41,13 +38,10 @@ impl Hash {
         trace: Option<VersionTrace>,
         request: &DeltaRequest,
         dialect: &dyn Dialect,
-    ) -> Result<Hash> {
+    ) -> Hash {
         let bitmap = checksums.basis().and_then(|basis| KeyBitmap::new(request, basis));
         let key = request.key.iter().map(|position| request.placement.root.plan.fields[*position].column.clone());
-        let digests = Digests::new(key.collect());
-        // An integer costs less to send than the second scan that would find it.
-        let leaves_out_keys = bitmap.is_none() && checksums.basis().is_some() && SignatureSet::suits(request)?;
-        Ok(Hash { checksums, bitmap, leaves_out_keys, trace, dialect: dialect.name(), digests, horizon: None })
+        Hash { checksums, bitmap, trace, dialect: dialect.name(), digests: Digests::new(key.collect()), horizon: None }
     }
 }
 
@@ -91,13 +85,7 @@ impl ChangeDetector for Hash {
             statements.push(Statement::new(&source.name, query.sql, note));
             signatures_note = "instead, if the keys lie too far apart; compared with the saved signatures";
         }
-        if self.leaves_out_keys {
-            statements.extend(executor.statements_to_read(&SignatureSet::query(&signatures), signatures_note)?);
-            let of_new = executor.by_any_key(&signatures, &[context.key.len()])?;
-            statements.extend(executor.statements_to_read(&of_new, "the keys of the signatures that are new")?);
-        } else {
-            statements.extend(executor.statements_to_read(&signatures, signatures_note)?);
-        }
+        statements.extend(executor.statements_to_read(&signatures, signatures_note)?);
         let note = "for the keys whose signature has changed; compared with the saved checksums";
         statements.extend(executor.statements_to_read(&of_suspects, note)?);
         Ok([vec![], statements])
@@ -121,8 +109,7 @@ impl ChangeDetector for Hash {
         if let Some(Changed::Keys(reached)) = reached {
             return self.digests.changed_among(reached, &entries, saved.rows, context);
         }
-        let queries =
-            Queries { bitmap, signatures: self.checksums.signatures(), leaves_out_keys: self.leaves_out_keys, entries };
+        let queries = Queries { bitmap, signatures: self.checksums.signatures(), entries };
         Ok(match self.digests.changed(&queries, saved.rows, context)? {
             // A stamp may move while the row's values stay.
             Changed::AllUpdated(_) if self.checksums.has_stamp() => Changed::EVERYTHING,

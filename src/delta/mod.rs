@@ -22,7 +22,6 @@ mod proof;
 mod request;
 mod shared_log;
 mod signature;
-mod signature_set;
 mod sorted;
 mod trace;
 mod watermark;

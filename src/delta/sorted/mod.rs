@@ -47,11 +47,11 @@ mod tests {
         let mut random = StdRng::seed_from_u64(1);
         let mut runs = Vec::new();
         let mut expected = BTreeMap::new();
-        for entries in [6000, 0, 1, 3000, 40] {
+        for (entries, shared_start) in [(6000, 0), (0, 0), (1, 0), (3000, 11), (40, 3)] {
             let mut sorter = Sorter::default();
             let mut values = BTreeMap::new();
             for _ in 0..entries {
-                let key = bytes(&mut random);
+                let key = [vec![0; shared_start], bytes(&mut random)].concat();
                 let value = values.entry(key.clone()).or_insert_with(|| bytes(&mut random));
                 sorter.push(&key, value).unwrap();
                 let count = expected.get(&key).map_or(0, |(_, count)| *count);

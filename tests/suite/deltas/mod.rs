@@ -14,7 +14,6 @@ mod production;
 mod proofs;
 mod shared_slot;
 mod shortcuts;
-mod signature_sets;
 mod snapshots;
 mod streams;
 mod watermarks;
