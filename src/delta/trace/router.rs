@@ -42,7 +42,7 @@ fn with_filters_pushed(plan: &Plan) -> Plan {
 
 fn obstacle(plan: &Plan, operation: &str, problem: &str) -> Obstacle {
     match plan.origin.role {
-        StepRole::Lookup => format!("the lookup in step `{}` {problem}", plan.origin.step),
+        StepRole::Lookup | StepRole::FirstMatch => format!("the lookup in step `{}` {problem}", plan.origin.step),
         _ => format!("{operation} in step `{}` {problem}", plan.origin.step),
     }
 }

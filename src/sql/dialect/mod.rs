@@ -52,8 +52,7 @@ pub enum Feature {
     SeveralOrders,
     /// The database can join on any expression without comparing every pair of rows.
     JoinsOnExpressions,
-    /// A join on IS NOT DISTINCT FROM is right. MariaDB's hash join can miss its NULLs, and DataFusion's then matches
-    /// the NULLs of the other keys too.
+    /// A join on IS NOT DISTINCT FROM is right. MariaDB's hash join can miss its NULLs.
     NullSafeJoins,
     /// The database has INTERSECT ALL and EXCEPT ALL.
     SetsWithDuplicates,

@@ -132,7 +132,6 @@ impl<'a> QueryWriter<'a> {
     fn names(&mut self, fields: &[Field]) -> Vec<String> {
         let mut taken = TakenNames::new();
         let dialect = self.dialect;
-        // DataFusion's ORDER BY confuses an output with an input of the same name.
         let name = |field: &Field| {
             self.named_columns += 1;
             match dialect.has(Feature::GivenNames) {

@@ -62,11 +62,14 @@ impl Drop for Allowance {
 struct Pool {
     fair: FairSpillPool,
     floor: usize,
+    /// A merge cannot spill, and needs as much as the sort that it serves has held, whatever others have taken since.
+    floor_of_merges: usize,
 }
 
 impl Pool {
     fn new(limit: usize, partitions: usize) -> Pool {
-        Pool { fair: FairSpillPool::new(limit), floor: (limit / 16 / partitions).max(SMALLEST_FLOOR) }
+        let floor = (limit / 16 / partitions).max(SMALLEST_FLOOR);
+        Pool { fair: FairSpillPool::new(limit), floor, floor_of_merges: limit + floor }
     }
 }
 
@@ -98,7 +101,8 @@ impl MemoryPool for Pool {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        if reservation.size() + additional > self.floor {
+        let floor = if reservation.consumer().can_spill() { self.floor } else { self.floor_of_merges };
+        if reservation.size() + additional > floor {
             return self.fair.try_grow(reservation, additional);
         }
         self.fair.grow(reservation, additional);

@@ -56,6 +56,6 @@ fn a_lookup_is_explained_as_one() {
     let db = Db::postgres();
     db.execute("create table t (id int primary key, code text); create table dim (sk int primary key, code text)");
     let project = Project::with(&[("db", &db)]);
-    project.flow("t", "steps: {keyed: {from: db.t, lookup: {table: db.dim, match: lookup.code = input.code, columns: [sk]}}}\ntargets: [{table: db.fact}]");
+    project.flow("t", "steps: {keyed: {from: db.t, lookup: {table: db.dim, match: lookup.code = input.code, columns: [sk]}}}\ntargets: [{table: db.fact, delta: {watermark: id}}]");
     project.succeeds(&["explain"]).says("the lookup in step `keyed`").never_says("window function");
 }

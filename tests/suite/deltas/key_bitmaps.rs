@@ -3,7 +3,7 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{Db, Kind, Project, assert_same_rows, between};
+use crate::support::{Db, Kind, Project, assert_same_rows, between, wait_until};
 
 const KEY_BITMAP: &str = "a bit for each key";
 
@@ -65,13 +65,21 @@ fn signatures_are_asked_for_only_where_the_keys_lie_far_apart() {
         is_trapped
     };
     project.configure(&[("src", &src.reader_url()), ("dst", &dst.url)], "");
+    // While another test's older transaction is open, this one's rows go on counting as newly written.
+    let outlast_others = || {
+        let next = src.value("select pg_snapshot_xmax(pg_current_snapshot())");
+        let open = format!("pg_current_snapshot() as now where pg_snapshot_xmin(now) < '{next}'");
+        wait_until("older transactions have ended", || src.count(&open) == 0);
+    };
     project.copy("copy", "dst.copy", "src.t", "");
+    outlast_others();
     project.run();
     assert!(!asks_for_signatures());
     src.execute("insert into t values (1e15, 0); update t set n = -1 where id = 5; delete from t where id = 6");
     assert_eq!(project.run(), (1, 1, 1));
     assert!(asks_for_signatures());
     src.execute("delete from t where id = 1e15; update t set n = -2 where id = 5");
+    outlast_others();
     assert_eq!(project.run(), (0, 1, 1));
     assert!(!asks_for_signatures());
 }
