@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::database::DatabaseSource;
 use super::{
-    Database, DialectOverride, Settings, Source, address, file, hana, mssql, mysql, odata, oracle, postgres, sqlite,
-    trino,
+    Database, DialectOverride, Settings, Source, address, duckdb, file, hana, mssql, mysql, odata, oracle, postgres,
+    sqlite, trino,
 };
 use crate::error::{Error, Result};
 
@@ -14,12 +14,17 @@ pub enum StoreKind {
     Postgres,
     Mysql,
     Sqlite,
+    Duckdb,
     Hana,
     Oracle,
     Mssql,
     Odbc,
     Trino,
+    /// A folder of files on this machine.
     Files,
+    /// A folder of files in an object store, or on an SFTP server.
+    RemoteFiles,
+    DeltaLake,
     Odata,
 }
 
@@ -30,27 +35,30 @@ impl StoreKind {
             "postgres" | "postgresql" => Ok(StoreKind::Postgres),
             "mysql" | "mariadb" => Ok(StoreKind::Mysql),
             "sqlite" => Ok(StoreKind::Sqlite),
+            "duckdb" => Ok(StoreKind::Duckdb),
             "hana" => Ok(StoreKind::Hana),
             "oracle" => Ok(StoreKind::Oracle),
             "mssql" | "sqlserver" => Ok(StoreKind::Mssql),
             "odbc" => Ok(StoreKind::Odbc),
             "trino" => Ok(StoreKind::Trino),
             "file" => Ok(StoreKind::Files),
+            "s3" | "az" | "gs" | "sftp" => Ok(StoreKind::RemoteFiles),
+            "deltalake" => Ok(StoreKind::DeltaLake),
             "odata+https" | "odata+http" => Ok(StoreKind::Odata),
             _ => Err(Error::project("downflow does not know this kind of datastore URL").hint(
-                "start it with postgres://, mysql://, sqlite:, file:, hana://, oracle://, mssql://, odbc:, trino:// \
-                 or odata+https://",
+                "start it with postgres://, mysql://, sqlite:, duckdb:, file:, s3://, az://, gs://, sftp://, deltalake:, \
+                 hana://, oracle://, mssql://, odbc:, trino:// or odata+https://",
             )),
         }
     }
 
     pub fn has_tables_option(self) -> bool {
-        self == StoreKind::Files
+        matches!(self, StoreKind::Files | StoreKind::RemoteFiles)
     }
 
     /// Whether a second load must wait for the first, even of another table.
     pub fn has_one_writer(self) -> bool {
-        matches!(self, StoreKind::Sqlite | StoreKind::Files)
+        matches!(self, StoreKind::Sqlite | StoreKind::Duckdb | StoreKind::Files | StoreKind::RemoteFiles)
     }
 
     /// Whether `part` and `PART` are always two tables, whatever the server's settings and file system.
@@ -64,11 +72,22 @@ impl StoreKind {
     }
 
     pub fn has_schemas(self) -> bool {
-        !matches!(self, StoreKind::Sqlite | StoreKind::Files | StoreKind::Odata)
+        !matches!(
+            self,
+            StoreKind::Sqlite | StoreKind::Files | StoreKind::RemoteFiles | StoreKind::DeltaLake | StoreKind::Odata
+        )
     }
 
     pub fn has_users(self) -> bool {
-        !matches!(self, StoreKind::Sqlite | StoreKind::Files)
+        !matches!(
+            self,
+            StoreKind::Sqlite | StoreKind::Duckdb | StoreKind::Files | StoreKind::RemoteFiles | StoreKind::DeltaLake
+        )
+    }
+
+    /// Whether it may lie in a cloud's object store.
+    pub fn has_instance_credentials_option(self) -> bool {
+        matches!(self, StoreKind::RemoteFiles | StoreKind::DeltaLake)
     }
 
     pub fn can_be_engine(self) -> bool {
@@ -94,7 +113,7 @@ impl StoreKind {
 
 /// Returns the file or folder that a URL names, in the one spelling that all its names have. A server's URL has none.
 pub fn local_place(url: &str, folder: &std::path::Path) -> Option<String> {
-    StoreKind::of(url).ok().filter(|kind| matches!(kind, StoreKind::Sqlite | StoreKind::Files))?;
+    StoreKind::of(url).ok().filter(|kind| matches!(kind, StoreKind::Sqlite | StoreKind::Duckdb | StoreKind::Files))?;
     Some(super::real_path(&folder.join(address::local_path(url).ok()?)).display().to_string())
 }
 
@@ -102,13 +121,13 @@ pub fn open(settings: &Settings, dialect: Option<DialectOverride>) -> Result<Rc<
     let path = || address::local_path(&settings.url).map(|path| settings.folder.join(path));
     let database: Rc<dyn Database> = match StoreKind::of(&settings.url)? {
         _ if let Some(connect) = &settings.connector => connect()?,
-        StoreKind::Files => {
-            return Ok(Rc::new(file::Files::new(path()?, settings.files.clone(), settings.spreadsheet_safe)));
-        }
+        StoreKind::Files | StoreKind::RemoteFiles => return Ok(Rc::new(file::Files::open(settings)?)),
+        StoreKind::DeltaLake => return Err(Error::internal("unfinished")),
         StoreKind::Odata => return Ok(Rc::new(odata::Service::open(&settings.url)?)),
         StoreKind::Postgres => Rc::new(postgres::PostgresConnection::open(settings)?),
         StoreKind::Mysql => Rc::new(mysql::MysqlConnection::open(settings)?),
         StoreKind::Sqlite => Rc::new(sqlite::SqliteConnection::open(path()?)?),
+        StoreKind::Duckdb => duckdb::open(path()?, settings)?,
         StoreKind::Hana => Rc::new(hana::HanaConnection::open(settings)?),
         StoreKind::Oracle => Rc::new(oracle::OracleConnection::open(settings)?),
         StoreKind::Mssql => Rc::new(mssql::MssqlConnection::open(settings)?),

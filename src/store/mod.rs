@@ -2,9 +2,11 @@
 
 mod address;
 pub mod changes;
+pub mod cloud;
 pub mod constraints;
 mod database;
 pub mod definitions;
+mod duckdb;
 pub mod engine;
 pub mod file;
 mod hana;
@@ -25,6 +27,7 @@ mod oracle;
 mod parameter;
 mod postgres;
 mod read_ahead;
+mod sftp;
 mod source;
 mod sqlite;
 pub mod statement_log;
@@ -80,6 +83,8 @@ pub struct Settings {
     pub files: IndexMap<String, file::FileOptions>,
     /// The setting for the files whose own options do not give one.
     pub spreadsheet_safe: Option<bool>,
+    /// An object store may be opened with the credentials that the cloud gives this machine.
+    pub instance_credentials: bool,
     /// No type is created or altered, since it would be outside an environment's schemas.
     pub leaves_types_alone: bool,
 }

@@ -24,6 +24,14 @@ pub fn public_name(settings: &Settings, store: &dyn Source, table: &TableName) -
     };
     Ok(match StoreKind::of(&settings.url)? {
         StoreKind::Files => ("file".into(), store.location(table)),
+        StoreKind::RemoteFiles | StoreKind::DeltaLake => {
+            let location = store.location(table);
+            match location.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.split_once('/')?))) {
+                Some((scheme, (host, path))) => (format!("{scheme}://{host}"), path.to_string()),
+                None => ("file".into(), location),
+            }
+        }
+        StoreKind::Duckdb => (format!("duckdb:{}", store.identity().database), table.to_string()),
         StoreKind::Postgres => {
             let database = part("dbname", "PGDATABASE").unwrap_or_else(|| store.identity().user);
             (server("postgres", part("host", "PGHOST"), part("port", "PGPORT"), "5432"), format!("{database}.{table}"))

@@ -99,6 +99,11 @@ fn check_unchanged(files: &[Located]) -> Result<()> {
 }
 
 impl Files {
+    pub fn open(settings: &super::Settings) -> Result<Files> {
+        let folder = settings.folder.join(super::address::local_path(&settings.url)?);
+        Ok(Files::new(folder, settings.files.clone(), settings.spreadsheet_safe))
+    }
+
     pub fn new(folder: PathBuf, tables: IndexMap<String, FileOptions>, spreadsheet_safe: Option<bool>) -> Files {
         Files {
             folder,

@@ -17,7 +17,7 @@ fn path(file: &str) -> String {
 }
 
 fn translate(dialect: &str, queries: &[&str]) -> Vec<Value> {
-    let python = std::env::var("DOWNFLOW_TEST_SQLGLOT").expect("DOWNFLOW_TEST_SQLGLOT is not set: use scripts/test");
+    let python = std::env::var("DOWNFLOW_TEST_PYTHON").expect("DOWNFLOW_TEST_SQLGLOT is not set: use scripts/test");
     let mut command = Command::new(python);
     command.args([&path("translate.py"), dialect]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut process = command.spawn().unwrap();

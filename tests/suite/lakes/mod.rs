@@ -1,0 +1,1 @@
+//! Delta Lake tables, which the `deltalake` package writes and reads back.

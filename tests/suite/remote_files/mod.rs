@@ -1,0 +1,1 @@
+//! Folders of files in object stores and on SFTP servers.
