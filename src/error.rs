@@ -28,6 +28,8 @@ pub enum Cause {
     NoRoom,
     /// A value could not be converted, or computed with.
     BadValue,
+    /// Another writer has committed the version that this load was to make.
+    LostRace,
     /// `check --offline` has needed a datastore, or a variable that is not set.
     Offline,
 }

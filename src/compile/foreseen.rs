@@ -44,7 +44,7 @@ fn without_keys_of(rows: Plan, others: Plan, key: &[Column]) -> Plan {
 impl TargetPlan<'_> {
     /// Whether the load leaves rows in a table, where they can be read before the commit.
     pub fn fills_a_table(&self) -> bool {
-        self.opened.store.database().is_some() && self.view.is_none()
+        self.opened.holds_tables() && self.view.is_none()
     }
 
     /// Returns the rows of `stored`, which is the target or holds its current rows, with the columns that the load

@@ -37,8 +37,10 @@ pub struct Layout {
     /// downflow's own views that must be dropped while the table is altered.
     pub views_in_the_way: Vec<TableName>,
     pub warnings: Vec<Error>,
+    /// The columns that a Delta table is partitioned by.
+    pub partition_by: Vec<String>,
     /// Positions in `columns` that a new table keeps unique, beside its primary key.
-    unique: Vec<usize>,
+    pub(super) unique: Vec<usize>,
 }
 
 fn declaration(column: &Column) -> &str {
@@ -53,7 +55,7 @@ pub fn is_ours(column: &Column, table: &Table, state: Option<&State>) -> bool {
     })
 }
 
-fn repeated_name(name: &str) -> Error {
+pub(super) fn repeated_name(name: &str) -> Error {
     Error::project(format!("the result has two columns named `{name}`"))
         .hint("give one another name with `as`, or leave it out")
 }
@@ -189,13 +191,15 @@ impl Layout {
     }
 
     /// Fails if the load would add or retype a column.
-    pub fn check_unchanged(&self, dialect: &dyn Dialect) -> Result<()> {
+    pub fn check_unchanged(&self, dialect: Option<&dyn Dialect>) -> Result<()> {
         if self.existing.is_none() || self.added.is_empty() && self.retyped.is_empty() {
             return Ok(());
         }
-        let additions = self.added.iter().map(|column| statement::add_column(dialect, &self.table, column));
-        let retypings = self.retyped.iter().filter_map(|change| dialect.retype(&self.table, &change.old, &change.new));
-        let statements = additions.chain(retypings).collect_vec();
+        let statements = dialect.map_or(vec![], |dialect| {
+            let additions = self.added.iter().map(|column| statement::add_column(dialect, &self.table, column));
+            let retype = |change: &Retyping| dialect.retype(&self.table, &change.old, &change.new);
+            additions.chain(self.retyped.iter().filter_map(retype)).collect()
+        });
         let changes = self.column_changes().map(|Alteration(verb, what)| format!("{verb} {what}")).join(" and ");
         let hint = match statements.len() == self.added.len() + self.retyped.len() {
             true => format!("keep the result as it was, or run: {}", statements.join("; ")),

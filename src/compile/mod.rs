@@ -13,6 +13,7 @@ pub mod files;
 mod foreseen;
 mod hooks;
 mod key;
+mod lake;
 pub mod layout;
 mod managed;
 pub mod matching;

@@ -35,6 +35,7 @@ impl TargetPlan<'_> {
             ("validity", names(&validity.collect_vec())),
             ("overwrite", names(&self.roles.overwritten)),
             ("audit", names(&self.roles.audited)),
+            ("partition_by", self.layout.partition_by.join(", ")),
             ("indexes", target.indexes.iter().map(index).join(", ")),
             ("grants", grants.format(", ").to_string()),
             ("on_schema_change", if target.fails_on_schema_change { "fail" } else { "" }.into()),

@@ -119,7 +119,7 @@ impl<'a> TargetPlan<'a> {
         let result = rules::simplify(validation::protect(result, &asked_for));
         let (mut result, loaded) =
             if target.mode == Mode::Apply { apply::arrange(target, result)? } else { (result, width) };
-        if let (Some(table), Some(_)) = (&found.existing, opened.store.database()) {
+        if let Some(table) = found.existing.as_ref().filter(|_| opened.holds_tables()) {
             read_files_as(&mut result, table, found.state.as_ref(), datastores);
         }
         let wanted = result.columns()[..loaded].to_vec();
@@ -140,13 +140,18 @@ impl<'a> TargetPlan<'a> {
         }
         let mut layout = match opened.store.database() {
             Some(database) => Layout::of_table(database, found, &wanted, &shape)?,
+            None if let Some(lake) = opened.store.lake() => {
+                Layout::of_lake_table(lake, target, found, &wanted, &shape)?
+            }
             None => Layout::of_file(found, &wanted, &shape)?,
         };
         alter::check_mode(target, &layout, loaded)?;
-        let history = HistoryTable { target, layout: &layout, loaded, database: readable };
+        let reads_rows = datastores.project.dialect_override.is_none();
+        let history = HistoryTable { target, layout: &layout, loaded, datastores: reads_rows.then_some(datastores) };
         let marks = (target.mode == Mode::History).then(|| history.marks()).transpose()?;
         let mut managed = ManagedRows::default();
-        if let Some(database) = opened.store.database() {
+        if opened.holds_tables() {
+            let dialect = opened.store.database().map(|database| database.dialect());
             let marks = marks.as_ref();
             let of_flow = Wanted {
                 target,
@@ -160,21 +165,23 @@ impl<'a> TargetPlan<'a> {
             };
             alter::follow(&mut layout, &of_flow)?;
             if target.fails_on_schema_change {
-                layout.check_unchanged(database.dialect())?;
+                layout.check_unchanged(dialect)?;
             }
             if let Some(replaced) = &layout.replaced_view {
                 layout.views_in_the_way = view::own_views_above(datastores, &opened, replaced)?;
             }
             let member = |written| UnknownMember::new(written, &layout, &wanted, &key, &shape, marks);
             let member = target.unknown_member.as_ref().map(member).transpose()?;
-            managed = ManagedRows::new(database.dialect(), &layout, loaded, scope.as_ref(), member, marks)?;
+            managed = ManagedRows::new(dialect, &layout, loaded, scope.as_ref(), member, marks)?;
         }
         conversion::check_types(&wanted, &layout.columns)?;
         let request = fed.map(|fed| ArrivalRequest { planner, target, fed, layout: &layout, loaded });
         let (new_files, arrivals) = request.map(|request| request.narrow(&mut result)).transpose()?.unzip();
         let key_is_sure = key_is_sure && key.iter().all(|part| layout.columns[*part].ty.holds(&wanted[*part].ty));
         let asks_indexes = scope.is_some() || shape.numbered.is_some();
-        let keeps_key_unique = keeps_key_unique(&layout, &key, readable.filter(|_| asks_indexes))?;
+        // A Delta table has no constraints, so its loads keep to the key as a primary key would have them do.
+        let keeps_key_unique =
+            opened.store.lake().is_some() || keeps_key_unique(&layout, &key, readable.filter(|_| asks_indexes))?;
         let key_in_other_scope =
             scope.map(|scope| scope.key_elsewhere(&result, &key, keeps_key_unique)).unwrap_or_default();
         let is_load_time = |position: &usize| !key.contains(position) && facts::is_load_time(&result, *position);
@@ -372,6 +379,10 @@ fn check_table(target: &TargetConfig, opened: &Opened, found: &FoundTarget) -> R
     let path = &target.table.value;
     let pointing = found.existing.as_ref().map_or(&[][..], |table| &table.referenced_by);
     let (message, hint) = match opened.store.database() {
+        None if opened.store.lake().is_some() && target.mode == Mode::View => {
+            (format!("{path} is a Delta table, which cannot take mode `view`"), "set `mode: replace` or `sync`")
+        }
+        None if opened.store.lake().is_some() => return Ok(()),
         None if target.mode == Mode::Append && !matches!(target.delta, Delta::Hash) => {
             (format!("{path} is a file, which cannot keep a `delta`"), "remove `delta`, or load a table")
         }

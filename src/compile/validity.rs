@@ -6,11 +6,12 @@ use super::conversion;
 use super::layout::{self, Layout};
 use crate::error::{Error, Result};
 use crate::mode::marks::{CurrentMark, FAR_FUTURE, IS_CURRENT, Marks, ValidityColumns};
+use crate::place;
 use crate::plan::catalog::{Name, Table};
 use crate::plan::{Expr, Field, Op, Plan};
+use crate::project::datastores::Datastores;
 use crate::project::{TargetConfig, Validity};
-use crate::store::Database;
-use crate::value::{Column, Type, text};
+use crate::value::{Column, Owned, Type, text};
 
 /// Returns the type of a new column for these flags.
 fn flag_type(flags: &[String; 2]) -> Type {
@@ -45,21 +46,21 @@ pub struct HistoryTable<'a> {
     pub layout: &'a Layout,
     pub loaded: usize,
     /// This is `None` where no row can be read.
-    pub database: Option<&'a dyn Database>,
+    pub datastores: Option<&'a Datastores<'a>>,
 }
 
 impl HistoryTable<'_> {
     pub fn marks(&self) -> Result<Marks> {
         let open_end = self.target.validity.as_ref().and_then(|validity| validity.open_end);
         let mut marks = Marks { current: self.current_mark()?, open_end, former_open_end: None };
-        let (Some(database), Some(versions)) = (self.database, self.versions()) else { return Ok(marks) };
+        let Some(versions) = self.versions().filter(|_| self.datastores.is_some()) else { return Ok(marks) };
         let state = self.layout.state.as_ref();
         if state.map_or(self.target.validity.is_some(), |state| state.flags != self.target.written_flags()) {
-            self.check_flags(&marks, &versions, database)?;
+            self.check_flags(&marks, &versions)?;
         }
         let former = state.and_then(|state| state.open_end);
         if open_end.is_none() {
-            marks.open_end = self.stored_open_end(&marks, versions, database)?;
+            marks.open_end = self.stored_open_end(&marks, versions)?;
         }
         marks.former_open_end = (former != open_end && former != marks.open_end).then_some(former);
         Ok(marks)
@@ -94,10 +95,15 @@ impl HistoryTable<'_> {
         Some(rows.select(&own))
     }
 
+    fn first_value(&self, rows: Plan) -> Result<Option<Owned>> {
+        let Some(datastores) = self.datastores else { return Ok(None) };
+        Ok(place::rows_in(datastores, &self.layout.table.datastore, rows.limit(1))?.concat().pop())
+    }
+
     /// Fails if the stored rows are flagged in another way. Each key would then get a second current version.
-    fn check_flags(&self, marks: &Marks, versions: &Plan, database: &dyn Database) -> Result<()> {
+    fn check_flags(&self, marks: &Marks, versions: &Plan) -> Result<()> {
         let own = &versions.fields;
-        let first = |rows: Plan| Ok::<_, Error>(database.rows_of(&rows.select(&own[2..3]).limit(1))?.concat().pop());
+        let first = |rows: Plan| self.first_value(rows.select(&own[2..3]));
         let foreign = match &marks.current {
             CurrentMark::OpenEnd => return Ok(()),
             CurrentMark::TrueFlag => None,
@@ -125,7 +131,7 @@ impl HistoryTable<'_> {
     }
 
     /// Returns the time at which another program has let the current versions end, if it has.
-    fn stored_open_end(&self, marks: &Marks, versions: Plan, database: &dyn Database) -> Result<Option<i64>> {
+    fn stored_open_end(&self, marks: &Marks, versions: Plan) -> Result<Option<i64>> {
         let layout = self.layout;
         let valid_to = &layout.columns[self.loaded + 1];
         if layout.existing.as_ref().is_some_and(|table| layout::is_ours(valid_to, table, layout.state.as_ref())) {
@@ -134,7 +140,7 @@ impl HistoryTable<'_> {
         let end = versions.fields[1].expr().cast(Type::Timestamp);
         let is_current = marks.is_current(&versions.fields);
         let ends = versions.filter([is_current]).project([(Field::new("valid_to", Type::Timestamp), end)]);
-        let found = database.rows_of(&ends.limit(1))?.concat().pop();
+        let found = self.first_value(ends)?;
         Ok(found.and_then(|end| end.int().ok()).filter(|end| *end >= FAR_FUTURE))
     }
 }

@@ -76,7 +76,7 @@ pub fn choose(request: &DeltaRequest) -> Result<ChosenDelta> {
 
 fn choice(request: &DeltaRequest) -> Result<Choice> {
     let target = request.target;
-    if target.needs_key() && request.datastores.get(&target.table.value.datastore)?.store.database().is_none() {
+    if target.needs_key() && !request.datastores.get(&target.table.value.datastore)?.holds_tables() {
         return Ok(Choice::compare("the target is a file, which keeps no position in its source".into()));
     }
     if matches!(target.delta, Delta::Cdc)

@@ -9,10 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::sorted::{MergedRuns, RunWriter, SortedRun, Sorter, damaged};
 use crate::error::{Error, Result};
 use crate::place::ChunkConsumer;
-use crate::plan::catalog::Table;
 use crate::plan::rules::narrow_to_keys;
 use crate::plan::{Plan, facts};
-use crate::store::{Database, Destination, transfer};
+use crate::store::{Writer, transfer};
 use crate::value::batch::{BatchBuilder, Cells};
 use crate::value::{Column, Form, Owned, Type, Value, order, text};
 
@@ -263,13 +262,12 @@ impl Keys {
         Ok(())
     }
 
-    /// Writes the keys to `table`. A key that its types cannot hold is left out, since no row of the target has it.
-    pub fn write(&mut self, columns: &[Column], database: &dyn Database, table: &Table) -> Result<()> {
-        let mut writer = database.writer(Destination { table, columns: &table.columns, is_new: false })?;
-        let mut write = |batch: RecordBatch| match transfer::convert(&batch, columns, &table.columns) {
+    /// Writes the keys as the `stored` columns. A key that their types cannot hold is left out, since no row of the target has it.
+    pub fn write(&mut self, columns: &[Column], mut writer: Box<dyn Writer + '_>, stored: &[Column]) -> Result<()> {
+        let mut write = |batch: RecordBatch| match transfer::convert(&batch, columns, stored) {
             Ok(converted) => writer.write(&converted),
             Err(_) => (0..batch.num_rows())
-                .filter_map(|row| transfer::convert(&batch.slice(row, 1), columns, &table.columns).ok())
+                .filter_map(|row| transfer::convert(&batch.slice(row, 1), columns, stored).ok())
                 .try_for_each(|one| writer.write(&one)),
         };
         let mut builder = BatchBuilder::new(columns, &mut write);

@@ -13,7 +13,7 @@ use crate::plan::rules::narrow_to_keys;
 use crate::plan::{Expr, Field, Node, Plan, facts};
 use crate::project::datastores::Datastores;
 use crate::sql::{self, statement};
-use crate::store::engine::Engine;
+use crate::store::engine::{DEFAULT_MEMORY_LIMIT, Engine};
 use crate::store::transfer::SourceRows;
 use crate::store::{Database, Destination, PlanReader, Writer};
 use crate::value::batch::{self, Consumer};
@@ -49,17 +49,17 @@ impl<'a> Executor<'a> {
         Executor::new(datastores, memory_limit, Box::new(|_| ()))
     }
 
-    fn engine(&self) -> Result<Rc<Engine>> {
+    pub fn engine(&self) -> Result<&Rc<Engine>> {
         if let Some(engine) = self.engine.get() {
-            return Ok(engine.clone());
+            return Ok(engine);
         }
         let engine = Rc::new(Engine::new(self.memory_limit)?);
-        Ok(self.engine.get_or_init(|| engine).clone())
+        Ok(self.engine.get_or_init(|| engine))
     }
 
     pub fn reader(&self, from: &Fragment) -> Result<Rc<dyn PlanReader>> {
         Ok(match &from.host {
-            Host::Engine => self.engine()?,
+            Host::Engine => self.engine()?.clone(),
             Host::Datastore(name) => self.datastores.get(name)?.store.clone(),
         })
     }
@@ -122,6 +122,11 @@ impl<'a> Executor<'a> {
         self.with_rows(from, |rows| rows.into_writer(writer, columns, &mut |_| Ok(())))
     }
 
+    /// Gives a writer the fragment's rows as `columns`. Any further columns go to `tap`.
+    pub fn add_to(&self, from: &Fragment, writer: &mut dyn Writer, columns: &[Column], tap: Consumer) -> Result<()> {
+        self.with_rows(from, |rows| rows.add_to(writer, columns, tap))
+    }
+
     /// Returns the queries for the fragment's rows that have these keys, in as few parts as its database allows.
     pub fn by_keys(&self, from: &Fragment, columns: &[Expr], keys: Vec<Vec<Owned>>) -> Result<Vec<Fragment>> {
         let most = self.reader(from)?.database().map_or(usize::MAX, |database| database.dialect().most_keys());
@@ -177,7 +182,7 @@ impl<'a> Executor<'a> {
         let engine = self.engine()?;
         let mut writer = engine.writer(into)?;
         for_parts(from, &key_in_input, chunks, &mut |part| {
-            self.with_rows(part, |rows| rows.add_to(&mut *writer, &into.columns, &mut |_| Ok(())))
+            self.add_to(part, &mut *writer, &into.columns, &mut |_| Ok(()))
         })?;
         writer.finish()?;
         take(rows)
@@ -226,6 +231,17 @@ impl<'a> Executor<'a> {
         })?;
         writer.finish().map(drop)
     }
+}
+
+/// Runs a query that reads only the tables of this datastore. The result must be small.
+pub fn rows_in(datastores: &Datastores, datastore: &str, query: Plan) -> Result<Vec<Vec<Owned>>> {
+    if let Some(database) = datastores.get(datastore)?.store.connection() {
+        return database.rows_of(&query);
+    }
+    let placement = super::for_reading(query, datastores, true)?;
+    let executor = Executor::without_progress(datastores, DEFAULT_MEMORY_LIMIT);
+    executor.prepare(&placement)?;
+    executor.collect(&placement.root)
 }
 
 /// Returns the query that computes `results` for these rows of `arguments`.

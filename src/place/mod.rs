@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use itertools::Itertools;
 
-pub use execute::{ChunkConsumer, Executor};
+pub use execute::{ChunkConsumer, Executor, rows_in};
 pub use fragment::{Fragment, Host};
 pub use statements::Statement;
 

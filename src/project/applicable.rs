@@ -80,6 +80,13 @@ impl TargetKind {
             _ if self.is_file() && OF_DATABASES.contains(&key) => {
                 Error::project(format!("a file takes no `{key}`")).hint("remove it, or load a table")
             }
+            _ if key == "indexes" && self.store == Some(StoreKind::DeltaLake) => {
+                Error::project("a Delta table takes no `indexes`").hint("remove them; `partition_by` may serve instead")
+            }
+            _ if key == "partition_by" && self.store.is_some_and(|store| store != StoreKind::DeltaLake) => {
+                Error::project("only a Delta table takes `partition_by`")
+                    .hint("remove it, or partition the table yourself")
+            }
             _ if key == "grants" && self.store.is_some_and(|store| !store.has_users()) => {
                 Error::project("this database has no users, so it takes no `grants`")
                     .hint("remove them, or put them under `defaults:`, where they apply only to databases that have")

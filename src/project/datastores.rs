@@ -58,9 +58,14 @@ impl Opened {
         })
     }
 
+    /// Whether its targets are tables, which have state and whose rows can be changed one by one.
+    pub fn holds_tables(&self) -> bool {
+        self.store.database().is_some() || self.store.lake().is_some()
+    }
+
     /// Fails if the datastore is `read_only`. `what` completes "so downflow cannot".
     pub fn check_writable(&self, what: &str) -> Result<()> {
-        if self.store.database().is_none() && self.store.file_writer().is_none() {
+        if !self.holds_tables() && self.store.file_writer().is_none() {
             let description = self.store.description();
             return Err(Error::project(format!("`{}` is {description}, so downflow cannot {what}", self.name))
                 .hint("a service can only be read"));
@@ -238,8 +243,8 @@ impl<'a> Datastores<'a> {
     /// Lists the tables and views in the path's schema, or else in the default one.
     pub fn beside(&self, path: &Path) -> Result<Vec<String>> {
         let opened = self.get(&path.datastore)?;
-        if let Some(names) = opened.store.named_tables() {
-            return Ok(names);
+        if let Some(names) = opened.store.tables_beside(path) {
+            return names;
         }
         if let Some(absence) = opened.database()?.absence() {
             return Err(absence.context(format!("datastore `{}`", opened.name)));
@@ -300,6 +305,15 @@ impl<'a> Datastores<'a> {
         Ok(error.suggest(&path.name.text, tables.iter().filter(|name| !name.starts_with("_downflow_"))))
     }
 
+    /// Waits until no other run is loading the table, and keeps them out until its place is released.
+    pub fn lock(&self, table: &Path) -> Result<()> {
+        let opened = self.get(&table.datastore)?;
+        match opened.store.lake() {
+            Some(lake) => lake.lock(&self.resolve(table)?),
+            None => opened.database()?.lock(&self.table_identity(table)?.table.to_string()),
+        }
+    }
+
     /// Drops what is known of the catalogs.
     pub fn forget(&self) {
         if !self.keeps_listings.get() {
@@ -307,6 +321,7 @@ impl<'a> Datastores<'a> {
         }
         self.tables.take();
         self.places.take();
+        self.all_open().iter().for_each(|opened| opened.store.forget());
     }
 
     /// Lets the datastores that could not be reached be tried again, and says whether there were any.
@@ -317,7 +332,7 @@ impl<'a> Datastores<'a> {
 
     /// Ends a place's transaction. A connection that cannot is closed, and opened again when it is next needed.
     pub fn release(&self, opened: &Opened) {
-        if opened.store.database().is_some_and(|database| database.release().is_err()) {
+        if opened.store.release().is_err() {
             let mut all = self.opened.borrow_mut();
             all.retain(|_, other| !other.as_ref().is_ok_and(|other| other.place == opened.place));
         }

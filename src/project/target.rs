@@ -141,6 +141,8 @@ pub struct TargetConfig {
     pub unknown_member: Option<Placed<MemberValues>>,
     pub audit: Vec<Placed<Name>>,
     pub indexes: Vec<Index>,
+    /// The columns that a new Delta table is partitioned by.
+    pub partition_by: Vec<Placed<Name>>,
     pub grants: Vec<Grant>,
     pub fails_on_schema_change: bool,
     pub tests: Vec<DataTest>,
@@ -232,7 +234,7 @@ pub fn row_limit(node: &YamlNode) -> Result<RowLimit> {
 /// The keys that belong to one target, and so can have no default.
 const OWN_KEYS: [&str; 6] = ["table", "from", "description", "columns", "renamed_from", "renamed_columns"];
 
-pub const KEYS_WITH_DEFAULTS: [&str; 24] = [
+pub const KEYS_WITH_DEFAULTS: [&str; 25] = [
     "mode",
     "key",
     "by_position",
@@ -245,6 +247,7 @@ pub const KEYS_WITH_DEFAULTS: [&str; 24] = [
     "unknown_member",
     "audit",
     "indexes",
+    "partition_by",
     "grants",
     "on_schema_change",
     "tests",
@@ -287,6 +290,7 @@ pub fn read(node: &YamlNode, names: &TableNames, default_step: Option<&YamlNode>
     let unknown_member = fields.optional("unknown_member", warehouse::unknown_member);
     let audit = fields.or_default("audit", columns);
     let indexes = fields.or_default("indexes", |node| each(node.items(), warehouse::index));
+    let partition_by = fields.or_default("partition_by", columns);
     let grants = fields.or_default("grants", warehouse::grants);
     let fails_on_schema_change =
         fields.or_default("on_schema_change", |node| node.choice("choice", &[("add", false), ("fail", true)]));
@@ -326,6 +330,7 @@ pub fn read(node: &YamlNode, names: &TableNames, default_step: Option<&YamlNode>
         unknown_member,
         audit,
         indexes,
+        partition_by,
         grants,
         fails_on_schema_change,
         tests,

@@ -167,9 +167,10 @@ impl Tester<'_> {
     }
 }
 
-/// Whether every row had passed this very test when the last load committed.
+/// Whether every row had passed this very test when the last load committed, and the others can be found by their keys.
 fn has_passed(test: &BoundTest, plan: &TargetPlan) -> bool {
-    let saved = test.of_single_rows.as_ref().zip(plan.layout.state.as_ref());
+    let state = plan.layout.state.as_ref().filter(|_| plan.opened.store.database().is_some());
+    let saved = test.of_single_rows.as_ref().zip(state);
     saved.is_some_and(|(of_rows, state)| state.passed_tests.contains(&of_rows.fingerprint))
 }
 

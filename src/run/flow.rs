@@ -18,6 +18,8 @@ use crate::store::{file, interrupt};
 
 /// The wait before each further try, after a lost connection or a deadlock.
 const RETRY_SECONDS: [f64; 3] = [0.5, 2.0, 8.0];
+/// A run loses a race only to a writer that has won one, so it may do that more often than it may fail.
+const MOST_LOST_RACES: usize = 20;
 
 /// Runs a flow. `reports` is filled once the rows are committed, even if an `after:` statement then fails.
 pub fn run(runner: &Runner, flow: &Flow, reports: &mut Vec<TargetReport>) -> Result<()> {
@@ -59,6 +61,7 @@ fn run_with_hooks(runner: &Runner, flow: &Flow, run: &mut Run, reports: &mut Vec
 
 fn load_with_retries(runner: &Runner, flow: &Flow, run: &mut Run) -> Result<Vec<TargetReport>> {
     let mut waits = RETRY_SECONDS.into_iter();
+    let mut waits_after_races = std::iter::repeat_n(0.1, MOST_LOST_RACES);
     let mut is_retry = false;
     loop {
         let loaded = plan_and_load(runner, flow, run);
@@ -66,7 +69,9 @@ fn load_with_retries(runner: &Runner, flow: &Flow, run: &mut Run) -> Result<Vec<
         interrupt::stop_if_interrupted();
         // A server that has just ended a connection may be restarting.
         let may_pass = |error: &&Error| error.is_transient() || is_retry && runner.datastores.forget_failures();
-        let Some((error, seconds)) = loaded.as_ref().err().filter(may_pass).zip(waits.next()) else { return loaded };
+        let Some(error) = loaded.as_ref().err().filter(may_pass) else { return loaded };
+        let wait = if error.is_caused_by(Cause::LostRace) { waits_after_races.next() } else { waits.next() };
+        let Some(seconds) = wait else { return loaded };
         runner.observer.trying_again(&flow.name, error);
         std::thread::sleep(Duration::from_secs_f64(seconds));
         // One of the flow's databases may have committed, and the next try must not replace its record.
@@ -89,11 +94,11 @@ fn lock(runner: &Runner, flow: &Flow) -> Result<Vec<std::fs::File>> {
         let place = datastores.table_identity(path)?;
         match opened.store.file_writer() {
             Some(files) => folders.extend(files.target_path(&name)?.parent().map(std::path::Path::to_owned)),
-            None => _ = tables.insert((place.database, place.table.to_string()), opened),
+            None => _ = tables.insert((place.database, place.table.to_string()), path),
         }
     }
-    for ((_, table), opened) in tables {
-        opened.database()?.lock(&table).map_err(|error| error.context(format!("datastore `{}`", opened.name)))?;
+    for path in tables.into_values() {
+        datastores.lock(path).map_err(|error| error.context(format!("datastore `{}`", path.datastore)))?;
     }
     folders.iter().map(|folder| file::lock_folder(folder)).collect()
 }

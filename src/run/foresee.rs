@@ -34,7 +34,7 @@ impl Forecast<'_> {
             return Ok(plan.stored_rows().map(|rows| plan.managed.current_of(&layout.table, rows)));
         }
         let name = layout.renaming.as_ref().map_or(&layout.table.name, |renaming| &renaming.stored.name);
-        let apart = self.reader.datastores.describe(&plan.opened.name, &state::current_rows_name(name))?;
+        let apart = self.reader.datastores.describe(&plan.opened.name, &state::current_rows_in(&plan.opened, name))?;
         Ok(apart.filter(|_| layout.existing.is_some()).map(|table| plan.as_altered(&table)))
     }
 

@@ -167,7 +167,7 @@ impl<'a> TargetLoad<'a> {
             if self.saves_state {
                 state.prepare(&self.detector.ledgers())?;
             }
-            self.has_run_history = RunHistory(state).prepare().is_ok();
+            self.has_run_history = state.keeps_runs() && RunHistory(state).prepare().is_ok();
         }
         self.detector.before_snapshot(&saved, why_stale.is_none(), &self.context)?;
         self.run(Phase::Alter)?;
@@ -233,7 +233,7 @@ impl<'a> TargetLoad<'a> {
         let why_stale = memory::why_state_is_stale(plan, self.options.full);
         let state = plan.layout.state.as_ref().filter(|_| why_stale.is_none() && !is_empty);
         let check = state.zip(self.context.state.as_ref());
-        let check = check.map(|(state, store)| RowCheck::new(state, plan.current_rows(store.database.dialect())));
+        let check = check.map(|(state, store)| store.row_check(state, plan.current_rows(store.database.dialect())));
         let saved = state.zip(check.as_ref()).map(|(state, rows)| Saved { position: &state.position, rows });
         self.changed = self.detector.changed(saved, &self.context)?;
 

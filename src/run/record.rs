@@ -15,7 +15,9 @@ use crate::state::{Journal, Run, RunHistory, StateStore};
 fn in_ledger(datastores: &Datastores, table: &Path, run: &Run, may_create: bool) -> Result<bool> {
     let opened = datastores.get(&table.datastore)?;
     let name = datastores.resolve(table)?;
-    let Some(state) = StateStore::of(datastores, &opened, &name) else { return Ok(false) };
+    let Some(state) = StateStore::of(datastores, &opened, &name).filter(StateStore::keeps_runs) else {
+        return Ok(false);
+    };
     opened.check_writable("record a run")?;
     let history = RunHistory(&state);
     if state.database.absence().is_some() || !may_create && !history.exists()? {

@@ -49,7 +49,7 @@ fn drop_if_unused(datastores: &Datastores, target: &Path, log: &dyn ChangeLog, n
         return Ok(());
     }
     // Another run may have made it a moment ago, and be about to save its position.
-    store.database.lock(&datastores.table_identity(target)?.table.to_string())?;
+    datastores.lock(target)?;
     let dropped = is_unused().and_then(|is_unused| if is_unused { log.unsubscribe(&name).map(drop) } else { Ok(()) });
     datastores.release(&opened);
     dropped

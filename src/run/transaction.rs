@@ -42,7 +42,7 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
         target.view.is_some() && !is_undone && plan.targets.iter().all(|other| other.view.is_some())
     };
     // Once the flow has written a table that it reads, a file's query would give other rows than the file has.
-    let is_read_again = |target: &TargetPlan| plan.reads_own_target && target.opened.store.database().is_none();
+    let is_read_again = |target: &TargetPlan| plan.reads_own_target && !target.opened.holds_tables();
     test(runner, plan, &mut loads, commits_view)?;
     each(&mut loads, "prepare", TargetLoad::prepare)?;
     for target in &plan.targets {
@@ -84,11 +84,16 @@ pub fn load(runner: &Runner, plan: &FlowPlan, run: &Run) -> Result<Vec<TargetRep
     connections.check_deferred()?;
     // A commit whose answer is lost may have been made, and only a key makes it safe to load the rows again.
     let can_repeat = plan.targets.iter().all(|target| target.shape.old_rows != OldRows::Ignored);
-    activity::phase("commit", || connections.commit()).map_err(|error| match can_repeat {
+    let without_retry = |error: Error| match can_repeat {
         true => error,
         false => error.blame(Fault::Run).hint("`downflow status` shows whether the rows were appended"),
-    })?;
-    targets.iter().try_for_each(|target| target.publish())?;
+    };
+    activity::phase("commit", || connections.commit()).map_err(without_retry)?;
+    for (target, loaded) in targets.iter().zip(&plan.targets) {
+        let published = target.publish().map_err(|error| error.in_table(&loaded.target.table.value));
+        // A lone target that could not be published is as it was, but one of several may follow another's commit.
+        published.map_err(|error| if targets.len() > 1 { without_retry(error) } else { error })?;
+    }
     failpoint::reach("committed");
     each(&mut loads, "finish after the commit", TargetLoad::settle)?;
     let mut reports = loads.into_iter().map(TargetLoad::confirm).collect_vec();

@@ -14,4 +14,4 @@ pub use position::Position;
 pub use record::State;
 pub use row_check::RowCheck;
 pub use runs::{Run, RunDetails, RunHistory};
-pub use store::{DIGESTS, LINKS, StateStore, current_rows_name, signatures_name};
+pub use store::{DIGESTS, LINKS, StateStore, current_rows_in, current_rows_name, signatures_name};

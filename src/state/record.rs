@@ -5,8 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::position::Position;
+use super::store::FORMAT;
+use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Table};
 use crate::store::capabilities::KnownWriters;
+use crate::store::lake::SavedState;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,6 +55,10 @@ pub struct State {
 }
 
 impl State {
+    pub fn to_saved(&self) -> Result<SavedState> {
+        Ok(SavedState { format: FORMAT, json: serde_json::to_string(self).map_err(Error::internal)? })
+    }
+
     /// Whether this is the table that the state was saved for. Release 0.1.0 put a SQLite table's first page behind it.
     pub fn describes(&self, table: &Table) -> bool {
         self.table == table.identity || self.table.split(' ').next() == Some(&table.identity)

@@ -20,6 +20,12 @@ impl<'a> RowCheck<'a> {
         RowCheck { state, rows, found: OnceLock::new() }
     }
 
+    /// Takes the rows to be as the state says, without a count.
+    pub(super) fn confirmed(self) -> Self {
+        self.state.rows.iter().for_each(|rows| _ = self.found.set(Ok(RowCount { rows: *rows, is_edited: false })));
+        self
+    }
+
     pub fn is_intact(&self, database: &dyn Database) -> Result<bool> {
         if self.state.rows.is_some() {
             self.found.get_or_init(|| self.count(database)).clone()?;

@@ -1,23 +1,25 @@
-//! Reads and writes one target's state, in the target's own database and schema.
+//! Reads and writes one target's state, in the target's own database and schema, or beside its Delta table.
 
 use std::rc::Rc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::State;
-use super::runs::{DETAILS, RUNS};
+use super::row_check::RowCheck;
+use super::runs::{DETAILS, RUNS, RunHistory};
 use crate::error::{Cause, Error, Result};
 use crate::plan::catalog::TableName;
 use crate::project::datastores::{Datastores, Opened};
 use crate::sql::dialect::Feature;
-use crate::sql::statement;
-use crate::store::Database;
+use crate::sql::statement::{self, RowsOf};
 use crate::store::capabilities::Need;
+use crate::store::lake::{self, Lake, SavedState};
 use crate::store::ledger::{Entries, Ledger};
+use crate::store::{Access, Database};
 use crate::value::Type;
 
 /// The state's format number, which rises whenever a release stores something that an earlier one would misread.
-const FORMAT: i64 = 1;
+pub(super) const FORMAT: i64 = 1;
 
 const STATE: Ledger =
     Ledger { name: "_downflow_state", key: &[], values: &[("format", Type::BigInt), ("state", Type::TEXT)] };
@@ -30,6 +32,11 @@ pub const LINKS: Ledger = Ledger { name: "_downflow_links", key: &["bucket"], va
 /// Names the table that holds the current rows of a target that keeps them apart.
 pub fn current_rows_name(target: &TableName) -> TableName {
     own_table("current", target)
+}
+
+/// Like `current_rows_name`, for reading them in any kind of datastore.
+pub fn current_rows_in(opened: &Opened, target: &TableName) -> TableName {
+    opened.store.lake().map_or_else(|| current_rows_name(target), |_| lake::current_rows_name(target))
 }
 
 /// Names the table that holds the signatures of a target that is computed in its own database.
@@ -48,18 +55,32 @@ pub struct StateStore<'a> {
     /// The ledgers are read through the real connection, since `explain --dialect` gives `database` another dialect.
     connection: &'a dyn Database,
     pub target: &'a TableName,
+    /// In a lake, `database` is a temporary one. It has copies of the target's ledgers, which its commit saves.
+    lake: Option<&'a Lake>,
 }
 
 impl<'a> StateStore<'a> {
-    /// Returns `None` for a target that has no database to keep state in.
+    /// Returns `None` for a target that keeps no state.
     pub fn of(datastores: &'a Datastores, opened: &'a Rc<Opened>, target: &'a TableName) -> Option<Self> {
-        let database = opened.store.database()?;
-        let connection = opened.store.connection()?;
-        Some(StateStore { datastores, opened, database, connection, target })
+        let lake = opened.store.lake();
+        let database = opened.store.database().or(lake.map(Lake::ledgers))?;
+        let connection = opened.store.connection().unwrap_or(database);
+        Some(StateStore { datastores, opened, database, connection, target, lake })
+    }
+
+    /// Whether its runs are kept beside the target. A run of a Delta table may commit nothing that could hold them.
+    pub fn keeps_runs(&self) -> bool {
+        self.lake.is_none()
     }
 
     pub(super) fn has(&self, ledger: &Ledger) -> Result<bool> {
-        self.datastores.has_table(self.opened, &ledger.beside(self.target))
+        Ok(self.lake.is_none() && self.datastores.has_table(self.opened, &ledger.beside(self.target))?)
+    }
+
+    /// A Delta table's version has shown already whether its rows are intact.
+    pub fn row_check<'s>(&self, state: &'s State, rows: RowsOf) -> RowCheck<'s> {
+        let check = RowCheck::new(state, rows);
+        if self.lake.is_some() { check.confirmed() } else { check }
     }
 
     pub(super) fn entries(&self, ledger: &Ledger) -> Entries<'a> {
@@ -71,7 +92,10 @@ impl<'a> StateStore<'a> {
     }
 
     /// Creates the table that `save` needs, and a delta's `ledgers`. This must come before the transaction.
-    pub fn prepare(&self, ledgers: &[&Ledger]) -> Result<()> {
+    pub fn prepare(&self, ledgers: &[&'static Ledger]) -> Result<()> {
+        if let Some(lake) = self.lake {
+            return ledgers.iter().try_for_each(|ledger| lake.table(self.target)?.fetch_ledger(ledger, self.database));
+        }
         for ledger in [&STATE].iter().chain(ledgers) {
             self.create_if_missing(ledger)?;
             self.connection.make_transactional(&ledger.beside(self.target))?;
@@ -81,7 +105,7 @@ impl<'a> StateStore<'a> {
 
     /// Whether downflow has loaded anything in the target's schema.
     pub fn has_ledgers(&self) -> Result<bool> {
-        Ok(self.has(&STATE)? || self.has(&RUNS)?)
+        Ok(self.lake.is_some() || self.has(&STATE)? || self.has(&RUNS)?)
     }
 
     /// Whether this user could save a state at all.
@@ -123,27 +147,35 @@ impl<'a> StateStore<'a> {
         }
     }
 
+    /// Returns the state as it is stored, and whether it may still describe the target's rows.
+    fn saved(&self) -> Result<Option<(SavedState, bool)>> {
+        if let Some(lake) = self.lake {
+            return lake.table(self.target)?.state();
+        }
+        let rows = if self.has(&STATE)? { self.entries(&STATE).rows() } else { Ok(vec![]) };
+        let Some(row) = rows.map_err(|error| self.with_grants(error))?.pop() else { return Ok(None) };
+        Ok(Some((SavedState { format: row[0].int()?, json: row[1].text()?.into() }, true)))
+    }
+
     pub fn read(&self) -> Result<Option<State>> {
-        let saved = if self.has(&STATE)? {
-            self.entries(&STATE).rows().map_err(|error| self.with_grants(error))?.pop()
-        } else {
-            None
-        };
-        let Some(row) = saved else { return Ok(None) };
-        let format = row[0].int()?;
+        let Some((SavedState { format, json }, may_describe_rows)) = self.saved()? else { return Ok(None) };
         if format > FORMAT {
             let message = format!("a later release of downflow has loaded this table (state format {format})");
             return Err(Error::run(message).hint("upgrade downflow"));
         }
         // State is a cache, so one that cannot be read is as good as none.
-        Ok(serde_json::from_str(row[1].text()?).ok())
+        let state: Option<State> = serde_json::from_str(&json).ok();
+        Ok(state.map(|state| if may_describe_rows { state } else { State { fingerprint: String::new(), ..state } }))
     }
 
     pub fn save(&self, state: &State) -> Result<()> {
+        let saved = state.to_saved()?;
+        if let Some(lake) = self.lake {
+            return lake.table(self.target).map(|table| table.set_state(saved));
+        }
         let entries = self.entries(&STATE);
-        let json = serde_json::to_string(state).map_err(Error::internal)?;
         entries.delete()?;
-        entries.insert(&mut [Ok(vec![FORMAT.into(), json.into()])].into_iter())
+        entries.insert(&mut [Ok(vec![saved.format.into(), saved.json.into()])].into_iter())
     }
 
     /// Lists every target in this schema that has state.
@@ -185,13 +217,23 @@ impl<'a> StateStore<'a> {
         let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
         let readable: String =
             self.target.name.replace('*', "all").to_lowercase().chars().map(plain).take(30).collect();
-        let hash = xxh3_64(format!("{} {}{sources}", self.database.lasting_name()?, self.target).as_bytes());
+        let home =
+            if self.lake.is_some() { self.opened.place.database.clone() } else { self.database.lasting_name()? };
+        let hash = xxh3_64(format!("{home} {}{sources}", self.target).as_bytes());
         Ok(format!("downflow_{readable}_{hash:016x}"))
     }
 
     /// Whether another target of this schema has saved a position in the subscription.
     pub fn is_subscribed_by_another(&self, name: &str) -> Result<bool> {
-        Ok(self.has(&STATE)? && self.entries(&STATE).is_named_by_another(name)?)
+        let Some(lake) = self.lake else {
+            return Ok(self.has(&STATE)? && self.entries(&STATE).is_named_by_another(name)?);
+        };
+        for other in lake.tables_beside(self.target)?.iter().filter(|other| *other != self.target) {
+            if lake.table(other)?.state()?.is_some_and(|(state, _)| state.json.contains(name)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Creates the ledgers that `copy_from` needs. This must come before the transaction.
@@ -234,14 +276,19 @@ impl<'a> StateStore<'a> {
         Ok(())
     }
 
-    /// Removes all of the target's state.
-    pub fn clear(&self) -> Result<()> {
+    /// Removes all of the target's state, and its runs.
+    pub fn reset(&self) -> Result<()> {
+        if let Some(lake) = self.lake {
+            return lake.table(self.target)?.reset();
+        }
+        self.database.begin(Access::Load, &[])?;
         self.clear_ledgers()?;
         for table in [current_rows_name(self.target), signatures_name(self.target)] {
             if self.datastores.has_table(self.opened, &table)? {
                 self.database.execute(&statement::drop(self.database.dialect(), &table))?;
             }
         }
-        Ok(())
+        RunHistory(self).clear()?;
+        self.database.commit()
     }
 }

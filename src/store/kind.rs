@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::database::DatabaseSource;
 use super::{
-    Database, DialectOverride, Settings, Source, address, duckdb, file, hana, mssql, mysql, odata, oracle, postgres,
-    sqlite, trino,
+    Database, DialectOverride, Settings, Source, address, duckdb, file, hana, lake, mssql, mysql, odata, oracle,
+    postgres, sqlite, trino,
 };
 use crate::error::{Error, Result};
 
@@ -113,7 +113,11 @@ impl StoreKind {
 
 /// Returns the file or folder that a URL names, in the one spelling that all its names have. A server's URL has none.
 pub fn local_place(url: &str, folder: &std::path::Path) -> Option<String> {
-    StoreKind::of(url).ok().filter(|kind| matches!(kind, StoreKind::Sqlite | StoreKind::Duckdb | StoreKind::Files))?;
+    let is_local = match StoreKind::of(url).ok()? {
+        StoreKind::DeltaLake => !url.contains("://"),
+        kind => matches!(kind, StoreKind::Sqlite | StoreKind::Duckdb | StoreKind::Files),
+    };
+    is_local.then_some(())?;
     Some(super::real_path(&folder.join(address::local_path(url).ok()?)).display().to_string())
 }
 
@@ -122,7 +126,7 @@ pub fn open(settings: &Settings, dialect: Option<DialectOverride>) -> Result<Rc<
     let database: Rc<dyn Database> = match StoreKind::of(&settings.url)? {
         _ if let Some(connect) = &settings.connector => connect()?,
         StoreKind::Files | StoreKind::RemoteFiles => return Ok(Rc::new(file::Files::open(settings)?)),
-        StoreKind::DeltaLake => return Err(Error::internal("unfinished")),
+        StoreKind::DeltaLake => return Ok(Rc::new(lake::Lake::open(settings)?)),
         StoreKind::Odata => return Ok(Rc::new(odata::Service::open(&settings.url)?)),
         StoreKind::Postgres => Rc::new(postgres::PostgresConnection::open(settings)?),
         StoreKind::Mysql => Rc::new(mysql::MysqlConnection::open(settings)?),

@@ -13,6 +13,7 @@ mod hana;
 pub mod http;
 pub mod interrupt;
 mod kind;
+pub mod lake;
 pub mod ledger;
 mod lock_table;
 mod mssql;

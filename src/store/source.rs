@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::changes::ChangeLog;
 use super::engine::Input;
 use super::file::{Draft, Files};
+use super::lake::Lake;
 use super::{Database, Identity, Writer};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
@@ -51,6 +52,10 @@ pub trait Source: PlanReader {
         None
     }
 
+    fn tables_beside(&self, _path: &Path) -> Option<Result<Vec<String>>> {
+        self.named_tables().map(Ok)
+    }
+
     fn describe(&self, name: &TableName) -> Result<Option<Table>>;
 
     /// Returns the error for a table that is not there, unless a database's schemas must be searched for a hint.
@@ -90,8 +95,21 @@ pub trait Source: PlanReader {
         None
     }
 
+    /// Offers the tables themselves, if the datastore is a lake. Each is loaded by a commit of its own.
+    fn lake(&self) -> Option<&Lake> {
+        None
+    }
+
     fn change_log(&self) -> Option<&dyn ChangeLog> {
         None
+    }
+
+    /// Drops what it has kept of its tables, so that their next use sees them as they are then.
+    fn forget(&self) {}
+
+    /// Ends any transaction, and lets go of its locks. If this fails, the datastore must be opened again.
+    fn release(&self) -> Result<()> {
+        self.database().map_or(Ok(()), |database| database.release())
     }
 }
 

@@ -94,19 +94,19 @@ impl Work for WriteDraft<'_> {
 }
 
 /// Returns a writer that takes the layout's columns, and puts them in the file's order, with NULL for the file's others.
-pub(super) fn arranged(writer: Box<dyn Writer>, plan: &TargetPlan) -> Box<dyn Writer> {
+pub(super) fn arranged<'w>(writer: Box<dyn Writer + 'w>, plan: &TargetPlan) -> Box<dyn Writer + 'w> {
     let columns = plan.layout.table.columns.clone();
     let in_result = |column: &Column| plan.layout.columns.iter().position(|given| given.name == column.name);
     Box::new(Arranged { writer, positions: columns.iter().map(in_result).collect(), columns })
 }
 
-struct Arranged {
-    writer: Box<dyn Writer>,
+struct Arranged<'w> {
+    writer: Box<dyn Writer + 'w>,
     positions: Vec<Option<usize>>,
     columns: Vec<Column>,
 }
 
-impl Writer for Arranged {
+impl Writer for Arranged<'_> {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let array = |(position, column): (&Option<usize>, &Column)| match position {
             Some(position) => batch.column(*position).clone(),

@@ -4,6 +4,7 @@
 mod file;
 mod file_changes;
 mod interface;
+mod lake;
 mod open;
 mod sql;
 mod step;

@@ -3,6 +3,7 @@
 use super::file::FileTarget;
 use super::file_changes::FileChanges;
 use super::interface::Target;
+use super::lake::LakeTarget;
 use super::sql::{SqlTarget, ViewTarget};
 use crate::compile::TargetPlan;
 use crate::error::Result;
@@ -16,6 +17,7 @@ pub fn open<'a>(plan: &'a TargetPlan, executor: &'a Executor, is_also_read: bool
             Box::new(FileChanges::new(plan, folder, executor))
         }
         Some(files) => Box::new(FileTarget::new(plan, files, executor)),
+        None if let Some(lake) = plan.opened.store.lake() => Box::new(LakeTarget::new(plan, lake, executor)?),
         None if let Some(view) = &plan.view => Box::new(ViewTarget::new(plan, view, executor)?),
         None => Box::new(SqlTarget::new(plan, executor, is_also_read)?),
     })

@@ -10,7 +10,7 @@ use crate::plan::catalog::Table;
 use crate::project::Mode;
 use crate::sql::statement;
 use crate::state::State;
-use crate::store::TableKeys;
+use crate::store::{Database, TableKeys};
 
 pub struct KeyChange {
     pub old: TableKeys,
@@ -95,7 +95,7 @@ pub fn refusal(stored: &StoredTable, key: &[String]) -> String {
     format!("the key of {} cannot become ({})", stored.wanted.target.table.value, key.join(", "))
 }
 
-pub fn check_possible(layout: &Layout, stored: &StoredTable) -> Result<()> {
+pub fn check_possible(layout: &Layout, stored: &StoredTable, database: &dyn Database) -> Result<()> {
     let Some(KeyChange { old, new, .. }) = &layout.key_change else { return Ok(()) };
     let table = &stored.real;
     let refusal = refusal(stored, &layout.names(stored.wanted.key));
@@ -106,8 +106,8 @@ pub fn check_possible(layout: &Layout, stored: &StoredTable) -> Result<()> {
         ))
         .hint("drop the foreign key, run the flow, and add one to the new key"));
     }
-    let dialect = stored.database.dialect();
-    if stored.database.reshaping().map_or(Ok(None), |reshaping| reshaping.key_statements(table, old, new))?.is_some() {
+    let dialect = database.dialect();
+    if database.reshaping().map_or(Ok(None), |reshaping| reshaping.key_statements(table, old, new))?.is_some() {
         return Ok(());
     }
     let hint = match stored.outlives_result() {

@@ -1,5 +1,6 @@
 //! What a load must change in a table that is already there, and what it refuses to. Nothing here writes.
 
+mod fixed;
 mod keys;
 mod past;
 mod renaming;
@@ -23,7 +24,8 @@ pub fn follow(layout: &mut Layout, wanted: &Wanted) -> Result<()> {
     let Some(stored) = StoredTable::of(layout, wanted)? else { return Ok(()) };
     past::check_columns(layout, &stored)?;
     past::check_key(layout, &stored)?;
+    let Some(database) = wanted.opened.store.database() else { return fixed::check(layout, &stored) };
     layout.key_change = keys::change(layout, &stored)?;
-    types::follow(layout, &stored)?;
-    keys::check_possible(layout, &stored)
+    types::follow(layout, &stored, database)?;
+    keys::check_possible(layout, &stored, database)
 }

@@ -69,7 +69,9 @@ pub fn earlier_key(layout: &Layout, stored: &StoredTable) -> Result<Option<Vec<S
     }
     let version = &layout.columns[version_column(stored)].name;
     let renamed = |name: &String| stored.real.column_for(name).map(|place| stored.table.columns[place].name.clone());
-    let unique = Constraints::of(stored.database, &stored.real.name)?.unique;
+    let constraints =
+        stored.wanted.opened.store.database().map(|database| Constraints::of(database, &stored.real.name));
+    let unique = constraints.transpose()?.unwrap_or_default().unique;
     let indexes = unique.iter().map(|index| index.iter().filter_map(renamed).collect_vec());
     let index = [stored.table.key_names()].into_iter().chain(indexes).find(|index| index.contains(version));
     Ok(index.map(|index| index.into_iter().filter(|name| name != version).collect()))

@@ -89,6 +89,12 @@ pub fn find_renamed(
         return Ok(());
     }
     let opened = datastores.get(&found.datastore)?;
+    if opened.store.lake().is_some() {
+        let renames = target.renamed_from.is_some() || target.renamed_columns.iter().flatten().next().is_some();
+        let refusal = Error::project("downflow cannot rename a Delta table or its columns")
+            .hint("move the table's folder yourself, or name the column in the flow as the table does");
+        return if renames { Err(refusal) } else { Ok(()) };
+    }
     let dialect = opened.database()?.dialect();
     if let Some(from) = &target.renamed_from
         && let Some(former) = former_table(&from.value, found, datastores).map_err(|error| error.at(&from.span))?

@@ -10,12 +10,12 @@ use crate::compile::schedule;
 use crate::error::Result;
 use crate::mode::marks::Marks;
 use crate::mode::{CurrentRows, OldRows, Shape};
+use crate::place;
 use crate::plan::catalog::Table;
 use crate::plan::{Comparison, Expr, Field, Plan};
 use crate::project::datastores::{Datastores, Opened};
 use crate::project::{Mode, TargetConfig};
 use crate::state;
-use crate::store::Database;
 use crate::value::{Type, text};
 
 /// What a flow asks of its table.
@@ -33,7 +33,6 @@ pub struct Wanted<'a> {
 
 pub struct StoredTable<'a> {
     pub wanted: &'a Wanted<'a>,
-    pub database: &'a dyn Database,
     /// The table with the names that it will have once it is renamed.
     pub table: Arc<Table>,
     /// The same table with the names that it has now.
@@ -47,13 +46,7 @@ impl<'a> StoredTable<'a> {
         let existing = layout.existing.clone().filter(|_| wanted.datastores.project.dialect_override.is_none());
         let Some(table) = existing else { return Ok(None) };
         let real = layout.renaming.as_ref().map_or(&table, |renaming| &renaming.stored).clone();
-        Ok(Some(StoredTable {
-            wanted,
-            database: wanted.opened.database()?,
-            table,
-            real,
-            has_other_writers: OnceCell::new(),
-        }))
+        Ok(Some(StoredTable { wanted, table, real, has_other_writers: OnceCell::new() }))
     }
 
     /// Whether the table keeps rows that the result no longer has.
@@ -73,9 +66,10 @@ impl<'a> StoredTable<'a> {
     /// Returns the table of current rows, if the mode keeps those apart.
     pub fn current(&self) -> Result<Option<Arc<Table>>> {
         match self.wanted.shape.current_rows {
-            CurrentRows::Apart => {
-                self.wanted.datastores.describe(&self.real.datastore, &state::current_rows_name(&self.real.name))
-            }
+            CurrentRows::Apart => self
+                .wanted
+                .datastores
+                .describe(&self.real.datastore, &state::current_rows_in(self.wanted.opened, &self.real.name)),
             _ => Ok(None),
         }
     }
@@ -97,7 +91,8 @@ impl<'a> StoredTable<'a> {
     /// Returns one row of `rows`, written for the user, if there is any.
     pub fn example(&self, rows: Plan) -> Result<Option<String>> {
         let columns = rows.columns();
-        Ok(self.database.rows_of(&rows.limit(1))?.pop().map(|row| text::show_key(&columns, &row)))
+        let found = place::rows_in(self.wanted.datastores, &self.wanted.opened.name, rows.limit(1));
+        Ok(found?.pop().map(|row| text::show_key(&columns, &row)))
     }
 
     /// Returns why the columns of `rows` cannot be a key. The reason completes "the table has".

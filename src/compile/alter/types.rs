@@ -11,6 +11,7 @@ use crate::plan::catalog::{Table, TableName};
 use crate::plan::{Field, Plan};
 use crate::sql::dialect::Feature;
 use crate::sql::statement;
+use crate::store::Database;
 use crate::value::batch::Cells;
 use crate::value::{Column, Type, Value, cast, fit, text};
 
@@ -57,11 +58,11 @@ fn wider(old: &Column, new: &Column) -> Option<Column> {
     }
 }
 
-pub fn follow(layout: &mut Layout, stored: &StoredTable) -> Result<()> {
+pub fn follow(layout: &mut Layout, stored: &StoredTable, database: &dyn Database) -> Result<()> {
     for position in 0..stored.wanted.loaded {
         let old = layout.columns[position].clone();
         let Some(place) = stored.table.columns.iter().position(|column| column.name == old.name) else { continue };
-        let column = ColumnChange { layout, stored, position, place, old: &old };
+        let column = ColumnChange { layout, stored, database, position, place, old: &old };
         if !layout::is_ours(&old, &stored.table, layout.state.as_ref()) {
             layout.warnings.extend(column.warning_for_users_column());
         } else if let Some(retyping) = column.retyping()? {
@@ -78,6 +79,7 @@ pub fn follow(layout: &mut Layout, stored: &StoredTable) -> Result<()> {
 struct ColumnChange<'a> {
     layout: &'a Layout,
     stored: &'a StoredTable<'a>,
+    database: &'a dyn Database,
     /// The column's position in the result.
     position: usize,
     /// Its position in the table.
@@ -92,7 +94,7 @@ impl ColumnChange<'_> {
     }
 
     fn declared(&self, column: &Column) -> Result<Column> {
-        self.stored.database.column_for(column, self.stored.wanted.shape.key_width(self.position), false)
+        self.database.column_for(column, self.stored.wanted.shape.key_width(self.position), false)
     }
 
     fn is_settled(&self) -> bool {
@@ -111,7 +113,7 @@ impl ColumnChange<'_> {
                 "column `{}` is now {} in the result, but stays {}, since downflow did not create it",
                 fresh.name, fresh.ty, self.old.ty
             ));
-            let statement = self.stored.database.dialect().retype(&self.stored.table, self.old, &fresh);
+            let statement = self.database.dialect().retype(&self.stored.table, self.old, &fresh);
             statement.into_iter().fold(warning, |warning, sql| warning.hint(format!("to change it, run: {sql}")))
         })
     }
@@ -140,7 +142,7 @@ impl ColumnChange<'_> {
     }
 
     fn can_retype(&self, new: &Column) -> bool {
-        self.stored.database.can_retype(&self.stored.real, self.place, new)
+        self.database.can_retype(&self.stored.real, self.place, new)
     }
 
     fn is_in_a_key(&self) -> bool {
@@ -150,7 +152,7 @@ impl ColumnChange<'_> {
     fn converting(&self, new: Column) -> Result<Retyping> {
         let old = self.old;
         let table = &self.stored.table;
-        let database = self.stored.database;
+        let database = self.database;
         if table.key.contains(&self.place) && !table.referenced_by.is_empty() {
             let why = format!("a foreign key of {} points to the table", table.referenced_by.join(" and "));
             return Err(
@@ -202,12 +204,12 @@ impl ColumnChange<'_> {
     }
 
     fn not_here(&self, new: &Column) -> Error {
-        let why = format!("downflow cannot convert it in {}", self.stored.database.dialect().name());
+        let why = format!("downflow cannot convert it in {}", self.database.dialect().name());
         Error::project(self.refusal(new, &why)).hint(self.steps(""))
     }
 
     fn steps(&self, alternative: &str) -> String {
-        let dialect = self.stored.database.dialect();
+        let dialect = self.database.dialect();
         let table = &self.stored.real;
         let name = &table.columns[self.place].name;
         let aside = dialect.rename_column(&table.name, name, &format!("{name}_old")).filter(|_| !self.is_in_a_key());
@@ -248,7 +250,7 @@ impl ColumnChange<'_> {
             _ => rows.distinct(),
         };
         let mut misfit = None;
-        let read = self.stored.database.read_plan(&values, &mut |batch| {
+        let read = self.database.read_plan(&values, &mut |batch| {
             let cells = Cells::of(&batch)?;
             let mut values =
                 (0..batch.num_rows()).map(|row| cells[0].get(row)).filter(|_| misfit.is_none() && !is_own_type);
@@ -276,7 +278,7 @@ impl ColumnChange<'_> {
 
     /// Lists downflow's own views that depend on the column. Fails if one of someone else's does.
     fn own_views(&self, retyping: &Retyping) -> Result<Vec<TableName>> {
-        let Some(reshaping) = self.stored.database.reshaping() else { return Ok(vec![]) };
+        let Some(reshaping) = self.database.reshaping() else { return Ok(vec![]) };
         let table = &self.stored.real;
         let views = reshaping.blocking_views(&table.name, Some(&table.columns[self.place].name))?;
         let (own, views) = view::by_owner(self.stored.wanted.datastores, &table.datastore, views)?;

@@ -156,7 +156,7 @@ impl ArrivalRequest<'_, '_> {
             let rows = table.scan();
             let name = rows.fields[position].clone();
             let names = rows.filter([name.expr().present()]).select(&[name]).distinct();
-            let names = datastores.get(&table.datastore)?.connection()?.rows_of(&names)?.concat();
+            let names = crate::place::rows_in(datastores, &table.datastore, names)?.concat();
             return names.iter().map(|name| Ok(name.text()?.to_owned())).collect();
         }
         let path = &target.table.value;

@@ -2,11 +2,13 @@
 
 use crate::compile::Planner;
 use crate::error::Result;
+use crate::place;
 use crate::plan::catalog::Table;
+use crate::plan::{Expr, Field};
 use crate::project::{Mode, Project, TargetConfig};
-use crate::sql::statement;
 use crate::state::State;
 use crate::state::position::{FileLists, LoadedFiles};
+use crate::value::Type;
 
 #[derive(Default)]
 pub struct LoadedList {
@@ -40,10 +42,8 @@ impl LoadedList {
         let may_be_empty =
             stored.target.mode == Mode::Apply && stored.state.is_some_and(|state| state.describes(table));
         if !may_be_empty && project.dialect_override.is_none() {
-            let opened = planner.datastores.get(&table.datastore)?;
-            let database = opened.connection()?;
-            let rows = statement::all_rows(database.dialect(), table, None);
-            if database.number(&statement::any_row(database.dialect(), &rows)?)? == 0 {
+            let any_row = table.scan().project([(Field::new("one", Type::BigInt), Expr::bigint(1))]).limit(1);
+            if place::rows_in(planner.datastores, &table.datastore, any_row)?.is_empty() {
                 return Ok(Some(LoadedList::default()));
             }
         }

@@ -50,6 +50,7 @@ const TARGET: Map = Map { title: "Target", required: &["table"], keys: &[
     ("unknown_member", Named(&Text), "The values of a row that the table always has."),
     ("audit", TEXTS, "The columns that are written with a row, and never compared."),
     ("indexes", List(&Either(&[TEXTS, Keyed(&INDEX)])), "Indexes to create where they are missing, each a list of columns or a map."),
+    ("partition_by", TEXTS, "The columns that a new Delta table is partitioned by."),
     ("grants", Keyed(&GRANTS), "Rights to give where they are missing."),
     ("on_schema_change", Choice(&["add", "fail"]), "With `fail`, a load that would add or retype a column fails instead."),
     ("tests", List(&Keyed(&DATA_TEST)), "What must hold of the table before the load commits."),

@@ -7,20 +7,18 @@ use crate::error::{Error, Result};
 use crate::place::relay;
 use crate::plan::catalog::Path;
 use crate::project::datastores::Datastores;
-use crate::state::{RunHistory, StateStore};
-use crate::store::Access;
+use crate::state::StateStore;
 
 /// Resets the target, and returns a description of each thing that was dropped.
 pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
     let opened = datastores.get(&path.datastore)?;
     let name = datastores.resolve(path)?;
-    let database = opened.database()?;
     let mut dropped = Vec::new();
     opened.check_writable("reset a target there")?;
-    if let Some(absence) = database.absence() {
+    if let Some(absence) = opened.store.database().and_then(|database| database.absence()) {
         return Err(absence);
     }
-    database.lock(&datastores.table_identity(path)?.table.to_string())?;
+    datastores.lock(path)?;
     let store = StateStore::of(datastores, &opened, &name).ok_or_else(|| Error::internal("no state"))?;
     let state = store.read()?;
     let subscribed = state.as_ref().and_then(|state| state.position.cdc.as_ref());
@@ -43,9 +41,6 @@ pub fn reset(datastores: &Datastores, path: &Path) -> Result<Vec<String>> {
         datastores.table(path)?;
     }
     relay::drop_leftovers(datastores, &opened, &name)?;
-    database.begin(Access::Load, &[])?;
-    store.clear()?;
-    RunHistory(&store).clear()?;
-    database.commit()?;
+    store.reset()?;
     Ok(state.map(|_| format!("the state of {path}")).into_iter().chain(dropped).collect())
 }

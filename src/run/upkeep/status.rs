@@ -96,6 +96,29 @@ fn targets_in(datastores: &Datastores, opened: &Rc<Opened>, schema: &str, count:
     tables.iter().map(status).collect()
 }
 
+/// Lists the Delta tables that have state, in each folder that a flow of the project loads.
+fn targets_in_lake(datastores: &Datastores, written: &Path) -> Result<Vec<TargetStatus>> {
+    let opened = datastores.get(&written.datastore)?;
+    let mut targets = Vec::new();
+    for name in datastores.beside(written)? {
+        let path = Path { name: Name { quoted: name != name.to_lowercase(), text: name }, ..written.clone() };
+        let name = datastores.resolve(&path)?;
+        let Some(state) = StateStore::of(datastores, &opened, &name).map_or(Ok(None), |store| store.read())? else {
+            continue;
+        };
+        targets.push(TargetStatus {
+            table: path.to_string(),
+            flow: schedule::writers(datastores, &path).first().map(|(flow, _)| flow.name.clone()),
+            mode: Some(state.mode),
+            place: datastores.table_identity(&path).ok(),
+            position: state.position.to_string(),
+            slot: state.position.cdc.map(|subscribed| subscribed.name),
+            runs: vec![],
+        });
+    }
+    Ok(targets)
+}
+
 /// Lists the runs of flows whose targets could not be read, each under the name of the flow's file.
 fn of_unreadable_flows(project: &Project, runs: Vec<Run>, count: usize) -> impl Iterator<Item = TargetStatus> {
     let by_flow = runs.into_iter().into_group_map_by(|run| run.flow.clone());
@@ -160,6 +183,15 @@ pub fn status(datastores: &Datastores, flows: Option<&[&Flow]>, count: usize) ->
         };
         if let Err(error) = add() {
             status.errors.push(error.context(format!("datastore `{}`", opened.name)));
+        }
+    }
+    let written = datastores.project.flows.values().flat_map(|flow| &flow.writes).map(|written| &written.value);
+    let is_in_lake = |path: &&Path| datastores.get(&path.datastore).is_ok_and(|opened| opened.store.lake().is_some());
+    let in_lakes = written.filter(|path| is_used(&path.datastore)).filter(is_in_lake);
+    for path in in_lakes.unique_by(|path| (&path.datastore, &path.schema)) {
+        match targets_in_lake(datastores, path) {
+            Ok(targets) => status.targets.extend(targets),
+            Err(error) => status.errors.push(error.context(format!("datastore `{}`", path.datastore))),
         }
     }
     add_journal(&mut status.targets, datastores, count);

@@ -25,6 +25,7 @@ use arrow::array::RecordBatch;
 use tokio::runtime::Runtime;
 
 pub use input::{BatchIterator, Input};
+pub use spool::Spool;
 
 use super::{PlanReader, Writer};
 use crate::error::Result;
@@ -32,7 +33,6 @@ use crate::plan::Plan;
 use crate::plan::catalog::Table;
 use crate::value::batch::{self, Consumer};
 use run::{Execution, Resources};
-use spool::Spool;
 
 pub const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 /// Expressions and operators nest deeply, and are computed by recursion.

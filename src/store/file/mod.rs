@@ -15,7 +15,7 @@ mod listing;
 mod margins;
 mod number;
 mod options;
-mod parquet;
+pub(super) mod parquet;
 pub mod paths;
 mod reading;
 mod record;

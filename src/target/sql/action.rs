@@ -226,7 +226,10 @@ impl SqlAction {
             SqlAction::Restage { rows, into } => _ = executor.create(rows, database, into, &mut |_| Ok(()))?,
             SqlAction::StageKeys(table) => {
                 database.create_table(table, &statement::create(target.dialect(), table, false))?;
-                feed.keys.iter_mut().try_for_each(|keys| keys.write(&plan.result_key(), database, table))?;
+                if let Some(keys) = &mut feed.keys {
+                    let writer = database.writer(Destination { table, columns: &table.columns, is_new: false })?;
+                    keys.write(&plan.result_key(), writer, &table.columns)?;
+                }
             }
             SqlAction::Load(rows) => {
                 executor.prepare(&plan.placement)?;

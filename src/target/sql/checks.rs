@@ -6,10 +6,11 @@ use crate::compile::UnknownMember;
 use crate::delta::{missing_key, repeated_key};
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Table, TableName};
-use crate::plan::{Comparison, Expr, Field, Op, Plan, SetOperator};
+use crate::plan::{Comparison, Expr, Field, Op, Plan, SetOperator, rules};
 use crate::sql::{Dialect, statement};
 use crate::store::constraints::ForeignKey;
-use crate::store::{Database, ValueTest};
+use crate::store::engine::Engine;
+use crate::store::{Database, PlanReader, ValueTest};
 use crate::value::{Column, Owned, Type, batch, fit, text};
 
 type Judge = Box<dyn Fn(&[Owned]) -> Result<()>>;
@@ -32,8 +33,16 @@ impl RowSearch {
     }
 
     pub fn run(&self, database: &dyn Database) -> Result<()> {
+        self.judge_rows(|consumer| database.read_plan(&self.rows, consumer))
+    }
+
+    pub fn run_in(&self, engine: &Engine) -> Result<()> {
+        self.judge_rows(|consumer| engine.read(&rules::simplify(self.rows.clone()), consumer))
+    }
+
+    fn judge_rows(&self, read: impl FnOnce(batch::Consumer) -> Result<()>) -> Result<()> {
         let mut verdict = Ok(());
-        let read = database.read_plan(&self.rows, &mut |batch| {
+        let read = read(&mut |batch| {
             if verdict.is_ok() {
                 verdict = batch::rows(&batch)?.iter().try_for_each(|row| (self.judge)(row));
             }

@@ -2,7 +2,7 @@
 
 mod action;
 mod alter;
-mod checks;
+pub(super) mod checks;
 mod lower;
 mod remedies;
 mod script;

@@ -36,7 +36,8 @@ impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Error {
         match error.find_root() {
             DataFusionError::External(cause) if let Some(own) = cause.downcast_ref::<Error>() => own.clone(),
-            DataFusionError::ResourcesExhausted(_) => {
+            DataFusionError::ResourcesExhausted(cause) => {
+                tracing::debug!("{cause}");
                 Error::run("downflow's engine ran out of memory in an operation that cannot spill to disk")
                     .hint("raise --memory-limit, or use `stage:` to have a database do this part")
             }

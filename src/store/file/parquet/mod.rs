@@ -3,8 +3,8 @@
 mod footer;
 mod reader;
 mod scan;
-mod types;
-mod values;
+pub mod types;
+pub mod values;
 mod write;
 
 use std::sync::Arc;
