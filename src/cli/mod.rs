@@ -237,6 +237,7 @@ impl Cli {
             planning.engine.iter().try_for_each(|name| project.choose_engine(name))?;
         }
         let memory_limit = planning.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT);
+        planning.memory_limit.iter().for_each(|bytes| _ = crate::store::temporary::GIVEN_MEMORY_LIMIT.set(*bytes));
         let options = Options {
             full: false,
             allow_deletes: false,

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::Dialect;
-use super::dialect::{hana::Hana, local::Local, mssql::Mssql, mysql::Mysql, oracle::Oracle};
+use super::dialect::{duckdb::Duckdb, hana::Hana, local::Local, mssql::Mssql, mysql::Mysql, oracle::Oracle};
 use super::dialect::{postgres::Postgres, sqlite::Sqlite, trino::Trino};
 use crate::error::Result;
 use crate::function::{self, Function};
@@ -48,11 +48,12 @@ fn bound(text: String) -> Result<Plan> {
 /// Writes a cell for each database. `general` has columns for all its arguments, if the function allows that.
 fn cells(general: Option<Plan>, with_constants: Plan) -> String {
     let mariadb = Mysql { is_mariadb: true, ..Mysql::default() };
-    let dialects: [&dyn Dialect; 8] = [
+    let dialects: [&dyn Dialect; 9] = [
         &Postgres::default(),
         &mariadb,
         &Mysql::default(),
         &Sqlite,
+        &Duckdb::default(),
         &Trino::default(),
         &Hana,
         &Oracle::default(),
@@ -106,8 +107,8 @@ fn overload(function: &Function) -> String {
 
 fn table(title: &str, rows: impl Iterator<Item = String>) -> String {
     format!(
-        "\n## {title}\n\n| function | PostgreSQL | MariaDB | MySQL | SQLite | Trino | HANA | Oracle | SQL Server |\n|{}\n{}\n",
-        " --- |".repeat(9),
+        "\n## {title}\n\n| function | PostgreSQL | MariaDB | MySQL | SQLite | DuckDB | Trino | HANA | Oracle | SQL Server |\n|{}\n{}\n",
+        " --- |".repeat(10),
         { rows }.join("\n")
     )
 }

@@ -44,9 +44,13 @@ pub fn cancel_all() {
     running.iter().for_each(|cancel| cancel());
 }
 
+pub fn is_interrupted() -> bool {
+    IS_INTERRUPTED.load(std::sync::atomic::Ordering::SeqCst)
+}
+
 /// Never returns once the run is interrupted, since the process is about to end.
 pub fn stop_if_interrupted() {
-    while IS_INTERRUPTED.load(std::sync::atomic::Ordering::SeqCst) && !IS_WINDING_UP.get() {
+    while is_interrupted() && !IS_WINDING_UP.get() {
         std::thread::park();
     }
 }

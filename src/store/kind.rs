@@ -99,7 +99,7 @@ impl StoreKind {
     }
 
     pub fn has_nanoseconds(self) -> bool {
-        matches!(self, StoreKind::Hana | StoreKind::Oracle | StoreKind::Mssql)
+        matches!(self, StoreKind::Hana | StoreKind::Oracle | StoreKind::Mssql | StoreKind::Duckdb)
     }
 
     pub fn lacks_empty_text(self) -> bool {

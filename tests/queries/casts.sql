@@ -9,17 +9,18 @@ select id, concat(n > 0, '!'), cast(ok as int) from item
 select id, 'p' || price * price, 'p' || (price + 1), 'p' || round(price, 4), 'p' || -price, 'p' || price % 2, 'p' || round(price, -1) from item
 
 -- mixed scales to text
--- declined: mysql
+-- declined: mysql, duckdb
 select id, 'p' || coalesce(price, 0), 'p' || price / 3 from item
 
 -- floats to text
--- declined: mysql
+-- declined: mysql, duckdb
 select id, 'r' || ratio, 'r' || ratio * 1e20, 'r' || cast(ratio as real) from item
 
 -- to integers
 select id, cast(price as int), cast(ratio as int), cast(ratio as bigint), cast(n as smallint), cast(n as boolean) from item
 
 -- to decimals
+-- declined: duckdb
 select id, cast(price as numeric(6,1)), cast(ratio as numeric(12,1)), cast(ratio as numeric), cast(big as numeric), cast(n as numeric(4,2)) from item
 
 -- to floats

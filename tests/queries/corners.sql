@@ -47,6 +47,7 @@ select count(*) from (select repeat('x', 3000) || label from tag group by 1) t
 select id, 'x' || (big * 1000000000000.000000001 + 0.1), 'x' || sum(big * 9999999999.0) over (order by id) from item
 
 -- tiny quotients
+-- declined: duckdb
 select id, price / 300000000, 1.0 / big * 1000000000000 from item where big <> 0
 
 -- quotients compared
@@ -65,7 +66,7 @@ select id, -2147483647 + 0 * id, -9223372036854775807 - 1 + abs(big), big % -1 f
 select count(distinct ratio * 0), count(*) filter (where ratio * 0 = 0) from item
 
 -- special floats
--- declined: mysql
+-- declined: mysql, duckdb
 select id, cast('NaN' as float8) + ratio > 1e300, least(cast('Infinity' as float8), ratio) = ratio, greatest(cast('NaN' as numeric), price) = 'NaN' from item
 
 -- first and last days
@@ -173,7 +174,7 @@ select id, (seen - interval '30 years' + interval '0.5 s')::timestamp(0), (seen 
   timestamp(0) '2024-01-01 10:00:00.6', timestamp(1) '1999-01-01 10:00:00.25', time(0) '10:00:00.5' from item
 
 -- zones that are no names
--- declined: mysql
+-- declined: mysql, duckdb
 select id, (seen + interval '5 months') at time zone 'CET', seen at time zone 'pst', seen at time zone 'UTC+3',
   seen::timestamptz at time zone '-05:30', (seen + interval '200 years 5 months') at time zone 'Europe/Berlin' from item
 

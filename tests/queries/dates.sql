@@ -19,12 +19,12 @@ select id, date_trunc('year', seen), date_trunc('quarter', seen), date_trunc('mo
 select id, extract(epoch from seen - timestamp '2020-01-01'), extract(day from seen - cast(day as timestamp)) from item
 
 -- intervals
--- declined: mysql
+-- declined: mysql, duckdb
 select id, cast(seen - timestamp '2020-01-01' as text), cast(age(seen, timestamp '2000-03-31') as text), seen - day > interval '1 hour',
   cast(interval '1 month' * ratio as text) from item
 
 -- totals of intervals
--- declined: mysql
+-- declined: mysql, duckdb
 select cast(sum(seen - day) as text), cast(max(seen - day) as text), cast(avg(seen - day) as text) from item
 
 -- formats

@@ -14,6 +14,7 @@ with recursive r as (select id, title from node where id = 6 union select o.id, 
 with recursive r (t) as (select cast('x' as text) union select upper(t) from r) select t from r
 
 -- growing decimals
+-- declined: duckdb
 with recursive r (x, amount) as (select 1, cast(100 as numeric) union all select x + 1, amount * 1.05 from r where x < 5) select * from r
 
 -- days

@@ -58,7 +58,7 @@ select id, regexp_replace(name, '[a-z]', '<\&>'), regexp_replace(name collate "C
   substring(name from '[a-z]+'), substring(name from '.(.)'), regexp_substr(name, '\d+') from item
 
 -- longest alternative
--- declined: mysql
+-- declined: mysql, duckdb
 select id, substring(name from 'a|a |1|10'), regexp_replace(name, 'x*', '-', 'g') from item
 
 -- padded beside varchar

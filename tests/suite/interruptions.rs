@@ -26,7 +26,7 @@ impl Gate<'_> {
                 "create trigger gate before insert on mirror for each row
                  set @passed = get_lock(database(), 600) + release_lock(database())"
             }
-            Kind::Sqlite => "",
+            Kind::Sqlite | Kind::Duckdb => "",
         });
     }
 
@@ -35,7 +35,7 @@ impl Gate<'_> {
         holder.execute(match db.kind {
             Kind::Postgres => "select pg_advisory_lock(1)",
             Kind::Mysql => "do get_lock(database(), 600)",
-            Kind::Sqlite => "begin",
+            Kind::Sqlite | Kind::Duckdb => "begin",
         });
         // In SQLite, a reader holds up a commit.
         if db.kind == Kind::Sqlite {
@@ -54,7 +54,9 @@ impl Gate<'_> {
                 Kind::Mysql => {
                     self.db.count("information_schema.processlist where db = database() and state = 'User lock'") > 0
                 }
-                Kind::Sqlite => std::fs::exists(format!("{}-journal", &self.db.url["sqlite:".len()..])).unwrap(),
+                Kind::Sqlite | Kind::Duckdb => {
+                    std::fs::exists(format!("{}-journal", &self.db.url["sqlite:".len()..])).unwrap()
+                }
             }
         });
     }

@@ -175,7 +175,7 @@ fn a_native_step_is_part_of_the_pushed_statement(kind: Kind) {
     let padded = match kind {
         Kind::Postgres => "format('%s', to_char(id, 'FM000'))",
         Kind::Mysql => "lpad(`id`, 3, \"0\")",
-        Kind::Sqlite => "printf('%03d', [id])",
+        Kind::Sqlite | Kind::Duckdb => "printf('%03d', [id])",
     };
     let flow = |sql: &str| {
         let rest = "  both: select id, code, stock from coded join big.part using (id) where id > 1

@@ -29,7 +29,7 @@ fn project(datastores: &[(&str, &Db)]) -> Project {
     let definition = |db: &Db| match db.kind {
         Kind::Postgres => format!("{{url: '{}', catalog: pg}}", db.url),
         Kind::Mysql => format!("{{url: '{}', catalog: maria}}", db.url),
-        Kind::Sqlite => db.url.clone(),
+        Kind::Sqlite | Kind::Duckdb => db.url.clone(),
     };
     let cluster = ("cluster", format!("trino://test@{}/memory/default", servers::trino()));
     let all: Vec<_> = datastores.iter().map(|(name, db)| (*name, definition(db))).chain([cluster]).collect();

@@ -47,6 +47,12 @@ pub struct Grammar {
     /// The dialect spells only some functions, and gets formulas over those for the rest.
     pub takes_formulas: bool,
     pub recursion: Recursion,
+    /// The columns of VALUES have this name, and are numbered from this number.
+    pub values_column: (&'static str, usize),
+    /// No index can be created in the transaction that has updated its columns.
+    pub indexes_after_commit: bool,
+    /// A transaction can go on after one of its statements has broken a constraint.
+    pub survives_failed_statements: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +90,9 @@ impl Grammar {
         row_number_type: None,
         takes_formulas: false,
         recursion: Recursion::Standard,
+        values_column: ("column", 1),
+        indexes_after_commit: false,
+        survives_failed_statements: true,
     };
 
     pub fn boolean(&self, value: bool) -> Sql {

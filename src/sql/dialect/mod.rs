@@ -3,6 +3,7 @@
 mod checksums;
 mod columns;
 mod comparisons;
+pub mod duckdb;
 pub mod grammar;
 pub mod hana;
 mod kernels;

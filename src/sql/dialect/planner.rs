@@ -1,6 +1,6 @@
 //! What each database's own planner does with a query, as far as that can multiply its work.
 
-use super::{Dialect, MOST_ROWS, hana, local, mssql, mysql, postgres, sqlite, trino};
+use super::{Dialect, MOST_ROWS, duckdb, hana, local, mssql, mysql, postgres, sqlite, trino};
 use crate::plan::{Expr, Op};
 use crate::sql::Rendered;
 
@@ -9,6 +9,8 @@ pub fn fence(dialect: &dyn Dialect) -> Rendered<Option<String>> {
     match dialect.name() {
         // The engine merges nothing, and Trino no expression that is named twice.
         local::NAME | trino::NAME => Ok(None),
+        // DuckDB copies an expression only into a filter, which it does not move below an offset.
+        duckdb::NAME => Ok(Some("OFFSET 0".into())),
         postgres::NAME => Ok(Some("OFFSET 0".into())),
         // A limit alone does not always do: <https://sqlite.org/optoverview.html#flattening>.
         sqlite::NAME => Ok(Some("LIMIT -1 OFFSET 0".into())),

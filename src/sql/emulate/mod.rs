@@ -8,3 +8,4 @@ mod ranked;
 
 pub use expressions::expression;
 pub use operators::{operators, without_subqueries};
+pub use portable::formula_for;

@@ -357,7 +357,8 @@ impl<'a> QueryWriter<'a> {
         }
         let rows: Vec<String> =
             rows.iter().map(|row| Ok(Sql::call("", self.outputs(row)?).text)).collect::<Rendered<_>>()?;
-        let names = (1..=plan.fields.len()).map(|number| format!("column{number}")).collect_vec();
+        let (name, first) = self.dialect.grammar().values_column;
+        let names = (first..first + plan.fields.len()).map(|number| format!("{name}{number}")).collect_vec();
         Ok(self.read(&bracketed(&format!("VALUES{}", list(&rows, ","))), "given", &plan.fields, &names))
     }
 

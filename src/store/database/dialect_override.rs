@@ -6,6 +6,7 @@ use super::{Access, Catalog, Connection, Database, Destination, TableRules, Tran
 use crate::error::{Error, Result};
 use crate::plan::catalog::{Name, Routine, Table, TableKind, TableName};
 use crate::sql::Dialect;
+use crate::sql::dialect::duckdb::Duckdb;
 use crate::sql::dialect::{hana::Hana, mssql::Mssql, mysql::Mysql, oracle::Oracle, postgres::Postgres, sqlite::Sqlite};
 use crate::store::changes::ChangeLog;
 use crate::store::{Identity, oracle};
@@ -19,6 +20,7 @@ pub enum DialectOverride {
     Mysql,
     Mariadb,
     Sqlite,
+    Duckdb,
     Hana,
     Oracle,
     #[value(alias = "sqlserver")]
@@ -36,6 +38,7 @@ impl DialectOverride {
             DialectOverride::Mysql => Box::new(Mysql::default()),
             DialectOverride::Mariadb => Box::new(Mysql { is_mariadb: true, ..Mysql::default() }),
             DialectOverride::Sqlite => Box::new(Sqlite),
+            DialectOverride::Duckdb => Box::new(Duckdb::default()),
             DialectOverride::Hana => Box::new(Hana),
             DialectOverride::Oracle => Box::new(Oracle::default()),
             DialectOverride::Mssql => Box::new(Mssql),
@@ -158,7 +161,10 @@ impl Transactions for OverriddenDatabase {
 
 impl Database for OverriddenDatabase {
     fn change_log(&self) -> Option<&dyn ChangeLog> {
-        let has_no_log = matches!(self.kind, DialectOverride::Sqlite | DialectOverride::Hana | DialectOverride::Oracle);
+        let has_no_log = matches!(
+            self.kind,
+            DialectOverride::Sqlite | DialectOverride::Duckdb | DialectOverride::Hana | DialectOverride::Oracle
+        );
         self.real.change_log().filter(|_| !has_no_log)
     }
 }

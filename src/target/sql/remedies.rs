@@ -74,6 +74,10 @@ impl<'a> Remedies<'a> {
             _ => vec![],
         };
         let mut remedies = remedies.into_iter().flatten().filter(|remedy| !remedy.before.is_empty()).collect_vec();
+        // Without a second try, the way is cleared beforehand. That cannot be done to rows that others point to.
+        if !self.lowering.target.dialect().grammar().survives_failed_statements {
+            helped.extend(remedies.drain(..).filter(|_| !self.is_referenced()).flat_map(|remedy| remedy.before));
+        }
         helped.extend(actions.into_iter().map(|action| match action {
             SqlAction::Execute { sql, effect, .. } if !remedies.is_empty() => {
                 SqlAction::Attempt { sql, effect, remedies: std::mem::take(&mut remedies) }

@@ -47,7 +47,9 @@ impl<'a> SqlTarget<'a> {
     fn finish(&self, script: &mut StepList, alterations: Vec<SqlAction>) {
         let upkeep = Upkeep(&self.table);
         script.add(Phase::Verify, upkeep.unique_checks());
-        script.add(self.last_phase(), alterations.into_iter().chain(upkeep.indexes()));
+        script.add(self.last_phase(), alterations);
+        let must_wait = self.table.dialect().grammar().indexes_after_commit;
+        script.add(if must_wait { Phase::AfterCommit } else { self.last_phase() }, upkeep.indexes());
         script.add(Phase::Verify, upkeep.grants().into_iter().filter(|_| self.is_transactional()));
     }
 

@@ -70,7 +70,9 @@ fn the_run_after_a_kill_ends_right(kind: Kind) {
             world.change(8);
             match kind {
                 // One run at a time can write to a file.
-                Kind::Sqlite => world.targets.iter().for_each(|target| kill(paused(project, &target.name, point))),
+                Kind::Sqlite | Kind::Duckdb => {
+                    world.targets.iter().for_each(|target| kill(paused(project, &target.name, point)))
+                }
                 _ => all_paused(project, &world, point).into_iter().for_each(kill),
             }
             project.run_with(&[]);

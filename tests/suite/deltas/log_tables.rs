@@ -31,7 +31,7 @@ fn drop_update_trigger(src: &Db) {
              WHERE trigger_schema = database() AND trigger_name LIKE '%update'",
             "",
         ),
-        Kind::Sqlite => ("SELECT name FROM sqlite_schema WHERE name LIKE '%update'", ""),
+        Kind::Sqlite | Kind::Duckdb => ("SELECT name FROM sqlite_schema WHERE name LIKE '%update'", ""),
     };
     src.execute(&format!("DROP TRIGGER {} {suffix}", src.value(listing)));
 }
@@ -85,7 +85,7 @@ fn a_log_that_starts_again_with_the_same_entries_is_noticed(kind: Kind) {
         src.execute(match kind {
             Kind::Postgres => "DELETE FROM item_log; ALTER TABLE item_log ALTER _seq RESTART",
             Kind::Mysql => "TRUNCATE item_log",
-            Kind::Sqlite => "DELETE FROM item_log; DELETE FROM sqlite_sequence",
+            Kind::Sqlite | Kind::Duckdb => "DELETE FROM item_log; DELETE FROM sqlite_sequence",
         });
         src.execute("UPDATE item SET qty = 0 WHERE code = 'c'");
         assert_eq!(project.run_with(&[]).says("compared every row").changes(), (0, 1, 0));

@@ -243,7 +243,7 @@ fn a_table_whose_every_row_has_changed_is_rewritten_where_nothing_can_tell() {
                 Kind::Mysql => {
                     "create trigger note after delete on copy for each row insert into deleted values (old.id)"
                 }
-                Kind::Sqlite => {
+                Kind::Sqlite | Kind::Duckdb => {
                     "create trigger note after delete on copy begin insert into deleted values (old.id); end"
                 }
             });

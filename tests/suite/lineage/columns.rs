@@ -94,7 +94,7 @@ fn a_databases_own_syntax_is_traced(kind: Kind) {
                 ("select rate(a) as x from t", "t.a | ?"),
             ]
         }
-        Kind::Sqlite => &[
+        Kind::Sqlite | Kind::Duckdb => &[
             ("select printf('%d', [A]) || \"B\" as x from \"T\"", "t.a t.b |"),
             ("select j.value as x from t, json_each(t.a) j", "t.a |"),
             ("with r (x) as (select a from t union select d from u join r on x = e) select x from r", "t.a u.d | u.e"),

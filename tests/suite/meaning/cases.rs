@@ -60,7 +60,7 @@ fn parse(topic: &str, block: &str) -> Case {
             ("same as", sql) => case = case.same_as(sql),
             ("declined", kinds) => {
                 let is_named = |kind: &Kind| kinds.contains(&format!("{kind:?}").to_lowercase());
-                case.declined = Some(Kind::ALL.into_iter().filter(is_named).collect());
+                case.declined = Some(Kind::ALL.into_iter().chain([Kind::Duckdb]).filter(is_named).collect());
             }
             ("row", cells) => {
                 let row = cells.split('|').map(|cell| (cell != "NULL").then(|| cell.to_owned())).collect();

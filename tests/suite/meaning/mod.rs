@@ -34,6 +34,10 @@ macro_rules! in_each_place {
                 assert_agreement(Place::Within(Sqlite), &$cases)
             }
             #[test]
+            fn duckdb() {
+                assert_agreement(Place::Within(Duckdb), &$cases)
+            }
+            #[test]
             fn local() {
                 assert_agreement(Place::Local, &$cases)
             }

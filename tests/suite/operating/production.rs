@@ -36,7 +36,7 @@ fn a_run_says_what_it_waits_for(kind: Kind) {
         let (lock, awaited) = match kind {
             Kind::Postgres => ("begin; lock copy", "a lock on copy, held by process"),
             Kind::Mysql => ("lock tables copy write", "a lock on a table"),
-            Kind::Sqlite => ("begin immediate", "a SQLite file"),
+            Kind::Sqlite | Kind::Duckdb => ("begin immediate", "a SQLite file"),
         };
         holder.execute(lock);
         let mut run = project.command(&["run"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();

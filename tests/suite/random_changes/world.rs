@@ -121,7 +121,7 @@ impl World {
             Kind::Mysql => self.src.execute(&format!(
                 "DROP FUNCTION IF EXISTS bonus; CREATE FUNCTION bonus(n int) RETURNS int DETERMINISTIC RETURN {sum}"
             )),
-            Kind::Sqlite => {}
+            Kind::Sqlite | Kind::Duckdb => {}
         }
     }
 

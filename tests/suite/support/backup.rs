@@ -9,11 +9,7 @@ pub enum Backup {
     Postgres(String),
     /// The statements that a dump would hold. They read the rows from another database.
     Mysql(Vec<String>),
-    Sqlite(Vec<u8>),
-}
-
-fn file_of(db: &Db) -> &str {
-    db.url.trim_start_matches("sqlite:")
+    File(Vec<u8>),
 }
 
 fn dump(db: &Db) -> Vec<String> {
@@ -46,7 +42,7 @@ impl Backup {
                 Backup::Postgres(copy)
             }
             Kind::Mysql => Backup::Mysql(dump(db)),
-            Kind::Sqlite => Backup::Sqlite(std::fs::read(file_of(db)).unwrap()),
+            Kind::Sqlite | Kind::Duckdb => Backup::File(std::fs::read(db.file()).unwrap()),
         }
     }
 
@@ -62,7 +58,7 @@ impl Backup {
                 statements.iter().for_each(|sql| db.execute(sql));
                 db.execute("SET foreign_key_checks = 1");
             }
-            Backup::Sqlite(bytes) => db.while_closed(|| std::fs::write(file_of(db), bytes).unwrap()),
+            Backup::File(bytes) => db.while_closed(|| std::fs::write(db.file(), bytes).unwrap()),
         }
     }
 }

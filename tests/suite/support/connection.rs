@@ -8,6 +8,7 @@ use rusqlite::types::ValueRef;
 use tokio::runtime::Runtime;
 
 use super::Row;
+use super::duckdb::OpenFile;
 use super::spelling::{Family, spell, spell_bytes};
 
 /// Lets one text of SQL mean the same on all three databases.
@@ -24,6 +25,8 @@ pub enum Connection {
     Postgres(Box<postgres::Client>),
     Mysql(mysql_async::Conn, Runtime),
     Sqlite(rusqlite::Connection),
+    /// The file's path.
+    Duckdb(String),
 }
 
 impl Connection {
@@ -33,6 +36,10 @@ impl Connection {
             // A write makes the file a database.
             connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA user_version = 0").unwrap();
             Connection::Sqlite(connection)
+        } else if let Some(path) = url.strip_prefix("duckdb:") {
+            // Opening makes the file a database.
+            OpenFile::new(path, false).unwrap();
+            Connection::Duckdb(path.into())
         } else if url.starts_with("mysql:") {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
             let options = mysql_async::OptsBuilder::from_opts(url).prefer_socket(false).setup(vec![MYSQL_SETTINGS]);
@@ -57,6 +64,7 @@ impl Connection {
                 })
                 .map_err(|error| error.to_string()),
             Connection::Sqlite(connection) => connection.execute_batch(sql).map_err(|error| error.to_string()),
+            Connection::Duckdb(path) => OpenFile::new(path, false)?.execute(sql),
         }
     }
 
@@ -67,6 +75,7 @@ impl Connection {
                 runtime.block_on(query_mysql(connection, sql)).map_err(|error| error.to_string())
             }
             Connection::Sqlite(connection) => query_sqlite(connection, sql).map_err(|error| error.to_string()),
+            Connection::Duckdb(path) => OpenFile::new(path, true)?.query(sql),
         }
     }
 }

@@ -17,9 +17,11 @@ pub enum Kind {
     Postgres,
     Mysql,
     Sqlite,
+    Duckdb,
 }
 
 impl Kind {
+    /// The kinds that every shared test runs on. DuckDB joins those that ask for it.
     pub const ALL: [Kind; 3] = [Kind::Postgres, Kind::Mysql, Kind::Sqlite];
 
     /// The type of a timestamp with microseconds and no zone.
@@ -65,6 +67,7 @@ impl Db {
             Kind::Postgres => Db::postgres(),
             Kind::Mysql => Db::mysql(),
             Kind::Sqlite => Db::sqlite(),
+            Kind::Duckdb => Db::duckdb(),
         }
     }
 
@@ -122,6 +125,17 @@ impl Db {
         Db::open(Kind::Sqlite, "main".into(), url, Owned::Folder(folder))
     }
 
+    pub fn duckdb() -> Db {
+        let folder = TempDir::new().unwrap();
+        let url = format!("duckdb:{}", folder.path().join("test.duckdb").display());
+        Db::open(Kind::Duckdb, "main".into(), url, Owned::Folder(folder))
+    }
+
+    /// The path of a database that is a file.
+    pub fn file(&self) -> &str {
+        self.url.split_once(':').unwrap().1
+    }
+
     fn create(kind: Kind, server: &str, system_database: &str, options: &str) -> Db {
         let name = unique_name("test");
         let server_url = format!("{server}/{system_database}");
@@ -163,7 +177,7 @@ impl Db {
                  REVOKE TEMPORARY ON DATABASE {name} FROM PUBLIC; REVOKE CREATE ON SCHEMA public FROM PUBLIC"
             ),
             Kind::Mysql => format!("CREATE USER {user}@localhost; GRANT SELECT ON {name}.* TO {user}@localhost"),
-            Kind::Sqlite => return self.url.clone(),
+            Kind::Sqlite | Kind::Duckdb => return self.url.clone(),
         });
         self.url_as(&user)
     }
@@ -255,6 +269,7 @@ impl Db {
                  WHERE table_schema = database() AND table_type = 'BASE TABLE'"
             }
             Kind::Sqlite => "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+            Kind::Duckdb => "SELECT table_name FROM duckdb_tables()",
         })
     }
 

@@ -6,6 +6,7 @@ pub mod browser;
 pub mod certificates;
 mod connection;
 mod db;
+pub mod duckdb;
 pub mod http;
 mod outcome;
 mod own_mysql;
@@ -31,6 +32,7 @@ macro_rules! on_each_kind {
             #[test] fn postgres() { super::$name(Postgres) }
             #[test] fn mysql() { super::$name(Mysql) }
             #[test] fn sqlite() { super::$name(Sqlite) }
+            #[test] fn duckdb() { super::$name(Duckdb) }
         }
     )+};
 }
@@ -53,6 +55,9 @@ macro_rules! on_each_route {
             #[test] fn within_postgres() { within(Postgres, super::$name) }
             #[test] fn within_mysql() { within(Mysql, super::$name) }
             #[test] fn within_sqlite() { within(Sqlite, super::$name) }
+            #[test] fn postgres_to_duckdb() { between(Postgres, Duckdb, super::$name) }
+            #[test] fn duckdb_to_postgres() { between(Duckdb, Postgres, super::$name) }
+            #[test] fn within_duckdb() { within(Duckdb, super::$name) }
         }
     )+};
 }

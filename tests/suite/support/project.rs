@@ -86,7 +86,8 @@ impl Project {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_downflow"));
         command.arg("-C").arg(self.folder.path()).args(arguments).stdin(Stdio::null());
-        command.env_clear().env("HOME", self.folder.path()).envs(self.environment.borrow().iter());
+        command.env_clear().env("HOME", self.folder.path()).env("DUCKDB_LIBRARY", super::duckdb::library());
+        command.envs(self.environment.borrow().iter());
         command
     }
 

@@ -42,6 +42,11 @@ pub fn expression(expr: &Expr, dialect: &dyn Dialect) -> Result<Option<Expr>> {
     Ok(Some(if bound.ty.unbounded() == expr.ty.unbounded() { bound } else { bound.cast(expr.ty.unbounded()) }))
 }
 
+/// Returns the formula for one call, if there is one, to a dialect that does not take them all.
+pub fn formula_for(function: &Function, args: &[Expr], dialect: &dyn Dialect) -> Result<Option<Expr>> {
+    of_call(function, args, dialect).map(|Formula { sql, args }| bind::formula(sql, args)).transpose()
+}
+
 struct Formula {
     sql: String,
     args: Vec<Expr>,

@@ -182,7 +182,7 @@ fn descriptions_and_runs_are_shown(kind: Kind) {
     match kind {
         Kind::Postgres => db.execute("comment on table t is 'Parts'; comment on column t.a is 'In stock'"),
         Kind::Mysql => db.execute("alter table t comment 'Parts', modify a int comment 'In stock'"),
-        Kind::Sqlite => {}
+        Kind::Sqlite | Kind::Duckdb => {}
     }
     let described = "description: Shares, columns: {share: Of six, gone: Nothing}";
     project.query("q", "db.q", "select id, a as stock, 6 / b as share from db.t", described);
