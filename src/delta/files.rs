@@ -10,16 +10,16 @@ use std::fmt;
 use super::detector::{ChangeDetector, DeltaContext, Memory, Saved};
 use super::keys::{Changed, KeyCollector, Keys};
 use super::request::DeltaRequest;
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::place::Statement;
 use crate::state::Position;
 use crate::state::position::{FileLists, LoadedFile, LoadedFiles};
-use crate::store::file::Located;
+use crate::store::file::{Located, check_unchanged};
 
 /// Whether the list has the file with the very bytes that it has now.
 pub fn has_loaded(loaded: &LoadedFiles, file: &Located) -> Result<bool> {
     let Some(known) = loaded.get(&file.shown) else { return Ok(false) };
-    Ok(known.stamp == file.stamp()? || known.checksum == file.checksum()?)
+    Ok(!known.stamp.is_empty() && known.stamp == file.stamp()? || known.checksum == file.checksum()?)
 }
 
 /// What is known of a target and its folder.
@@ -143,14 +143,13 @@ impl ChangeDetector for NewFiles {
 
     fn save(&mut self, _read: Option<Keys>, _context: &DeltaContext) -> Result<Position> {
         let mut loaded = self.request.loaded.clone();
-        for file in self.unread.iter().chain(&self.adopted) {
+        for file in Located::for_checksums(self.unread.iter().chain(&self.adopted)) {
             let stamp = file.stamp()?;
             let checksum = file.checksum()?;
-            if file.has_changed() {
-                return Err(file.blame("it changed while the flow was reading it").blame(Fault::Transient));
-            }
             loaded.insert(file.shown.clone(), LoadedFile { checksum, stamp, has_named_rows: self.request.names_rows });
         }
+        check_unchanged(&self.unread)?;
+        check_unchanged(&self.adopted)?;
         let mut lists = self.request.of_other_folders.clone();
         lists.insert(self.request.datastore.clone(), loaded);
         Ok(Position { files: Some(lists), ..Position::default() })

@@ -13,7 +13,7 @@ use crate::error::{Error, Result, Span};
 use crate::plan::bind::{self, FunctionDefinition};
 use crate::plan::parse::SqlText;
 use crate::plan::{Expr, catalog::Name};
-use crate::store::{Settings, StoreKind, catalog_name};
+use crate::store::{Settings, StoreKind, catalog_name, cloud};
 use crate::value::{Type, time};
 
 #[derive(Clone)]
@@ -135,6 +135,7 @@ fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
         "catalog",
         "hash",
         "spreadsheet_safe",
+        "instance_credentials",
     ]);
     let given = fields.required("url", url);
     let only_for = |allows: fn(StoreKind) -> bool, node: &YamlNode| match &given {
@@ -170,6 +171,16 @@ fn datastore(node: &YamlNode, base: &Settings) -> Result<Datastore> {
     });
     datastore.settings.spreadsheet_safe = fields
         .optional("spreadsheet_safe", |node| only_for(StoreKind::has_tables_option, node).and_then(|()| node.flag()));
+    datastore.settings.instance_credentials = fields.or_default("instance_credentials", |node| {
+        // Only `true` is refused, so that an environment can turn it off when it gives the datastore another URL.
+        if !node.flag()? {
+            return Ok(false);
+        }
+        let is_sftp = given.as_ref().is_some_and(|(kind, url)| *kind == StoreKind::RemoteFiles && !cloud::is_url(url));
+        only_for(if is_sftp { |_| false } else { StoreKind::has_instance_credentials_option }, node)
+            .map_err(|error| error.hint("`instance_credentials` is for S3, Azure and GCS"))?;
+        Ok(true)
+    });
     datastore.settings.files = fields.or_default("tables", |node| {
         only_for(StoreKind::has_tables_option, node)?;
         node.named(super::file_table::read)

@@ -19,7 +19,6 @@ use crate::report::FlowReport;
 use crate::state::StateStore;
 use crate::state::position::LoadedFiles;
 use crate::store::file::Located;
-use crate::store::real_path;
 
 /// The rows are in by now, and no file is loaded twice, so a failure is only worth a warning.
 pub fn archive(datastores: &Datastores, reports: &mut [FlowReport], observer: &dyn Observer) {
@@ -69,7 +68,7 @@ pub fn writing_options(datastores: &Datastores, flow: &Flow) -> Vec<String> {
 /// Lists a table's files by their real paths, since two datastores may name one folder.
 fn files_of(datastores: &Datastores, table: &FileTable) -> Result<HashMap<PathBuf, Located>> {
     let files = table.folder()?.locate_for_any(&table.name, &Variables::names(datastores.project))?;
-    Ok(files.into_iter().map(|file| (real_path(&file.path), file)).collect())
+    Ok(files.into_iter().map(|file| (file.real_path(), file)).collect())
 }
 
 fn loaded_by(datastores: &Datastores, reader: &Reader) -> Result<LoadedFiles> {
@@ -92,7 +91,14 @@ fn move_files(datastores: &Datastores, table: &FileTable, readers: &[Reader]) ->
         waiting.extend(files.keys().map(|path| (path, flow.name.as_str())));
     }
     for reader in readers {
-        let theirs = files_of(datastores, &reader.table).unwrap_or_default();
+        let Some(their_folder) = reader.table.folder().ok().filter(|theirs| folder.may_overlap(theirs)) else {
+            continue;
+        };
+        let theirs = match files_of(datastores, &reader.table) {
+            // A server that does not answer has not said that the flow has no such file.
+            Err(error) if their_folder.is_remote() && !error.is_mistake() => return Err(error),
+            theirs => theirs.unwrap_or_default(),
+        };
         let shared = files.keys().filter_map(|path| Some((path, theirs.get(path)?))).collect_vec();
         let loaded = if shared.is_empty() { LoadedFiles::new() } else { loaded_by(datastores, reader)? };
         for (path, file) in shared {
@@ -101,10 +107,8 @@ fn move_files(datastores: &Datastores, table: &FileTable, readers: &[Reader]) ->
             }
         }
     }
-    let mut moved = 0;
-    for (_, file) in files.iter().filter(|(path, _)| !waiting.contains_key(path)) {
-        moved += usize::from(folder.archive(file, archive)?);
-    }
+    let ready = files.iter().filter(|(path, _)| !waiting.contains_key(path)).map(|(_, file)| file);
+    let moved = folder.archive(&ready.sorted_by_key(|file| &file.shown).collect_vec(), archive)?;
     let counted = |count: usize| format!("{count} {}", if count == 1 { "file" } else { "files" });
     let left = waiting.into_values().counts().into_iter().sorted();
     let left = left.map(|(flow, count)| format!("left {} for `{flow}`", counted(count)));

@@ -26,9 +26,9 @@ pub fn folders(datastores: &Datastores, flow: &Flow) -> Vec<PathBuf> {
     writable.filter_map(|table| table.folder().ok()?.bad_rows_folder(&table.name)).collect()
 }
 
-/// Drops what an earlier flow or try has set aside without saving it.
+/// Drops what an earlier flow or try has set aside without saving it, or has copied of files that may have changed.
 pub fn forget(datastores: &Datastores) {
-    open_datastores(datastores).iter().filter_map(|opened| opened.store.folder()).for_each(|it| it.forget_bad_rows());
+    open_datastores(datastores).iter().filter_map(|opened| opened.store.folder()).for_each(|it| it.start_flow());
 }
 
 /// Saves the lists, and describes each. This comes before the commit, since a loaded file may never be read again.

@@ -115,7 +115,7 @@ pub trait Source: PlanReader {
 
 /// The datastore takes files as targets.
 pub trait FileWriter {
-    /// Returns the one file that a target names.
+    /// Returns the one file that a target names, by its path or its URL.
     fn target_path(&self, name: &TableName) -> Result<PathBuf>;
 
     /// Whether a target's file is there. Its name is never a pattern, even with brackets in it.

@@ -81,7 +81,7 @@ impl Work for WriteDraft<'_> {
         let FileTarget { plan, files, executor, .. } = self.target;
         let table = &plan.layout.table;
         executor.prepare(&plan.placement)?;
-        let (draft, writer) = files.draft(&table.name, &table.columns, self.keeps_old_rows)?;
+        let (mut draft, writer) = files.draft(&table.name, &table.columns, self.keeps_old_rows)?;
         let writer = arranged(writer, plan);
         outcome.add(Effect::Inserts, executor.write(&self.rows, writer, &plan.layout.columns)?);
         if !self.keeps_old_rows {

@@ -218,14 +218,14 @@ impl Work for WriteChanges<'_> {
             self.restore(&digester, &mut current)?;
         }
         executor.prepare(&plan.placement)?;
-        let (draft, writer) = files.draft(&table.name, &table.columns, true)?;
+        let (mut draft, writer) = files.draft(&table.name, &table.columns, true)?;
         let mut writer = arranged(writer, plan);
         let mut write = |batch| writer.write(&batch);
         let changes = &mut BatchBuilder::new(&plan.layout.columns, &mut write);
         let sifter = Box::new(Sifter { digester: &digester, current: &current, changes, outcome, rows: 0 });
         self.target.rows.set(executor.write(&self.rows, sifter, plan.columns())?);
         if writer.finish()? > 0 || self.target.is_new() || current.is_new {
-            draft.save()?;
+            current.save(&mut draft)?;
             self.target.finished.replace(Some((current, draft)));
         }
         Ok(())

@@ -43,6 +43,7 @@ const DATASTORE: Map = Map { title: "Datastore", required: &["url"], keys: &[
     ("catalog", Text, "For PostgreSQL and MySQL: its name on the Trino cluster of `--engine`."),
     ("hash", Text, "For ODBC: a function that hashes a text, or SQL in which `{}` stands for the columns."),
     ("spreadsheet_safe", Flag, "For a folder: the same option of each table that does not set it."),
+    ("instance_credentials", Flag, "For S3, Azure and GCS: if the environment has no credentials, the cloud is asked for this machine's own."),
 ]};
 
 #[rustfmt::skip]

@@ -5,9 +5,11 @@
 
 mod azure;
 mod errors;
+mod files;
 mod gcs;
 mod http;
 mod s3;
+mod upload;
 mod variables;
 
 use std::sync::{Arc, LazyLock};

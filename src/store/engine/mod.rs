@@ -6,7 +6,7 @@
 
 mod decimals;
 mod expr;
-mod files;
+pub(super) mod files;
 mod forms;
 mod input;
 mod memory;

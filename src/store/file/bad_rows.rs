@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::record::{Record, RecordSource};
+use super::remote::server::Replaces;
 use super::{Draft, FileOptions, Files, Located, csv};
 use crate::error::{Error, Result};
 use crate::plan::catalog::TableName;
-use crate::store::real_path;
 use crate::value::batch::BatchBuilder;
 use crate::value::{Column, Type};
 
@@ -64,8 +64,7 @@ fn as_text(text: &str) -> String {
 }
 
 /// Reads the list as an earlier run has left it. Any other file of that name must not be overwritten.
-fn read_list(path: &Path, shown: &str) -> Result<Vec<BadRow>> {
-    let file = Located::new(path.into(), shown.into())?;
+fn read_list(file: &Located) -> Result<Vec<BadRow>> {
     let options = FileOptions::default();
     let mut records = csv::Records::new(file.text(&options)?.0, b',', 1, &options);
     let mut record = Record::default();
@@ -82,7 +81,7 @@ fn read_list(path: &Path, shown: &str) -> Result<Vec<BadRow>> {
     Ok(rows)
 }
 
-fn write_list(path: &Path, shown: &str, rows: &[BadRow]) -> Result<()> {
+fn write_list(mut draft: Draft, shown: &str, rows: &[BadRow]) -> Result<()> {
     let columns = COLUMNS.map(|name| Column::new(name, Type::TEXT));
     let options = FileOptions {
         path: shown.into(),
@@ -90,7 +89,6 @@ fn write_list(path: &Path, shown: &str, rows: &[BadRow]) -> Result<()> {
         spreadsheet_safe: Some(false),
         ..FileOptions::default()
     };
-    let draft = Draft::create(path.into())?;
     let mut writer = csv::create(draft.output()?, &columns, &options)?;
     let mut write = |batch| writer.write(&batch);
     let mut builder = BatchBuilder::new(&columns, &mut write);
@@ -111,12 +109,7 @@ fn write_list(path: &Path, shown: &str, rows: &[BadRow]) -> Result<()> {
 impl Files {
     /// Returns the folder of the table's list of bad rows. A flow must hold its lock to save them.
     pub fn bad_rows_folder(&self, name: &TableName) -> Option<PathBuf> {
-        real_path(&self.folder.join(self.options(name).bad_rows?.path)).parent().map(Path::to_owned)
-    }
-
-    /// Drops what has been set aside by reading that was no load.
-    pub fn forget_bad_rows(&self) {
-        self.set_aside.take();
+        self.folder.real_path_of(&self.options(name).bad_rows?.path).parent().map(Path::to_owned)
     }
 
     /// Lists what has been set aside, in place of what earlier runs have found in the same files.
@@ -124,7 +117,7 @@ impl Files {
     pub fn save_bad_rows(&self) -> Result<BTreeMap<String, usize>> {
         let mut counts = BTreeMap::new();
         for (shown, readings) in self.set_aside.take().into_iter().into_group_map_by(|reading| reading.path.clone()) {
-            let path = self.folder.join(&shown);
+            let list = self.folder.replaced_file(&shown)?;
             let found = readings
                 .iter()
                 .flat_map(|reading| &reading.rows)
@@ -132,14 +125,13 @@ impl Files {
                 .dedup_by(|one, other| (&one.file, one.line) == (&other.file, other.line));
             let escaped = |row: &BadRow| BadRow { file: as_text(&row.file), text: as_text(&row.text), ..row.clone() };
             let found = found.map(escaped).collect_vec();
-            if found.is_empty() && !path.exists() {
-                continue;
-            }
-            let earlier = if path.exists() { read_list(&path, &shown)? } else { vec![] };
+            let earlier = list.as_ref().map(|list| read_list(list).map_err(|error| list.explain(error)));
+            let earlier = earlier.transpose()?.unwrap_or_default();
             let kept = earlier.iter().filter(|row| !readings.iter().any(|reading| reading.outdates(row)));
             let rows = kept.chain(&found).cloned().sorted().dedup().collect_vec();
             if rows != earlier {
-                write_list(&path, &shown, &rows)?;
+                let draft = self.folder.draft(&shown, Replaces::only(list.map(|list| list.version)))?;
+                write_list(draft, &shown, &rows)?;
             }
             counts.extend((!found.is_empty()).then_some((shown, found.len())));
         }

@@ -6,10 +6,40 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+use super::remote::RemoteDraft;
 use crate::error::{Error, Result};
 
 /// A temporary file that replaces the target's file only at `commit`.
-pub struct Draft {
+pub enum Draft {
+    Local(LocalDraft),
+    Remote(RemoteDraft),
+}
+
+impl Draft {
+    pub(super) fn output(&self) -> Result<File> {
+        match self {
+            Draft::Local(draft) => draft.output(),
+            Draft::Remote(draft) => draft.output(),
+        }
+    }
+
+    /// Flushes or sends the draft. Call this once all rows are written, since a full disk may show only now.
+    pub fn save(&mut self) -> Result<()> {
+        match self {
+            Draft::Local(draft) => draft.save(),
+            Draft::Remote(draft) => draft.save(),
+        }
+    }
+
+    pub fn commit(self) -> Result<()> {
+        match self {
+            Draft::Local(draft) => draft.commit(),
+            Draft::Remote(draft) => draft.commit(),
+        }
+    }
+}
+
+pub struct LocalDraft {
     file: NamedTempFile,
     path: PathBuf,
 }
@@ -47,9 +77,9 @@ fn obstacle(old: &Metadata, _: &Metadata, _: &Metadata) -> Option<&'static str> 
     old.permissions().readonly().then_some("it is read-only")
 }
 
-impl Draft {
+impl LocalDraft {
     /// Starts a draft. The caller holds the folder's lock, so any older draft is from a killed run and is removed.
-    pub(super) fn create(path: PathBuf) -> Result<Draft> {
+    pub(super) fn create(path: PathBuf) -> Result<LocalDraft> {
         let folder = path.parent().unwrap_or(&path);
         let name = format!(".{}.downflow", path.file_name().unwrap_or_default().to_string_lossy());
         _ = std::fs::remove_file(folder.join(&name));
@@ -62,15 +92,14 @@ impl Draft {
             }
             file.as_file().set_permissions(old.permissions()).map_err(about(&path))?;
         }
-        Ok(Draft { file, path })
+        Ok(LocalDraft { file, path })
     }
 
-    pub(super) fn output(&self) -> Result<File> {
+    fn output(&self) -> Result<File> {
         self.file.as_file().try_clone().map_err(about(&self.path))
     }
 
-    /// Flushes the draft to disk. Call this once all rows are written, since a full disk may show only now.
-    pub fn save(&self) -> Result<()> {
+    fn save(&self) -> Result<()> {
         self.file.as_file().sync_all().map_err(about(&self.path))?;
         existing(&self.path).map(drop)
     }
@@ -80,7 +109,7 @@ impl Draft {
         self.file.persist(path).map(drop).map_err(|failure| about(&self.path)(failure.error))
     }
 
-    pub fn commit(self) -> Result<()> {
+    fn commit(self) -> Result<()> {
         self.file.persist(&self.path).map(drop).map_err(|failure| about(&self.path)(failure.error))
     }
 }

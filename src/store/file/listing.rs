@@ -1,20 +1,17 @@
-//! Finds the files that a name or a pattern stands for.
+//! Finds the local files that a name or a pattern stands for.
 
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::{FileOptions, Located, folders};
+use super::{Located, folders};
 use crate::error::{Error, Result};
 
 /// Returns the file of exactly that name in the folder, or else those that the name matches as a pattern.
-pub fn find(folder: &Path, wanted: &str, options: &FileOptions) -> Result<Vec<Located>> {
-    let located = |path: PathBuf, shown: String| {
-        Ok(Located { file_column: options.file_column.clone(), ..Located::new(path, shown)? })
-    };
+pub fn find(folder: &Path, wanted: &str) -> Result<Vec<Located>> {
     let plain = folder.join(wanted);
     if plain.is_file() {
-        return Ok(vec![located(plain, wanted.into())?]);
+        return Ok(vec![Located::new(plain, wanted.into())?]);
     }
     let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(wanted);
     let matching = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
@@ -25,10 +22,13 @@ pub fn find(folder: &Path, wanted: &str, options: &FileOptions) -> Result<Vec<Lo
         let without_dot = folder.strip_prefix(".").unwrap_or(folder);
         let inside = path.strip_prefix(folder).or(path.strip_prefix(without_dot));
         let shown = inside.unwrap_or(&path).display().to_string();
-        located(path, shown)
+        Located::new(path, shown)
     };
-    // Excel keeps such a file beside a workbook that is open.
-    let is_lock = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("~$"));
-    let is_data = |path: &PathBuf| path.is_file() && !is_lock(path) && !folders::is_bookkeeping(path);
-    found.into_iter().filter(is_data).map(locate).collect()
+    found.into_iter().filter(|path| path.is_file() && is_data(path)).map(locate).collect()
+}
+
+/// Whether a pattern takes the file. Excel keeps a lock beside a workbook that is open.
+pub fn is_data(path: &Path) -> bool {
+    let is_lock = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("~$"));
+    !is_lock && !folders::is_bookkeeping(path)
 }

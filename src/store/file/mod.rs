@@ -8,10 +8,12 @@ mod decoder;
 mod draft;
 mod evidence;
 mod fixed;
+mod folder;
 mod folders;
 mod header;
 mod json;
 mod listing;
+mod located;
 mod margins;
 mod number;
 mod options;
@@ -19,6 +21,7 @@ pub(super) mod parquet;
 pub mod paths;
 mod reading;
 mod record;
+pub(super) mod remote;
 mod sheet;
 mod spelling;
 mod survey;
@@ -29,7 +32,6 @@ mod writing;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -38,20 +40,23 @@ use itertools::Itertools;
 
 pub use current_rows::{CurrentRows, Seen};
 pub use draft::Draft;
-pub use options::{BadRows, FileOptions, Footer, Format, Located};
+pub use located::{FileVersion, Located, check_unchanged};
+pub use options::{BadRows, FileOptions, Footer, Format};
 pub use writing::lock_folder;
 
 use super::engine::Input;
 use super::read_ahead::read_ahead;
 use super::{FileWriter, Identity, PlanReader, Source};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::plan::catalog::{self, Name, Table, TableKind, TableName};
 use crate::sql::{Declined, Rendered};
 use crate::value::batch::Consumer;
 use crate::value::{Column, Type};
 use bad_rows::SetAside;
+use folder::Folder;
 use reading::FileReader;
+use remote::{RemoteFile, fetched_ahead};
 use survey::{Depth, Survey};
 
 /// Takes each batch of rows, with the file that it is from.
@@ -79,7 +84,7 @@ struct Gap {
 }
 
 pub struct Files {
-    folder: PathBuf,
+    folder: Folder,
     tables: IndexMap<String, FileOptions>,
     /// The setting for the tables whose own options do not give one.
     spreadsheet_safe: Option<bool>,
@@ -90,29 +95,42 @@ pub struct Files {
     /// The values of the variables in files' names.
     variables: RefCell<HashMap<String, String>>,
     set_aside: RefCell<Vec<SetAside>>,
-}
-
-/// Fails if a file has changed. The error is transient, since another try plans anew with the files as they are then.
-fn check_unchanged(files: &[Located]) -> Result<()> {
-    let changed = files.iter().find(|file| file.has_changed());
-    changed.map_or(Ok(()), |file| Err(file.blame("it changed while the flow was reading it").blame(Fault::Transient)))
+    /// The version that each target's file had when its load was planned, if it was there.
+    planned: RefCell<HashMap<String, Option<FileVersion>>>,
 }
 
 impl Files {
     pub fn open(settings: &super::Settings) -> Result<Files> {
-        let folder = settings.folder.join(super::address::local_path(&settings.url)?);
-        Ok(Files::new(folder, settings.files.clone(), settings.spreadsheet_safe))
-    }
-
-    pub fn new(folder: PathBuf, tables: IndexMap<String, FileOptions>, spreadsheet_safe: Option<bool>) -> Files {
-        Files {
-            folder,
-            tables,
-            spreadsheet_safe,
+        Ok(Files {
+            folder: Folder::open(settings)?,
+            tables: settings.files.clone(),
+            spreadsheet_safe: settings.spreadsheet_safe,
             surveys: RefCell::default(),
             versions: RefCell::default(),
             variables: RefCell::default(),
             set_aside: RefCell::default(),
+            planned: RefCell::default(),
+        })
+    }
+
+    /// Whether the two datastores may have a file in common.
+    pub fn may_overlap(&self, other: &Files) -> bool {
+        match (&self.folder, &other.folder) {
+            (Folder::Local(_), Folder::Local(_)) => true,
+            (Folder::Remote(one), Folder::Remote(other)) => one.is_on_server_of(other),
+            _ => false,
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.folder, Folder::Remote(_))
+    }
+
+    /// Drops what earlier reading has left: the lines set aside, and what is known of files that may change unseen.
+    pub fn start_flow(&self) {
+        self.set_aside.take();
+        if matches!(&self.folder, Folder::Remote(folder) if folder.forget_doubtful_copies()) {
+            self.surveys.take();
         }
     }
 
@@ -147,11 +165,6 @@ impl Files {
         }
     }
 
-    fn file_names(&self) -> impl Iterator<Item = String> {
-        let entries = self.folder.read_dir().into_iter().flatten().flatten();
-        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).filter(|name| !name.starts_with('.'))
-    }
-
     /// Lists a table's files. A pattern takes neither its own archive nor a list of bad rows.
     pub fn locate(&self, name: &TableName) -> Result<Vec<Located>> {
         self.locate_by(name, self.options(name))
@@ -170,7 +183,7 @@ impl Files {
         }
         let lists = self.tables.values().filter_map(|table| Some(&table.bad_rows.as_ref()?.path));
         let left_out = lists.map(String::as_str).chain(self.archive_of(name)).collect_vec();
-        let mut files = listing::find(&self.folder, &options.path, &options)?;
+        let mut files = self.folder.find(None, &options.path, &options)?;
         files.retain(|file| {
             file.shown == options.path || !left_out.iter().any(|other| paths::is_within(&file.shown, other))
         });
@@ -189,9 +202,14 @@ impl Files {
     }
 
     fn no_match(&self, name: &TableName) -> Error {
-        let error = Error::run(format!("no file matches {}", self.folder.join(self.options(name).path).display()))
-            .without_values();
-        let known = self.tables.keys().cloned().chain(self.file_names().map(|name| format!("\"{name}\"")));
+        let path = self.folder.path_of(&self.options(name).path);
+        let error = Error::run(format!("no file matches {}", path.display())).without_values();
+        let names = match self.folder.names() {
+            Ok(names) => names.into_iter().filter(|name| !name.starts_with('.')),
+            // This tells a missing bucket from a missing file.
+            Err(failure) => return failure,
+        };
+        let known = self.tables.keys().cloned().chain(names.map(|name| format!("\"{name}\"")));
         // A name under `tables` is right as it is written, and only its files are missing.
         if self.tables.contains_key(&name.name) {
             error
@@ -288,7 +306,8 @@ impl Files {
             unread.cloned().partition(|column| options.bad_rows.is_some() && options.declares(&column.name));
         let wanted: HashSet<&str> = files.iter().map(|file| file.shown.as_str()).collect();
         let mut rows = Vec::new();
-        for surveyed in survey.files.iter().filter(|surveyed| wanted.contains(surveyed.file.shown.as_str())) {
+        let surveys = || survey.files.iter().filter(|surveyed| wanted.contains(surveyed.file.shown.as_str()));
+        for (_, surveyed) in fetched_ahead(surveys().map(|it| &it.file), RemoteFile::if_small).zip(surveys()) {
             let reader = FileReader::new(survey, surveyed, columns, &also_checked, &options)?;
             read_ahead(|consumer| reader.read(&mut rows, consumer), &mut |batch| consumer(&surveyed.file, batch))?;
         }
@@ -338,7 +357,8 @@ impl PlanReader for Files {
         };
         let read = match survey {
             Some(survey) => self.read_surveyed(table, &survey, &files, &own, &mut consume),
-            None => files.iter().try_for_each(|file| parquet::read(file, &own, &mut |batch| consume(file, batch))),
+            None => fetched_ahead(&files, RemoteFile::tail)
+                .try_for_each(|file| parquet::read(file, &own, &mut |batch| consume(file, batch))),
         };
         // A change also explains whatever went wrong with the rows.
         check_unchanged(&files).and(read)
@@ -358,9 +378,14 @@ impl PlanReader for Files {
 
 impl Source for Files {
     fn identity(&self) -> Identity {
+        let (folder, user) = match &self.folder {
+            Folder::Local(folder) => (folder.clone(), None),
+            Folder::Remote(folder) => (folder.url_of(""), folder.user.as_deref()),
+        };
+        let database = user.map_or("files".into(), |user| format!("files of {user}"));
         // Each datastore has its own options, so no two are one place.
-        let settings = format!("{} {:?} {:?}", self.folder.display(), self.tables, self.spreadsheet_safe);
-        Identity::new("files", "").with_settings(settings)
+        let settings = format!("{} {:?} {:?}", folder.display(), self.tables, self.spreadsheet_safe);
+        Identity::new(database, "").with_settings(settings)
     }
 
     fn description(&self) -> &'static str {
@@ -375,9 +400,9 @@ impl Source for Files {
         Some(TableName { schema: None, name: known.unwrap_or(&name.text).clone() })
     }
 
-    /// The location is an absolute path or pattern. Its variables stay as written, since flows are ordered without them.
+    /// The location is an absolute path or a URL. Its variables stay as written, since flows are ordered without them.
     fn location(&self, name: &TableName) -> String {
-        super::real_path(&self.folder.join(self.written_path(name))).display().to_string()
+        self.folder.real_path_of(self.written_path(name)).display().to_string()
     }
 
     fn named_tables(&self) -> Option<Vec<String>> {

@@ -1,12 +1,7 @@
 //! What a project says of a table's files, and what their names say.
 
-use std::fs::File;
-use std::io::{BufReader, Read};
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 use indexmap::IndexMap;
 
 use crate::error::{Error, Result};
@@ -147,72 +142,5 @@ impl FileOptions {
             Format::Parquet | Format::Workbook if is_gzip(path) => refusal("gzip around this format", "unpack it"),
             format => Ok(format),
         }
-    }
-}
-
-/// A file, with the name that messages give it.
-#[derive(Clone, PartialEq)]
-pub struct Located {
-    pub path: PathBuf,
-    pub shown: String,
-    pub version: FileVersion,
-    /// The column that `shown` is the value of, if the table has a `file_column`.
-    pub file_column: Option<String>,
-}
-
-/// The facts that tell a file from an earlier one of the same name, without reading it.
-#[derive(Clone, PartialEq, Hash)]
-pub struct FileVersion {
-    pub bytes: u64,
-    pub(super) modified: Option<SystemTime>,
-    created: Option<SystemTime>,
-}
-
-impl Located {
-    pub fn new(path: PathBuf, shown: String) -> Result<Located> {
-        let facts = path.metadata().map_err(|error| Error::from(error).context(&shown))?;
-        let version =
-            FileVersion { bytes: facts.len(), modified: facts.modified().ok(), created: facts.created().ok() };
-        Ok(Located { path, shown, version, file_column: None })
-    }
-
-    pub fn has_changed(&self) -> bool {
-        !Located::new(self.path.clone(), String::new()).is_ok_and(|now| now.version == self.version)
-    }
-
-    pub fn open(&self) -> Result<File> {
-        File::open(&self.path).map_err(|error| self.blame(error))
-    }
-
-    pub fn blame(&self, error: impl std::fmt::Display) -> Error {
-        Error::run(format!("{}: {error}", self.shown))
-    }
-
-    pub fn at_line(&self, line: u64, error: Error) -> Error {
-        error.context(format!("{}:{line}", self.shown))
-    }
-
-    pub fn unpacked(&self) -> Result<Box<dyn Read>> {
-        Ok(if is_gzip(&self.path) { Box::new(MultiGzDecoder::new(self.open()?)) } else { Box::new(self.open()?) })
-    }
-
-    /// Opens the file as UTF-8 text, past `skip_rows`. Also returns the number of the next line.
-    pub fn text(&self, options: &FileOptions) -> Result<(BufReader<impl Read + use<>>, u64)> {
-        use std::io::BufRead;
-        let mut bytes = BufReader::new(self.unpacked()?);
-        let marked = encoding_rs::Encoding::for_bom(bytes.fill_buf().map_err(|error| self.blame(error))?);
-        let decoded = DecodeReaderBytesBuilder::new()
-            .encoding(options.encoding.filter(|_| marked.is_none()))
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .bom_override(true)
-            .build(bytes);
-        let mut input = BufReader::with_capacity(1 << 16, decoded);
-        let mut line = 1;
-        while line <= options.skip_rows.unwrap_or(0) && input.skip_until(b'\n').map_err(|error| self.blame(error))? > 0
-        {
-            line += 1;
-        }
-        Ok((input, line))
     }
 }

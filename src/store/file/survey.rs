@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::evidence::{Evidence, Finding};
 use super::record::{FieldMark, Lines, Record};
+use super::remote::{RemoteFile, fetched_ahead};
 use super::sheet::{Sheet, SheetRows};
 use super::spelling::Spelling;
 use super::{FileOptions, Format, Gap, Located, csv, fixed, json, workbook};
@@ -151,7 +152,7 @@ impl FileSurvey {
 impl Survey {
     pub fn of(files: &[Located], options: &FileOptions, depth: Depth) -> Result<Survey> {
         let mut survey = Survey { names: vec![], types: vec![], files: vec![], rows: 0 };
-        for file in files {
+        for file in fetched_ahead(files, RemoteFile::if_small) {
             survey.add(FileSurvey::of(file, options, depth)?);
         }
         Ok(survey)

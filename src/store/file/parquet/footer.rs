@@ -1,6 +1,6 @@
 //! Opens a Parquet file by its footer.
 
-use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
@@ -10,6 +10,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::basic::{ColumnOrder, ConvertedType, Type as PhysicalType};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
+use super::chunks::Chunks;
 use super::types::{self, Reading};
 use super::values::Stored;
 use crate::error::{Error, Result};
@@ -56,7 +57,7 @@ fn for_reading(plain: &ArrowReaderMetadata, reading: Reading) -> Result<ArrowRea
 
 impl Footer {
     pub fn of(file: &Located) -> Result<Footer> {
-        let opened = file.open()?;
+        let opened = Chunks::open_footer(file)?;
         let read = || {
             let metadata = with_counted_rows(ParquetMetaDataReader::new().parse_and_finish(&opened)?);
             for_reading(&ArrowReaderMetadata::try_new(metadata.into(), ArrowReaderOptions::new())?, Reading::Main)
@@ -138,14 +139,15 @@ impl Footer {
         Some(self.groups().iter().enumerate().map(range).collect())
     }
 
-    /// Prepares to read the columns at these positions. Those in `as_views`, which are plain text, come as `Utf8View`.
+    /// Prepares to read some columns of some row groups. Those in `as_views`, which are plain text, come as `Utf8View`.
     pub fn reader(
         &self,
         file: &Located,
+        groups: Range<usize>,
         positions: &[usize],
         as_views: &[usize],
         reading: Reading,
-    ) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+    ) -> Result<ParquetRecordBatchReaderBuilder<Chunks>> {
         let mut metadata = for_reading(&self.main, reading)?;
         let mut fields = metadata.schema().fields().to_vec();
         for position in as_views {
@@ -156,6 +158,11 @@ impl Footer {
             metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
         }
         let mask = ProjectionMask::roots(self.main.parquet_schema(), positions.iter().copied());
-        Ok(ParquetRecordBatchReaderBuilder::new_with_metadata(file.open()?, metadata).with_projection(mask))
+        let leaves: Vec<usize> =
+            (0..self.main.parquet_schema().num_columns()).filter(|leaf| mask.leaf_included(*leaf)).collect();
+        let chosen =
+            self.groups()[groups.clone()].iter().map(|group| leaves.iter().map(|leaf| group.column(*leaf)).collect());
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks::open(file, chosen)?, metadata);
+        Ok(reader.with_projection(mask).with_row_groups(groups.collect()))
     }
 }

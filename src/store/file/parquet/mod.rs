@@ -1,5 +1,6 @@
 //! Parquet files.
 
+mod chunks;
 mod footer;
 mod reader;
 mod scan;
@@ -15,6 +16,7 @@ pub use scan::ParquetScan;
 pub use write::writer;
 
 use super::Located;
+use super::remote::{RemoteFile, fetched_ahead};
 use crate::error::{Error, Result};
 use crate::plan::catalog::Table;
 use crate::value::batch::{self, Consumer};
@@ -40,7 +42,7 @@ pub fn describe(files: &[Located]) -> Result<(Vec<Column>, u64)> {
     let mut typed_by: Vec<Option<&Located>> = vec![None; columns.len()];
     let mut rows = 0;
     let hint = "narrow the pattern, and join the tables with `union all`";
-    for file in files {
+    for file in fetched_ahead(files, RemoteFile::tail) {
         let footer = Footer::of(file)?;
         let own = &footer.table;
         let known = Table { columns: columns.clone(), ..Table::default() };

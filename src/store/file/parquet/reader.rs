@@ -53,8 +53,8 @@ impl Reader {
         let as_views = wanted.iter().filter(|(wanted, _)| wanted.native == Some(DataType::Utf8View));
         let as_views = as_views.filter_map(|(_, position)| *position).collect_vec();
         let start = |positions: &[usize], reading| -> Result<_> {
-            let reader = footer.reader(file, positions, &as_views, reading)?;
-            Ok(reader.with_row_groups(groups.clone().collect()).with_batch_size(batch_rows).build()?)
+            let reader = footer.reader(file, groups.clone(), positions, &as_views, reading)?;
+            Ok(reader.with_batch_size(batch_rows).build()?)
         };
         Ok(Reader {
             main: start(&read, Reading::Main)?,
@@ -71,7 +71,8 @@ impl Reader {
 
     /// Returns the next rows, as an array for each wanted column.
     pub fn next_arrays(&mut self) -> Result<Option<Vec<ArrayRef>>> {
-        let Some(main) = self.main.next().transpose().map_err(|error| self.file.blame(error))? else {
+        let unreadable = |error| self.file.explain(self.file.blame(error));
+        let Some(main) = self.main.next().transpose().map_err(unreadable)? else {
             let miscount = format!("its footer lists {} rows, but it holds {}", self.listed_rows, self.rows);
             return if self.rows == self.listed_rows {
                 Ok(None)
@@ -79,7 +80,7 @@ impl Reader {
                 Err(self.file.blame(miscount).hint("write the file again"))
             };
         };
-        let rest = self.rest.as_mut().and_then(Iterator::next).transpose().map_err(|error| self.file.blame(error))?;
+        let rest = self.rest.as_mut().and_then(Iterator::next).transpose().map_err(unreadable)?;
         self.rows += main.num_rows() as u64;
         let array = |(wanted, position): &(Wanted, Option<usize>)| match position {
             Some(position) => self.values(wanted, *position, &main, rest.as_ref()),

@@ -111,8 +111,10 @@ impl ParquetScan {
             return Ok(footer.clone());
         }
         let footer = Footer::of(&self.files[file]);
-        // The row groups' numbers hold only for the file as it was.
-        check_unchanged(&self.files[file..=file])?;
+        // The row groups' numbers hold only for the file as it was. A remote one gives no other version's bytes.
+        if footer.is_err() || self.files[file].remote.is_none() {
+            check_unchanged(&self.files[file..=file])?;
+        }
         let footer = Arc::new(footer?);
         *last() = Some((file, footer.clone()));
         Ok(footer)

@@ -5,7 +5,6 @@ mod subtotals;
 mod write;
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io::{BufReader, Read};
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxCellReader, XlsxFormulaMetadata};
@@ -13,6 +12,7 @@ use itertools::Itertools;
 
 pub use write::writer;
 
+use super::located::OpenFile;
 use super::record::{FieldMark, Record, RecordSource};
 use super::sheet::{MOST_COLUMNS, SAMPLE_ROWS, Sheet, SheetRows, too_many_columns};
 use super::{FileOptions, Footer, Located};
@@ -27,7 +27,7 @@ const GREATEST_RATIO: u64 = 100;
 const ALWAYS_ALLOWED: u64 = 64 << 20;
 const NEVER_ALLOWED: u64 = 2 << 30;
 
-pub type Book = Xlsx<BufReader<File>>;
+pub type Book = Xlsx<BufReader<Box<dyn OpenFile>>>;
 
 fn unreadable(error: impl std::fmt::Display) -> Error {
     Error::run(format!("the workbook cannot be read: {error}")).hint("save it again as .xlsx, without a password")
@@ -109,7 +109,7 @@ struct Cell {
 }
 
 struct SheetCells<'a> {
-    reader: XlsxCellReader<'a, BufReader<File>>,
+    reader: XlsxCellReader<'a, BufReader<Box<dyn OpenFile>>>,
     skipped_rows: u64,
     is_done: bool,
     /// The first cell of the next row.
