@@ -7,6 +7,7 @@ from pathlib import Path
 
 import engine
 import joins
+import lakes
 import loads
 import readers
 import scale
@@ -22,6 +23,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "mysql": lambda bench: loads.plain(bench, Mariadb),
     "sqlite": lambda bench: loads.plain(bench, Sqlite),
     "peers": loads.peers,
+    "delta_lake": lakes.delta_lake,
+    "large_delta_lake": lakes.large_delta_lake,
     "flows": scale.flows,
     "tables": scale.tables,
     "csv": scale.csv,

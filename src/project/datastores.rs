@@ -243,7 +243,7 @@ impl<'a> Datastores<'a> {
     /// Lists the tables and views in the path's schema, or else in the default one.
     pub fn beside(&self, path: &Path) -> Result<Vec<String>> {
         let opened = self.get(&path.datastore)?;
-        if let Some(names) = opened.store.tables_beside(path) {
+        if let Some(names) = opened.store.pattern_candidates(path) {
             return names;
         }
         if let Some(absence) = opened.database()?.absence() {

@@ -48,12 +48,18 @@ pub trait Source: PlanReader {
     }
 
     /// Lists the tables that a pattern can match, unless they must be listed from a database's schema.
-    fn named_tables(&self) -> Option<Vec<String>> {
+    fn pattern_candidates(&self, _path: &Path) -> Option<Result<Vec<String>>> {
         None
     }
 
-    fn tables_beside(&self, _path: &Path) -> Option<Result<Vec<String>>> {
-        self.named_tables().map(Ok)
+    /// Says how to be rid of rows in a source that `erase` cannot work on.
+    fn how_to_erase(&self) -> &'static str {
+        "correct the source, and write the file anew"
+    }
+
+    /// Whether each table has its state in files of its own, so that finding all state means listing the tables.
+    fn keeps_state_by_table(&self) -> bool {
+        false
     }
 
     fn describe(&self, name: &TableName) -> Result<Option<Table>>;

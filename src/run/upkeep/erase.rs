@@ -18,10 +18,7 @@ use crate::value::{Column, batch, text};
 pub fn erase<'a>(planner: &'a Planner<'a>, path: &Path, condition: &str) -> Result<u64> {
     let datastores = planner.datastores;
     let opened = datastores.get(&path.datastore)?;
-    let database = opened.database().map_err(|error| match opened.store.lake() {
-        Some(_) => error.hint("delete the rows with the lake's own tools, VACUUM the table, and run `downflow reset`"),
-        None => error.hint("correct the source, and write the file anew"),
-    })?;
+    let database = opened.database().map_err(|error| error.hint(opened.store.how_to_erase()))?;
     opened.check_writable("erase rows there")?;
     datastores.table(path)?;
     database.lock(&datastores.table_identity(path)?.table.to_string())?;

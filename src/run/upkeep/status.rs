@@ -96,8 +96,8 @@ fn targets_in(datastores: &Datastores, opened: &Rc<Opened>, schema: &str, count:
     tables.iter().map(status).collect()
 }
 
-/// Lists the Delta tables that have state, in each folder that a flow of the project loads.
-fn targets_in_lake(datastores: &Datastores, written: &Path) -> Result<Vec<TargetStatus>> {
+/// Lists the tables that have state in the folder of one that a flow loads.
+fn targets_beside(datastores: &Datastores, written: &Path) -> Result<Vec<TargetStatus>> {
     let opened = datastores.get(&written.datastore)?;
     let mut targets = Vec::new();
     for name in datastores.beside(written)? {
@@ -186,10 +186,11 @@ pub fn status(datastores: &Datastores, flows: Option<&[&Flow]>, count: usize) ->
         }
     }
     let written = datastores.project.flows.values().flat_map(|flow| &flow.writes).map(|written| &written.value);
-    let is_in_lake = |path: &&Path| datastores.get(&path.datastore).is_ok_and(|opened| opened.store.lake().is_some());
-    let in_lakes = written.filter(|path| is_used(&path.datastore)).filter(is_in_lake);
-    for path in in_lakes.unique_by(|path| (&path.datastore, &path.schema)) {
-        match targets_in_lake(datastores, path) {
+    let has_own_state =
+        |path: &&Path| datastores.get(&path.datastore).is_ok_and(|opened| opened.store.keeps_state_by_table());
+    let with_own_state = written.filter(|path| is_used(&path.datastore)).filter(has_own_state);
+    for path in with_own_state.unique_by(|path| (&path.datastore, &path.schema)) {
+        match targets_beside(datastores, path) {
             Ok(targets) => status.targets.extend(targets),
             Err(error) => status.errors.push(error.context(format!("datastore `{}`", path.datastore))),
         }

@@ -96,7 +96,8 @@ impl Parts {
                 if under_way.len() == PARTS_AT_ONCE {
                     under_way.try_next().await.map_err(failed)?;
                 }
-                under_way.push(self.upload.put_part(read(start..bytes.min(start + size)).await?.into()));
+                let part = read(start..bytes.min(start + size)).await?;
+                under_way.push(self.upload.put_part(part.into()));
             }
             under_way.try_collect().await.map_err(failed)
         };

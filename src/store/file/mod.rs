@@ -405,8 +405,8 @@ impl Source for Files {
         self.folder.real_path_of(self.written_path(name)).display().to_string()
     }
 
-    fn named_tables(&self) -> Option<Vec<String>> {
-        Some(self.tables.keys().cloned().collect())
+    fn pattern_candidates(&self, _path: &catalog::Path) -> Option<Result<Vec<String>>> {
+        Some(Ok(self.tables.keys().cloned().collect()))
     }
 
     /// A table that may be without files is described by the last one that it had, and has no rows.

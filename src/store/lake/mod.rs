@@ -213,7 +213,7 @@ impl Source for Lake {
         format!("{}/{}", self.storage.shown(&self.storage.root), name.name)
     }
 
-    fn tables_beside(&self, path: &Path) -> Option<Result<Vec<String>>> {
+    fn pattern_candidates(&self, path: &Path) -> Option<Result<Vec<String>>> {
         let last_part = |table: TableName| table.name.rsplit('/').next().unwrap_or_default().to_owned();
         Some(self.tables_beside(&self.table_name(path)?).map(|tables| tables.into_iter().map(last_part).collect()))
     }
@@ -230,7 +230,7 @@ impl Source for Lake {
 
     fn missing(&self, path: &Path, name: &TableName) -> Option<Error> {
         let error = Error::project(format!("unknown table `{path}`: {} has no Delta log", self.location(name)));
-        Some(error.suggest(&path.name.text, Source::tables_beside(self, path)?.unwrap_or_default()))
+        Some(error.suggest(&path.name.text, self.pattern_candidates(path)?.unwrap_or_default()))
     }
 
     fn request(&self, datastore: &str, plan: &Plan) -> Rendered<Option<String>> {
@@ -246,6 +246,14 @@ impl Source for Lake {
 
     fn why_read_whole(&self) -> &'static str {
         "a Delta table computes no checksums"
+    }
+
+    fn how_to_erase(&self) -> &'static str {
+        "delete the rows with the lake's own tools, VACUUM the table, and run `downflow reset`"
+    }
+
+    fn keeps_state_by_table(&self) -> bool {
+        true
     }
 
     fn lake(&self) -> Option<&Lake> {

@@ -6,13 +6,13 @@ use itertools::Itertools;
 use super::lower::{Lowering, address};
 use super::rewrite;
 use super::target::{LakeTarget, Tables};
-use super::working::{Reach, unbounded};
+use super::working::{Reach, WorkingTable, unbounded};
 use crate::compile::UnknownMember;
-use crate::error::Result;
-use crate::mode::{Action, Change, Effect, KeyInOtherScope, NewRows, Pairing, Receiver};
+use crate::error::{Error, Result};
+use crate::mode::{Action, Change, Condition, Effect, KeyInOtherScope, NewRows, Pairing, Receiver};
 use crate::place::{Fragment, Statement};
 use crate::plan::catalog::Table;
-use crate::plan::{Comparison, Expr, Field, Origin, Plan, rules};
+use crate::plan::{Comparison, Expr, Field, Origin, Plan, SetOperator, rules};
 use crate::store::lake::column_for;
 use crate::store::{PlanReader, Writer};
 use crate::target::file::arranged;
@@ -132,7 +132,7 @@ impl LakeTarget<'_> {
 
     fn check_loaded_key(&self) -> Result<()> {
         let files = self.draft()?.data.files();
-        let loaded = super::working::WorkingTable::new(&self.engine, "loaded rows", &self.plan.key_columns(), &files)?;
+        let loaded = WorkingTable::new(&self.engine, "loaded rows", &self.plan.key_columns(), &files)?;
         let rows = loaded.scan(Reach::All);
         let table =
             rows.tables().pop().map(|table| Table { key: (0..self.plan.key.len()).collect(), ..Table::clone(table) });
@@ -187,7 +187,7 @@ impl LakeTarget<'_> {
             // A source that ignores letter case may give a row for another spelling of its key.
             let [read, asked_for] = [lowering.addresses_of(&staged)?, lowering.addresses_of(keys)?];
             let fields = vec![read.fields[0].renewed()];
-            tables.current.narrow(Plan::set(crate::plan::SetOperator::Union, true, vec![read, asked_for], fields))?;
+            tables.current.narrow(Plan::set(SetOperator::Union, true, vec![read, asked_for], fields))?;
         }
         if self.has_staged.get() {
             self.check_staged(&tables)?;
@@ -205,11 +205,10 @@ impl LakeTarget<'_> {
         let derived = Table::held("derived rows".into(), unbounded(&plan.layout.columns));
         let new = if change.new_rows == NewRows::Derived { derived.clone() } else { self.staged() };
         let lowering = Lowering { plan, old: &tables.current, new: &new, keys };
-        let highest =
-            || Ok::<_, crate::error::Error>(self.highest_in(tables)?.max(plan.numbers_given_out().unwrap_or(i64::MIN)));
+        let highest = || Ok::<_, Error>(self.highest_in(tables)?.max(plan.numbers_given_out().unwrap_or(i64::MIN)));
         let replaced = match &change.action {
             Action::Clear if !plan.managed.is_partial() => return Ok(tables.current.clear()),
-            Action::Clear => lowering.deleted(&[crate::mode::Condition::OldIsInScope])?,
+            Action::Clear => lowering.deleted(&[Condition::OldIsInScope])?,
             Action::Insert { into, rows, values, when } => {
                 let log = tables.log.as_ref().filter(|_| *into == Receiver::Log);
                 let rows = lowering.inserted(log.unwrap_or(&tables.current).columns(), *rows, values, when)?;

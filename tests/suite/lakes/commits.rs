@@ -65,7 +65,8 @@ fn runs_at_once_create_a_table_once() {
     let lake = Lake::local();
     lake.db.execute("create table t (id int primary key); insert into t values (1), (2)");
     lake.project.copy("copy", "lake.copy", "db.t", "mode: changes");
-    let runs = [0; 4].map(|_| lake.project.command(&["run"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let runs =
+        [0; 4].map(|_| lake.project.command(&["run"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     assert!(runs.map(|mut run| run.wait().unwrap()).iter().all(|status| status.success()));
     assert_eq!((lake.lines("copy", "id"), lake.version("copy")), (vec!["1".into(), "2".into()], 0));
 }
@@ -91,7 +92,11 @@ fn what_cannot_be_written_is_refused_by_name() {
     for (table, creation, message) in [
         ("feed", "write({'id': [1]}, configuration={'delta.enableChangeDataFeed': 'true'})", "change data feed"),
         ("log", "write({'id': [1]}, configuration={'delta.appendOnly': 'true'})", "delta.appendOnly"),
-        ("ruled", "[write({'id': [1]}), table().alter.add_constraint({'positive': 'id > 0'})]", "constraint `positive`"),
+        (
+            "ruled",
+            "[write({'id': [1]}), table().alter.add_constraint({'positive': 'id > 0'})]",
+            "constraint `positive`",
+        ),
         ("nested", "write({'id': [1], 'tags': [['a']]})", "column `tags`"),
     ] {
         lake.python(table, creation);

@@ -73,7 +73,9 @@ fn on_azure() {
 #[test]
 fn another_programs_commit_has_every_row_compared_once() {
     let lake = Lake::local();
-    lake.db.execute("create table t (id int primary key, n int); insert into t select n, n from generate_series(1, 50) as n");
+    lake.db.execute(
+        "create table t (id int primary key, n int); insert into t select n, n from generate_series(1, 50) as n",
+    );
     lake.project.copy("copy", "lake.copy", "db.t", "");
     lake.project.run();
     lake.python("copy", "table().update({'n': '0'}, predicate='id = 1')");
@@ -81,7 +83,10 @@ fn another_programs_commit_has_every_row_compared_once() {
     assert_eq!(lake.project.run(), (1, 1, 3));
     assert_eq!(lake.lines("copy", "*"), lake.lines_in_db("t", "*"));
 
-    lake.python("copy", "[table().optimize.compact(), table().vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)]");
+    lake.python(
+        "copy",
+        "[table().optimize.compact(), table().vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)]",
+    );
     let version = lake.version("copy");
     assert_eq!([0; 2].map(|_| lake.project.run_with(&[]).rows_read()), [50, 0]);
     assert_eq!(lake.version("copy"), version);
@@ -102,7 +107,8 @@ fn damaged_checksums_are_made_anew() {
 #[test]
 fn a_pattern_copies_many_tables_through_one_slot() {
     let lake = Lake::local();
-    lake.db.execute("create table a (id int primary key); create table b (id int primary key); insert into a values (1)");
+    lake.db
+        .execute("create table a (id int primary key); create table b (id int primary key); insert into a values (1)");
     lake.project.copy("raw", "lake.raw.*", "db.*", "delta: cdc");
     lake.project.run_with(&[]);
     lake.db.execute("insert into a values (2); insert into b values (3)");

@@ -35,7 +35,8 @@ fn only_the_files_that_can_match_are_read() {
     for part in 0..4 {
         let ids = format!("range({}, {})", part * 100, part * 100 + 100);
         let at = format!("[datetime.datetime(2026, 1, {}, 0, 0, 0, 1500)] * 100", part + 1);
-        let columns = format!("{{'id': {ids}, 'at': {at}, 'plant': ['p{part}'] * 100, 'price': [Decimal('1.50')] * 100}}");
+        let columns =
+            format!("{{'id': {ids}, 'at': {at}, 'plant': ['p{part}'] * 100, 'price': [Decimal('1.50')] * 100}}");
         lake.python("Sales", &format!("write({columns}, partition_by=['plant'])"));
     }
     for (condition, rows, read) in [

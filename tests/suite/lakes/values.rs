@@ -18,7 +18,8 @@ fn columns_have_the_formats_own_types() {
     lake.project.copy("back", "db.back", "lake.copy", "");
     lake.project.run_with(&[]);
     let types = lake.python("copy", "[field.type.type for field in table().schema().fields]");
-    let expected = "short decimal(38,10) string date timestamp_ntz timestamp boolean float binary string string string string";
+    let expected =
+        "short decimal(38,10) string date timestamp_ntz timestamp boolean float binary string string string string";
     assert_eq!(types, json!(expected.split(' ').collect::<Vec<_>>()));
     let first = r"1|-1234567890123456789012345678.0123456789|1.50|9999-12-31|0001-01-01 00:00:00.000001|2026-01-02 02:04:05+00:00|t|0.5|\x00ff|24:00:00|1 mon|é|[1]";
     assert_eq!(lake.lines("copy", "*")[0], first);
@@ -69,7 +70,9 @@ fn names_with_spaces_get_column_mapping() {
     lake.db.execute(r#"create table t (id int primary key, "net price" int); insert into t values (1, 1), (2, 2)"#);
     lake.project.copy("copy", "lake.copy", "db.t", "tests: [{not_null: [id]}]");
     lake.project.run();
-    lake.db.execute(r#"alter table t add "due at" timestamp, add "Plant (new)" int; update t set "Plant (new)" = 7 where id = 1"#);
+    lake.db.execute(
+        r#"alter table t add "due at" timestamp, add "Plant (new)" int; update t set "Plant (new)" = 7 where id = 1"#,
+    );
     lake.project.copy("copy", "lake.copy", "db.t", r#"tests: [{check: 'id = 2 or coalesce("Plant (new)", 0) = 7'}]"#);
     assert_eq!(lake.project.run(), (0, 1, 0));
     assert_eq!(lake.lines("copy", "*"), ["1|1|NULL|7", "2|2|NULL|NULL"]);
@@ -78,12 +81,17 @@ fn names_with_spaces_get_column_mapping() {
 #[test]
 fn another_programs_table_keeps_its_other_columns() {
     let lake = Lake::local();
-    let schema = "pa.schema([pa.field('ID', pa.int64(), False), pa.field('n', pa.int8(), False), ('note', pa.string())])";
+    let schema =
+        "pa.schema([pa.field('ID', pa.int64(), False), pa.field('n', pa.int8(), False), ('note', pa.string())])";
     lake.python("copy", &format!("write(pa.table([[1, 2], [1, 2], ['x', 'y']], schema={schema}))"));
     lake.db.execute("create table t (id int primary key, n int); insert into t values (1, 5), (2, 2), (3, 3)");
     lake.project.copy("copy", "lake.copy", "db.t", "on_schema_change: fail");
     assert_eq!(lake.project.run(), (1, 1, 0));
-    for (change, message) in [("update t set n = null", "NOT NULL"), ("update t set n = 300", "300"), ("alter table t add m int", "add column m")] {
+    for (change, message) in [
+        ("update t set n = null", "NOT NULL"),
+        ("update t set n = 300", "300"),
+        ("alter table t add m int", "add column m"),
+    ] {
         lake.db.execute(change);
         lake.project.fails(&["run"]).says(message);
     }

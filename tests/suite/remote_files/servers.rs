@@ -57,7 +57,7 @@ impl Server {
     }
 }
 
-fn output_of(command: &mut Command, input: &str) -> Vec<u8> {
+pub fn output_of(command: &mut Command, input: &str) -> Vec<u8> {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
@@ -201,10 +201,6 @@ impl Azure {
 
     pub fn endpoint() -> String {
         format!("{}/{}", AZURITE.endpoint(), Azure::ACCOUNT)
-    }
-
-    pub fn port() -> u16 {
-        AZURITE.port
     }
 
     pub fn folder() -> Azure {
