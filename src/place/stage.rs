@@ -116,7 +116,9 @@ impl Placer<'_> {
         rules::for_each_step(&mut gathered, &mut |step| self.mark_guests(step, host, &opened.place, &mut guests));
         let rows_read = |guest: &Plan| guest.tables().iter().map(|table| table.estimated_rows).sum::<Option<u64>>();
         let moved: Option<u64> = guests.iter().map(|guest| rows_read(guest).min(facts::estimated_rows(guest))).sum();
-        if guests.is_empty() || moved.is_none_or(|moved| moved > rows / LARGEST_SHARE) {
+        let dialect = opened.database()?.dialect();
+        let fits = guests.iter().flat_map(|guest| &guest.fields).all(|field| dialect.has_room_for(&field.column.ty));
+        if guests.is_empty() || !fits || moved.is_none_or(|moved| moved > rows / LARGEST_SHARE) {
             return Ok(None);
         }
         let moves = self.moves.len();

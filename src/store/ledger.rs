@@ -55,7 +55,9 @@ impl Ledger {
 
 impl Entries<'_> {
     pub fn exist(&self) -> Result<bool> {
-        Ok(self.database.table_names(self.table.name.schema.as_deref().unwrap_or(""))?.contains(&self.table.name.name))
+        let TableName { schema, name } = &self.table.name;
+        let schema = schema.clone().or_else(|| self.database.default_schemas().into_iter().next());
+        Ok(self.database.table_names(&schema.unwrap_or_default())?.contains(name))
     }
 
     /// Creates the ledger. It is no error if another run creates it at the same moment.

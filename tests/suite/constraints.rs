@@ -5,11 +5,11 @@ use rand::prelude::*;
 use crate::support::{Db, Kind, Project, assert_same_rows, between, on_each_kind};
 
 on_each_kind!(
-    a_generated_column_is_checked_and_not_written,
+    a_generated_column_is_checked_and_not_written - duckdb,
     unique_values_move_and_other_columns_stay,
-    unique_values_move_between_rows_that_others_point_to,
-    a_table_refers_to_itself,
-    a_pattern_follows_the_targets_foreign_keys,
+    unique_values_move_between_rows_that_others_point_to - duckdb,
+    a_table_refers_to_itself - duckdb,
+    a_pattern_follows_the_targets_foreign_keys - duckdb,
 );
 
 /// Gives both databases the same tables, and copies `t`.

@@ -41,7 +41,13 @@ fn declared(db: &Db, ty: &str) -> String {
 }
 
 fn a_value_is_never_cut_or_rounded(project: &Project, src: &Db, dst: &Db) {
-    let cases = || EVERYWHERE.iter().chain(ON_SERVERS.iter().filter(|_| dst.kind != Kind::Sqlite)).enumerate();
+    // DuckDB has no lengths of text, and itself makes a float a decimal only by a cast.
+    let is_beyond_duckdb = |case: &Case| {
+        let is_float_as_decimal = case.from.starts_with("double") && case.into.starts_with("decimal");
+        dst.kind == Kind::Duckdb && (case.into.starts_with("varchar") || is_float_as_decimal && src.kind == dst.kind)
+    };
+    let all = || EVERYWHERE.iter().chain(ON_SERVERS.iter().filter(|_| dst.kind != Kind::Sqlite));
+    let cases = || all().filter(|case| !is_beyond_duckdb(case)).enumerate();
     // Each of these writes rows by other statements.
     let modes = ["sync", "append"];
     for (n, case) in cases() {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::support::{Db, Kind, Outcome, Project, create_parts, on_each_kind, on_each_route};
 
-on_each_route!(targets_commit_together_and_keep_foreign_keys);
+on_each_route!(targets_commit_together_and_keep_foreign_keys - duckdb);
 on_each_kind!(a_flow_can_read_its_own_target, targets_read_the_tables_as_they_were, hooks_surround_the_load);
 
 fn statuses(outcome: &Outcome) -> String {

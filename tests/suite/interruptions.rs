@@ -6,7 +6,12 @@ use crate::support::{
     Db, Kind, Outcome, Project, assert_mirrored, assert_same_rows, create_parts, on_each_kind, wait_until,
 };
 
-on_each_kind!(killed_while_writing, killed_while_reading, overlapping_runs_apply_a_change_once, killed_after_staging);
+on_each_kind!(
+    killed_while_writing - duckdb,
+    killed_while_reading - duckdb,
+    overlapping_runs_apply_a_change_once - duckdb,
+    killed_after_staging - duckdb
+);
 
 /// Keeps a run from finishing its writes to `mirror` until it is dropped.
 struct Gate<'a> {
@@ -26,7 +31,8 @@ impl Gate<'_> {
                 "create trigger gate before insert on mirror for each row
                  set @passed = get_lock(database(), 600) + release_lock(database())"
             }
-            Kind::Sqlite | Kind::Duckdb => "",
+            Kind::Duckdb => unreachable!("DuckDB lets no second process in"),
+            Kind::Sqlite => "",
         });
     }
 
@@ -35,7 +41,8 @@ impl Gate<'_> {
         holder.execute(match db.kind {
             Kind::Postgres => "select pg_advisory_lock(1)",
             Kind::Mysql => "do get_lock(database(), 600)",
-            Kind::Sqlite | Kind::Duckdb => "begin",
+            Kind::Duckdb => unreachable!("DuckDB lets no second process in"),
+            Kind::Sqlite => "begin",
         });
         // In SQLite, a reader holds up a commit.
         if db.kind == Kind::Sqlite {
@@ -54,9 +61,8 @@ impl Gate<'_> {
                 Kind::Mysql => {
                     self.db.count("information_schema.processlist where db = database() and state = 'User lock'") > 0
                 }
-                Kind::Sqlite | Kind::Duckdb => {
-                    std::fs::exists(format!("{}-journal", &self.db.url["sqlite:".len()..])).unwrap()
-                }
+                Kind::Duckdb => unreachable!("DuckDB lets no second process in"),
+                Kind::Sqlite => std::fs::exists(format!("{}-journal", &self.db.url["sqlite:".len()..])).unwrap(),
             }
         });
     }

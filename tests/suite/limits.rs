@@ -101,6 +101,7 @@ impl Numbers {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", "ulimit -t 120; ulimit -d 8000000; exec \"$@\"", "sh"]);
         shell.arg(inner.get_program()).args(inner.get_args()).env_clear();
+        shell.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
         Outcome::of(arguments, shell.output().unwrap())
     }
 

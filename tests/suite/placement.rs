@@ -159,7 +159,7 @@ fn a_small_sides_keys_filter_a_read_only_source(kind: Kind) {
     let (project, big, small) = big_and_small(kind, 15_000);
     let mut sources = vec![format!("{{url: '{}', read_only: true}}", big.url)];
     // A user who may not create tables is not staged for, whatever the settings say.
-    sources.extend((kind != Kind::Sqlite).then(|| big.reader_url()));
+    sources.extend(kind.is_server().then(|| big.reader_url()));
     for source in sources {
         project.configure(&[("big", &source), ("small", &small.url)], "");
         project.query("find", "small.found", WANTED, "mode: replace");
@@ -175,7 +175,8 @@ fn a_native_step_is_part_of_the_pushed_statement(kind: Kind) {
     let padded = match kind {
         Kind::Postgres => "format('%s', to_char(id, 'FM000'))",
         Kind::Mysql => "lpad(`id`, 3, \"0\")",
-        Kind::Sqlite | Kind::Duckdb => "printf('%03d', [id])",
+        Kind::Sqlite => "printf('%03d', [id])",
+        Kind::Duckdb => "format('{:03d}', [id][1])",
     };
     let flow = |sql: &str| {
         let rest = "  both: select id, code, stock from coded join big.part using (id) where id > 1

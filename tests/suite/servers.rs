@@ -7,7 +7,7 @@ on_each_kind!(values_are_read_alike, a_failing_statement_is_noticed);
 fn values_are_read_alike(kind: Kind) {
     let db = Db::new(kind);
     db.execute(&format!(
-        r"create table t (d decimal(9,3), f double precision, b boolean, at {}, s varchar(9), n int);
+        r"create table t (d decimal(9,3), f double precision, b boolean, stamp {}, s varchar(9), n int);
           insert into t values (10.500, 1e-7, true, '2026-01-02 03:04:00.250', '1.0\ ', null)",
         kind.timestamp()
     ));

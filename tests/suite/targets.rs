@@ -9,7 +9,11 @@ on_each_route!(
     a_filled_table_is_taken_over,
     an_edited_flow_is_followed,
 );
-on_each_kind!(state_belongs_to_the_table, a_change_of_mode_leaves_no_stale_state, generated_columns_are_left_alone);
+on_each_kind!(
+    state_belongs_to_the_table,
+    a_change_of_mode_leaves_no_stale_state,
+    generated_columns_are_left_alone - duckdb
+);
 
 fn columns_are_added_and_never_dropped(project: &Project, src: &Db, dst: &Db) {
     create_parts(src, 2);

@@ -12,6 +12,11 @@ pub trait StoredColumns: Comparisons {
         column.clone()
     }
 
+    /// Whether such values can be staged here without a fair chance that one does not fit.
+    fn has_room_for(&self, _ty: &Type) -> bool {
+        true
+    }
+
     /// Declares a column of one of downflow's own tables, whose values may be long and whose names stand unquoted.
     fn declare_own(&self, column: &Column, key_columns: usize) -> Column {
         self.declare(column, key_columns)

@@ -110,6 +110,18 @@ impl DuckdbConnection {
         work(&mut self.new_session(mode)?)
     }
 
+    /// DuckDB loads a table's indexes at its first INSERT. A unique one misses what the transaction has deleted before
+    /// that, and then refuses those values as repeated. Nothing worse than that refusal follows if this fails.
+    fn load_indexes(&self, table: &Table) {
+        let Some(column) = table.columns.iter().find(|column| !column.is(|native| native.generated)) else { return };
+        let sql = format!(
+            "INSERT INTO {} ({}) SELECT NULL WHERE FALSE",
+            self.dialect.table(table),
+            self.dialect.quote(&column.name)
+        );
+        _ = self.with_session(Mode::Write, |session| session.execute(&sql));
+    }
+
     /// Keeps a session until `release`. One that can only read gives way to one that can write.
     fn keep_session(&self, mode: Mode) -> Result<()> {
         let mut kept = self.kept_session()?;
@@ -222,9 +234,12 @@ impl Transactions for DuckdbConnection {
     }
 
     /// A transaction takes its snapshot when it first reads the database, or its catalog.
-    fn begin(&self, access: Access, _tables: &[&Table]) -> Result<()> {
+    fn begin(&self, access: Access, tables: &[&Table]) -> Result<()> {
         let mode = if access == Access::Load { Mode::Write } else { Mode::Read };
         self.keep_session(mode)?;
+        for table in tables.iter().filter(|table| mode == Mode::Write && table.kind == TableKind::Stored) {
+            self.load_indexes(table);
+        }
         self.with_session(mode, |session| session.read("BEGIN; SELECT count(*) FROM duckdb_schemas()", &mut |_| Ok(())))
     }
 

@@ -5,6 +5,7 @@
 
 mod data_file;
 mod draft;
+mod first_commit;
 mod ledgers;
 mod log;
 mod manifest;

@@ -10,6 +10,7 @@ use delta_kernel::transaction::{CommitResult, Transaction, UpdateTableOperation,
 use delta_kernel::{Engine, EngineData, FilteredEngineData, KernelResult, SnapshotRef};
 
 use super::data_file::FileLayout;
+use super::first_commit::{FirstCommit, PLAIN_TIMESTAMPS};
 use super::log::{APPLICATION, Version};
 use super::table::LakeTable;
 use super::types;
@@ -88,6 +89,10 @@ impl Pending {
         let pending = pending.map_err(|error| match storage.kernel_error(error) {
             passing if passing.is_transient() => passing,
             _ if table.version.is_none() && table.exists_by_now().unwrap_or(false) => super::table::lost_race(),
+            lasting if lasting.problems()[0].message.contains(PLAIN_TIMESTAMPS) => Error::project(format!(
+                "this Delta table lacks the feature {PLAIN_TIMESTAMPS}, which a new timestamp needs"
+            ))
+            .hint("cast the column to timestamptz, or add the feature with the lake's own tools"),
             lasting => refusal(lasting.problems()[0].message.clone()),
         })?;
         let mapping = table.version.as_ref().map_or(layout.mapping, |version| version.layout.mapping);
@@ -106,7 +111,7 @@ impl Pending {
         if !layout.partition_by.is_empty() {
             builder = builder.with_data_layout(DataLayout::partitioned(&layout.partition_by));
         }
-        builder.build(&*layout.storage.kernel, Box::new(FileSystemCommitter::new())).map(Pending::Creation)
+        builder.build(&*layout.storage.kernel, Box::new(FirstCommit)).map(Pending::Creation)
     }
 
     fn change(version: &Version, layout: &FileLayout, commit: i64) -> KernelResult<Pending> {

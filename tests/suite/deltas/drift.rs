@@ -26,7 +26,13 @@ fn columns_that_downflow_created_widen(kind: Kind) {
                 "ALTER TABLE item ALTER id TYPE bigint, ALTER name TYPE varchar(9), ALTER price TYPE numeric(6,4)",
             );
             src.execute("INSERT INTO item VALUES (5000000000, 'longer', 1.2345)");
-            assert_eq!(project.run_with(&[]).says("widened column name").changes(), (1, 0, 0));
+            assert_eq!(
+                project
+                    .run_with(&[])
+                    .says(if kind == Kind::Duckdb { "widened column id" } else { "widened column name" })
+                    .changes(),
+                (1, 0, 0)
+            );
             assert_eq!(dst.value("SELECT id, name, price FROM copy WHERE id > 1"), "5000000000|longer|1.2345");
             assert_eq!(project.run_with(&[]).never_says("widened").changes(), (0, 0, 0));
         });

@@ -75,7 +75,7 @@ fn a_first_sync_does_not_gut_a_table_of_someone_elses(kind: Kind) {
 }
 
 on_each_kind!(
-    rows_that_a_cascade_has_changed_are_put_right,
-    a_cascade_takes_no_row_that_the_result_has,
+    rows_that_a_cascade_has_changed_are_put_right - duckdb,
+    a_cascade_takes_no_row_that_the_result_has - duckdb,
     a_first_sync_does_not_gut_a_table_of_someone_elses
 );

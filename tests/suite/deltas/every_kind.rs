@@ -44,7 +44,7 @@ impl<'a> World<'a> {
             format!("id int NOT NULL, part varchar(5) {exact} NOT NULL, name varchar(20), qty int, version int");
         src.execute(&format!("CREATE TABLE item ({columns}, PRIMARY KEY (id, part))"));
         src.execute(&format!("CREATE TABLE feed ({columns}, seq int PRIMARY KEY, op varchar(1))"));
-        let deltas = DELTAS.into_iter().filter(|(name, _)| *name != "cdc" || src.kind != Kind::Sqlite);
+        let deltas = DELTAS.into_iter().filter(|(name, _)| *name != "cdc" || src.kind.is_server());
         let keyed = ["sync", "upsert", "history", "changes", "apply"].into_iter().cartesian_product(deltas);
         let others = [("replace", ("all", "")), ("append", ("all", "")), ("append", DELTAS[2])];
         let target = |(mode, (short, delta)): (&'static str, (&str, &str))| {

@@ -31,7 +31,8 @@ fn drop_update_trigger(src: &Db) {
              WHERE trigger_schema = database() AND trigger_name LIKE '%update'",
             "",
         ),
-        Kind::Sqlite | Kind::Duckdb => ("SELECT name FROM sqlite_schema WHERE name LIKE '%update'", ""),
+        Kind::Duckdb => unreachable!("DuckDB has no triggers"),
+        Kind::Sqlite => ("SELECT name FROM sqlite_schema WHERE name LIKE '%update'", ""),
     };
     src.execute(&format!("DROP TRIGGER {} {suffix}", src.value(listing)));
 }
@@ -85,7 +86,8 @@ fn a_log_that_starts_again_with_the_same_entries_is_noticed(kind: Kind) {
         src.execute(match kind {
             Kind::Postgres => "DELETE FROM item_log; ALTER TABLE item_log ALTER _seq RESTART",
             Kind::Mysql => "TRUNCATE item_log",
-            Kind::Sqlite | Kind::Duckdb => "DELETE FROM item_log; DELETE FROM sqlite_sequence",
+            Kind::Duckdb => unreachable!("DuckDB has no triggers"),
+            Kind::Sqlite => "DELETE FROM item_log; DELETE FROM sqlite_sequence",
         });
         src.execute("UPDATE item SET qty = 0 WHERE code = 'c'");
         assert_eq!(project.run_with(&[]).says("compared every row").changes(), (0, 1, 0));
@@ -155,14 +157,14 @@ fn a_computed_key_is_not_the_logged_one(kind: Kind) {
 }
 
 on_each_kind!(
-    triggers_log_every_changed_key,
-    prune_keeps_what_any_reader_lacks,
-    entries_that_others_delete_unread_are_noticed,
-    a_log_that_starts_again_with_the_same_entries_is_noticed,
-    a_source_that_is_put_back_and_written_on_is_noticed,
-    a_missing_trigger_gives_way_to_hash_and_a_renewed_one_is_noticed,
-    triggers_that_went_with_a_renamed_table_are_missed_until_renewed,
-    a_computed_key_is_not_the_logged_one,
+    triggers_log_every_changed_key - duckdb,
+    prune_keeps_what_any_reader_lacks - duckdb,
+    entries_that_others_delete_unread_are_noticed - duckdb,
+    a_log_that_starts_again_with_the_same_entries_is_noticed - duckdb,
+    a_source_that_is_put_back_and_written_on_is_noticed - duckdb,
+    a_missing_trigger_gives_way_to_hash_and_a_renewed_one_is_noticed - duckdb,
+    triggers_that_went_with_a_renamed_table_are_missed_until_renewed - duckdb,
+    a_computed_key_is_not_the_logged_one - duckdb,
 );
 
 #[test]

@@ -6,7 +6,7 @@ use crate::support::{Db, Kind, Project, between, on_each_kind, on_each_route, wa
 
 fn verify_names_the_keys_that_differ(project: &Project, src: &Db, dst: &Db) {
     let columns = format!(
-        "id int PRIMARY KEY, name char(5), price decimal(6,2), share double precision, at {}",
+        "id int PRIMARY KEY, name char(5), price decimal(6,2), share double precision, stamp {}",
         src.kind.timestamp()
     );
     src.execute(&format!("CREATE TABLE item ({columns})"));

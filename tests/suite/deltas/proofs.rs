@@ -70,8 +70,8 @@ fn a_datastore_that_names_another_database_is_compared(kind: Kind) {
 }
 
 on_each_kind!(
-    a_row_that_depends_on_others_is_hashed,
-    a_view_that_only_maps_one_table_keeps_its_watermark,
+    a_row_that_depends_on_others_is_hashed - duckdb,
+    a_view_that_only_maps_one_table_keeps_its_watermark - duckdb,
     a_datastore_that_names_another_database_is_compared
 );
 

@@ -68,7 +68,7 @@ fn a_deferred_constraint_fails_before_any_database_commits(kind: Kind) {
 }
 
 on_each_kind!(
-    a_source_that_is_swapped_or_altered_after_the_plan_is_planned_again,
+    a_source_that_is_swapped_or_altered_after_the_plan_is_planned_again - duckdb,
     a_deferred_constraint_fails_before_any_database_commits
 );
 

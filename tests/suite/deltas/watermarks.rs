@@ -3,7 +3,7 @@ use crate::support::{Db, Kind, Project, between, on_each_kind};
 
 fn stamped(project: &Project, src: &Db, rows: &str, options: &str) {
     src.execute(&format!(
-        "CREATE TABLE event (id int PRIMARY KEY, at {}, note varchar(9)); INSERT INTO event VALUES {rows}",
+        "CREATE TABLE event (id int PRIMARY KEY, stamp {}, note varchar(9)); INSERT INTO event VALUES {rows}",
         src.kind.timestamp()
     ));
     project.copy("copy", "dst.copy", "src.event", options);
@@ -16,7 +16,7 @@ fn ties_fractions_and_null_stamps_lose_nothing(kind: Kind) {
             project,
             src,
             "(1, '2020-05-05 08:00:00.123456', ''), (2, '2020-01-01', ''), (3, NULL, '')",
-            "mode: upsert, delta: {watermark: at}",
+            "mode: upsert, delta: {watermark: stamp}",
         );
         src.execute(
             "INSERT INTO event VALUES (4, '2020-05-05 08:00:00.123456', ''); UPDATE event SET note = 'x' WHERE id = 3",
@@ -33,7 +33,7 @@ fn a_stamp_in_the_future_hides_nothing_and_lookback_finds_late_rows(kind: Kind) 
             project,
             src,
             "(1, '2020-05-05 08:00:00', ''), (2, '9999-01-01', '')",
-            "mode: append, delta: {watermark: at, lookback: 10 minutes}",
+            "mode: append, delta: {watermark: stamp, lookback: 10 minutes}",
         );
         src.execute("INSERT INTO event VALUES (3, '2020-05-05 07:51:00', ''), (4, '2020-05-05 07:49:00', ''), (5, '2021-01-01', '')");
         assert_eq!(project.run(), (2, 0, 0));
@@ -55,7 +55,7 @@ fn the_future_is_judged_by_the_servers_own_clock() {
             project,
             src,
             &format!("(1, {local} + interval '1 hour', ''), (2, '2020-01-01', '')"),
-            "mode: upsert, delta: {watermark: at}",
+            "mode: upsert, delta: {watermark: stamp}",
         );
         src.execute(&format!("INSERT INTO event VALUES (3, {local}, '')"));
         assert_eq!(project.run(), (1, 0, 0));
@@ -96,9 +96,9 @@ fn a_commit_that_is_late_is_found_without_a_lookback() {
         for (ty, [first, late, latest]) in [(kind.timestamp(), moments), ("int", ["1", "2", "3"])] {
             between(kind, Kind::Sqlite, |project, src, _| {
                 src.execute(&format!(
-                    "CREATE TABLE t (id int PRIMARY KEY, at {ty}); INSERT INTO t VALUES (1, {first})"
+                    "CREATE TABLE t (id int PRIMARY KEY, stamp {ty}); INSERT INTO t VALUES (1, {first})"
                 ));
-                project.copy("copy", "dst.copy", "src.t", "mode: append, delta: {watermark: at}");
+                project.copy("copy", "dst.copy", "src.t", "mode: append, delta: {watermark: stamp}");
                 project.run();
                 let slow = src.connect_again();
                 slow.execute(&format!("BEGIN; INSERT INTO t VALUES (2, {late})"));

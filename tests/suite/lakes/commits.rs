@@ -72,6 +72,17 @@ fn runs_at_once_create_a_table_once() {
 }
 
 #[test]
+fn the_tables_of_one_run_keep_their_checksums_apart() {
+    let lake = loaded("");
+    lake.project.query("twice", "lake.twice", "select id, 2 * n as n from db.t", "key: [id]");
+    lake.project.run_with(&[]);
+    lake.db.execute("update t set n = 5 where id = 1");
+    let run = lake.project.run_with(&[]);
+    assert!(run.targets().iter().all(|target| target["rows_read"] == 1 && target["updated"] == 1));
+    assert_eq!([lake.lines("copy", "*"), lake.lines("twice", "*")], [["1|5", "2|2"], ["1|10", "2|4"]]);
+}
+
+#[test]
 fn many_loads_get_a_checkpoint_and_leave_few_files() {
     let lake = loaded("");
     for round in 3..15 {

@@ -15,12 +15,14 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 def spelled(value):
+    """Booleans and decimals are spelled as the tests spell those of a database."""
     if isinstance(value, bool):
-        return "t" if value else "f"
+        return str(int(value))
     if isinstance(value, bytes):
         return "\\x" + value.hex()
     if isinstance(value, decimal.Decimal):
-        return format(value, "f")
+        digits = format(value, "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
     return "NULL" if value is None else str(value)
 
 

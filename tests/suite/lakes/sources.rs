@@ -48,7 +48,7 @@ fn only_the_files_that_can_match_are_read() {
         lake.project.query("copy", "db.copy", &sql, "mode: replace, max_deletes: 100%");
         let run = lake.project.run_with(&[]);
         assert_eq!((run.changes().0, run.rows_read()), (rows, read), "{condition}");
-        assert_eq!(lake.lines_in_db("copy", "distinct twice"), ["3.00"]);
+        assert_eq!(lake.lines_in_db("copy", "distinct twice"), ["3"]);
     }
     lake.project.copy("copy", "db.copy", "lake.sale", "mode: replace");
     lake.project.refuses(&["run"]).says("Sales");

@@ -21,7 +21,7 @@ fn columns_have_the_formats_own_types() {
     let expected =
         "short decimal(38,10) string date timestamp_ntz timestamp boolean float binary string string string string";
     assert_eq!(types, json!(expected.split(' ').collect::<Vec<_>>()));
-    let first = r"1|-1234567890123456789012345678.0123456789|1.50|9999-12-31|0001-01-01 00:00:00.000001|2026-01-02 02:04:05+00:00|t|0.5|\x00ff|24:00:00|1 mon|é|[1]";
+    let first = r"1|-1234567890123456789012345678.0123456789|1.50|9999-12-31|0001-01-01 00:00:00.000001|2026-01-02 02:04:05+00:00|1|0.5|\x00ff|24:00:00|1 mon|é|[1]";
     assert_eq!(lake.lines("copy", "*")[0], first);
     let kept = "id, price, free + 1, day, at, zoned, ok, ratio, raw";
     assert_eq!(lake.lines_in_db("back", kept), lake.lines_in_db("t", kept));
@@ -95,5 +95,8 @@ fn another_programs_table_keeps_its_other_columns() {
         lake.db.execute(change);
         lake.project.fails(&["run"]).says(message);
     }
+    lake.db.execute("alter table t add at timestamp");
+    lake.project.copy("copy", "lake.copy", "db.t", "");
+    lake.project.refuses(&["run"]).says("lacks the feature timestampNtz");
     assert_eq!(lake.lines("copy", "*"), ["1|5|x", "2|2|y", "3|3|NULL"]);
 }

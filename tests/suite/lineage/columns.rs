@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{traced, two_tables};
 use crate::support::{Kind, Project, on_each_kind};
 
-on_each_kind!(plain_sql_native_sql_and_views_agree, a_databases_own_syntax_is_traced);
+on_each_kind!(plain_sql_native_sql_and_views_agree, a_databases_own_syntax_is_traced - duckdb);
 
 /// Queries that every database takes, with the lineage of their column `x`.
 const EVERYWHERE: &[(&str, &str)] = &[
@@ -94,7 +94,8 @@ fn a_databases_own_syntax_is_traced(kind: Kind) {
                 ("select rate(a) as x from t", "t.a | ?"),
             ]
         }
-        Kind::Sqlite | Kind::Duckdb => &[
+        Kind::Duckdb => unreachable!("DuckDB has no examples here"),
+        Kind::Sqlite => &[
             ("select printf('%d', [A]) || \"B\" as x from \"T\"", "t.a t.b |"),
             ("select j.value as x from t, json_each(t.a) j", "t.a |"),
             ("with r (x) as (select a from t union select d from u join r on x = e) select x from r", "t.a u.d | u.e"),

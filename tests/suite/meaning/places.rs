@@ -53,9 +53,9 @@ pub fn reports(project: &Project, arguments: &[&str]) -> HashMap<String, Value> 
 pub fn assert_agreement(place: Place, cases: &[Case]) {
     let kind = if let Place::Within(kind) = place { kind } else { Kind::Postgres };
     let reference = filled(Db::reference());
-    // DuckDB takes `char(4)` for `varchar`.
+    // DuckDB takes `char` and `varchar` for `text`.
     if kind == Kind::Duckdb {
-        reference.execute("alter table item alter code type varchar(4)");
+        reference.execute("alter table item alter code type text, alter name type text");
     }
     let db = filled(Db::new(kind));
     let other = filled(Db::sqlite());

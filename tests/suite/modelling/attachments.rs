@@ -15,7 +15,8 @@ fn indexes(db: &Db, table: &str) -> Vec<String> {
             "select distinct cast(index_name as char) from information_schema.statistics
              where table_schema = database() and table_name = '{table}' and index_name <> 'PRIMARY'"
         ),
-        Kind::Sqlite | Kind::Duckdb => format!("select name from pragma_index_list('{table}') where origin = 'c'"),
+        Kind::Sqlite => format!("select name from pragma_index_list('{table}') where origin = 'c'"),
+        Kind::Duckdb => format!("select index_name from duckdb_indexes() where table_name = '{table}'"),
     })
 }
 

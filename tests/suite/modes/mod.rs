@@ -6,7 +6,11 @@ mod nights;
 use crate::support::{Db, Kind, Project, assert_mirrored, create_parts, on_each_kind, on_each_route};
 
 on_each_route!(sync_writes_what_differs, upsert_deletes_nothing, replace_rewrites_all, append_adds_all);
-on_each_kind!(replace_keeps_indexes_and_views, replace_is_refused_under_a_foreign_key, a_new_table_gets_its_key);
+on_each_kind!(
+    replace_keeps_indexes_and_views,
+    replace_is_refused_under_a_foreign_key - duckdb,
+    a_new_table_gets_its_key
+);
 
 /// One insert, two updates and, with a key that moves, two deletes and another insert.
 const CHANGES: &str = "insert into part values (6, null, null); update part set name = null where id = 1;

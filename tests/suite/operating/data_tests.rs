@@ -7,7 +7,7 @@ on_each_kind!(each_rule_keeps_bad_rows_out, a_delta_tests_only_the_changed_rows,
 
 fn sales(db: &Db) {
     db.execute(&format!(
-        "create table sale (id int primary key, no int, customer int, status varchar(9), total int, at {});
+        "create table sale (id int primary key, no int, customer int, status varchar(9), total int, sold {});
          insert into sale values (1, 1, 1, 'open', 5, '2999-01-01 00:00:00'), (2, 2, null, null, null, null);
          create table customer (id int primary key); insert into customer values (1)",
         db.kind.timestamp()
@@ -18,13 +18,13 @@ fn each_rule_keeps_bad_rows_out(kind: Kind) {
     between(Kind::Postgres, kind, |project, src, dst| {
         sales(src);
         let tests = "[unique: no, not_null: [no], accepted: {status: [open, shipped]},
-            references: {customer: src.customer.id}, fresh: {at: 26 hours}, check: this.total >= 0,
+            references: {customer: src.customer.id}, fresh: {sold: 26 hours}, check: this.total >= 0,
             {name: few, sql: 'select count(*) as n from this having count(*) > 2'}]";
         project.copy("sales", "dst.sales", "src.sale", &format!("tests: {}", tests.replace('\n', " ")));
         assert_eq!(project.run_with(&[]).target()["tests"].as_array().unwrap().len(), 7);
         let good = dst.all("sales");
         src.execute(
-            "update sale set no = 1, customer = 9, status = 'Open', total = -1, at = '2020-01-01';
+            "update sale set no = 1, customer = 9, status = 'Open', total = -1, sold = '2020-01-01';
              insert into sale (id) values (3)",
         );
         let failed = project.fails(&["run", "--json"]);
@@ -34,7 +34,7 @@ fn each_rule_keeps_bad_rows_out(kind: Kind) {
             "not_null(no) failed 1",
             "accepted(status) failed 2",
             "references(customer) failed 2",
-            "fresh(at) failed 1",
+            "fresh(sold) failed 1",
             "check(this.total >= 0) failed 2",
             "few failed 1",
         ];
@@ -172,7 +172,7 @@ fn mistakes_in_tests_are_found_by_check() {
             ("{unique: no, check: total > 0}", "both `unique` and `check`"),
             ("{name: x}", "no rule"),
             ("fresh: {total: 1 day}", "needs a date or a timestamp"),
-            ("fresh: {at: 26}", "26 hours"),
+            ("fresh: {sold: 26}", "26 hours"),
             ("references: {customer: id}", "names no table"),
             ("references: {customer: src.customers.id}", "did you mean `customer`"),
             ("accepted: {no: [one]}", "not a valid"),

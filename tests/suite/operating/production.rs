@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::chain;
 use crate::support::{Db, Kind, Project, http, on_each_kind, wait_until, within};
 
-on_each_kind!(a_run_says_what_it_waits_for, a_verbose_log_has_statements_and_no_values);
+on_each_kind!(a_run_says_what_it_waits_for - duckdb, a_verbose_log_has_statements_and_no_values);
 
 fn terminate(run: &Child) {
     Command::new("sh").args(["-c", &format!("kill -TERM {}", run.id())]).status().unwrap();
@@ -36,7 +36,8 @@ fn a_run_says_what_it_waits_for(kind: Kind) {
         let (lock, awaited) = match kind {
             Kind::Postgres => ("begin; lock copy", "a lock on copy, held by process"),
             Kind::Mysql => ("lock tables copy write", "a lock on a table"),
-            Kind::Sqlite | Kind::Duckdb => ("begin immediate", "a SQLite file"),
+            Kind::Duckdb => unreachable!("DuckDB has no locks on tables"),
+            Kind::Sqlite => ("begin immediate", "a SQLite file"),
         };
         holder.execute(lock);
         let mut run = project.command(&["run"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();

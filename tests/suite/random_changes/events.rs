@@ -79,7 +79,8 @@ fn restart_log(world: &mut World) {
     world.src.execute(match world.src.kind {
         Kind::Postgres => "TRUNCATE goods_log RESTART IDENTITY",
         Kind::Mysql => "TRUNCATE goods_log",
-        Kind::Sqlite | Kind::Duckdb => "DELETE FROM goods_log; DELETE FROM sqlite_sequence",
+        Kind::Duckdb => unreachable!("DuckDB has no triggers"),
+        Kind::Sqlite => "DELETE FROM goods_log; DELETE FROM sqlite_sequence",
     });
     while world.src.count(&format!("goods_log WHERE _seq > {highest}")) == 0 {
         world.change();
@@ -103,7 +104,8 @@ fn drop_triggers(world: &mut World) {
         Kind::Mysql => {
             "SELECT CAST(trigger_name AS char) FROM information_schema.triggers WHERE trigger_schema = database()"
         }
-        Kind::Sqlite | Kind::Duckdb => "SELECT name FROM sqlite_schema WHERE type = 'trigger'",
+        Kind::Duckdb => unreachable!("DuckDB has no triggers"),
+        Kind::Sqlite => "SELECT name FROM sqlite_schema WHERE type = 'trigger'",
     };
     world.src.lines(listing).iter().for_each(|trigger| world.src.execute(&format!("DROP TRIGGER {trigger}")));
     go_without_triggers(world);

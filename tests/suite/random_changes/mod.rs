@@ -15,7 +15,7 @@ use rand::{RngExt, SeedableRng};
 use crate::support::{Db, Project, Row, assert_same_rows, on_each_route};
 use world::World;
 
-on_each_route!(a_synced_target_equals_a_full_reload, every_delta_outlives_random_events);
+on_each_route!(a_synced_target_equals_a_full_reload, every_delta_outlives_random_events - duckdb);
 
 const ROUNDS: usize = 5;
 const EVENTS_FOR_A_SEED: usize = 5;

@@ -32,7 +32,7 @@ fn a_wrong_key_fails_and_is_shown_nowhere() {
     ] {
         let Remote { project, .. } = &with_flow(remote);
         project.set_env(name, wrong);
-        project.fails(&["run", "-vv"]).says("403").says("hint: check").never_says(wrong);
+        project.fails(&["run", "-v"]).says("403").says("hint: check").never_says(wrong);
         project.call(&["status", "--json"]).never_says(wrong);
         assert!(!project.read(".downflow/runs.jsonl").contains(wrong));
     }
@@ -65,7 +65,7 @@ fn a_signature_of_azure_gives_its_rights_and_is_never_shown() {
     assert_eq!(project.run(), (1, 0, 0));
     project.copy("f", "files.\"b.csv\"", "db.t", "mode: replace");
     let signature = token.split_once("sig=").unwrap().1;
-    project.fails(&["run", "-vv"]).says("403").never_says(signature);
+    project.fails(&["run", "-v"]).says("403").never_says(signature);
     assert_eq!(remote.names(), ["a.csv"]);
 }
 

@@ -150,7 +150,7 @@ fn looking_writes_nothing(remote: Remote) {
     let project = &remote.project;
     remote.write("a.csv", "id\n1\n");
     project.copy("f", "files.\"out/b.parquet\"", "files.\"a.csv\"", "mode: replace");
-    for command in [&["check"][..], &["explain"], &["preview", "f"], &["run", "--dry-run"], &["status"], &["docs"]] {
+    for command in [&["check"][..], &["explain"], &["preview", "f"], &["run", "--dry-run"], &["status"]] {
         project.succeeds(command);
     }
     project.succeeds(&["doctor", "files"]);

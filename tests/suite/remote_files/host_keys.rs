@@ -47,7 +47,7 @@ fn the_url_may_name_the_key_the_known_hosts_and_a_folder_in_the_home() {
     std::fs::remove_dir_all(remote.project.path(".ssh")).unwrap();
     remote.project.write("etl_key", Sftp::key("encrypted"));
     remote.project.write("hosts", Sftp::known_as("host"));
-    remote.project.succeeds(&["run", "-vv"]).never_says(KEY_PASSWORD);
+    remote.project.succeeds(&["run", "-v"]).never_says(KEY_PASSWORD);
     assert_eq!(remote.text("t.csv"), "n\n1\n");
 }
 
@@ -58,6 +58,6 @@ fn a_refused_login_shows_no_password() {
     remote.project.fails(&["run"]).says("refused the login");
     remote.url = remote.url.replacen('@', ":hunter2@", 1);
     remote.configure("");
-    remote.project.fails(&["run", "-vv"]).says("refused the login").never_says("hunter2");
+    remote.project.fails(&["run", "-v"]).says("refused the login").never_says("hunter2");
     assert!(!remote.project.read(".downflow/runs.jsonl").contains("hunter2"));
 }

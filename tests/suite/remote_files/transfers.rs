@@ -76,7 +76,7 @@ fn a_network_that_fails_halfway_changes_nothing() {
         }
         project.set_env("AWS_ENDPOINT_URL", &Relay::to(S3::port(), 5 * MEGABYTE).endpoint);
         project.copy("f", table, from, "mode: replace");
-        project.fails(&["run", "--retries", "0"]).says("cannot reach");
+        project.fails(&["run"]).says("cannot reach");
     }
     assert_eq!(remote.db.lines("select * from t"), ["-1|old"]);
     assert_eq!(remote.text("out.csv"), "id,note\n1,old\n");

@@ -21,10 +21,14 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The kinds that every shared test runs on. DuckDB joins those that ask for it.
+    /// The kinds that have triggers, and that several processes can use at once.
     pub const ALL: [Kind; 3] = [Kind::Postgres, Kind::Mysql, Kind::Sqlite];
 
     /// The type of a timestamp with microseconds and no zone.
+    pub fn is_server(self) -> bool {
+        matches!(self, Kind::Postgres | Kind::Mysql)
+    }
+
     pub fn timestamp(self) -> &'static str {
         if self == Kind::Mysql { "datetime(6)" } else { "timestamp" }
     }

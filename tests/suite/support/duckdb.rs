@@ -69,8 +69,26 @@ impl OpenFile {
             _ => Family::Verbatim,
         };
         let rows = self.texts(&format!("SELECT {} FROM ({sql})", types.iter().enumerate().map(as_text).join(", ")))?;
-        let spelled =
-            |row: Row| row.into_iter().zip(&types).map(|(cell, ty)| Some(spell(&cell?, family(ty)))).collect();
+        let cell = |(cell, ty): (Option<String>, &String)| match ty.as_str() {
+            "INTERVAL" => Some(as_postgres_interval(&cell?)),
+            _ => Some(spell(&cell?, family(ty))),
+        };
+        let spelled = |row: Row| row.into_iter().zip(&types).map(cell).collect();
         Ok(Table { columns, rows: rows.into_iter().map(spelled).collect() })
     }
+}
+
+/// PostgreSQL writes `mon` for a month, and a plus before a part that follows a negative one. Only 1 is singular there.
+fn as_postgres_interval(text: &str) -> String {
+    let mut words = Vec::new();
+    let mut follows_minus = false;
+    for part in &text.split(' ').chunks(2) {
+        let part = part.collect_vec();
+        let is_negative = part[0].starts_with('-');
+        words.push(format!("{}{}", if follows_minus && !is_negative { "+" } else { "" }, part[0]));
+        let unit = part.get(1).map(|unit| unit.trim_end_matches('s').replace("month", "mon"));
+        words.extend(unit.map(|unit| if part[0] == "1" { unit } else { unit + "s" }));
+        follows_minus = is_negative;
+    }
+    words.join(" ")
 }

@@ -24,23 +24,30 @@ pub use own_server::OwnPostgres;
 pub use parts::{ITEMS, assert_mirrored, create_parts};
 pub use project::Project;
 
-/// Makes a test of `fn name(kind: Kind)` for each kind of database.
+/// Keeps the tests, unless a word stands before them.
+macro_rules! unless_left_out {
+    (; $($test:item)+) => { $($test)+ };
+    (duckdb; $($test:item)+) => {};
+}
+
+/// Makes a test of `fn name(kind: Kind)` for each kind of database. `name - duckdb` is for a test that needs what
+/// DuckDB lacks, such as triggers, cascades or a second process in the file.
 macro_rules! on_each_kind {
-    ($($name:ident),+ $(,)?) => {$(
+    ($($name:ident $(- $left_out:ident)?),+ $(,)?) => {$(
         mod $name {
             use $crate::support::Kind::*;
             #[test] fn postgres() { super::$name(Postgres) }
             #[test] fn mysql() { super::$name(Mysql) }
             #[test] fn sqlite() { super::$name(Sqlite) }
-            #[test] fn duckdb() { super::$name(Duckdb) }
+            $crate::support::unless_left_out! { $($left_out)?; #[test] fn duckdb() { super::$name(Duckdb) } }
         }
     )+};
 }
 
-/// Makes a test of `fn name(project: &Project, src: &Db, dst: &Db)` for each way that rows can take: between any two
+/// Makes a test of `fn name(project: &Project, src: &Db, dst: &Db)` for each way that rows can take: between two
 /// kinds of database, and within one database. The project has the datastores `src` and `dst`.
 macro_rules! on_each_route {
-    ($($name:ident),+ $(,)?) => {$(
+    ($($name:ident $(- $left_out:ident)?),+ $(,)?) => {$(
         mod $name {
             use $crate::support::{Kind::*, between, within};
             #[test] fn postgres_to_postgres() { between(Postgres, Postgres, super::$name) }
@@ -55,14 +62,16 @@ macro_rules! on_each_route {
             #[test] fn within_postgres() { within(Postgres, super::$name) }
             #[test] fn within_mysql() { within(Mysql, super::$name) }
             #[test] fn within_sqlite() { within(Sqlite, super::$name) }
-            #[test] fn postgres_to_duckdb() { between(Postgres, Duckdb, super::$name) }
-            #[test] fn duckdb_to_postgres() { between(Duckdb, Postgres, super::$name) }
-            #[test] fn within_duckdb() { within(Duckdb, super::$name) }
+            $crate::support::unless_left_out! { $($left_out)?;
+                #[test] fn postgres_to_duckdb() { between(Postgres, Duckdb, super::$name) }
+                #[test] fn duckdb_to_postgres() { between(Duckdb, Postgres, super::$name) }
+                #[test] fn within_duckdb() { within(Duckdb, super::$name) }
+            }
         }
     )+};
 }
 
-pub(crate) use {on_each_kind, on_each_route};
+pub(crate) use {on_each_kind, on_each_route, unless_left_out};
 
 pub fn between(source: Kind, target: Kind, test: impl FnOnce(&Project, &Db, &Db)) {
     let src = Db::new(source);

@@ -80,6 +80,10 @@ impl StoredColumns for Duckdb {
         }
     }
 
+    fn has_room_for(&self, ty: &Type) -> bool {
+        !ty.is_decimal() || ty.scale().is_some() && !outgrows_decimal(&Column::new("", ty.clone()))
+    }
+
     fn stored(&self, value: Sql, column: &Column) -> Sql {
         let Some(native) = column.native_in(NAME) else { return value };
         match native.declaration.as_str() {

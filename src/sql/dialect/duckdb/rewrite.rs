@@ -21,6 +21,9 @@ pub fn apply(duckdb: &Duckdb, mut plan: Plan) -> Rendered<Plan> {
     rules::for_each_step(&mut plan, &mut |step| {
         step.walk_mut(&mut |plan| {
             move_lateral_condition(plan);
+            if is_outer_join_on_subquery(plan) {
+                outcome = Err(duckdb.lacks("a subquery in the condition of an outer join"));
+            }
             for expr in plan.exprs_mut() {
                 expr.walk_mut(&mut |expr| {
                     if outcome.is_ok() {
@@ -40,6 +43,10 @@ fn move_lateral_condition(plan: &mut Plan) {
     {
         **right = right.take().filter([std::mem::replace(on, Expr::bool(true))]);
     }
+}
+
+fn is_outer_join_on_subquery(plan: &Plan) -> bool {
+    matches!(&plan.node, Node::Join { kind: JoinKind::Left | JoinKind::Full, on, .. } if on.has_subquery())
 }
 
 fn rewrite_expression(duckdb: &Duckdb, expr: &mut Expr) -> Rendered<()> {

@@ -180,9 +180,11 @@ fn nothing_overflows_or_hides_with_long_names_or_on_a_phone() {
 fn descriptions_and_runs_are_shown(kind: Kind) {
     let (project, db) = two_tables(kind);
     match kind {
-        Kind::Postgres => db.execute("comment on table t is 'Parts'; comment on column t.a is 'In stock'"),
+        Kind::Postgres | Kind::Duckdb => {
+            db.execute("comment on table t is 'Parts'; comment on column t.a is 'In stock'")
+        }
         Kind::Mysql => db.execute("alter table t comment 'Parts', modify a int comment 'In stock'"),
-        Kind::Sqlite | Kind::Duckdb => {}
+        Kind::Sqlite => {}
     }
     let described = "description: Shares, columns: {share: Of six, gone: Nothing}";
     project.query("q", "db.q", "select id, a as stock, 6 / b as share from db.t", described);
