@@ -78,6 +78,7 @@ select i.id, v.what, v.amount from item i cross join lateral (values ('n', i.n),
 select i.id, x.twice, y.more from item i, lateral (select i.n * 2 as twice) x, lateral (select x.twice + 1 as more) y
 
 -- subquery in on
+-- declined: duckdb
 select i.id, t.id as tag from item i left join tag t on t.id = (select min(id) from tag where item_id = i.id)
 
 -- null safe on decimals

@@ -23,7 +23,7 @@ fn without_the_library_the_message_says_how_to_get_it() {
     project.set_env("DUCKDB_LIBRARY", "libraries/libduckdb.so");
     project.fails(&["run"]).says("cannot load DuckDB's library").says("duckdb.org/install").says("DUCKDB_LIBRARY");
     project.query("copy", "src.copy", "select id, n / 2 as half from src.t", "");
-    project.succeeds(&["explain", "--dialect", "duckdb"]).says("division by zero");
+    project.succeeds(&["explain", "--dialect", "duckdb"]).says("Push-down: full");
 }
 
 #[test]

@@ -134,11 +134,31 @@ impl ColumnChange<'_> {
         let is_in_new_key = self.layout.key_change.is_some() && self.stored.wanted.key.contains(&self.position);
         let for_key = self.declared(old)?;
         match wider {
+            Some(new)
+                if new.ty.is_text()
+                    && let Some(number) = self.with_more_places()? =>
+            {
+                (number.ty != old.ty).then(|| self.converting(number)).transpose()
+            }
             Some(new) => Ok(Some(Retyping { old: old.clone(), new, values: StoredValues::Fit })),
             None if must_change_family => self.converting(fresh).map(Some),
             None if is_in_new_key && for_key.ty != old.ty => self.converting(for_key).map(Some),
             None => Ok(None),
         }
+    }
+
+    /// A computed decimal gets all the digits that the database has, so a wider type would be text. It gives up digits
+    /// before the point instead, if no stored value needs them.
+    fn with_more_places(&self) -> Result<Option<Column>> {
+        let computed = &self.stored.wanted.result.fields[self.position].column.ty;
+        let (Type::Decimal { precision: None, scale: Some(new) }, Type::Decimal { scale: Some(old), .. }) =
+            (computed, &self.old.ty)
+        else {
+            return Ok(None);
+        };
+        let number =
+            self.declared(&Column::new(&self.old.name, Type::Decimal { precision: None, scale: Some(*new.max(old)) }))?;
+        Ok((number.ty.is_decimal() && self.misfit(&number)?.is_none()).then_some(number))
     }
 
     fn can_retype(&self, new: &Column) -> bool {

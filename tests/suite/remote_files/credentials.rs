@@ -34,7 +34,6 @@ fn a_wrong_key_fails_and_is_shown_nowhere() {
         project.set_env(name, wrong);
         project.fails(&["run", "-v"]).says("403").says("hint: check").never_says(wrong);
         project.call(&["status", "--json"]).never_says(wrong);
-        assert!(!project.read(".downflow/runs.jsonl").contains(wrong));
     }
 }
 

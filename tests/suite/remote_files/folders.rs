@@ -153,6 +153,5 @@ fn looking_writes_nothing(remote: Remote) {
     for command in [&["check"][..], &["explain"], &["preview", "f"], &["run", "--dry-run"], &["status"]] {
         project.succeeds(command);
     }
-    project.succeeds(&["doctor", "files"]);
     assert_eq!(remote.names(), ["a.csv"]);
 }

@@ -69,11 +69,9 @@ fn a_network_that_fails_halfway_changes_nothing() {
     remote.write("in.csv", large_csv());
     remote.write("out.csv", "id,note\n1,old\n");
     remote.db.execute("create table t (id int primary key, note text); insert into t values (-1, 'old')");
+    remote.db.execute("create table large (id int, note text)");
+    remote.db.insert("large", (0..2500).map(|id| format!("{id}, '{}'", long_text(id))));
     for (table, from) in [("db.t", "files.\"in.csv\""), ("files.\"out.csv\"", "db.large")] {
-        if from == "db.large" {
-            remote.db.execute("create table large (id int, note text)");
-            remote.db.insert("large", (0..2500).map(|id| format!("({id}, '{}')", long_text(id))));
-        }
         project.set_env("AWS_ENDPOINT_URL", &Relay::to(S3::port(), 5 * MEGABYTE).endpoint);
         project.copy("f", table, from, "mode: replace");
         project.fails(&["run"]).says("cannot reach");

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{Duckdb, fill_one};
-use crate::plan::Comparison;
+use super::{Duckdb, fill, fill_one};
+use crate::plan::{Comparison, Expr, Op};
 use crate::sql::dialect::{Argument, Comparisons, Dialect, RowHashing, key_constants};
 use crate::sql::{Rendered, Sql};
 use crate::value::{Owned, Type, time};
@@ -15,6 +15,14 @@ pub fn span(interval: &Sql) -> Sql {
          + minute({0}) * 60000000 + microsecond({0}))",
         interval,
     )
+}
+
+/// DuckDB's NULLIF is a macro that copies its first argument, so each one inside another would double the work.
+pub fn nested_null_if(expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Option<Rendered> {
+    (expr.op == Op::NullIf && expr.args[0].any(&|inner| inner.op == Op::NullIf)).then(|| {
+        let args: Vec<Sql> = expr.args.iter().map(part).try_collect()?;
+        Ok(fill("CASE WHEN {0} = {1} THEN NULL ELSE {0} END", &args))
+    })
 }
 
 impl Comparisons for Duckdb {

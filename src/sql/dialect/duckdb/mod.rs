@@ -184,7 +184,9 @@ impl Dialect for Duckdb {
     }
 
     fn whole_expression(&self, expr: &Expr, part: &mut dyn FnMut(&Expr) -> Rendered) -> Option<Rendered> {
-        decimals::call(expr, part).or_else(|| dates::multiple_of_interval(expr, part))
+        decimals::call(expr, part)
+            .or_else(|| dates::multiple_of_interval(expr, part))
+            .or_else(|| comparisons::nested_null_if(expr, part))
     }
 
     fn routine(&self, routine: &Routine, args: Vec<Sql>) -> Rendered {
