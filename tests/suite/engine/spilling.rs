@@ -46,6 +46,8 @@ fn groups_and_windows_spill() {
          from (select body, sum(amount) as total from line group by body) as totals",
         "select max(length(body)) as longest, sum(id * place) as places, min(total) as total
          from (select id, body, row_number() over (order by body, id) as place, sum(id) over () as total from line) as l",
+        "select max(place) as places, max(short) as last
+         from (select left(body, 24) as short, row_number() over (order by left(body, 24)) as place from line) as l",
         "select sum(moving) as moving, count(distinct before) as bodies
          from (select sum(amount) over (partition by owner order by id rows 300 preceding) as moving,
              lag(body, 9000) over (partition by owner order by id) as before from line) as l",

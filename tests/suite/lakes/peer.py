@@ -37,7 +37,7 @@ def answer(request):
         return ["|".join(map(spelled, row)) for row in zip(*(column.to_pylist() for column in rows.columns))]
 
     def write(columns, **settings):
-        deltalake.write_deltalake(place, pyarrow.table(columns), storage_options=options, **{"mode": "append", **settings})
+        deltalake.write_deltalake(place, pyarrow.table(columns), storage_options=options, mode="append", **settings)
 
     names = {"place": place, "table": table, "lines": lines, "write": write}
     return eval(request["code"], names | {"pa": pyarrow, "datetime": datetime, "Decimal": decimal.Decimal})
@@ -46,6 +46,6 @@ def answer(request):
 for line in sys.stdin:
     try:
         reply = {"value": answer(json.loads(line))}
-    except Exception:
+    except Exception:  # noqa: BLE001 The test that asked shows the error.
         reply = {"error": traceback.format_exc()}
     print(json.dumps(reply, default=str), flush=True)

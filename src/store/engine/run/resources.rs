@@ -67,14 +67,21 @@ pub struct Resources {
     context: Arc<TaskContext>,
 }
 
+/// A sort cuts each input into batches, and counts all the input's texts for each of them. So an input must be small.
+fn most_sorted_at_once(batch_rows: usize) -> usize {
+    batch_rows * 256
+}
+
 impl Resources {
     pub fn new(runtime: Handle, memory_limit: usize, rows_scanned: Arc<AtomicU64>) -> Result<Arc<Resources>> {
         // Each part keeps buffers that cannot spill, so a small limit gets few and small ones.
         let parts = runtime.metrics().num_workers().min(memory_limit >> 27).max(2);
         let batch_rows = (memory_limit >> 17).clamp(128, BATCH_ROWS);
         let memory = Memory::new(memory_limit, parts);
-        let config =
-            SessionConfig::new().with_batch_size(batch_rows).with_sort_spill_reservation_bytes(memory_limit / 64);
+        let config = SessionConfig::new()
+            .with_batch_size(batch_rows)
+            .with_sort_spill_reservation_bytes(memory_limit / 64)
+            .with_sort_in_place_threshold_bytes(most_sorted_at_once(batch_rows).min(1 << 20));
         let files = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(SpillFiles));
         let environment =
             RuntimeEnvBuilder::new().with_memory_pool(memory.pool.clone()).with_disk_manager_builder(files);
@@ -86,6 +93,10 @@ impl Resources {
     /// The size of the batches that an operator gets if it holds on to them.
     pub fn piece_bytes(&self) -> usize {
         (self.memory.limit >> 9).max(PIECE_BYTES)
+    }
+
+    pub fn input_of_sort(&self, rows: Rows) -> Result<Stage> {
+        stage_of(rows.in_pieces(self.piece_bytes().min(most_sorted_at_once(self.batch_rows))))
     }
 
     /// Runs a stage of DataFusion, once its rows are asked for. It must give the columns of `layout`.

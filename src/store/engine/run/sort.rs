@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::Resources;
-use super::resources::{Stage, column, stage_of};
+use super::resources::{Stage, column};
 use super::rows::{Batches, Columns, Rows};
 use crate::error::{Error, Result};
 use crate::plan::{Direction, Expr};
@@ -48,7 +48,7 @@ pub fn open(
         let first = limit.and_then(|limit| usize::try_from(limit.checked_add(offset)?).ok());
         let first = first.filter(|first| (1..=resources.batch_rows).contains(first));
         let layout = keyed.layout.clone();
-        let stage = stage_of(keyed.in_pieces(resources.piece_bytes()))?;
+        let stage = resources.input_of_sort(keyed)?;
         rows = resources.rows_of(sorted(stage, &keys, first, true)?, layout);
     }
     if limit.is_none() && offset == 0 {

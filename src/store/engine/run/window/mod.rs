@@ -78,7 +78,7 @@ fn sorted(resources: &Resources, rows: Rows, setup: &Setup, window: &Window) -> 
         true => resources.rows_of(resources.divide(stage_of(rows)?, setup.partitions.iter().copied())?, layout.clone()),
         false => rows,
     };
-    let stage = stage_of(rows.in_pieces(resources.piece_bytes()))?;
+    let stage = resources.input_of_sort(rows)?;
     Ok(resources.rows_of(sort::sorted(stage, &keys, None, setup.partitions.is_empty())?, layout))
 }
 
