@@ -1,5 +1,6 @@
 //! A Delta table as a target. The engine works out a mode's changes, and only the files with changed rows are rewritten.
 
+mod load;
 mod lower;
 mod rewrite;
 mod steps;
@@ -7,4 +8,4 @@ mod target;
 mod view;
 mod working;
 
-pub use target::LakeTarget;
+pub use load::LakeTarget;

@@ -3,9 +3,9 @@
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 
+use super::load::{LakeTarget, Tables};
 use super::lower::{Lowering, address};
 use super::rewrite;
-use super::target::{LakeTarget, Tables};
 use super::working::{Reach, WorkingTable, unbounded};
 use crate::compile::UnknownMember;
 use crate::error::{Error, Result};

@@ -8,14 +8,19 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use super::working::Stored;
 use crate::error::Result;
-use crate::store::engine::{BatchIterator, Input};
-use crate::store::lake::Ranges;
+use crate::store::engine::{BatchIterator, Input, Spool};
+use crate::store::lake::{DataFile, Ranges};
 use crate::value::{Column, Owned};
 
 /// An address has a segment's number above these bits, and the number of one of its rows in them.
 pub const ROW_BITS: u32 = 36;
+
+#[derive(Clone)]
+pub enum Stored {
+    File(DataFile),
+    Added(Arc<Spool>),
+}
 
 struct Part {
     rows: Stored,

@@ -8,7 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 use itertools::Itertools;
 
-use super::view::{ROW_BITS, View};
+use super::view::{ROW_BITS, Stored, View};
 use crate::error::Result;
 use crate::plan::catalog::Table;
 use crate::plan::{Plan, rules};
@@ -16,12 +16,6 @@ use crate::store::PlanReader;
 use crate::store::engine::{Engine, Input, Spool};
 use crate::store::lake::DataFile;
 use crate::value::{Column, Type, batch};
-
-#[derive(Clone)]
-pub enum Stored {
-    File(DataFile),
-    Added(Arc<Spool>),
-}
 
 /// A data file, or the rows that one change has added.
 pub struct Segment {
