@@ -6,7 +6,16 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A limit on the process's memory counts all of a stack, and the gigabyte that the allocator sets aside.
+const STACK_BYTES_UNDER_A_LIMIT: usize = downflow::STACK_BYTES / 4;
+
 fn main() -> ExitCode {
-    let worker = std::thread::Builder::new().stack_size(downflow::STACK_BYTES).spawn(downflow::cli::main);
-    worker.ok().and_then(|worker| worker.join().ok()).unwrap_or(ExitCode::FAILURE)
+    let start = |stack_bytes| std::thread::Builder::new().stack_size(stack_bytes).spawn(downflow::cli::main);
+    match start(downflow::STACK_BYTES).or_else(|_| start(STACK_BYTES_UNDER_A_LIMIT)) {
+        Ok(worker) => worker.join().unwrap_or(ExitCode::FAILURE),
+        Err(error) => {
+            eprintln!("error: cannot start a thread: {error}\nhint: raise the limits of `ulimit -d` and `ulimit -v`");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -19,6 +19,16 @@ fn aliases_cannot_multiply() {
 }
 
 #[test]
+fn a_flow_runs_under_a_limit_of_two_gigabytes() {
+    let project = project();
+    project.query("f", "db.t", "select 1 as n", "mode: replace");
+    let inner = project.command(&["run", "--json"]);
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", "ulimit -d 2097152; exec \"$@\"", "sh"]).arg(inner.get_program()).args(inner.get_args());
+    assert_eq!(Outcome::of(&["run"], shell.output().unwrap()).exited(0).changes(), (1, 0, 0));
+}
+
+#[test]
 fn sql_cannot_nest_without_end() {
     let nested = |open: &str, close: &str| format!("select {}1{} as n", open.repeat(100_000), close.repeat(100_000));
     for sql in [

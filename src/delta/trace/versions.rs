@@ -20,6 +20,7 @@ use crate::delta::signature;
 use crate::error::{Error, Result};
 use crate::place::Statement;
 use crate::plan::{Plan, facts};
+use crate::project::Pushdown;
 use crate::state::position::{Horizon, Links};
 use crate::state::{LINKS, Position};
 use crate::store::capabilities::RowWriters;
@@ -45,6 +46,9 @@ impl VersionTrace {
         let is_large = root.plan.tables().iter().any(|table| table.estimated_rows >= Some(FEWEST_ROWS));
         if !is_large || source.database()?.row_writers().is_none() || facts::carried(&root.plan, &[]).is_some() {
             return Ok(None);
+        }
+        if request.target.pushdown.as_ref().is_some_and(|least| least.value == Pushdown::Full) {
+            return Ok(Some(Err("under `pushdown: full`, the tables' keys may not pass through downflow".into())));
         }
         if let Some(obstacle) = proof::obstacle(request, Shortcut::InputVersions)? {
             return Ok(Some(Err(obstacle)));

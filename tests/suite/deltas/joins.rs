@@ -176,6 +176,20 @@ fn a_null_key_fails_as_in_a_reload() {
 }
 
 #[test]
+fn under_full_pushdown_no_key_leaves_the_database() {
+    within(Kind::Postgres, |project, src, dst| {
+        shop(src, 12_000);
+        project.query("copy", "dst.copy", WIDE, "key: [id], pushdown: full");
+        project.succeeds(&["explain"]).says("keys may not pass through downflow");
+        project.run();
+        src.execute("UPDATE client SET name = 'new' WHERE id = 1");
+        assert_eq!(project.run(), (0, 4, 0));
+        assert!(!dst.tables().contains(&"_downflow_links".into()));
+        assert_loaded(src, dst, WIDE);
+    });
+}
+
+#[test]
 fn explain_says_why_changes_are_not_followed() {
     between(Kind::Postgres, Kind::Sqlite, |project, src, _| {
         shop(src, 12_000);
