@@ -76,8 +76,9 @@ const DEFINITIONS: &str = "WITH relation AS (
     WHERE oprname = ANY (ARRAY[$names]::name[]) AND o.oid >= 16384 AND lanname NOT IN ('c', 'internal')";
 
 /// A partial index counts as one on an expression, since other columns decide whether a row is in it.
+/// Without NOT MATERIALIZED, the server would scan the columns of all its tables for each one.
 const CONSTRAINTS: &str =
-    "WITH target(oid) AS (SELECT to_regclass(quote_ident($schema) || '.' || quote_ident($table))::oid)
+    "WITH target(oid) AS NOT MATERIALIZED (SELECT to_regclass(quote_ident($schema) || '.' || quote_ident($table))::oid)
     SELECT 'unique', i.indexrelid::text, CASE WHEN i.indpred IS NULL THEN a.attname::text END, '', '', ''
     FROM target JOIN pg_index i ON i.indrelid = target.oid AND i.indisunique
     CROSS JOIN generate_series(0, i.indnkeyatts - 1) AS place
